@@ -1,0 +1,1 @@
+"""Records what a function computes, optimises the graph, and replays it from C."""
