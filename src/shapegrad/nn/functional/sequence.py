@@ -1,0 +1,3 @@
+"""Functions for sequences."""
+
+__all__: list[str] = []

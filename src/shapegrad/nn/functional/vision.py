@@ -1,0 +1,3 @@
+"""Functions for images and signals."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Layers for images and signals."""
+
+__all__: list[str] = []
