@@ -1,0 +1,1 @@
+"""Training steps of four models, in shapegrad, PyTorch and JAX."""

@@ -1,0 +1,40 @@
+"""What the hardware is, and how fast it can multiply."""
+
+import ctypes
+import os
+import platform
+import subprocess
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+
+
+@cache
+def peak_flops() -> float:
+    """Return one core's float32 operations per second, measured with peak.c."""
+    tuning = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "peak.so")
+        flags = ["-O3", tuning, "-ffp-contract=fast", "-shared", "-fPIC"]
+        subprocess.run(
+            [os.environ.get("CC", "cc"), *flags, Path(__file__).with_name("peak.c"), "-o", library], check=True
+        )
+        multiply_add = ctypes.CDLL(str(library)).multiply_add
+    multiply_add.argtypes, multiply_add.restype = [ctypes.c_long], ctypes.c_double
+
+    def rate() -> float:
+        start = time.perf_counter()
+        return multiply_add(2_000_000) / (time.perf_counter() - start)
+
+    return max(rate() for _ in range(40))
