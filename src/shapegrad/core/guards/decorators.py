@@ -1,0 +1,87 @@
+"""Putting a guard on a function. All the work waits for the first call, when forward references resolve."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+from shapegrad.core.guards.namespace import enclosing_locals
+
+_Guardable = TypeVar("_Guardable")
+
+GUARD_MODULE = "<shapegrad guard>"
+"""The `__name__` in a guard's globals, by which its functions and frames are known."""
+
+_UNBUILT = compile("def guard(*args, **kwargs): return _sg_build()(*args, **kwargs)", GUARD_MODULE, "exec")
+
+
+def guards_are_on() -> bool:
+    return os.environ.get("SHAPEGRAD_CHECKS", "1").strip().lower() not in ("0", "false", "no", "off")
+
+
+def checked(function: _Guardable, /) -> _Guardable:
+    """Return the function with its arguments and result checked against their annotations at every call.
+
+    On a class, this guards the methods that the class defines, and a dataclass's fields. A failure is a
+    `jaxtyping.TypeCheckError`, and also a `ShapeError` or a `DTypeError` when a shape or a dtype is the cause.
+    """
+    target: object = function
+    if isinstance(target, type):
+        for name, member in list(vars(target).items()):
+            if isinstance(member, FunctionType | classmethod | staticmethod | property) and name not in _UNGUARDED:
+                setattr(target, name, checked(member))
+    elif isinstance(target, classmethod | staticmethod):
+        target = type(target)(checked(target.__func__))
+    elif isinstance(target, property):
+        getter, setter, deleter = (part and checked(part) for part in (target.fget, target.fset, target.fdel))
+        target = property(getter, setter, deleter, target.__doc__)
+    elif callable(target):
+        target = _guard(target)
+    else:
+        raise TypeError(f"checked takes a function or a class, not {type(target).__name__}")
+    return cast(_Guardable, target)
+
+
+_UNGUARDED = ("__annotate__", "__annotate_func__", "__new__")
+
+
+def guard_forward(function: _Guardable, /) -> _Guardable:
+    """Return a module's `forward` with a guard, or as it is when there is nothing that can safely be checked."""
+    layer: object = function
+    # Someone else's decorator may change the arguments or the result, which the annotations then do not describe.
+    while isinstance(layer, FunctionType) and hasattr(layer, "__wrapped__"):
+        if layer.__globals__.get("__name__", "").partition(".")[0] not in ("shapegrad", "contextlib"):
+            return function
+        layer = layer.__wrapped__
+    return checked(function) if isinstance(layer, FunctionType) else function
+
+
+def _guard(function: Callable[..., object]) -> Callable[..., object]:
+    is_guard = getattr(function, "__globals__", {}).get("__name__") == GUARD_MODULE
+    if is_guard or not guards_are_on() or getattr(function, "__no_type_check__", False):
+        return function
+    if not _is_annotated(function):
+        return function
+
+    outer = enclosing_locals(inspect.unwrap(function))
+    namespace: dict[str, Any] = {"__name__": GUARD_MODULE, "__tracebackhide__": True}
+    exec(_UNBUILT, namespace)
+    guard: FunctionType = namespace.pop("guard")
+
+    def build() -> FunctionType:
+        from shapegrad.core.guards.wrapper import specialize
+
+        specialize(guard, function, outer)
+        return guard
+
+    namespace["_sg_build"] = build
+    return functools.update_wrapper(guard, function)
+
+
+def _is_annotated(function: Callable[..., object]) -> bool:
+    # From Python 3.14, reading `__annotations__` evaluates them, which is too early for a forward reference.
+    return bool(getattr(function, "__annotate__", None) or getattr(function, "__annotations__", None))

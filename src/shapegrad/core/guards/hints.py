@@ -1,0 +1,292 @@
+"""Annotations as objects that check a value, and that say what the verdict depends on so that it can be remembered.
+
+The hints that models use are handled here. beartype, which is slow to import, is loaded only for the others.
+"""
+
+from __future__ import annotations
+
+import abc
+import enum
+import re
+import types
+import typing
+from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from jaxtyping import AbstractArray, TypeCheckError
+
+from shapegrad.core.guards.bindings import Bindings
+from shapegrad.core.guards.errors import DTypeCheckError, ShapeCheckError
+from shapegrad.core.guards.namespace import Namespace
+from shapegrad.core.guards.scope import memo_stack
+
+MAX_ITEMS = 64
+"""How many items of a collection are checked, so that a guard's cost does not grow with the data."""
+MAX_DEPTH = 8
+"""How far nested and recursive hints are followed."""
+
+
+class Hint:
+    """Admits everything. Subclasses admit less."""
+
+    name = "Any"
+    parts: Sequence[Hint] = ()
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        """Bind the value's axis names, or raise `TypeCheckError`."""
+
+    def key(self, value: Any) -> Hashable:
+        """Return all that `check` looks at. Raising here means that the verdict cannot be remembered."""
+        return None
+
+    def walk(self) -> Iterator[Hint]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def wrong_type(self, subject: str, value: object) -> TypeCheckError:
+        kind = type(value)
+        module = "" if kind.__module__.startswith(("builtins", "shapegrad.")) else f"{kind.__module__}."
+        actual = "is None" if value is None else f"has type {module}{kind.__qualname__}"
+        return TypeCheckError(f"{subject} {actual}, expected {self.name}")
+
+
+ANY = Hint()
+
+_NUMBERS: dict[type, tuple[type, ...]] = {
+    bool: (bool, np.bool_),
+    int: (int, np.integer, np.bool_),
+    float: (float, int, np.floating, np.integer, np.bool_),
+    complex: (complex, float, int, np.number, np.bool_),
+}
+
+
+class Instance(Hint):
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        self.name = "None" if kind is types.NoneType else kind.__name__
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        if isinstance(value, _NUMBERS.get(self.kind, self.kind)):
+            return
+        # A notebook or a reload defines a class again while its old instances live on.
+        wanted = (self.kind.__module__, self.kind.__qualname__)
+        if all((base.__module__, base.__qualname__) != wanted for base in type(value).__mro__):
+            raise self.wrong_type(subject, value)
+
+    def key(self, value: Any) -> Hashable:
+        return type(value)
+
+
+class Array(Hint):
+    """`Float[Tensor, "b t"]` and its like, for any array type."""
+
+    def __init__(self, annotation: type[AbstractArray]) -> None:
+        self.kind = annotation.array_type
+        self.text = annotation.dim_str
+        self.dtypes: object = annotation.dtypes
+        self.name = annotation.__name__
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        if not self._is_array(value):
+            raise self.wrong_type(subject, value)
+        dtype = value.dtype.name if isinstance(value.dtype, np.dtype) else str(value.dtype).rpartition(".")[2]
+        if isinstance(self.dtypes, tuple) and dtype not in self.dtypes and not self._matches(self.dtypes, value.dtype):
+            raise DTypeCheckError(f"{subject} has dtype {dtype}, expected {self.name}")
+        bindings.match(subject, tuple(value.shape), self.text)
+
+    def key(self, value: Any) -> Hashable:
+        return (type(value), value.shape, value.dtype) if self._is_array(value) else type(value)
+
+    def _is_array(self, value: object) -> bool:
+        if self.kind is Any:
+            return hasattr(value, "shape") and hasattr(value, "dtype")
+        return isinstance(value, self.kind)
+
+    @staticmethod
+    def _matches(dtypes: Iterable[str | re.Pattern[str]], dtype: object) -> bool:
+        """Try the dtypes that users define: patterns, and NumPy's structured dtypes."""
+        spellings = (str(dtype), str(dtype).rpartition(".")[2], getattr(getattr(dtype, "type", None), "__name__", ""))
+        return any(
+            allowed == spelling if isinstance(allowed, str) else allowed.match(spelling)
+            for allowed in dtypes
+            for spelling in spellings
+        )
+
+
+class Either(Hint):
+    def __init__(self, options: Sequence[Hint]) -> None:
+        self.parts = options
+        self.name = " | ".join(option.name for option in options)
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        nearest: TypeCheckError | None = None
+        for option in self.parts:
+            attempt = bindings.copy()
+            try:
+                option.check(subject, value, attempt)
+            except ShapeCheckError as error:
+                nearest = nearest if isinstance(nearest, ShapeCheckError) else error
+            except DTypeCheckError as error:
+                nearest = nearest or error
+            except TypeCheckError:
+                continue
+            else:
+                bindings.update(attempt)
+                return
+        raise nearest or self.wrong_type(subject, value)
+
+    def key(self, value: Any) -> Hashable:
+        return tuple([option.key(value) for option in self.parts])
+
+
+class Record(Hint):
+    """A tuple with a hint for each place."""
+
+    def __init__(self, items: Sequence[Hint]) -> None:
+        self.parts = items
+        self.name = f"tuple[{', '.join(item.name for item in items)}]"
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        if not isinstance(value, tuple):
+            raise self.wrong_type(subject, value)
+        if len(value) != len(self.parts):
+            raise TypeCheckError(f"{subject} has length {len(value)}, expected {self.name}")
+        for index, (hint, item) in enumerate(zip(self.parts, value, strict=True)):
+            hint.check(f"{subject}[{index}]", item, bindings)
+
+    def key(self, value: Any) -> Hashable:
+        if not isinstance(value, tuple) or len(value) != len(self.parts):
+            return None
+        return tuple([hint.key(item) for hint, item in zip(self.parts, value, strict=True)])
+
+
+class Collection(Hint):
+    """A sequence or mapping. Its items may differ in a name that nothing else binds, as ragged sequences do."""
+
+    def __init__(self, kind: type, item: Hint) -> None:
+        self.kind = kind
+        self.parts = (item,)
+        self.name = f"{kind.__name__}[{'..., ' * issubclass(kind, Mapping)}{item.name}]"
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        if not isinstance(value, self.kind):
+            raise self.wrong_type(subject, value)
+        shared: Bindings | None = None
+        for label, item in self._items(value):
+            own = bindings.copy()
+            self.parts[0].check(f"{subject}[{label!r}]", item, own)
+            shared = shared or own
+            shared.sizes = dict(shared.sizes.items() & own.sizes.items())
+            shared.groups = dict(shared.groups.items() & own.groups.items())
+        bindings.update(shared or bindings)
+
+    def key(self, value: Any) -> Hashable:
+        if not isinstance(value, self.kind):
+            return None
+        return tuple([self.parts[0].key(item) for _, item in self._items(value)])
+
+    @staticmethod
+    def _items(value: Any) -> Iterable[tuple[object, object]]:
+        # Reading any other collection could run code that has effects, such as a data set's loading.
+        if isinstance(value, dict):
+            return islice(value.items(), MAX_ITEMS)
+        return enumerate(value[:MAX_ITEMS]) if isinstance(value, list | tuple) else ()
+
+
+class Choice(Hint):
+    def __init__(self, values: tuple[object, ...]) -> None:
+        self.values = values
+        self.name = " | ".join(map(repr, values))
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        if not self.key(value):
+            raise TypeCheckError(f"{subject} is {value!r:.80}, expected {self.name}")
+
+    def key(self, value: Any) -> Hashable:
+        return isinstance(value, str | bytes | int | enum.Enum | np.generic | None) and bool(value in self.values)
+
+
+class Delegated(Hint):
+    """Whatever beartype makes of a hint. It may look at anything, so it is asked at every call."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self.name = annotation.__name__ if isinstance(annotation, type) else repr(annotation).removeprefix("typing.")
+
+    def check(self, subject: str, value: Any, bindings: Bindings) -> None:
+        from beartype import BeartypeConf, door, roar
+
+        stack = memo_stack()
+        stack.append((bindings.sizes, bindings.groups, {}, dict(bindings.arguments)))
+        try:
+            fits = door.is_bearable(value, self.annotation, conf=BeartypeConf(is_pep484_tower=True))
+        except roar.BeartypeException:
+            fits = True  # A hint that cannot be checked is not the value's fault.
+        finally:
+            stack.pop()
+        if not fits:
+            raise TypeCheckError(f"{subject} is {value!r:.80}, expected {self.name}")
+
+    def key(self, value: Any) -> Hashable:
+        raise LookupError("no key")
+
+
+def read_hint(annotation: Any, namespace: Namespace, depth: int = 0) -> Hint:
+    """Return the `Hint` for an annotation."""
+
+    def read(part: object) -> Hint:
+        return read_hint(part, namespace, depth + 1)
+
+    if depth > MAX_DEPTH or annotation is Any or annotation is object:
+        return ANY
+    if isinstance(annotation, str | typing.ForwardRef):
+        return read(namespace.evaluate(getattr(annotation, "__forward_arg__", annotation)))
+    if isinstance(annotation, typing.TypeVar):
+        options = annotation.__constraints__ or (annotation.__bound__ or Any,)
+        return _either([read(option) for option in options])
+    if isinstance(annotation, typing.NewType):
+        return read(annotation.__supertype__)
+    if type(annotation).__name__ == "TypeAliasType":
+        return read(getattr(annotation, "__value__", Any))
+
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is None:
+        return _read_class(types.NoneType if annotation is None else annotation)
+    if origin in (typing.Union, types.UnionType):
+        return _either([read(option) for option in arguments])
+    if origin is typing.Literal:
+        return Choice(arguments)
+    if origin is typing.Annotated:
+        validated = any(type(note).__module__.startswith("beartype") for note in arguments[1:])
+        return Delegated(annotation) if validated else read(arguments[0])
+    if any(getattr(part, "__unpacked__", False) or typing.get_origin(part) is typing.Unpack for part in arguments):
+        return _read_class(origin)
+    if origin is tuple and arguments and arguments[-1] is not ...:
+        return Record([read(item) for item in arguments])
+    if origin in (tuple, list, Sequence, MutableSequence) and arguments:
+        return Collection(origin, read(arguments[0]))
+    if origin in (dict, Mapping, MutableMapping) and arguments:
+        return Collection(origin, read(arguments[-1]))
+    return _read_class(origin)
+
+
+def _read_class(annotation: object) -> Hint:
+    if not isinstance(annotation, type) or annotation.__module__ == "typing":
+        return ANY
+    if issubclass(annotation, AbstractArray) and annotation is not AbstractArray:
+        return Array(annotation)
+    if typing.is_typeddict(annotation):
+        return Instance(dict)
+    if getattr(annotation, "_is_protocol", False):
+        return Delegated(annotation) if getattr(annotation, "_is_runtime_protocol", False) else ANY
+    by_class_alone = type(annotation).__instancecheck__ in (type.__instancecheck__, abc.ABCMeta.__instancecheck__)
+    return Instance(annotation) if by_class_alone else Delegated(annotation)
+
+
+def _either(options: Sequence[Hint]) -> Hint:
+    if ANY in options:
+        return ANY
+    return options[0] if len(options) == 1 else Either(options)

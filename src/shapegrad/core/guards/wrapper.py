@@ -1,0 +1,116 @@
+"""A guard's fast path: code written for one signature, which looks the call's shapes and dtypes up in a memo.
+
+Every layer's `forward` runs through it, and a general `*args, **kwargs` wrapper would cost several times as much.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from shapegrad.core.guards import scope
+from shapegrad.core.guards.hints import ANY, Array, Hint, Instance
+from shapegrad.core.guards.signature import Signature
+from shapegrad.core.tensor import Tensor
+
+_GUARD = """
+def _sg_bind{parameters}:
+    return ({names})
+
+def _sg_guard{header}:
+    {binding}
+    try:
+        _sg_key = ({argument_key})
+        _sg_passed = _sg_memo.get(_sg_key)
+    except _sg_Exception:
+        _sg_key = _sg_passed = None
+    _sg_arguments = {arguments}
+    if _sg_passed is None:
+        _sg_passed = _sg_signature.check_arguments(_sg_key, _sg_arguments)
+    try:
+        _sg_stack = {stack}
+    except _sg_Exception:
+        _sg_stack = _sg_memo_stack()
+    _sg_stack.append((_sg_passed[0].copy(), _sg_passed[1].copy(), {{}}, _sg_arguments))
+    try:
+        _sg_result = _sg_function({call})
+    finally:
+        _sg_stack.pop()
+    try:
+        _sg_key = ({result_key})
+        if _sg_key in _sg_passed[2]:
+            return _sg_result
+    except _sg_Exception:
+        _sg_key = None
+    _sg_signature.check_result(_sg_key, _sg_arguments, _sg_passed, _sg_result)
+    return _sg_result
+"""
+
+_PASSING = {"KEYWORD_ONLY": "{0}={0}", "VAR_POSITIONAL": "*{0}", "VAR_KEYWORD": "**{0}"}
+
+
+def specialize(guard: FunctionType, function: Callable[..., object], outer: dict[str, object]) -> None:
+    """Give `guard`, in place, the code that checks calls of `function`."""
+    signature = Signature(function, outer)
+    namespace = guard.__globals__
+    namespace.update(
+        _sg_function=function,
+        _sg_signature=signature,
+        _sg_memo=signature.memo,
+        _sg_storage=scope.storage,
+        _sg_memo_stack=scope.memo_stack,
+        _sg_type=type,
+        _sg_Exception=Exception,
+    )
+    # A decorated function gets its arguments just as they were given, since the decorator may care.
+    direct = isinstance(function, FunctionType) and not {"__wrapped__", "__signature__"} & vars(function).keys()
+    exec(compile(_write(signature, namespace, direct=direct), f"<guard of {signature.name}>", "exec"), namespace)
+
+    built, bind = namespace["_sg_guard"], namespace["_sg_bind"]
+    defaults = [parameter for parameter in signature.parameters.values() if parameter.default is not parameter.empty]
+    takes_defaults = guard if direct else bind
+    takes_defaults.__defaults__ = tuple(each.default for each in defaults if each.kind is not each.KEYWORD_ONLY)
+    takes_defaults.__kwdefaults__ = {each.name: each.default for each in defaults if each.kind is each.KEYWORD_ONLY}
+    bind.__qualname__ = guard.__qualname__
+    guard.__code__ = built.__code__.replace(co_name=guard.__name__)
+
+
+def _write(signature: Signature, namespace: dict[str, Any], *, direct: bool) -> str:
+    parameters = signature.parameters.values()
+    bare = inspect.Signature([each.replace(default=each.empty, annotation=each.empty) for each in parameters])
+    names = "".join(f"{each.name}, " for each in parameters)
+
+    argument_key = []
+    for name, hint in signature.hints.items():
+        key = _write_key(name, hint, namespace)
+        if (default := signature.parameters[name].default) is not inspect.Parameter.empty:
+            namespace[f"_sg_default_{name}"] = default
+            key = f"... if {name} is _sg_default_{name} else ({key},)"
+        argument_key.append(key)
+    result_key = [] if signature.result is ANY else [_write_key("_sg_result", signature.result, namespace)]
+
+    as_given = "*_sg_args, **_sg_kwargs"
+    by_name = ", ".join(_PASSING.get(each.kind.name, "{0}").format(each.name) for each in parameters)
+    return _GUARD.format(
+        parameters=bare,
+        names=names,
+        header=bare if direct else f"({as_given})",
+        binding="" if direct else f"({names}) = _sg_bind({as_given})",
+        call=by_name if direct else as_given,
+        arguments="{" + ", ".join(f"{each.name!r}: {each.name}" for each in parameters) + "}",
+        stack=scope.STACK_SOURCE,
+        argument_key="".join(f"{key}, " for key in argument_key + signature.argument_interpolations),
+        result_key="".join(f"{key}, " for key in result_key + signature.result_interpolations),
+    )
+
+
+def _write_key(name: str, hint: Hint, namespace: dict[str, Any]) -> str:
+    """Return source for what `hint.key` returns, with the two commonest hints written out."""
+    if isinstance(hint, Instance):
+        return f"_sg_type({name})"
+    if isinstance(hint, Array) and hint.kind is Tensor:
+        return f"_sg_type({name}), {name}._data.shape, {name}._data.dtype"
+    namespace[f"_sg_key_{name}"] = hint.key
+    return f"_sg_key_{name}({name})"
