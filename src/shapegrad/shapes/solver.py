@@ -13,8 +13,14 @@ from shapegrad.shapes.dtypes import DType
 from shapegrad.shapes.errors import BoundsError, DTypeError, ShapeError
 from shapegrad.shapes.spec import Shape, Size, Spec
 
-DATA_DEPENDENT = -1
-"""At run time, stands in a rule's result for a size that only the kernel can tell."""
+
+class _Pending(int):
+    def __repr__(self) -> str:
+        return "?"
+
+
+DATA_DEPENDENT: int = _Pending(-1)
+"""At run time, stands for a size that only the kernel can tell. It is taken to equal any size."""
 
 
 class Solver:
@@ -52,7 +58,7 @@ class Solver:
         self, left: Size, right: Size, what: str, axes: tuple[int, int] | None = None, hint: str = ""
     ) -> Size:
         """Return the common size. `what` is a plural, such as "inner sizes"; `axes` says where each stands."""
-        if left != right:
+        if left != right and left is not DATA_DEPENDENT and right is not DATA_DEPENDENT:
             raise mismatch(left, right, what, axes, hint)
         return left
 

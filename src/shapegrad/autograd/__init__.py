@@ -1,0 +1,1 @@
+"""Backward, gradient transforms, custom ops, and the tools that check gradients."""

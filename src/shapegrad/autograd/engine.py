@@ -1,0 +1,253 @@
+"""Backward: visits recorded nodes from the latest to the earliest, and frees each as it goes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from shapegrad.backends.reference import owner
+from shapegrad.core.context import GradContext
+from shapegrad.core.creation import tensor
+from shapegrad.core.graph import LEAF, Edge, Node, Operation
+from shapegrad.core.hollow import unsaved
+from shapegrad.core.mode import MODE, Mode, current_mode
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.views import edge_of
+from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.elementwise import add
+from shapegrad.shapes.errors import DTypeError, ShapeError
+
+Seed: TypeAlias = Tensor | complex | None
+
+
+def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False) -> None:
+    """Add the gradient of `y` to the `.grad` of every leaf that it depends on.
+
+    `dy` is the gradient of `y` itself, of the same shape; a real scalar needs none. The graph is freed unless
+    `retain_graph` is true. With `create_graph`, the gradients can be differentiated in turn. If a gradient rule
+    raises, no `.grad` has changed.
+    """
+    found = list(_leaf_gradients(y, dy, retain_graph, create_graph))
+    mode = current_mode()
+    token = MODE.set(Mode(create_graph, mode.backend, mode.observers))
+    try:
+        for leaf, gradient in found:
+            earlier = leaf.grad
+            leaf.grad = gradient if earlier is None else add(earlier, gradient)
+    finally:
+        MODE.reset(token)
+
+
+def gradients(
+    y: Tensor, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False
+) -> dict[Tensor, Tensor]:
+    """Return `{leaf: gradient}` for every leaf that requires a gradient and that `y` depends on.
+
+    Each gradient has its leaf's shape and dtype, and memory of its own. No `.grad` and no leaf is changed. The
+    arguments are those of `Tensor.backward`.
+    """
+    return dict(_leaf_gradients(y, dy, retain_graph, create_graph))
+
+
+def iter_gradients(
+    y: Tensor, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the `(leaf, gradient)` pairs of `sg.gradients`, each as soon as it is final: last layers first.
+
+    Backward advances only as the iterator does. No `.grad` and no leaf is changed.
+    """
+    return _leaf_gradients(y, dy, retain_graph, create_graph)
+
+
+def watch(x: Tensor) -> tuple[Tensor, Node]:
+    """Return `x` behind a fresh node, and that node. No other differentiation knows it, so nested ones stay apart."""
+    hollow = unsaved("input", x.shape, x.dtype)
+    operation = Operation("input", operator.attrgetter("backward_input"), {}, (hollow,), hollow)
+    watched = wrap(x._data)
+    watched._node = node = Node(operation, (edge_of(x),))
+    return watched, node
+
+
+def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], retain_graph: bool = False) -> list[Tensor]:
+    """Return the gradient of `y` at each node from `watch`, zeros where `y` does not depend on it.
+
+    The results are recorded only if ops are, and if something other than the targets needs their gradient.
+    """
+    seed, root = _seed(y, dy), edge_of(y)
+    found: dict[Edge, Tensor] = {}
+    if isinstance(root, Node) and targets:
+        nodes = _ancestors(root, since=min(target.time for target in targets))
+        known = set(nodes)
+        outside = any(edge is not None and edge not in known for node in nodes for edge in node.parents or ())
+        create_graph = current_mode().recording and (outside or seed.requires_grad)
+        wanted = set(targets)
+        found = dict(_propagate(root, seed, _leading_to(wanted, nodes), wanted, retain_graph, create_graph))
+    return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets]
+
+
+def depends_on_others(y: Tensor, targets: Sequence[Node]) -> bool:
+    """Tell whether `y` has any tracked source besides untracked inputs that were watched as `targets`."""
+    root = edge_of(y)
+    if not isinstance(root, Node) or not targets:
+        return root is not None
+    nodes = _ancestors(root, since=min(target.time for target in targets))
+    known = set(nodes)
+    return not nodes or any(edge is not None and edge not in known for node in nodes for edge in node.parents or ())
+
+
+def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    seed, root = _seed(y, dy), edge_of(y)
+    if root is None:
+        raise RuntimeError(
+            "backward: the tensor does not require a gradient: none of its inputs did, or it was made under no_grad"
+        )
+    nodes = _ancestors(root) if isinstance(root, Node) else []
+    edges = [root, *(edge for node in nodes for edge in node.parents or ())]
+    leaves = {edge for edge in edges if isinstance(edge, Tensor) and edge._node is LEAF}
+    return _propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)  # type: ignore[return-value]
+
+
+def _seed(y: Tensor, dy: Seed) -> Tensor:
+    if not isinstance(y, Tensor):
+        raise TypeError(f"backward: expected a tensor, not {type(y).__name__}")
+    if dy is None:
+        if y.size != 1:
+            raise ShapeError(f"backward: a tensor of shape {y.shape} is no scalar", hint="reduce it, or pass `dy`")
+        if y.dtype.kind == "c":
+            raise DTypeError("backward: the tensor is complex", hint="take a real loss, or pass `dy`")
+        return wrap(np.ones(y.shape, y.dtype))
+    seed = dy if isinstance(dy, Tensor) else tensor(dy, y.dtype)
+    if seed.shape != y.shape:
+        raise ShapeError(f"backward: shapes differ: the tensor is {y.shape}, `dy` is {seed.shape}")
+    if seed.dtype.kind == "c" and y.dtype.kind != "c":
+        raise DTypeError("backward: `dy` is complex, but the tensor is real")
+    return astype(seed, y.dtype, copy=False)
+
+
+def _zeros_like(x: Tensor) -> Tensor:
+    return copy(wrap(np.broadcast_to(np.zeros((), x.dtype), x.shape)))
+
+
+def _ancestors(root: Node, since: int = 0) -> list[Node]:
+    """Return the nodes recorded from `since` on that `root` depends on, each before its inputs."""
+    nodes = [root] if root.time >= since else []
+    seen = set(nodes)
+    for node in nodes:
+        if node.parents is None:
+            raise _freed(node)
+        for parent in node.parents:
+            if type(parent) is Node and parent not in seen and parent.time >= since:
+                seen.add(parent)
+                nodes.append(parent)
+    nodes.sort(key=operator.attrgetter("time"), reverse=True)
+    return nodes
+
+
+def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
+    """Return those of `nodes` that depend on a target, in the same order."""
+    reached: set[Edge] = set(targets)
+    for node in reversed(nodes):
+        if not reached.isdisjoint(node.parents or ()):
+            reached.add(node)
+    return [node for node in nodes if node in reached and node not in targets]
+
+
+def _freed(node: Node) -> RuntimeError:
+    return RuntimeError(
+        f"backward: the graph through `{node.operation.name}` was freed by an earlier backward; "
+        "pass retain_graph=True to that one, or detach() what is carried from step to step"
+    )
+
+
+def _propagate(
+    root: Edge, seed: Tensor, nodes: list[Node], targets: Collection[Edge], retain_graph: bool, create_graph: bool
+) -> Iterator[tuple[Edge, Tensor]]:
+    """Run `nodes` in order, and yield each target with its gradient once its last user has run."""
+    live = {*nodes, *targets}
+    last_user = {parent: node for node in nodes for parent in node.parents or () if parent in targets}
+    pending: dict[Edge, Tensor] = {root: seed}
+    shared = {id(owner(seed._data))}  # memory that more than one edge, or the caller, may see
+    outer = current_mode()
+    inner = Mode(create_graph, outer.backend, outer.observers)
+
+    def finish(target: Edge) -> tuple[Edge, Tensor]:
+        gradient = pending.pop(target)
+        array = gradient._data
+        if id(owner(array)) in shared or not (array.flags.carray and array.size == owner(array).size):
+            return target, copy(gradient)
+        return target, gradient if create_graph else wrap(array)
+
+    def visit(node: Node) -> list[tuple[Edge, Tensor]]:
+        parents = node.parents
+        if parents is None:
+            raise _freed(node)
+        gradient = pending.pop(node)
+        needed = tuple([parent in live for parent in parents])
+        if needed.count(True) > 1:
+            shared.add(id(owner(gradient._data)))
+        for index, result in _differentiate(node, gradient, needed, inner):
+            parent = parents[index]
+            pending[parent] = add(pending[parent], result) if parent in pending else result
+        if not (retain_graph or create_graph):
+            node.drop_values()
+            node.parents = None
+        return [finish(parent) for parent in parents if last_user.get(parent) is node and parent in pending]
+
+    nodes.reverse()
+    while nodes or root in pending:
+        token = MODE.set(inner)
+        try:
+            if root in targets:
+                final = [finish(root)]
+            elif nodes:
+                final = visit(nodes.pop())
+            else:
+                return
+        finally:
+            MODE.reset(token)
+        yield from final
+
+
+def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode: Mode) -> list[tuple[int, Tensor]]:
+    """Return `(index, gradient)` for each input that needs one, checked against that input."""
+    operation = node.operation
+    indices = [index for index, need in enumerate(needed) if need]
+    ctx = GradContext(node if node.recompute is None else node.recompute(), gradient, needed)
+    for observer in mode.observers:
+        observer.will_differentiate(node)
+    try:
+        if mode.recording and operation.unfused is not None:
+            results = _through_definition(operation.unfused, ctx, indices)
+        else:
+            results = []
+            for ctx.backward_output_index in indices:
+                results.append(operation.gradient(ctx))
+    finally:
+        for observer in mode.observers:
+            observer.will_differentiate(None)
+    for index, result in zip(indices, results, strict=True):
+        expected = operation.inputs[index]
+        if not isinstance(result, Tensor) or result.shape != expected.shape or result.dtype != expected.dtype:
+            raise _wrong_gradient(operation.name, index, result, expected)
+    return list(zip(indices, results, strict=True))
+
+
+def _through_definition(unfused: Callable[..., Tensor], ctx: GradContext, indices: list[int]) -> list[Tensor]:
+    inputs = list(ctx.forward_inputs)
+    targets = []
+    for index in indices:
+        inputs[index], target = watch(inputs[index])
+        targets.append(target)
+    return pull_back(unfused(*inputs, **ctx.arguments), ctx.backward_input, targets)
+
+
+def _wrong_gradient(name: str, index: int, result: object, expected: Tensor) -> Exception:
+    subject = f"{name}: the gradient for input {index}"
+    if not isinstance(result, Tensor):
+        return TypeError(f"{subject} is {type(result).__name__}, not a tensor")
+    if result.shape != expected.shape:
+        return ShapeError(f"{subject} has shape {result.shape}, but that input has shape {expected.shape}")
+    return DTypeError(f"{subject} has dtype {result.dtype}, but that input has dtype {expected.dtype}")

@@ -1,0 +1,1 @@
+"""Tensor, the primitive, recording and guards."""

@@ -1,0 +1,23 @@
+"""One clock orders recorded ops and writes, so that backward can tell whether a saved value has changed."""
+
+import itertools
+import weakref
+
+from shapegrad.backends.reference import Array, owner
+
+tick = itertools.count(1).__next__
+
+_written: dict[int, int] = {}
+"""When each array that owns memory was last written, by its `id`. All views of it share the entry."""
+
+
+def mark_written(array: Array) -> None:
+    memory = owner(array)
+    key = id(memory)
+    if key not in _written:
+        weakref.finalize(memory, _written.pop, key, None).atexit = False
+    _written[key] = tick()
+
+
+def written_since(array: Array, time: int) -> bool:
+    return _written.get(id(owner(array)), 0) > time

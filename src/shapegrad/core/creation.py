@@ -1,0 +1,76 @@
+"""Tensors from Python data, NumPy arrays and other libraries' arrays."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
+from shapegrad.core.mode import no_grad
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.shapes.errors import DTypeError, ShapeError
+from shapegrad.shapes.spec import MAX_RANK
+
+_NARROWED = {"float64": "float32", "complex128": "complex64"}
+
+
+def tensor(data: object, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
+    """Return a new leaf with a copy of `data`: a scalar, nested sequences, an array or a tensor.
+
+    Python floats give float32 and ints int64; arrays keep their dtype.
+    """
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, Tensor):
+        with no_grad():
+            return data.astype(wanted or data.dtype).requires_grad_(requires_grad)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ShapeError("tensor: the rows of the data differ in length", str(error)) from None
+    if array.dtype.kind not in "biufc":
+        raise DTypeError(f"tensor: the data must be numbers that fit 64 bits, but NumPy reads it as {array.dtype}")
+    if wanted is None:
+        wanted = as_dtype(array.dtype.newbyteorder("="))
+        if not _holds_array(data):
+            wanted = as_dtype(_NARROWED.get(NAMES[wanted], wanted))
+    if array.dtype.kind == "c" and wanted.kind not in "cb":
+        raise DTypeError(f"tensor: complex data does not fit {wanted}", hint="take its real part first")
+    # Converting from `data` again lets NumPy refuse a Python int that does not fit.
+    with np.errstate(over="ignore"):
+        array = np.array(data if wanted.kind in "iu" else array, wanted, order="C")
+    return _adopt(array, "tensor").requires_grad_(requires_grad)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """Return a tensor that shares the memory of `array`. Backward cannot notice writes made through `array`."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}; sg.tensor converts other data")
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("from_numpy would drop the mask of a masked array; pass array.filled(value)")
+    if not array.dtype.isnative:
+        raise DTypeError("from_numpy cannot share an array of foreign byte order", hint="sg.tensor converts it")
+    return _adopt(np.asarray(array).view(as_dtype(array.dtype)), "from_numpy")
+
+
+def from_dlpack(x: Any, /, *, device: Literal["cpu"] | None = None, copy: bool | None = None) -> Tensor:
+    """Return a tensor that shares the memory of another library's CPU array, or with `copy=True`, copies it."""
+    if device not in (None, "cpu"):
+        raise ValueError(f"from_dlpack: the only device is 'cpu', not {device!r}")
+    if isinstance(x, Tensor):
+        return tensor(x) if copy else x.detach()
+    array = x if isinstance(x, np.ndarray) else np.from_dlpack(x)
+    return from_numpy(array.copy() if copy else array)
+
+
+def _adopt(array: Array, name: str) -> Tensor:
+    if array.ndim > MAX_RANK:
+        raise ShapeError(f"{name}: a tensor has at most {MAX_RANK} axes, not {array.ndim}")
+    return wrap(array)
+
+
+def _holds_array(data: object) -> bool:
+    """Tell whether the data's dtype came from an array or a NumPy scalar, and not from Python's floats."""
+    while isinstance(data, Sequence) and not isinstance(data, memoryview) and len(data):
+        data = data[0]
+    return hasattr(data, "__array__") or isinstance(data, memoryview)

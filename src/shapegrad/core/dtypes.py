@@ -1,0 +1,44 @@
+"""The dtypes that a tensor may have. They are NumPy's own, which jaxtyping reads."""
+
+import builtins
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shapegrad.shapes.dtypes import BITS, DEFAULTS
+from shapegrad.shapes.errors import DTypeError
+
+DType: TypeAlias = np.dtype[np.generic]
+DTypeLike: TypeAlias = DType | type[np.generic] | type[complex] | type[float] | type[int] | str
+
+bool = np.dtype(np.bool_)
+int8 = np.dtype(np.int8)
+int16 = np.dtype(np.int16)
+int32 = np.dtype(np.int32)
+int64 = np.dtype(np.int64)
+uint8 = np.dtype(np.uint8)
+uint16 = np.dtype(np.uint16)
+uint32 = np.dtype(np.uint32)
+uint64 = np.dtype(np.uint64)
+float16 = np.dtype(np.float16)
+float32 = np.dtype(np.float32)
+float64 = np.dtype(np.float64)
+complex64 = np.dtype(np.complex64)
+complex128 = np.dtype(np.complex128)
+
+NAMES: dict[np.dtype[Any], str] = {np.dtype(name): name for name in BITS}
+"""Each dtype's name, as rules take it. `dtype.name` would cost microseconds."""
+
+SCALARS: dict[type, str] = {kind: DEFAULTS[kind.__name__] for kind in (builtins.bool, int, float, complex)}
+"""The dtype that each type of Python scalar becomes."""
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    """Return one of our dtypes. Python's `float` means float32, as its values do."""
+    try:
+        found = np.dtype(SCALARS.get(dtype, dtype) if isinstance(dtype, type) else dtype)
+    except (TypeError, ValueError, SyntaxError):
+        raise DTypeError(f"{dtype!r} is not a dtype") from None
+    if dtype is None or found not in NAMES:
+        raise DTypeError(f"a tensor cannot have dtype {dtype}", f"it may have {', '.join(BITS)}")
+    return found

@@ -1,0 +1,65 @@
+"""The graph that ops record for backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.clock import tick
+
+if TYPE_CHECKING:
+    from shapegrad.core.context import GradContext
+    from shapegrad.core.tensor import Tensor
+
+Edge: TypeAlias = "Node | Tensor | None"
+"""Where an input's gradient goes: to the node that made it, to a leaf, or nowhere."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """What all calls of an op share, given their shapes, dtypes and arguments."""
+
+    name: str
+    gradient: Callable[[GradContext], Tensor]
+    arguments: Mapping[str, Any]
+    inputs: tuple[Tensor, ...]
+    """Hollow tensors, with the inputs' shapes and dtypes."""
+    output: Tensor
+    """A hollow tensor, with the output's shape and dtype."""
+    unfused: Callable[..., Tensor] | None = None
+
+
+class Node:
+    """One recorded call. It holds the output's array and not its tensor, which would make a reference cycle."""
+
+    __slots__ = ("inputs", "operation", "origin", "output", "parents", "recompute", "residuals", "time")
+
+    def __init__(
+        self,
+        operation: Operation,
+        parents: tuple[Edge, ...],
+        inputs: tuple[Tensor, ...] | None = None,
+        output: Array | None = None,
+        residuals: tuple[Tensor, ...] = (),
+    ) -> None:
+        self.operation = operation
+        self.parents: tuple[Edge, ...] | None = parents
+        """One edge per input, fixed now because a write may change an input's history. `None` once freed."""
+        self.inputs = inputs
+        self.output = output
+        self.residuals = residuals
+        self.time = tick()
+        self.origin: str | None = None
+        """The user's line, kept under `detect_anomaly`."""
+        self.recompute: Callable[[], Node] | None = None
+        """Under `checkpoint`, gives a twin of this node that holds the saved values."""
+
+    def drop_values(self) -> None:
+        self.inputs = self.output = self.recompute = None
+        self.residuals = ()
+
+
+LEAF: Node = Node.__new__(Node)
+"""Stands as the node of every leaf that requires a gradient."""

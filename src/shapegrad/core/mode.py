@@ -1,0 +1,139 @@
+"""What ops do at present: whether they record, on which back end, and who watches. Each thread has its own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
+
+if TYPE_CHECKING:
+    from shapegrad.core.graph import Node
+    from shapegrad.core.primitive import Primitive
+    from shapegrad.core.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+BACKENDS = ("native", "numpy")
+
+
+class Observer:
+    """Watches what happens to tensors. Capture, anomaly detection and checkpointing each override some hooks."""
+
+    def will_write(self, target: Tensor) -> None:
+        """A primitive is about to change `target` in place."""
+
+    def ran(
+        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
+    ) -> None:
+        """A primitive ran. Its inputs are already cast, and scalars are 0-d tensors."""
+
+    def recorded(self, node: Node) -> None:
+        """A node joined the graph."""
+
+    def will_differentiate(self, node: Node | None) -> None:
+        """Backward is about to run the gradient rule of `node`, or with `None`, is done with it."""
+
+    def will_read(self, tensor: Tensor, call: str) -> None:
+        """Python is about to see the values of `tensor` through `call`, such as `"item()"`."""
+
+    def will_rebind(self, tensor: Tensor) -> None:
+        """`tensor.data = ...` is about to give `tensor` other memory."""
+
+    def will_get_grad(self, tensor: Tensor) -> None:
+        """`tensor.grad` is about to be read."""
+
+    def will_set_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
+        """`tensor.grad` is about to become `grad`."""
+
+    def wrap_user_code(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """Return what to call for a custom op's forward or backward, a function of tensors that may use NumPy."""
+        return function
+
+
+class Mode(NamedTuple):
+    recording: bool = True
+    backend: str = "native"
+    observers: tuple[Observer, ...] = ()
+
+
+MODE = ContextVar("shapegrad.mode", default=Mode())  # noqa: B039
+current_mode = MODE.get
+
+
+class Scope:
+    """Changes the mode inside a `with` block, or during each call of a function that it decorates."""
+
+    def __init__(self, change: Callable[[Mode], Mode]) -> None:
+        self._change = change
+
+    def __enter__(self) -> None:
+        outer = MODE.get()
+        _OUTER.set((outer, _OUTER.get()))
+        MODE.set(self._change(outer))
+
+    def __exit__(self, *error: object) -> None:
+        outer, rest = _OUTER.get()
+        _OUTER.set(rest)
+        MODE.set(outer)
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def scoped(*args: P.args, **kwargs: P.kwargs) -> R:
+            with self:
+                result = function(*args, **kwargs)
+            return cast(R, self._resume_inside(result)) if inspect.isgenerator(result) else result
+
+        return scoped
+
+    def _resume_inside(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Keep the changed mode from leaking to the caller at each `yield`."""
+        reply = None
+        try:
+            while True:
+                with self:
+                    item = generator.send(reply)
+                reply = yield item
+        except StopIteration as stop:
+            return stop.value
+        finally:
+            with self:
+                generator.close()
+
+
+# The modes to go back to stay out of the Scope, so that one Scope can serve many threads and nest in itself.
+_OUTER: ContextVar[Any] = ContextVar("shapegrad.outer_modes", default=None)
+_NOT_RECORDING = Scope(lambda mode: Mode(False, mode.backend, mode.observers))
+_RECORDING = Scope(lambda mode: Mode(True, mode.backend, mode.observers))
+
+
+def no_grad() -> Scope:
+    """Return a context manager, or decorator, under which ops record nothing for backward."""
+    return _NOT_RECORDING
+
+
+def enable_grad() -> Scope:
+    """Return a context manager, or decorator, that undoes an enclosing `no_grad`."""
+    return _RECORDING
+
+
+def is_grad_enabled() -> bool:
+    """Return whether ops record for backward in this thread."""
+    return MODE.get().recording
+
+
+def use_backend(name: Literal["native", "numpy"]) -> Scope:
+    """Return a context manager, or decorator, under which ops run on the C core or on NumPy."""
+    if name not in BACKENDS:
+        raise ValueError(f"unknown back end {name!r}: choose {' or '.join(map(repr, BACKENDS))}")
+    return Scope(lambda mode: mode._replace(backend=name))
+
+
+def observing(observer: Observer) -> Scope:
+    return Scope(lambda mode: mode._replace(observers=(*mode.observers, observer)))
+
+
+def unobserved() -> Scope:
+    return Scope(lambda mode: mode._replace(observers=()))

@@ -1,0 +1,128 @@
+"""How a tensor's values reach Python, NumPy and other array libraries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.mode import current_mode
+from shapegrad.shapes.errors import DTypeError, ShapeError
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_DLPACK_CPU = (1, 0)
+_DEFAULT_DTYPES = ("float32", "int64", "bool", "complex64")
+
+
+class ArrayProtocols:
+    """Every way out goes through `_read`, so that capture can refuse it by name."""
+
+    __slots__ = ()
+    __array_priority__ = 1000  # `array + tensor` is a tensor
+
+    if TYPE_CHECKING:
+        _data: Array
+
+        @property
+        def requires_grad(self) -> bool: ...
+
+    def _read(self, call: str) -> Array:
+        for observer in current_mode().observers:
+            observer.will_read(self, call)  # type: ignore[arg-type]
+        return self._data
+
+    def _read_scalar(self, call: str) -> Any:
+        if self._data.size != 1:
+            hint = "reduce it first, as with any() or all()" if call == "bool()" else ""
+            raise ShapeError(f"{call} needs a tensor of one element, not of shape {self._data.shape}", hint=hint)
+        return self._read(call).item()
+
+    def _share(self, call: str) -> Array:
+        array = self._read(call).view()
+        if self.requires_grad:
+            array.flags.writeable = False
+        return array
+
+    def item(self) -> float:
+        """Return the one element as a Python scalar. For a value that mypy knows to be an `int`, use `int(x)`."""
+        return self._read_scalar("item()")  # type: ignore[no-any-return]
+
+    def tolist(self) -> Any:
+        """Return the elements as nested lists of Python scalars."""
+        return self._read("tolist()").tolist()
+
+    def numpy(self) -> Array:
+        """Return an array that shares this tensor's memory. It is read-only while gradients are tracked."""
+        return self._share("numpy()")
+
+    def __bool__(self) -> bool:
+        return bool(self._read_scalar("bool()"))
+
+    def __int__(self) -> int:
+        return int(self._read_scalar("int()"))
+
+    def __float__(self) -> float:
+        return float(self._read_scalar("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._read_scalar("complex()"))
+
+    def __index__(self) -> int:
+        if self._data.dtype.kind not in "iu" or self._data.ndim:
+            raise DTypeError(f"only a 0-d integer tensor is an index, not {self._data.dtype} of {self._data.shape}")
+        return int(self._read_scalar("__index__()"))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self._share("np.asarray()"), dtype, copy=copy)
+
+    def __array_function__(self, function: Callable[..., Any], types: object, args: Any, kwargs: Any) -> Any:
+        """Hand NumPy's functions plain arrays, since they would call our methods with keywords such as `out`."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, ArrayProtocols):
+                return value._share(f"np.{function.__name__}()")
+            if isinstance(value, list | tuple):
+                return (list if isinstance(value, list) else tuple)(map(plain, value))
+            return value
+
+        implementation = getattr(function, "_implementation", function)
+        return implementation(*plain(args), **{name: plain(value) for name, value in kwargs.items()})
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if self.requires_grad and not copy:
+            raise BufferError("a tensor that requires a gradient cannot be shared through DLPack; detach() it first")
+        array = self._read("__dlpack__()")
+        if any(stride < 0 for stride in array.strides) and copy is None:
+            array = array.copy()  # PyTorch aborts the process on a negative stride
+        return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __repr__(self) -> str:
+        array = self._read("repr()")
+        notes = []
+        if array.size > np.get_printoptions()["threshold"] or (array.size == 0 and array.ndim > 1):
+            notes.append(f"shape={array.shape}")
+        if array.dtype.name not in _DEFAULT_DTYPES or array.size == 0:
+            notes.append(f"dtype={array.dtype}")
+        if self.requires_grad:
+            notes.append("requires_grad=True")
+        return f"tensor({', '.join([np.array2string(array, separator=', ', prefix='tensor('), *notes])})"
+
+    def __str__(self) -> str:
+        return str(self._read("str()"))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._read_scalar("format()"), spec) if spec else str(self)

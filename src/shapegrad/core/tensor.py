@@ -1,0 +1,162 @@
+"""The Tensor type: an array, and its place in the recorded graph."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, Self
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.clock import mark_written
+from shapegrad.core.declarations import TensorMethods
+from shapegrad.core.dtypes import DType
+from shapegrad.core.graph import LEAF, Node
+from shapegrad.core.mode import current_mode
+from shapegrad.core.protocols import ArrayProtocols
+from shapegrad.core.views import Window, edge_of
+from shapegrad.shapes.errors import DTypeError, ShapeError
+
+
+class Tensor(ArrayProtocols, TensorMethods):
+    """An n-dimensional array that can record how it was computed. Make one with `sg.tensor`.
+
+    Tensors hash by identity, though `==` is elementwise.
+    """
+
+    __module__ = "shapegrad"
+    __slots__ = ("__weakref__", "_data", "_grad", "_node", "_window")
+
+    _data: Array
+    _node: Node | None
+    _grad: Tensor | None
+    _window: Window | None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("Tensor is the type; make one with sg.tensor(data), sg.from_numpy(array) or sg.zeros(shape)")
+
+    def __hash__(self) -> int:
+        return id(self) >> 4
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[int, ...]:
+            """The size of each axis."""
+
+        @property
+        def dtype(self) -> DType:
+            """The type of the elements, a NumPy dtype."""
+
+        @property
+        def ndim(self) -> int:
+            """The number of axes."""
+
+        @property
+        def size(self) -> int:
+            """The number of elements."""
+    else:
+        # Read on every op and every guard: these getters run without a Python frame.
+        shape = property(operator.attrgetter("_data.shape"), doc="The size of each axis.")
+        dtype = property(operator.attrgetter("_data.dtype"), doc="The type of the elements, a NumPy dtype.")
+        ndim = property(operator.attrgetter("_data.ndim"), doc="The number of axes.")
+        size = property(operator.attrgetter("_data.size"), doc="The number of elements.")
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward reaches this tensor."""
+        return edge_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        self.requires_grad_(requires_grad)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Start or stop collecting a gradient in this leaf, and return it."""
+        if not self.is_leaf:
+            if not requires_grad:
+                raise RuntimeError("only a leaf can stop requiring a gradient; use detach() on a computed tensor")
+        elif not requires_grad:
+            self._node = None
+        elif self.dtype.kind in "fc":
+            self._node, self._window = LEAF, None
+        else:
+            raise DTypeError(f"only a float or complex tensor can require a gradient, not {self.dtype}")
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no recorded op made this tensor. Only leaves get a `grad`."""
+        return not isinstance(edge_of(self), Node)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that `backward` has accumulated, of this tensor's shape and dtype, or `None`."""
+        for observer in current_mode().observers:
+            observer.will_get_grad(self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None:
+            if not isinstance(grad, Tensor):
+                raise TypeError(f"grad must be a Tensor or None, not {type(grad).__name__}")
+            if grad.shape != self.shape:
+                raise ShapeError(f"grad: shapes differ: the tensor is {self.shape}, the gradient {grad.shape}")
+            if grad.dtype != self.dtype:
+                raise DTypeError(f"grad: dtypes differ: the tensor is {self.dtype}, the gradient {grad.dtype}")
+        for observer in current_mode().observers:
+            observer.will_set_grad(self, grad)
+        self._grad = grad
+
+    def detach(self) -> Tensor:
+        """Return a tensor that shares this one's memory, and has no history."""
+        return wrap(self._data)
+
+    @property
+    def data(self) -> Tensor:
+        """The same as `detach()`. Assigning replaces the values unrecorded, in place if shape and dtype allow."""
+        return wrap(self._data)
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"data must be a Tensor, not {type(value).__name__}")
+        if value._data is self._data:
+            return
+        if value.shape == self.shape and value.dtype == self.dtype and self._data.flags.writeable:
+            self.detach()[...] = value.detach()
+            return
+        if not self.is_leaf:
+            raise RuntimeError("only a leaf's data can take another shape or dtype")
+        if self._node is LEAF and value.dtype.kind not in "fc":
+            raise DTypeError(f"a tensor that requires a gradient cannot take {value.dtype} data")
+        for observer in current_mode().observers:
+            observer.will_rebind(self)
+        self._data, self._grad, self._window = value._data, None, None
+        mark_written(self._data)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d tensor")
+        return self.shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy or pickle the values, `requires_grad`, `grad` and a subclass's attributes, but no history."""
+        state = getattr(self, "__dict__", None) or None
+        return _rebuild, (type(self), self._read("copy or pickle"), self.requires_grad, self._grad), state
+
+
+_new = object.__new__
+
+
+def wrap(array: Array, kind: type[Tensor] = Tensor) -> Tensor:
+    """Return an untracked tensor on `array`, which must have one of our dtypes."""
+    tensor = _new(kind)
+    tensor._data = array
+    tensor._node = tensor._grad = tensor._window = None
+    return tensor
+
+
+def _rebuild(kind: type[Tensor], array: Array, requires_grad: bool, grad: Tensor | None) -> Tensor:
+    tensor = wrap(array if array.flags.writeable else array.copy(), kind).requires_grad_(requires_grad)
+    tensor._grad = grad
+    return tensor

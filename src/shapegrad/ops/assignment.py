@@ -1,0 +1,153 @@
+"""Writing: `x[key] = value` and `x += y`.
+
+The write itself happens in place. If gradients are tracked, the tensor that owns the memory also gets a new node, whose
+inputs are its earlier self and the value.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.context import GradContext
+from shapegrad.core.creation import tensor
+from shapegrad.core.graph import LEAF, Node, Operation
+from shapegrad.core.hollow import unsaved
+from shapegrad.core.mode import current_mode
+from shapegrad.core.primitive import Primitive, spec_of
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.views import edge_of
+from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.elementwise import where
+from shapegrad.ops.indexing import Key, numpy_key, select, split_key
+from shapegrad.ops.manipulation import reshape
+from shapegrad.ops.reduction import sum_to_shape
+from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.rules import indexing as rules
+from shapegrad.shapes.solver import Solver
+
+
+def setitem(x: Tensor, key: object, value: Any, /) -> None:
+    """Do `x[key] = value`, as NumPy would. Where an index repeats, the last value stays."""
+    _write(x, *split_key(key), value)
+
+
+def assign_(target: Tensor, value: Any, /) -> Tensor:
+    """Overwrite `target` with `value`, broadcast and cast to fit, and return `target`."""
+    _write(target, (), (), value)
+    return target
+
+
+def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    """Return the augmented form of a binary op: `+=` for `add`."""
+    reads_inputs = op.__name__ not in ("add", "subtract")
+
+    def update(x: Tensor, other: Any, /) -> Tensor:
+        before = x
+        if reads_inputs and _is_tracked(x, other):
+            # The gradient needs the values that the write is about to replace.
+            before = copy(x)
+            other = copy(other) if isinstance(other, Tensor) and np.may_share_memory(other._data, x._data) else other
+        result = op(before, other)
+        if result.shape != x.shape or result.dtype != x.dtype:
+            specs = spec_of(x), spec_of(result)
+            try:
+                rules.in_place(Solver(), *specs)
+            except RuleError as error:
+                raise error.within(f"in-place {op.__name__}", specs) from None
+        return assign_(x, result)
+
+    return update
+
+
+def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
+    if isinstance(value, list | tuple | np.ndarray):
+        value = tensor(value, None if np.iscomplexobj(value) else x.dtype)
+    if isinstance(value, Tensor) and np.may_share_memory(value._data, x._data):
+        value = copy(value)
+    tracked = _is_tracked(x, value)
+    if tracked:
+        _require_recordable(x)
+        _ASSIGN_AT.infer((x, value, *tensors), {"key": key})
+        value = astype(value, x.dtype, copy=False) if isinstance(value, Tensor) else tensor(value, x.dtype)
+    if tensors:
+        _ASSIGN_AT.all(x, value, *tensors, key=key)
+    else:
+        _ASSIGN.all(select(x.detach(), key, ()) if key else x, value)
+    if tracked:
+        _record(x, key, tensors, value)
+
+
+def _is_tracked(x: Tensor, value: object) -> bool:
+    if not current_mode().recording or x.dtype.kind not in "fc":
+        return False
+    return x.requires_grad or (isinstance(value, Tensor) and value.requires_grad)
+
+
+def _require_recordable(x: Tensor) -> None:
+    window = x._window
+    if (x if window is None else window.root)._node is LEAF:
+        raise RuntimeError(
+            "cannot write to a leaf that requires a gradient, or to a view of one; "
+            "write under `with sg.no_grad():`, or to a copy"
+        )
+    if window is not None and not window.recorded:
+        raise RuntimeError("cannot write a value that requires a gradient to a view that was taken under no_grad")
+
+
+def _record(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Tensor) -> None:
+    window = x._window
+    root = x if window is None else window.root
+    hollows = tuple(unsaved("assign", each.shape, each.dtype) for each in (root, value))
+    # Copies, so that a later write to an index tensor changes nothing here.
+    arguments = {"key": key, "tensors": tuple(map(copy, tensors)), "window": window}
+    node = Node(Operation("assign", _write_gradient, arguments, hollows, hollows[0]), (root._node, edge_of(value)))
+    root._node = node
+    for observer in current_mode().observers:
+        observer.recorded(node)
+
+
+def _write_gradient(ctx: GradContext) -> Tensor:
+    key, tensors, window = (ctx.arguments[name] for name in ("key", "tensors", "window"))
+    gradient = ctx.backward_input
+    if ctx.backward_output_index == 0:
+        if window is not None:
+            positions = select(window.apply(_positions(gradient.shape)), key, tensors)
+            gradient, (key, tensors) = reshape(gradient, (-1,)), split_key(positions)
+        cleared = copy(gradient)
+        _write(cleared, key, tensors, 0)
+        return reshape(cleared, ctx.backward_input.shape)
+    if window is not None:
+        gradient = window.apply(gradient)
+    written = select(gradient, key, tensors)
+    if any(each.dtype.kind != "b" for each in tensors):
+        written = where(_survivors(gradient.shape, key, tensors, written.shape), written, 0)
+    shape = ctx.forward_inputs[1].shape
+    return reshape(sum_to_shape(written, shape[max(len(shape) - written.ndim, 0) :]), shape)
+
+
+def _positions(shape: tuple[int, ...]) -> Tensor:
+    return wrap(np.arange(np.prod(shape, dtype=np.int64)).reshape(shape))
+
+
+def _survivors(shape: tuple[int, ...], key: Key, tensors: Sequence[Tensor], written: tuple[int, ...]) -> Tensor:
+    """Return which of the written elements were not overwritten by a repeat of their index."""
+    order = _positions(written)
+    last = copy(_positions(shape))
+    _write(last, key, tensors, order)
+    return select(last, key, tensors) == order
+
+
+def _assign(x: Array, value: Array) -> None:
+    x[...] = value
+
+
+def _assign_at(x: Array, value: Array, *arrays: Array, key: Key) -> None:
+    # NumPy's order of writing follows the operands' layouts; fixing those fixes which repeat is last.
+    indices = [np.array(array, order="C") for array in arrays]
+    x[numpy_key(key, indices)] = np.asarray(value, order="C")
+
+
+_ASSIGN = Primitive("assign", rules.assign, _assign, writes=(0,))
+_ASSIGN_AT = Primitive("assign_at", rules.assign, _assign_at, writes=(0,))

@@ -1,0 +1,103 @@
+"""Reading `x[key]`. Integers and slices give a view; index tensors and masks give a copy."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.context import GradContext
+from shapegrad.core.creation import tensor
+from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.shapes.errors import DTypeError
+from shapegrad.shapes.rules import indexing as rules
+from shapegrad.shapes.rules.indexing import TENSOR, Slice
+
+Key = tuple[Any, ...]
+
+
+def getitem(x: Tensor, key: object, /) -> Tensor:
+    """Return `x[key]`, as NumPy would."""
+    return select(x, *split_key(key))
+
+
+def select(x: Tensor, key: Key, tensors: Sequence[Tensor]) -> Tensor:
+    return _INDEX(x, *tensors, key=key) if tensors else _SLICE(x, key=key)
+
+
+def place(values: Tensor, key: Key, tensors: Sequence[Tensor], shape: tuple[int, ...]) -> Tensor:
+    """Return zeros of `shape` with `values` added at `key`: the transpose of `select`."""
+    return (_INDEX_GRADIENT if tensors else _SLICE_GRADIENT)(values, *tensors, key=key, shape=shape)
+
+
+def split_key(key: object) -> tuple[Key, list[Tensor]]:
+    """Return a hashable key, and the index tensors that it has places for."""
+    items: list[Any] = []
+    tensors: list[Tensor] = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if type(item) is int or item is None or item is Ellipsis:
+            items.append(item)
+        elif isinstance(item, slice):
+            items.append(Slice(_bound(item.start), _bound(item.stop), _bound(item.step)))
+        elif isinstance(item, Tensor | np.ndarray | list | tuple | range | bool | np.bool_):
+            items.append(TENSOR)
+            tensors.append(_index_tensor(item))
+        elif hasattr(item, "__index__"):
+            items.append(operator.index(item))
+        else:
+            raise DTypeError(f"an index is an integer, a slice, None, `...` or a tensor, not {type(item).__name__}")
+    return tuple(items), tensors
+
+
+def numpy_key(key: Key, arrays: Sequence[Array] = ()) -> Key:
+    items = tuple(slice(*item) if isinstance(item, Slice) else item for item in rules.fill_key(key, arrays))
+    # With `...` at the end, picking one element gives a view too.
+    return items if Ellipsis in key else (*items, Ellipsis)
+
+
+def _bound(value: Any) -> int | None:
+    if value is None or type(value) is int:
+        return value
+    if not hasattr(value, "__index__"):
+        raise DTypeError(f"a slice's bounds are integers, not {type(value).__name__}")
+    return operator.index(value)
+
+
+def _index_tensor(item: object) -> Tensor:
+    if isinstance(item, Tensor):
+        return item
+    indices = tensor(item)
+    return tensor(item, "int64") if indices.size == 0 and not isinstance(item, np.ndarray) else indices
+
+
+def _select(x: Array, *arrays: Array, key: Key) -> Array:
+    selected: Array = x[numpy_key(key, arrays)]
+    return selected
+
+
+def _select_gradient(ctx: GradContext) -> Tensor:
+    x, *tensors = ctx.forward_inputs
+    return place(ctx.backward_input, ctx.arguments["key"], tensors, x.shape)
+
+
+def _place(values: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Array:
+    if all(array.dtype == np.bool_ for array in arrays) and len(arrays) <= 1:
+        placed = np.zeros(shape, values.dtype)
+        placed[numpy_key(key, arrays)] = values
+        return placed
+    # An index may repeat any number of times, so the sum is kept in double precision.
+    placed = np.zeros(shape, np.promote_types(values.dtype, np.float64))
+    np.add.at(placed, numpy_key(key, arrays), values.astype(placed.dtype))
+    return placed
+
+
+def _place_gradient(ctx: GradContext) -> Tensor:
+    return select(ctx.backward_input, ctx.arguments["key"], ctx.forward_inputs[1:])
+
+
+_SLICE = Primitive("slice", rules.index, _select, _select_gradient, saves=Saves.SHAPES, view=True)
+_INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS)
+_SLICE_GRADIENT = Primitive("slice_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.SHAPES)
+_INDEX_GRADIENT = Primitive("index_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.INPUTS)
