@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.elementwise import add
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
+T = TypeVar("T")
+Target = TypeVar("Target", Tensor, Node)
 Seed: TypeAlias = Tensor | complex | None
 
 
@@ -71,31 +73,18 @@ def watch(x: Tensor) -> tuple[Tensor, Node]:
     return watched, node
 
 
-def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], retain_graph: bool = False) -> list[Tensor]:
-    """Return the gradient of `y` at each node from `watch`, zeros where `y` does not depend on it.
+def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], *, retain_graph: bool = False) -> tuple[list[Tensor], bool]:
+    """Return the gradient of `y` at each node from `watch` (zeros if `y` does not depend on it), and if it is recorded.
 
-    The results are recorded only if ops are, and if something other than the targets needs their gradient.
+    It is recorded only if ops are, and `y` also has a source that someone further out may differentiate for.
     """
     seed, root = _seed(y, dy), edge_of(y)
-    found: dict[Edge, Tensor] = {}
-    if isinstance(root, Node) and targets:
-        nodes = _ancestors(root, since=min(target.time for target in targets))
-        known = set(nodes)
-        outside = any(edge is not None and edge not in known for node in nodes for edge in node.parents or ())
-        create_graph = current_mode().recording and (outside or seed.requires_grad)
-        wanted = set(targets)
-        found = dict(_propagate(root, seed, _leading_to(wanted, nodes), wanted, retain_graph, create_graph))
-    return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets]
-
-
-def depends_on_others(y: Tensor, targets: Sequence[Node]) -> bool:
-    """Tell whether `y` has any tracked source besides untracked inputs that were watched as `targets`."""
-    root = edge_of(y)
-    if not isinstance(root, Node) or not targets:
-        return root is not None
-    nodes = _ancestors(root, since=min(target.time for target in targets))
-    known = set(nodes)
-    return not nodes or any(edge is not None and edge not in known for node in nodes for edge in node.parents or ())
+    nodes = _ancestors(root, since=min((target.time for target in targets), default=0))
+    inside = {None, *nodes}
+    nested = current_mode().recording and (seed.requires_grad or not inside.issuperset(_edges(root, nodes)))
+    wanted = set(targets)
+    found = dict(_propagate(root, seed, _leading_to(wanted, nodes), wanted, retain_graph, nested))
+    return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets], nested
 
 
 def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool) -> Iterator[tuple[Tensor, Tensor]]:
@@ -104,10 +93,9 @@ def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool
         raise RuntimeError(
             "backward: the tensor does not require a gradient: none of its inputs did, or it was made under no_grad"
         )
-    nodes = _ancestors(root) if isinstance(root, Node) else []
-    edges = [root, *(edge for node in nodes for edge in node.parents or ())]
-    leaves = {edge for edge in edges if isinstance(edge, Tensor) and edge._node is LEAF}
-    return _propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)  # type: ignore[return-value]
+    nodes = _ancestors(root)
+    leaves = {edge for edge in _edges(root, nodes) if isinstance(edge, Tensor) and edge._node is LEAF}
+    return _propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)
 
 
 def _seed(y: Tensor, dy: Seed) -> Tensor:
@@ -131,9 +119,9 @@ def _zeros_like(x: Tensor) -> Tensor:
     return copy(wrap(np.broadcast_to(np.zeros((), x.dtype), x.shape)))
 
 
-def _ancestors(root: Node, since: int = 0) -> list[Node]:
+def _ancestors(root: Edge, since: int = 0) -> list[Node]:
     """Return the nodes recorded from `since` on that `root` depends on, each before its inputs."""
-    nodes = [root] if root.time >= since else []
+    nodes = [root] if isinstance(root, Node) and root.time >= since else []
     seen = set(nodes)
     for node in nodes:
         if node.parents is None:
@@ -144,6 +132,10 @@ def _ancestors(root: Node, since: int = 0) -> list[Node]:
                 nodes.append(parent)
     nodes.sort(key=operator.attrgetter("time"), reverse=True)
     return nodes
+
+
+def _edges(root: Edge, nodes: list[Node]) -> list[Edge]:
+    return [root, *[edge for node in nodes for edge in node.parents or ()]]
 
 
 def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
@@ -163,52 +155,59 @@ def _freed(node: Node) -> RuntimeError:
 
 
 def _propagate(
-    root: Edge, seed: Tensor, nodes: list[Node], targets: Collection[Edge], retain_graph: bool, create_graph: bool
-) -> Iterator[tuple[Edge, Tensor]]:
+    root: Edge, seed: Tensor, nodes: list[Node], targets: Collection[Target], retain_graph: bool, create_graph: bool
+) -> Iterator[tuple[Target, Tensor]]:
     """Run `nodes` in order, and yield each target with its gradient once its last user has run."""
-    live = {*nodes, *targets}
+    live: set[Edge] = {*nodes, *targets}
     last_user = {parent: node for node in nodes for parent in node.parents or () if parent in targets}
     pending: dict[Edge, Tensor] = {root: seed}
-    shared = {id(owner(seed._data))}  # memory that more than one edge, or the caller, may see
+    borrowed = {root}  # edges whose pending gradient shares memory with another edge's, or with the caller's `dy`
     outer = current_mode()
     inner = Mode(create_graph, outer.backend, outer.observers)
 
-    def finish(target: Edge) -> tuple[Edge, Tensor]:
+    def finish(target: Any) -> tuple[Target, Tensor]:
         gradient = pending.pop(target)
         array = gradient._data
-        if id(owner(array)) in shared or not (array.flags.carray and array.size == owner(array).size):
+        if target in borrowed or not array.flags.carray or array.size != owner(array).size:
             return target, copy(gradient)
         return target, gradient if create_graph else wrap(array)
 
-    def visit(node: Node) -> list[tuple[Edge, Tensor]]:
+    def visit(node: Node) -> list[tuple[Target, Tensor]]:
         parents = node.parents
         if parents is None:
             raise _freed(node)
         gradient = pending.pop(node)
-        needed = tuple([parent in live for parent in parents])
-        if needed.count(True) > 1:
-            shared.add(id(owner(gradient._data)))
-        for index, result in _differentiate(node, gradient, needed, inner):
+        results = _differentiate(node, gradient, tuple([parent in live for parent in parents]), inner)
+        memories = [id(owner(result._data)) for _, result in results]
+        if node in borrowed:
+            memories.append(id(owner(gradient._data)))
+        for (index, result), memory in zip(results, memories, strict=False):
             parent = parents[index]
-            pending[parent] = add(pending[parent], result) if parent in pending else result
+            if parent in pending:
+                pending[parent] = add(pending[parent], result)
+                borrowed.discard(parent)
+            else:
+                pending[parent] = result
+                if memories.count(memory) > 1:
+                    borrowed.add(parent)
         if not (retain_graph or create_graph):
             node.drop_values()
             node.parents = None
         return [finish(parent) for parent in parents if last_user.get(parent) is node and parent in pending]
 
-    nodes.reverse()
-    while nodes or root in pending:
-        token = MODE.set(inner)
-        try:
-            if root in targets:
-                final = [finish(root)]
-            elif nodes:
-                final = visit(nodes.pop())
-            else:
-                return
-        finally:
-            MODE.reset(token)
-        yield from final
+    # The mode is set around each step, and never across a `yield`, where the caller's code runs.
+    if root in targets:
+        yield _in_mode(inner, finish, root)
+    for node in nodes:
+        yield from _in_mode(inner, visit, node)
+
+
+def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:
+    token = MODE.set(mode)
+    try:
+        return step(argument)
+    finally:
+        MODE.reset(token)
 
 
 def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode: Mode) -> list[tuple[int, Tensor]]:
@@ -218,21 +217,22 @@ def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode:
     ctx = GradContext(node if node.recompute is None else node.recompute(), gradient, needed)
     for observer in mode.observers:
         observer.will_differentiate(node)
+    results: list[tuple[int, Tensor]] = []
     try:
         if mode.recording and operation.unfused is not None:
-            results = _through_definition(operation.unfused, ctx, indices)
+            results += zip(indices, _through_definition(operation.unfused, ctx, indices), strict=True)
         else:
-            results = []
-            for ctx.backward_output_index in indices:
-                results.append(operation.gradient(ctx))
+            for index in indices:
+                ctx.backward_output_index = index
+                results.append((index, operation.gradient(ctx)))
     finally:
         for observer in mode.observers:
-            observer.will_differentiate(None)
-    for index, result in zip(indices, results, strict=True):
+            observer.differentiated(node, results)
+    for index, result in results:
         expected = operation.inputs[index]
         if not isinstance(result, Tensor) or result.shape != expected.shape or result.dtype != expected.dtype:
             raise _wrong_gradient(operation.name, index, result, expected)
-    return list(zip(indices, results, strict=True))
+    return results
 
 
 def _through_definition(unfused: Callable[..., Tensor], ctx: GradContext, indices: list[int]) -> list[Tensor]:
@@ -241,7 +241,7 @@ def _through_definition(unfused: Callable[..., Tensor], ctx: GradContext, indice
     for index in indices:
         inputs[index], target = watch(inputs[index])
         targets.append(target)
-    return pull_back(unfused(*inputs, **ctx.arguments), ctx.backward_input, targets)
+    return pull_back(unfused(*inputs, **ctx.arguments), ctx.backward_input, targets)[0]
 
 
 def _wrong_gradient(name: str, index: int, result: object, expected: Tensor) -> Exception:

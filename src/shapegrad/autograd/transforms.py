@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, overload
 
-from shapegrad.autograd.engine import depends_on_others, pull_back, watch
+from shapegrad.autograd.engine import pull_back, watch
 from shapegrad.core.creation import tensor
 from shapegrad.core.graph import Node
-from shapegrad.core.mode import enable_grad, is_grad_enabled
+from shapegrad.core.mode import enable_grad
 from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
@@ -79,8 +79,8 @@ def _evaluate(
     if y.dtype.kind != "f":
         raise DTypeError(f"grad: the function must return a real float, not {y.dtype}")
 
-    nested = is_grad_enabled() and depends_on_others(y, targets)
-    flat = iter(pull_back(y, None, targets))
+    gradients, nested = pull_back(y, None, targets)
+    flat = iter(gradients)
     found = {position: _map_leaves(lambda _: next(flat), tree) for position, tree in trees.items()}
     result = found[positions[0]] if isinstance(argnums, int) else tuple(found[position] for position in positions)
     return (y if nested else y.detach()), result

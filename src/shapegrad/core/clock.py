@@ -7,6 +7,9 @@ from shapegrad.backends.reference import Array, owner
 
 tick = itertools.count(1).__next__
 
+leaf_changes = [0]
+"""Counts the times that a leaf got other memory, or was frozen or thawed. A compiled function watches it."""
+
 _written: dict[int, int] = {}
 """When each array that owns memory was last written, by its `id`. All views of it share the entry."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
 from shapegrad.core.mode import no_grad
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.spec import MAX_RANK
 
@@ -39,11 +39,13 @@ def tensor(data: object, dtype: DTypeLike | None = None, requires_grad: bool = F
     # Converting from `data` again lets NumPy refuse a Python int that does not fit.
     with np.errstate(over="ignore"):
         array = np.array(data if wanted.kind in "iu" else array, wanted, order="C")
-    return _adopt(array, "tensor").requires_grad_(requires_grad)
+    return created(_adopt(array, "tensor")).requires_grad_(requires_grad)
 
 
-def from_numpy(array: Array) -> Tensor:
+def from_numpy(array: Array | Tensor) -> Tensor:
     """Return a tensor that shares the memory of `array`. Backward cannot notice writes made through `array`."""
+    if isinstance(array, Tensor):  # as an array argument is inside a compiled function
+        return array
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}; sg.tensor converts other data")
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.clock import tick
+from shapegrad.core.mode import current_mode
 
 if TYPE_CHECKING:
     from shapegrad.core.context import GradContext
@@ -59,6 +60,13 @@ class Node:
     def drop_values(self) -> None:
         self.inputs = self.output = self.recompute = None
         self.residuals = ()
+
+
+def announce(node: Node) -> Node:
+    """Tell the observers of a new node, and return it."""
+    for observer in current_mode().observers:
+        observer.recorded(node)
+    return node
 
 
 LEAF: Node = Node.__new__(Node)

@@ -22,6 +22,9 @@ BACKENDS = ("native", "numpy")
 class Observer:
     """Watches what happens to tensors. Capture, anomaly detection and checkpointing each override some hooks."""
 
+    def created(self, tensor: Tensor) -> None:
+        """`sg.tensor` or a copy made `tensor` from Python data, on memory of its own."""
+
     def will_write(self, target: Tensor) -> None:
         """A primitive is about to change `target` in place."""
 
@@ -33,14 +36,20 @@ class Observer:
     def recorded(self, node: Node) -> None:
         """A node joined the graph."""
 
-    def will_differentiate(self, node: Node | None) -> None:
-        """Backward is about to run the gradient rule of `node`, or with `None`, is done with it."""
+    def will_differentiate(self, node: Node) -> None:
+        """Backward is about to run the gradient rule of `node`."""
+
+    def differentiated(self, node: Node, gradients: Sequence[tuple[int, object]]) -> None:
+        """The rule of `node` gave these gradients, by input. It gave none if it raised."""
 
     def will_read(self, tensor: Tensor, call: str) -> None:
         """Python is about to see the values of `tensor` through `call`, such as `"item()"`."""
 
     def will_rebind(self, tensor: Tensor) -> None:
         """`tensor.data = ...` is about to give `tensor` other memory."""
+
+    def will_set_requires_grad(self, tensor: Tensor) -> None:
+        """The leaf `tensor` is about to start or stop requiring a gradient."""
 
     def will_get_grad(self, tensor: Tensor) -> None:
         """`tensor.grad` is about to be read."""

@@ -16,7 +16,7 @@ from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import NAMES, SCALARS, DType
-from shapegrad.core.graph import Node, Operation
+from shapegrad.core.graph import Node, Operation, announce
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import Mode, current_mode
 from shapegrad.core.tensor import Tensor, wrap
@@ -183,9 +183,7 @@ class Primitive:
             if any(parent is not None for parent in parents):
                 saved_output = results[0]._data if plan.saves_output else None
                 node = Node(plan.operation, parents, inputs if plan.saves_inputs else None, saved_output, results[1:])
-                results[0]._node = node
-                for observer in mode.observers:
-                    observer.recorded(node)
+                results[0]._node = announce(node)
         if self.view and owner(results[0]._data) is owner(inputs[0]._data):
             results[0]._window = window_onto(inputs[0], self, arguments, mode.recording)
         for observer in mode.observers:

@@ -6,7 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any, Self
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.clock import mark_written
+from shapegrad.core.clock import leaf_changes, mark_written
 from shapegrad.core.declarations import TensorMethods
 from shapegrad.core.dtypes import DType
 from shapegrad.core.graph import LEAF, Node
@@ -33,8 +33,7 @@ class Tensor(ArrayProtocols, TensorMethods):
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("Tensor is the type; make one with sg.tensor(data), sg.from_numpy(array) or sg.zeros(shape)")
 
-    def __hash__(self) -> int:
-        return id(self) >> 4
+    __hash__ = object.__hash__
 
     if TYPE_CHECKING:
 
@@ -71,15 +70,16 @@ class Tensor(ArrayProtocols, TensorMethods):
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Start or stop collecting a gradient in this leaf, and return it."""
+        if bool(requires_grad) == self.requires_grad:
+            return self
         if not self.is_leaf:
-            if not requires_grad:
-                raise RuntimeError("only a leaf can stop requiring a gradient; use detach() on a computed tensor")
-        elif not requires_grad:
-            self._node = None
-        elif self.dtype.kind in "fc":
-            self._node, self._window = LEAF, None
-        else:
+            raise RuntimeError("only a leaf can stop requiring a gradient; use detach() on a computed tensor")
+        if self.dtype.kind not in "fc":
             raise DTypeError(f"only a float or complex tensor can require a gradient, not {self.dtype}")
+        for observer in current_mode().observers:
+            observer.will_set_requires_grad(self)
+        leaf_changes[0] += 1
+        self._node, self._window = LEAF if requires_grad else None, None
         return self
 
     @property
@@ -132,6 +132,7 @@ class Tensor(ArrayProtocols, TensorMethods):
         for observer in current_mode().observers:
             observer.will_rebind(self)
         self._data, self._grad, self._window = value._data, None, None
+        leaf_changes[0] += 1
         mark_written(self._data)
 
     def __len__(self) -> int:
@@ -156,7 +157,14 @@ def wrap(array: Array, kind: type[Tensor] = Tensor) -> Tensor:
     return tensor
 
 
+def created(tensor: Tensor) -> Tensor:
+    """Announce a tensor that was made from Python data, and return it."""
+    for observer in current_mode().observers:
+        observer.created(tensor)
+    return tensor
+
+
 def _rebuild(kind: type[Tensor], array: Array, requires_grad: bool, grad: Tensor | None) -> Tensor:
-    tensor = wrap(array if array.flags.writeable else array.copy(), kind).requires_grad_(requires_grad)
+    tensor = created(wrap(array if array.flags.writeable else array.copy(), kind)).requires_grad_(requires_grad)
     tensor._grad = grad
     return tensor

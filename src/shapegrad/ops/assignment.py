@@ -12,7 +12,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
-from shapegrad.core.graph import LEAF, Node, Operation
+from shapegrad.core.graph import LEAF, Node, Operation, announce
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
@@ -102,10 +102,8 @@ def _record(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Tensor) -> No
     hollows = tuple(unsaved("assign", each.shape, each.dtype) for each in (root, value))
     # Copies, so that a later write to an index tensor changes nothing here.
     arguments = {"key": key, "tensors": tuple(map(copy, tensors)), "window": window}
-    node = Node(Operation("assign", _write_gradient, arguments, hollows, hollows[0]), (root._node, edge_of(value)))
-    root._node = node
-    for observer in current_mode().observers:
-        observer.recorded(node)
+    operation = Operation("assign", _write_gradient, arguments, hollows, hollows[0])
+    root._node = announce(Node(operation, (root._node, edge_of(value))))
 
 
 def _write_gradient(ctx: GradContext) -> Tensor:

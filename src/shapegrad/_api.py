@@ -1,0 +1,77 @@
+"""The top-level names. `shapegrad/__init__.py` loads them at first use."""
+
+import shapegrad._methods  # noqa: F401
+from shapegrad import ops
+from shapegrad.autograd.anomaly import AnomalyError, detect_anomaly
+from shapegrad.autograd.checkpoint import checkpoint
+from shapegrad.autograd.custom import custom_op
+from shapegrad.autograd.engine import gradients, iter_gradients
+from shapegrad.autograd.gradcheck import GradcheckError, gradcheck
+from shapegrad.autograd.transforms import grad, value_and_grad
+from shapegrad.core.context import GradContext
+from shapegrad.core.creation import from_dlpack, from_numpy, tensor
+from shapegrad.core.dtypes import (
+    DType,
+    bool,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from shapegrad.core.guards import assert_shape, checked, reveal_shape
+from shapegrad.core.mode import enable_grad, is_grad_enabled, no_grad, use_backend
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import *  # noqa: F403
+from shapegrad.shapes.errors import DTypeError, ShapeError
+
+__all__ = [
+    "AnomalyError",
+    "DType",
+    "DTypeError",
+    "GradContext",
+    "GradcheckError",
+    "ShapeError",
+    "Tensor",
+    "assert_shape",
+    "bool",
+    "checked",
+    "checkpoint",
+    "complex64",
+    "complex128",
+    "custom_op",
+    "detect_anomaly",
+    "enable_grad",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "from_numpy",
+    "grad",
+    "gradcheck",
+    "gradients",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "iter_gradients",
+    "no_grad",
+    "reveal_shape",
+    "tensor",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "use_backend",
+    "value_and_grad",
+]
+__all__ += ops.__all__

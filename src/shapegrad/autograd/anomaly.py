@@ -1,0 +1,99 @@
+"""Finds the op, and the user's line, that first made a NaN."""
+
+import linecache
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from shapegrad.core.graph import Node
+from shapegrad.core.mode import Observer, Scope, observing
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor
+
+_LIBRARIES = ("shapegrad", "beartype", "jaxtyping", "einops", "functools", "contextlib")
+
+
+class AnomalyError(RuntimeError):
+    """A NaN appeared under `sg.detect_anomaly()`."""
+
+    __module__ = "shapegrad"
+
+
+def detect_anomaly() -> Scope:
+    """Return a context manager, or decorator, under which the first op to make a NaN raises `sg.AnomalyError`.
+
+    The error names the op and the line of user code that called it. For a NaN made in backward, that is the line of
+    the forward op, so run both under it.
+    """
+    return observing(_Detector())
+
+
+class _Detector(Observer):
+    def __init__(self) -> None:
+        self._rules_running = 0
+        self._targets_had_nan = False
+
+    def recorded(self, node: Node) -> None:
+        node.origin = _user_line()
+
+    def will_write(self, target: Tensor) -> None:
+        self._targets_had_nan |= _has_nan(target)
+
+    def ran(
+        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
+    ) -> None:
+        had_nan, self._targets_had_nan = self._targets_had_nan, False
+        written = [inputs[index] for index in primitive.written(len(inputs), arguments)]
+        # A gradient rule may make a NaN and mask it out again, so only what it returns counts.
+        if self._rules_running or had_nan or not any(map(_has_nan, (*results, *written))):
+            return
+        for index, value in enumerate(inputs):
+            if all(value is not target for target in written) and _has_nan(value):
+                if value.ndim == 0 and not value.requires_grad:
+                    return  # a NaN that the user wrote out, as in `sg.where(mask, x, sg.nan)`
+                raise AnomalyError(f"{primitive.name} was given a NaN in input {index}, at {_user_line()}")
+        raise AnomalyError(f"{primitive.name} made a NaN in the forward pass, at {_user_line()}")
+
+    def will_differentiate(self, node: Node) -> None:
+        self._rules_running += 1
+
+    def differentiated(self, node: Node, gradients: Sequence[tuple[int, object]]) -> None:
+        self._rules_running -= 1
+        for index, gradient in gradients:
+            if not self._rules_running and isinstance(gradient, Tensor) and _has_nan(gradient):
+                place = node.origin or "a line that ran outside detect_anomaly"
+                raise AnomalyError(
+                    f"{node.operation.name} made a NaN in the backward pass, in the gradient for input {index}; "
+                    f"the op was called at {place}"
+                )
+
+    def wrap_user_code(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def checked(*args: Any) -> Tensor:
+            result = function(*args)
+            if not self._rules_running and isinstance(result, Tensor) and _has_nan(result):
+                raise AnomalyError(f"{name} made a NaN in the forward pass, at {_user_line()}")
+            return result
+
+        return checked
+
+
+def _has_nan(x: Tensor) -> bool:
+    return x.dtype.kind in "fc" and bool(np.isnan(x._data).any())
+
+
+def _user_line() -> str:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and _is_library(frame):
+        frame = frame.f_back
+    if frame is None:
+        return "an unknown line"
+    path, line = frame.f_code.co_filename, frame.f_lineno
+    return f"{path}:{line}: {linecache.getline(path, line).strip()}".rstrip(": ")
+
+
+def _is_library(frame: FrameType) -> bool:
+    generated = frame.f_code.co_filename.startswith(("<@beartype", "<guard", "<shapegrad"))
+    return generated or str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES

@@ -1,0 +1,111 @@
+"""Activation checkpointing: compute a function twice, so as not to keep its intermediate values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+
+from shapegrad.backends.reference import Array, owner
+from shapegrad.core.clock import tick, written_since
+from shapegrad.core.graph import Node
+from shapegrad.core.mode import Observer, current_mode, enable_grad, no_grad, observing, use_backend
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.ops.assignment import assign_
+from shapegrad.ops.conversion import copy
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def checkpoint(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Return `function(*args, **kwargs)`, but keep none of its intermediate values: backward calls it again for them.
+
+    The gradients are the same as without it. The second call draws the same random numbers as the first, and leaves
+    running statistics alone.
+    """
+    if not current_mode().recording:
+        return function(*args, **kwargs)
+    first = _Run()
+    with observing(first):
+        result = function(*args, **kwargs)
+    segment = _Segment(partial(function, *args, **kwargs), first)
+    for index, node in enumerate(first.nodes):
+        if node.parents is not None:
+            node.drop_values()
+            node.recompute = partial(segment.twin, index)
+    return result
+
+
+class _Run(Observer):
+    """Notes the nodes of one call, the outside memory that it reads, and the earlier values of what it writes."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.read: dict[int, Array] = {}
+        self.overwritten: list[tuple[Tensor, Tensor]] = []
+        self._made: set[int] = set()  # an id that is used again was freed, so it is not an outside array's
+
+    def created(self, tensor: Tensor) -> None:
+        self._made.add(id(owner(tensor._data)))
+
+    def recorded(self, node: Node) -> None:
+        self.nodes.append(node)
+
+    def will_write(self, target: Tensor) -> None:
+        if id(owner(target._data)) not in self._made:
+            self.overwritten.append((wrap(target._data), copy(target.detach())))
+
+    def ran(
+        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
+    ) -> None:
+        for memory in (owner(value._data) for value in inputs):
+            if id(memory) not in self._made:
+                self.read[id(memory)] = memory
+        self._made.update(key for value in results if (key := id(owner(value._data))) not in self.read)
+
+
+class _Segment:
+    def __init__(self, call: Callable[[], object], first: _Run) -> None:
+        written = {id(owner(target._data)) for target, _ in first.overwritten}
+        self._call = use_backend(current_mode().backend)(call)  # type: ignore[arg-type]
+        self._read = [memory for key, memory in first.read.items() if key not in written]
+        self._overwritten = first.overwritten
+        self._ops = _describe(first.nodes)
+        self._time = tick()
+        self._twins: dict[int, Node] = {}
+
+    def twin(self, index: int) -> Node:
+        """Hand over the recomputed node, so that its values are freed with the gradient rule that used them."""
+        if index not in self._twins:
+            self._twins = dict(enumerate(self._recompute()))
+        return self._twins.pop(index)
+
+    def _recompute(self) -> list[Node]:
+        for memory in self._read:
+            if written_since(memory, self._time):
+                raise RuntimeError(
+                    f"checkpoint: backward needs a tensor of shape {memory.shape} that the function read, "
+                    "but that was changed in place afterwards"
+                )
+        second = _Run()
+        with no_grad():
+            present = [copy(target) for target, _ in self._overwritten]
+            for target, before in reversed(self._overwritten):
+                assign_(target, before)
+        try:
+            with enable_grad(), observing(second):
+                self._call()
+        finally:
+            with no_grad():
+                for (target, _), value in zip(self._overwritten, present, strict=True):
+                    assign_(target, value)
+        if _describe(second.nodes) != self._ops:
+            raise RuntimeError("checkpoint: the function ran other ops in backward than it did in forward")
+        if not current_mode().recording:
+            for node in second.nodes:
+                node.parents = ()  # a twin must not keep the earlier twins' values alive
+        return second.nodes
+
+
+def _describe(nodes: list[Node]) -> list[tuple[str, tuple[int, ...]]]:
+    return [(node.operation.name, node.operation.output.shape) for node in nodes]

@@ -1,0 +1,99 @@
+"""Ops that users define, with a gradient rule of their own."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from shapegrad.core.context import GradContext
+from shapegrad.core.graph import Node, Operation, announce
+from shapegrad.core.hollow import unsaved
+from shapegrad.core.mode import Observer, current_mode, no_grad, observing
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.views import edge_of
+from shapegrad.ops.conversion import copy
+
+P = ParamSpec("P")
+
+
+def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Tensor]) -> Callable[P, Tensor]:
+    """Return a new op, which computes `forward(*tensors, **arguments)` and is differentiated by `backward(ctx)`.
+
+    Pass the op its tensors by position and all else by keyword. `forward` runs unrecorded, and may use NumPy.
+    `backward` is called once for each input that needs a gradient, and returns a tensor of that input's shape and
+    dtype. If it is written in tensor ops, the op has gradients of every order.
+    """
+    name = getattr(forward, "__name__", type(forward).__name__)
+
+    def gradient(ctx: GradContext) -> Tensor:
+        if not current_mode().recording:
+            result = _as_user_code(f"{name} (backward)", backward)(ctx)
+            return copy(result) if isinstance(result, Tensor) else result  # the rule may keep what it returns
+        reads = _Reads()
+        with observing(reads):
+            result = backward(ctx)
+        if not isinstance(result, Tensor):
+            return result
+        return _without_higher_order(name, copy(result), reads.tracked) if reads.tracked else copy(result)
+
+    @functools.wraps(forward)
+    def op(*tensors: Any, **arguments: Any) -> Tensor:
+        _check_call(name, tensors, arguments)
+        with no_grad():
+            result = _as_user_code(name, functools.partial(forward, **arguments))(*tensors)
+            if not isinstance(result, Tensor):
+                raise TypeError(f"{name}: forward must return a tensor, not {type(result).__name__}")
+            aliased = any(np.may_share_memory(result._data, each._data) for each in tensors)
+            output = copy(result) if aliased else wrap(result._data)
+        return _attach(name, gradient, arguments, tensors, output)
+
+    return op
+
+
+def _check_call(name: str, tensors: Sequence[object], arguments: Mapping[str, object]) -> None:
+    for index, value in enumerate(tensors):
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name}: input {index} is {type(value).__name__}; pass all but tensors by keyword")
+    for key, value in arguments.items():
+        if isinstance(value, Tensor) and value.requires_grad and current_mode().recording:
+            raise TypeError(f"{name}: `{key}` requires a gradient, which a keyword cannot get; pass it by position")
+
+
+def _as_user_code(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    for observer in current_mode().observers:
+        function = observer.wrap_user_code(name, function)
+    return function
+
+
+def _attach(
+    name: str,
+    gradient: Callable[[GradContext], Tensor],
+    arguments: Mapping[str, Any],
+    inputs: tuple[Tensor, ...],
+    output: Tensor,
+) -> Tensor:
+    parents = tuple(map(edge_of, inputs))
+    if current_mode().recording and output.dtype.kind in "fc" and any(parent is not None for parent in parents):
+        *hollow_inputs, hollow_output = (unsaved(name, each.shape, each.dtype) for each in (*inputs, output))
+        operation = Operation(name, gradient, arguments, tuple(hollow_inputs), hollow_output)
+        output._node = announce(Node(operation, parents, inputs, output._data))
+    return output
+
+
+class _Reads(Observer):
+    """Collects the tracked tensors whose values leave for Python, where no gradient can follow them."""
+
+    def __init__(self) -> None:
+        self.tracked: list[Tensor] = []
+
+    def will_read(self, tensor: Tensor, call: str) -> None:
+        if tensor.requires_grad and call not in ("repr()", "str()", "format()"):
+            self.tracked.append(tensor)
+
+
+def _without_higher_order(name: str, gradient: Tensor, sources: list[Tensor]) -> Tensor:
+    def refuse(ctx: GradContext) -> Tensor:
+        raise RuntimeError(f"{name}: no gradient of a gradient, since its backward reads values outside tensor ops")
+
+    return _attach(name, refuse, {}, (gradient, *sources), wrap(gradient._data))
