@@ -1,0 +1,5 @@
+"""The `shapegrad` command."""
+
+from shapegrad.cli.arguments import main
+
+__all__ = ["main"]

@@ -1,0 +1,44 @@
+"""`shapegrad shapes`: the source, with each line's shapes beside it."""
+
+from __future__ import annotations
+
+import sys
+import unicodedata
+from collections import defaultdict
+
+from shapegrad.cli.check import unsilenced
+from shapegrad.cli.files import Checker, describe_failure, read_text
+from shapegrad.cli.terminal import inert, paint
+
+_WIDEST_MARGIN = 88
+"""Shapes line up after the longest line that has any, but one very long line does not push them all off the screen."""
+
+
+def shapes(path: str) -> int:
+    try:
+        report = Checker([path]).check(path)
+        errors = unsilenced(path, report)
+        source = read_text(path)
+    except (SyntaxError, OSError) as failure:
+        print(describe_failure(path, failure), file=sys.stderr)
+        return 2
+
+    remarks: defaultdict[int, list[str]] = defaultdict(list)
+    for line, name, shape in report.shapes:
+        remarks[line].append(f"{inert(name)}: {paint(inert(shape), 'code' if shape == '?' else 'shape')}")
+    for error in errors:
+        remarks[error.location.line].append(paint(inert(f"error: {error.message}"), "error"))
+
+    lines = [inert(line.expandtabs(4).rstrip()) for line in source.removesuffix("\n").split("\n")]
+    widths = [_width(line) for number, line in enumerate(lines, 1) if number in remarks]
+    margin = max((width for width in widths if width <= _WIDEST_MARGIN), default=0)
+    for number, text in enumerate(lines, 1):
+        beside = f"{' ' * (margin - _width(text))}  # {', '.join(remarks[number])}" if number in remarks else ""
+        print(f"{paint(f'{number:>{len(str(len(lines)))}}', 'dim')}  {text}{beside}".rstrip())
+    return int(bool(errors))
+
+
+def _width(text: str) -> int:
+    """Return how many columns of a terminal the text takes."""
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(letter)) for letter in text)
