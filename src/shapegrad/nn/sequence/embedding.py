@@ -1,0 +1,61 @@
+"""A trainable table of vectors."""
+
+from typing import Self
+
+from jaxtyping import Float, Integer
+from numpy.typing import DTypeLike
+
+from shapegrad.core.mode import no_grad
+from shapegrad.core.tensor import Tensor
+from shapegrad.nn import init
+from shapegrad.nn.module import Module
+from shapegrad.nn.parameter import Parameter
+from shapegrad.ops.creation import zeros
+from shapegrad.ops.embedding import embedding
+from shapegrad.shapes.axes import require_rank
+
+
+class Embedding(Module):
+    """Maps integer indices of any shape to `(*shape, embedding_dim)` rows of `weight`.
+
+    `weight` is `(num_embeddings, embedding_dim)`. Row `padding_idx` starts as zeros and gets no gradient.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise ValueError(f"padding_idx {padding_idx} is out of range for {num_embeddings} rows")
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.weight = Parameter(zeros((num_embeddings, embedding_dim), dtype=dtype))
+        self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Self:
+        """Return a layer whose table is `embeddings`, of shape `(rows, width)`. With `freeze` it is not trained."""
+        require_rank(embeddings.ndim, (2,), "the table")
+        layer = cls(embeddings.shape[0], embeddings.shape[1], padding_idx)
+        layer.weight = Parameter(embeddings, requires_grad=not freeze)
+        return layer
+
+    def reset_parameters(self) -> None:
+        """Draw the table anew from the standard normal distribution."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            with no_grad():
+                self.weight[self.padding_idx] = 0
+
+    def forward(self, input: Integer[Tensor, "*shape"]) -> Float[Tensor, "*shape width"]:
+        return embedding(input, self.weight, self.padding_idx)
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"

@@ -1,0 +1,64 @@
+"""Dropout, as a pure function of a random key. Nothing is stored: backward works the same mask out again."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.context import GradContext
+from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import creation
+from shapegrad.ops.random import next_key
+from shapegrad.shapes.axes import require_rank
+from shapegrad.shapes.rules import sequence as rules
+
+
+def _scramble(bits: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """MurmurHash3's finalizer: each input bit flips each output bit about half the time."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+def dropout_factors(key: NDArray[Any], shape: tuple[int, ...], p: float, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return 0 for each dropped element, and `1 / (1 - p)` for each other. csrc/sequence/ draws the same bits."""
+    low, high = np.ascontiguousarray(key).reshape(-1).view(np.uint32)[:2]
+    positions = np.arange(math.prod(shape)).astype(np.uint32)
+    draws = _scramble(_scramble(positions ^ low) + high) >> 8
+    factor = 1 / (1 - p) if p < 1 else 0
+    return np.where(draws >= int(p * 2**24), factor, 0).astype(dtype).reshape(shape)
+
+
+def _forward(x: NDArray[Any], key: NDArray[Any], *, p: float) -> NDArray[Any]:
+    result: NDArray[Any] = x * dropout_factors(key, x.shape, p, np.result_type(x.real, np.float32))
+    return result
+
+
+def _gradient(ctx: GradContext) -> Tensor:
+    return DROPOUT(ctx.backward_input, ctx.forward_inputs[1], **ctx.arguments)
+
+
+DROPOUT = Primitive("dropout", rules.dropout, _forward, _gradient, saves=Saves.INPUTS)
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Return `input` with each element zeroed with probability `p`, and the rest divided by `1 - p`.
+
+    Unless `training`, return `input` itself. `inplace` is accepted for ported code, and changes nothing.
+    """
+    rules.require_probability(p, "the dropout probability")
+    if not training or p == 0:
+        return input
+    return DROPOUT(input, next_key(), p=p)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Return `(n, channels, ...)` images with whole channels zeroed with probability `p`; otherwise as `dropout`."""
+    require_rank(input.ndim, (3, 4), "the input of dropout2d")
+    rules.require_probability(p, "the dropout probability")
+    if not training or p == 0:
+        return input
+    channels = creation.ones((*input.shape[:2], *(1,) * (input.ndim - 2)), dtype=input.dtype)
+    return input * dropout(channels, p)

@@ -1,0 +1,59 @@
+"""Looking up rows of a table."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.context import GradContext
+from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import elementwise
+from shapegrad.shapes.rules import sequence as rules
+
+
+def _require_rows(ids: NDArray[Any], rows: int) -> None:
+    stray = ids[(ids < 0) | (ids >= rows)]
+    if stray.size:
+        raise IndexError(f"embedding: index {stray[0]} is out of range for {rows} rows")
+
+
+def _forward(ids: NDArray[Any], weight: NDArray[Any], *, padding_idx: int | None) -> NDArray[Any]:
+    _require_rows(ids, len(weight))
+    return weight.take(ids, axis=0)
+
+
+def _backward(gradient: NDArray[Any], ids: NDArray[Any], *, rows: int, padding_idx: int | None) -> NDArray[Any]:
+    _require_rows(ids, rows)
+    table = np.zeros((rows, gradient.shape[-1]), gradient.dtype)
+    np.add.at(table, ids, gradient)
+    if padding_idx is not None:
+        table[padding_idx] = 0
+    return table
+
+
+def _gradient(ctx: GradContext) -> Tensor:
+    ids, weight = ctx.forward_inputs
+    return _EMBEDDING_GRADIENT(ctx.backward_input, ids, rows=weight.shape[0], **ctx.arguments)
+
+
+def _second_gradient(ctx: GradContext) -> Tensor:
+    ids, padding_idx = ctx.forward_inputs[1], ctx.arguments["padding_idx"]
+    found = embedding(ids, ctx.backward_input)
+    if padding_idx is None:
+        return found
+    return elementwise.where(ids[..., None] == padding_idx % ctx.arguments["rows"], 0, found)
+
+
+_EMBEDDING = Primitive("embedding", rules.embedding, _forward, _gradient, saves=Saves.INPUTS)
+_EMBEDDING_GRADIENT = Primitive(
+    "embedding_gradient", rules.embedding_gradient, _backward, _second_gradient, saves=Saves.INPUTS
+)
+
+
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """Return the rows of a `(rows, width)` table that `input` names, as `(*input.shape, width)`.
+
+    An index outside `range(rows)`, a negative one included, raises an IndexError. Row `padding_idx` gets no gradient.
+    """
+    return _EMBEDDING(input, weight, padding_idx=padding_idx)

@@ -1,0 +1,88 @@
+"""Softmax and its logarithm."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.context import GradContext
+from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import elementwise, reduction
+from shapegrad.shapes.rules import sequence as rules
+
+
+def widened(x: NDArray[Any]) -> NDArray[Any]:
+    """Return `x` in at least single precision: the sums inside a fused op would overflow float16."""
+    return x.astype(np.float32) if x.dtype == np.float16 else x
+
+
+def _shifted(x: NDArray[Any], axis: int) -> NDArray[Any]:
+    shifted: NDArray[Any] = widened(x) - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted
+
+
+def _total(x: NDArray[Any], axis: int) -> NDArray[Any]:
+    # NumPy sums pairwise only along the last axis, so others need the wider accumulator.
+    total: NDArray[Any] = x.sum(axis, keepdims=True, dtype=np.float64).astype(np.result_type(x, np.float32))
+    return total
+
+
+def softmax_forward(x: NDArray[Any], *, axis: int) -> NDArray[Any]:
+    powers: NDArray[Any] = np.exp(_shifted(x, axis))
+    return powers / _total(powers, axis)
+
+
+def log_softmax_forward(x: NDArray[Any], *, axis: int) -> NDArray[Any]:
+    shifted = _shifted(x, axis)
+    result: NDArray[Any] = shifted - np.log(_total(np.exp(shifted), axis))
+    return result
+
+
+def _log_softmax_unfused(x: Tensor, *, axis: int) -> Tensor:
+    if x.size == 0 or x.ndim == 0:
+        return x * 0
+    shifted = x - reduction.max(x, axis=axis, keepdims=True).detach()
+    return shifted - elementwise.log(reduction.sum(elementwise.exp(shifted), axis=axis, keepdims=True))
+
+
+def _softmax_gradient(ctx: GradContext) -> Tensor:
+    return _SOFTMAX_GRADIENT(ctx.backward_input, ctx.forward_output, **ctx.arguments)
+
+
+def _log_softmax_gradient(ctx: GradContext) -> Tensor:
+    return _LOG_SOFTMAX_GRADIENT(ctx.backward_input, ctx.forward_output, **ctx.arguments)
+
+
+_SOFTMAX = Primitive(
+    "softmax",
+    rules.softmax,
+    softmax_forward,
+    _softmax_gradient,
+    saves=Saves.OUTPUT,
+    unfused=lambda x, axis: elementwise.exp(_log_softmax_unfused(x, axis=axis)),
+)
+_SOFTMAX_GRADIENT = Primitive(
+    "softmax_gradient", rules.softmax_gradient, lambda dy, y, axis: y * (dy - _total(dy * y, axis))
+)
+_LOG_SOFTMAX = Primitive(
+    "log_softmax",
+    rules.softmax,
+    log_softmax_forward,
+    _log_softmax_gradient,
+    saves=Saves.OUTPUT,
+    unfused=_log_softmax_unfused,
+)
+_LOG_SOFTMAX_GRADIENT = Primitive(
+    "log_softmax_gradient", rules.softmax_gradient, lambda dy, y, axis: dy - np.exp(y) * _total(dy, axis)
+)
+
+
+def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """Return `exp(x)` scaled to sum to 1 along `axis`, in the shape of `x`. Large values do not overflow."""
+    return _SOFTMAX(x, axis=axis)
+
+
+def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """Return `log(softmax(x, axis))` in the shape of `x`, accurate even where the softmax rounds to 0."""
+    return _LOG_SOFTMAX(x, axis=axis)
