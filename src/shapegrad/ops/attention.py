@@ -36,7 +36,8 @@ def _weights(
     batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
     scores = np.broadcast_to(q @ k.mT * options.factor(q.shape[-1]), (*batch, q.shape[-2], k.shape[-2]))
     if options.masked:
-        scores = np.where(extras[0], scores, -np.inf) if extras[0].dtype == np.bool_ else scores + extras[0]
+        bias = np.where(extras[0], 0, -np.inf).astype(q.dtype) if extras[0].dtype == np.bool_ else extras[0]
+        scores = np.where(bias == -np.inf, -np.inf, scores + bias)
     if options.causal:
         scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     weights = np.where((scores == -np.inf).all(-1, keepdims=True), 0, softmax_forward(scores, axis=-1))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import conversion, creation, elementwise, manipulation
+from shapegrad.ops import conversion, creation, elementwise, logic, manipulation
 from shapegrad.ops import reduction as reductions
 from shapegrad.ops.softmax import log_softmax, log_softmax_forward, softmax_forward, widened
 from shapegrad.shapes.rules import sequence as rules
@@ -111,7 +111,7 @@ def _unfused(
     plain, smoothed = _probabilities(logits, target, ignore_index, label_smoothing)
     shares = smoothed if weight is None else smoothed * weight
     surprise = -log_softmax(_classes_last(logits))
-    impossible = (shares == 0) & elementwise.isinf(surprise)
+    impossible = (shares == 0) & logic.isinf(surprise)
     losses = reductions.sum(shares * elementwise.where(impossible, 0, surprise), axis=-1)
     if reduction == "none":
         return losses

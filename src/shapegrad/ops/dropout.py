@@ -24,23 +24,24 @@ def _scramble(bits: NDArray[np.uint32]) -> NDArray[np.uint32]:
 
 def dropout_factors(key: NDArray[Any], shape: tuple[int, ...], p: float, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Return 0 for each dropped element, and `1 / (1 - p)` for each other. csrc/sequence/ draws the same bits."""
-    low, high = np.ascontiguousarray(key).reshape(-1).view(np.uint32)[:2]
+    salt = np.array([0x243F6A88, 0x9E3779B9], np.uint32)
+    for word in np.stack([key, key >> 32], axis=-1).astype(np.uint32).flat:
+        salt = _scramble(salt + word)
     positions = np.arange(math.prod(shape)).astype(np.uint32)
-    draws = _scramble(_scramble(positions ^ low) + high) >> 8
+    draws = _scramble(_scramble(positions ^ salt[0]) + salt[1]) >> 8
     factor = 1 / (1 - p) if p < 1 else 0
     return np.where(draws >= int(p * 2**24), factor, 0).astype(dtype).reshape(shape)
 
 
-def _forward(x: NDArray[Any], key: NDArray[Any], *, p: float) -> NDArray[Any]:
-    result: NDArray[Any] = x * dropout_factors(key, x.shape, p, np.result_type(x.real, np.float32))
-    return result
+def _forward(x: NDArray[Any], key: NDArray[Any], *, p: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    return x * dropout_factors(key, x.shape, p, np.result_type(x.real, np.float32)), key
 
 
 def _gradient(ctx: GradContext) -> Tensor:
-    return DROPOUT(ctx.backward_input, ctx.forward_inputs[1], **ctx.arguments)
+    return DROPOUT(ctx.backward_input, ctx.residuals[0], **ctx.arguments)
 
 
-DROPOUT = Primitive("dropout", rules.dropout, _forward, _gradient, saves=Saves.INPUTS)
+DROPOUT = Primitive("dropout", rules.dropout, _forward, _gradient, saves=Saves.SHAPES)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

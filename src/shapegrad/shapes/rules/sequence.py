@@ -123,10 +123,11 @@ def norm_gradient(
     return (Spec(x.shape, x.dtype), *parameters)
 
 
-def dropout(sizes: Solver, x: Spec, key: Spec, *, p: float) -> Spec:
+def dropout(sizes: Solver, x: Spec, key: Spec, *, p: float) -> tuple[Spec, Spec]:
+    """The result, and the key again: it is all that backward needs."""
     sizes.require_kind(x.dtype, ("float", "complex"))
     require_probability(p, "the dropout probability")
-    return Spec(x.shape, x.dtype)
+    return Spec(x.shape, x.dtype), key
 
 
 def recurrence(
