@@ -1,0 +1,1 @@
+kernel_sources += files('copy.c', 'gemm.c', 'pack.c', 'table.c')

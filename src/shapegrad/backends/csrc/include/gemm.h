@@ -1,0 +1,66 @@
+// Float32 matrix products for use inside kernels, at three levels: a whole product, a packed right side, and a tile.
+#pragma once
+
+#include "simd.h"
+
+// The tile of C that lives in registers, leaving room for one row of B and one element of A.
+enum {
+    SG_TILE_ROWS = 6,
+    SG_TILE_VECTORS = SG_REGISTERS / 8,
+    SG_TILE_COLUMNS = SG_TILE_VECTORS * SG_LANES,
+};
+
+// Element (i, j) is data[i * row_stride + j * column_stride]. Swap the strides to transpose.
+typedef struct {
+    const float *data;
+    int64_t row_stride, column_stride;
+} sg_matrix;
+
+// A finished part of C, still in cache.
+typedef struct {
+    int64_t row, column, rows, columns;
+} sg_block;
+
+// C (m, n) = relu?((accumulate ? C : 0) + bias + A (m, k) B (k, n)). Fields left out are off. Any size may be 0.
+typedef struct {
+    int64_t m, n, k;
+    sg_matrix a, b;
+    const float *packed_b; // From sg_pack; replaces `b`.
+    float *c;              // Its columns are adjacent.
+    int64_t c_stride;
+    const float *bias; // (n,), dense.
+    bool accumulate, relu;
+    void (*epilogue)(const void *context, sg_block block); // Called once for each part of C.
+    const void *context;
+} sg_product;
+
+// On the calling thread, so fit for use inside a task. Packs only what is worth packing, and needs no scratch.
+void sg_gemm(const sg_product *product);
+
+// The same on the pool.
+void sg_gemm_parallel(const sg_call *call, const sg_product *product);
+
+// Packs B (k, n) once for many products, as panels of SG_TILE_COLUMNS columns padded with zeros:
+// element (p, j) goes to packed[(j / SG_TILE_COLUMNS * k + p) * SG_TILE_COLUMNS + j % SG_TILE_COLUMNS].
+// A lowering can size a temporary for it on every instruction set by rounding n up to 64.
+void sg_pack(float *packed, sg_matrix b, int64_t k, int64_t n);
+SG_INLINE int64_t sg_packed_floats(int64_t k, int64_t n) { return k * sg_round_up(n, SG_TILE_COLUMNS); }
+
+// The microkernel: tile (rows, vectors) += A (rows, depth) B (depth, vectors), where a row of B is whole vectors.
+// `rows` and `vectors` must be constants, so that the tile stays in registers.
+SG_INLINE void sg_tile_accumulate(sg_vec tile[SG_TILE_ROWS][SG_TILE_VECTORS], int rows, int vectors, int64_t depth,
+                                  sg_matrix a, const float *b, int64_t b_stride) {
+    for (const float *column = a.data; depth > 0; depth--, column += a.column_stride, b += b_stride) {
+        sg_vec right[SG_TILE_VECTORS];
+        SG_UNROLL
+        for (int j = 0; j < vectors; j++)
+            right[j] = sg_load(b + j * SG_LANES);
+        SG_UNROLL
+        for (int i = 0; i < rows; i++) {
+            sg_vec left = sg_splat(column[i * a.row_stride]);
+            SG_UNROLL
+            for (int j = 0; j < vectors; j++)
+                tile[i][j] = sg_fma(left, right[j], tile[i][j]);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+compiler = meson.get_compiler('c')
+numpy_include = run_command(python, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+
+# Results must not depend on where the compiler chooses to fuse a multiply with an add.
+common_arguments = ['-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno']
+if get_option('b_sanitize') != 'none'
+  common_arguments += '-DSG_SANITIZED'
+endif
+shared = {
+  'include_directories': include_directories('include'),
+  'dependencies': [compiler.find_library('m', required: false), dependency('threads')],
+  'subdir': 'shapegrad/backends/native',
+  'install': true,
+}
+
+python.extension_module(
+  '_runtime',
+  files(
+    'runtime/allocator.c',
+    'runtime/build.c',
+    'runtime/module.c',
+    'runtime/pool.c',
+    'runtime/run.c',
+    'runtime/signature.c',
+  ),
+  c_args: common_arguments + ['-isystem', numpy_include],
+  kwargs: shared,
+)
+
+kernel_sources = files('library.c')
+subdir('basic')
+subdir('optim')
+subdir('sequence')
+subdir('vision')
+
+instruction_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma']
+  instruction_sets += {
+    'avx2': ['-DSG_AVX2', avx2],
+    'avx512': ['-DSG_AVX512', avx2, '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl'],
+  }
+  if get_option('emulate_avx512')
+    instruction_sets += {'avx512_emulated': ['-DSG_AVX512', '-DSG_EMULATED', avx2, '-Wno-psabi']}
+  endif
+elif host_machine.cpu_family() == 'aarch64'
+  instruction_sets += {'neon': ['-DSG_NEON']}
+else
+  error('shapegrad runs on x86-64 and 64-bit Arm, not on ' + host_machine.cpu_family())
+endif
+
+# The kernels are vectorised by hand, and -O3 only makes them larger and slower to build.
+foreach name, arguments : instruction_sets
+  module = '_kernels_' + name
+  python.extension_module(
+    module,
+    kernel_sources,
+    c_args: [common_arguments, arguments, '-DSG_MODULE_NAME="@0@"'.format(module), '-DSG_MODULE_INIT=PyInit_' + module],
+    override_options: ['optimization=2'],
+    kwargs: shared,
+  )
+endforeach

@@ -1,0 +1,90 @@
+// The extension module `_runtime`. It is built for the baseline CPU; the kernels are in one module per instruction set.
+#define SG_IMPORTS_NUMPY
+#include "program.h"
+
+#include "allocator.h"
+#include "pool.h"
+
+PyObject *sg_layout_error;
+PyArray_Descr *sg_dtypes[SG_DTYPE_COUNT];
+const char *const sg_dtype_names[SG_DTYPE_COUNT] = {
+    "bool",   "int8",    "uint8", "int16",  "uint16",  "float16",   "int32",
+    "uint32", "float32", "int64", "uint64", "float64", "complex64", "complex128",
+};
+
+// The compiler's checks include whether the operating system saves the wider registers.
+static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
+#if defined(__x86_64__)
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return Py_BuildValue("(s)", "portable");
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vl"))
+        return Py_BuildValue("(sss)", "avx512", "avx2", "portable");
+    return Py_BuildValue("(ss)", "avx2", "portable");
+#else
+    return Py_BuildValue("(ss)", "neon", "portable");
+#endif
+}
+
+static PyObject *set_thread_count(PyObject *Py_UNUSED(module), PyObject *argument) {
+    long count = PyLong_AsLong(argument);
+    if (count == -1 && PyErr_Occurred())
+        return NULL;
+    if (count < 1 || count > SG_MAX_THREADS)
+        return PyErr_Format(PyExc_ValueError, "the number of threads must be from 1 to %d, not %ld", SG_MAX_THREADS,
+                            count);
+    sg_pool_resize((int)count);
+    Py_RETURN_NONE;
+}
+
+static PyObject *thread_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
+    return PyLong_FromLong(sg_services.thread_count());
+}
+
+static PyObject *memory_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
+    sg_memory_use use = sg_allocator_use();
+    return Py_BuildValue("(nnn)", (Py_ssize_t)use.live, (Py_ssize_t)use.cached, (Py_ssize_t)use.limit);
+}
+
+static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
+    sg_allocator_trim();
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"instruction_sets", instruction_sets, METH_NOARGS, "Return those that this CPU runs, fastest first."},
+    {"set_thread_count", set_thread_count, METH_O, "Set how many threads kernels use, the caller included."},
+    {"thread_count", thread_count, METH_NOARGS, "Return how many threads kernels use."},
+    {"memory_use", memory_use, METH_NOARGS, "Return the allocator's bytes: in use, cached, and the most it caches."},
+    {"empty_cache", empty_cache, METH_NOARGS, "Give the allocator's cached memory back."},
+    {0},
+};
+
+static bool add_dtypes(PyObject *module) {
+    PyObject *names = PyTuple_New(SG_DTYPE_COUNT);
+    bool succeeded = names != NULL;
+    for (int dtype = 0; succeeded && dtype < SG_DTYPE_COUNT; dtype++) {
+        PyObject *name = PyUnicode_FromString(sg_dtype_names[dtype]);
+        PyTuple_SET_ITEM(names, dtype, name);
+        succeeded = name && PyArray_DescrConverter(name, &sg_dtypes[dtype]);
+    }
+    succeeded = succeeded && PyModule_AddObjectRef(module, "DTYPES", names) == 0;
+    Py_XDECREF(names);
+    return succeeded;
+}
+
+PyMODINIT_FUNC PyInit__runtime(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_runtime", .m_size = -1, .m_methods = functions};
+    import_array();
+    if (!sg_pool_initialise())
+        return PyErr_NoMemory();
+    sg_layout_error = PyErr_NewException("shapegrad.backends.native._runtime.LayoutError", PyExc_ValueError, NULL);
+    PyObject *module = sg_layout_error && sg_allocator_initialise() ? PyModule_Create(&definition) : NULL;
+    if (module && (!add_dtypes(module) || PyModule_AddType(module, &sg_program_type) < 0 ||
+                   PyModule_AddObjectRef(module, "LayoutError", sg_layout_error) < 0 ||
+                   PyModule_AddIntConstant(module, "MAX_RANK", SG_MAX_RANK) < 0 ||
+                   PyModule_AddIntConstant(module, "MAX_OPERANDS", SG_MAX_OPERANDS) < 0 ||
+                   PyModule_AddIntConstant(module, "MAX_THREADS", SG_MAX_THREADS) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,238 @@
+// Runs a program: binds its buffers, then takes its steps without the GIL.
+#include "program.h"
+
+#include "allocator.h"
+#include "float_mode.h"
+#include "pool.h"
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes are shared with NumPy");
+
+enum {
+    INLINE_BUFFERS = 32,
+    POLL_NANOSECONDS = 50 * 1000 * 1000, // Soon enough for a person, and rare enough that taking the GIL is free.
+};
+
+typedef struct {
+    PyObject *array;
+    char *data;
+} binding;
+
+typedef struct {
+    sg_status status; // First, so that `poll_signals` finds the rest.
+    sg_program *program;
+    binding *bindings;
+    PyThreadState *thread;
+    sg_float_mode python_mode;
+    int64_t next_poll;
+} execution;
+
+static void leave_python(execution *run) {
+    run->thread = run->program->releases_gil ? PyEval_SaveThread() : NULL;
+    run->python_mode = sg_get_float_mode();
+    sg_set_float_mode(SG_KERNEL_FLOAT_MODE | (run->python_mode & SG_FLOAT_FLAGS));
+}
+
+static void enter_python(execution *run) {
+    sg_set_float_mode(run->python_mode);
+    if (run->thread)
+        PyEval_RestoreThread(run->thread);
+}
+
+// SG_INTERRUPTED means that a Python exception is already set.
+static void poll_signals(sg_status *status) {
+    execution *run = (execution *)status;
+    int64_t now = sg_nanoseconds();
+    if (run->next_poll == 0)
+        run->next_poll = now + POLL_NANOSECONDS;
+    if (now < run->next_poll || sg_has_failed(status))
+        return;
+    run->next_poll = 0;
+    enter_python(run);
+    if (PyErr_CheckSignals() < 0)
+        atomic_store(&status->error, SG_INTERRUPTED);
+    leave_python(run);
+}
+
+static const char *layout_problem(PyObject *object, const sg_buffer *buffer) {
+    if (!PyArray_Check(object))
+        return "it is not a NumPy array";
+    PyArrayObject *array = (PyArrayObject *)object;
+    const sg_array *expected = &buffer->layout.array;
+    PyArray_Descr *dtype = sg_dtypes[expected->dtype];
+    if (PyArray_DESCR(array) != dtype && !(PyArray_ISNUMBER(array) && PyArray_EquivTypes(PyArray_DESCR(array), dtype)))
+        return "its dtype differs";
+    if (PyArray_NDIM(array) != expected->rank)
+        return "its shape differs";
+    for (int axis = 0; axis < expected->rank; axis++) {
+        if (PyArray_DIM(array, axis) != expected->shape[axis])
+            return "its shape differs";
+        if (PyArray_STRIDE(array, axis) != buffer->layout.byte_strides[axis] && expected->shape[axis] > 1 &&
+            expected->size > 0)
+            return "its strides differ";
+    }
+    if ((uintptr_t)PyArray_DATA(array) & (uintptr_t)(PyDataType_ALIGNMENT(dtype) - 1) && expected->size > 0)
+        return "it is not aligned";
+    return buffer->written && !PyArray_ISWRITEABLE(array) ? "it is read-only" : NULL;
+}
+
+static PyObject *take_arena(sg_program *program) {
+    PyObject *arena = program->arena;
+    npy_intp bytes = program->arena_bytes;
+    program->arena = NULL;
+    return arena ? arena : sg_new_array(sg_dtypes[SG_UINT8], 1, &bytes, NULL, bytes);
+}
+
+// Inputs and constants are borrowed. On return, each other binding holds a reference or NULL.
+static bool bind(sg_program *program, PyObject *const *arguments, binding *bindings) {
+    static _Alignas(16) char nothing[16];
+    for (Py_ssize_t i = program->first_output; i <= program->arena_index; i++)
+        bindings[i] = (binding){NULL, nothing};
+    for (Py_ssize_t i = 0; i <= program->arena_index; i++) {
+        const sg_buffer *buffer = &program->buffers[i];
+        const sg_layout *layout = &buffer->layout;
+        PyObject *array;
+        if (i < program->first_output) {
+            array = i < program->input_count ? arguments[i] : buffer->constant;
+            const char *problem = layout_problem(array, buffer);
+            if (problem)
+                return PyErr_Format(sg_layout_error, "array %zd does not fit the program: %s", i, problem), false;
+        } else if (i < program->arena_index) {
+            array =
+                sg_new_array(sg_dtypes[layout->array.dtype], layout->array.rank, (const npy_intp *)layout->array.shape,
+                             layout->array.size ? layout->byte_strides : NULL, layout->high);
+        } else if (program->arena_bytes > 0) {
+            array = take_arena(program);
+        } else {
+            break;
+        }
+        if (!array)
+            return false;
+        bindings[i] = (binding){array, layout->high ? PyArray_DATA((PyArrayObject *)array) : nothing};
+    }
+    return true;
+}
+
+// The window keeps its buffer alive, in case the callback holds on to it. It does so through a capsule, which leaves
+// Python no way to reach the arena and resize it.
+static void release_owner(PyObject *capsule) { Py_DECREF(PyCapsule_GetPointer(capsule, NULL)); }
+
+static PyObject *new_window(const sg_operand *operand, const binding *buffer, bool written) {
+    const sg_array *array = &operand->layout.array;
+    PyObject *window = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(sg_dtypes[array->dtype]),
+                                            array->rank, (const npy_intp *)array->shape, operand->layout.byte_strides,
+                                            buffer->data + operand->offset, written ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (!window || !buffer->array)
+        return window;
+    PyObject *owner = PyCapsule_New(buffer->array, NULL, release_owner);
+    if (owner)
+        Py_INCREF(buffer->array);
+    if (!owner || PyArray_SetBaseObject((PyArrayObject *)window, owner) < 0)
+        Py_CLEAR(window);
+    return window;
+}
+
+static bool call_python(const sg_step *step, const binding *bindings) {
+    PyObject *windows = PyTuple_New(step->call.operand_count);
+    for (int i = 0; windows && i < step->call.operand_count; i++) {
+        const sg_operand *operand = &step->operands[i];
+        PyObject *window = new_window(operand, &bindings[operand->buffer], i < step->call.integers[0]);
+        if (window)
+            PyTuple_SET_ITEM(windows, i, window);
+        else
+            Py_CLEAR(windows);
+    }
+    PyObject *result = windows ? PyObject_Call(step->callback, windows, NULL) : NULL;
+    bool succeeded = result != NULL;
+    Py_XDECREF(windows);
+    Py_XDECREF(result);
+    return succeeded;
+}
+
+static void take_step(execution *run, const sg_step *step) {
+    if (!step->kernel) {
+        enter_python(run);
+        if (!call_python(step, run->bindings))
+            atomic_store(&run->status.error, SG_INTERRUPTED);
+        leave_python(run);
+        return;
+    }
+    sg_array operands[SG_MAX_OPERANDS];
+    for (int i = 0; i < step->call.operand_count; i++) {
+        const sg_operand *operand = &step->operands[i];
+        operands[i] = operand->layout.array;
+        if (operand->buffer >= 0)
+            operands[i].data = run->bindings[operand->buffer].data + operand->offset;
+    }
+    sg_call call = step->call;
+    call.operands = operands;
+    call.status = &run->status;
+    step->kernel->run(&call);
+}
+
+static bool take_steps(sg_program *program, binding *bindings, int64_t *nanoseconds) {
+    execution run; // Not zeroed: the message is long, and a tiny program's call is short.
+    atomic_init(&run.status.error, SG_OK);
+    run.program = program, run.bindings = bindings, run.next_poll = 0;
+    leave_python(&run);
+    for (Py_ssize_t index = 0; index < program->step_count && !sg_has_failed(&run.status); index++) {
+        run.status.poll = index < program->first_write ? poll_signals : NULL;
+        int64_t start = nanoseconds ? sg_nanoseconds() : 0;
+        take_step(&run, &program->steps[index]);
+        if (nanoseconds)
+            nanoseconds[index] = sg_nanoseconds() - start;
+    }
+    enter_python(&run);
+    sg_error error = atomic_load(&run.status.error);
+    if (error != SG_OK && error != SG_INTERRUPTED)
+        PyErr_SetString(error == SG_INDEX_ERROR   ? PyExc_IndexError
+                        : error == SG_VALUE_ERROR ? PyExc_ValueError
+                                                  : PyExc_MemoryError,
+                        run.status.message);
+    return error == SG_OK;
+}
+
+static PyObject *collect_results(const sg_program *program, const binding *outputs) {
+    if (program->single)
+        return Py_NewRef(outputs[0].array);
+    PyObject *results = PyTuple_New(program->arena_index - program->first_output);
+    for (Py_ssize_t i = 0; results && i < PyTuple_GET_SIZE(results); i++)
+        PyTuple_SET_ITEM(results, i, Py_NewRef(outputs[i].array));
+    return results;
+}
+
+static PyObject *run_program(sg_program *program, PyObject *const *arguments, Py_ssize_t count, int64_t *nanoseconds) {
+    if (count != program->input_count)
+        return PyErr_Format(PyExc_TypeError, "the program takes %zd arrays, not %zd", program->input_count, count);
+    binding nearby[INLINE_BUFFERS];
+    binding *bindings = program->arena_index < INLINE_BUFFERS ? nearby : PyMem_New(binding, program->arena_index + 1);
+    if (!bindings)
+        return PyErr_NoMemory();
+    PyObject *results = NULL;
+    if (bind(program, arguments, bindings) && (sg_pool_prepare_thread() || PyErr_NoMemory()) &&
+        take_steps(program, bindings, nanoseconds))
+        results = collect_results(program, bindings + program->first_output);
+    if (program->keep_arena && !program->arena)
+        program->arena = Py_XNewRef(bindings[program->arena_index].array);
+    for (Py_ssize_t i = program->first_output; i <= program->arena_index; i++)
+        Py_XDECREF(bindings[i].array);
+    if (bindings != nearby)
+        PyMem_Free(bindings);
+    return results;
+}
+
+PyObject *sg_program_call(PyObject *self, PyObject *const *arguments, size_t flags, PyObject *keywords) {
+    if (keywords && PyTuple_GET_SIZE(keywords) > 0)
+        return PyErr_Format(PyExc_TypeError, "a program takes its arrays by position");
+    return run_program((sg_program *)self, arguments, PyVectorcall_NARGS(flags), NULL);
+}
+
+PyObject *sg_program_profile(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    sg_program *program = (sg_program *)self;
+    npy_intp steps = program->step_count;
+    PyArrayObject *times = (PyArrayObject *)PyArray_ZEROS(1, &steps, NPY_INT64, false);
+    PyObject *results = times ? run_program(program, arguments, count, PyArray_DATA(times)) : NULL;
+    PyObject *list = results ? PyArray_ToList(times) : NULL;
+    Py_XDECREF(results);
+    Py_XDECREF(times);
+    return list;
+}

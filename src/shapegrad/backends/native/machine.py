@@ -1,0 +1,100 @@
+"""Chooses the instruction set and the number of threads, from the machine and the environment."""
+
+from __future__ import annotations
+
+import operator
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from shapegrad.backends.native import _runtime
+
+
+class Info(NamedTuple):
+    """What the native back end runs on."""
+
+    instruction_set: str
+    threads: int
+
+
+def instruction_sets() -> tuple[str, ...]:
+    """Return those that this CPU can run, fastest first."""
+    native = _runtime.instruction_sets()
+    # Only a build for testing has this one.
+    emulated = "avx2" in native and find_spec(f"{__package__}._kernels_avx512_emulated") is not None
+    return (*native, "avx512_emulated") if emulated else native
+
+
+def use_instruction_set(name: str) -> None:
+    """Build programs from now on with the kernels of `name`."""
+    global _instruction_set, _kernels
+    if name not in instruction_sets():
+        raise ValueError(f"SHAPEGRAD_ISA: this CPU runs {', '.join(instruction_sets())}, but not {name!r}")
+    _instruction_set, _kernels = name, import_module(f"{__package__}._kernels_{name}").kernels
+
+
+def kernels() -> object:
+    return _kernels
+
+
+def info() -> Info:
+    """Return the instruction set and the number of threads in use."""
+    return Info(_instruction_set, get_num_threads())
+
+
+def set_num_threads(count: int) -> None:
+    """Set how many threads kernels use, the calling one included, for the whole process."""
+    _runtime.set_thread_count(operator.index(count))
+
+
+def get_num_threads() -> int:
+    """Return how many threads kernels use."""
+    return _runtime.thread_count()
+
+
+def available_cores(root: Path = Path("/")) -> int:
+    """Return how many cores this process can keep busy, given its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Rounding a quota down, since threads that exceed it are all stopped for the rest of the period.
+    return max(1, min(cores, _runtime.MAX_THREADS, *(int(quota) for quota in _cpu_quotas(root))))
+
+
+def _cpu_quotas(root: Path) -> list[float]:
+    """The limits, in cores, on this process's control groups and their ancestors."""
+    quotas = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        path = Path(group.lstrip("/"))
+        for ancestor in (path, *path.parents):
+            folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / ancestor
+            match " ".join(_read(folder / name) for name in files).split():
+                case [allowed, period] if allowed.isdecimal() and period.isdecimal() and int(period):
+                    quotas.append(int(allowed) / int(period))
+    return quotas
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _default_threads() -> int:
+    setting = os.environ.get("SHAPEGRAD_NUM_THREADS", "").strip()
+    if not setting:
+        return available_cores()
+    if not (setting.isdecimal() and 1 <= int(setting) <= _runtime.MAX_THREADS):
+        raise ValueError(f"SHAPEGRAD_NUM_THREADS must be from 1 to {_runtime.MAX_THREADS}, not {setting!r}")
+    return int(setting)
+
+
+_instruction_set: str
+_kernels: object
+use_instruction_set(os.environ.get("SHAPEGRAD_ISA", "").strip().lower() or instruction_sets()[0])
+set_num_threads(_default_threads())

@@ -1,0 +1,64 @@
+"""Finds a primitive's lowering by its name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+
+from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.view import Sizes, View
+from shapegrad.shapes.spec import Spec
+
+
+class Result(NamedTuple):
+    """What a primitive's rule says of one result."""
+
+    shape: Sizes
+    dtype: str
+
+
+Results: TypeAlias = tuple[Result, ...]
+Lowering: TypeAlias = Callable[..., View | tuple[View, ...] | None]
+_L = TypeVar("_L", bound=Lowering)
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowering(*names: str) -> Callable[[_L], _L]:
+    """Register `(program, results, *inputs, **arguments)`, which returns its results, or None to leave it to NumPy."""
+
+    def register(function: _L) -> _L:
+        LOWERINGS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def concrete(specs: Sequence[Spec]) -> Results:
+    return tuple(Result(cast(Sizes, spec.shape), spec.dtype) for spec in specs)
+
+
+def lower(
+    program: Builder, name: str, specs: Sequence[Spec], inputs: Sequence[View], arguments: Mapping[str, Any]
+) -> tuple[View, ...] | None:
+    """Append one primitive's steps and return its results. If the kernels cannot serve it, append none: None."""
+    if name not in LOWERINGS:
+        return None
+    results, steps_before = concrete(specs), len(program.steps)
+    try:
+        returned = LOWERINGS[name](program, results, *inputs, **arguments)
+    except Unsupported:
+        returned = None
+    if returned is None:
+        del program.steps[steps_before:]
+        return None
+    views = (returned,) if isinstance(returned, View) else returned
+    found = tuple(Result(view.shape, view.dtype) for view in views)
+    if found != results:
+        raise RuntimeError(f"{name}: the lowering gave {found}, but the rule says {results}")
+    return views
+
+
+def all_float32(*values: View | Result | None) -> bool:
+    """Whether each value that is present is float32, the dtype that kernels compute in."""
+    return all(value is None or value.dtype == "float32" for value in values)

@@ -1,0 +1,1 @@
+"""Lowerings of attention and the other ops of sequence models."""

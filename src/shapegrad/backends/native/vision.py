@@ -1,0 +1,1 @@
+"""Lowerings of convolution, pooling and the norms over images."""
