@@ -1,0 +1,121 @@
+"""Activations. Each returns a new tensor; `inplace` is accepted for ported code, and changes nothing."""
+
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import activation
+from shapegrad.ops.activation import NEGATIVE_SLOPE, gelu, sigmoid, tanh
+from shapegrad.ops.elementwise import abs, clip, exp, log1p, where
+from shapegrad.ops.manipulation import broadcast_to, unflatten, unstack
+
+__all__ = [
+    "celu",
+    "elu",
+    "gelu",
+    "glu",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "leaky_relu",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "softsign",
+    "tanh",
+]
+
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `max(x, 0)` for each element."""
+    return activation.relu(input)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return each element limited to the range from 0 to 6."""
+    return activation.relu6(input)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = NEGATIVE_SLOPE, inplace: bool = False) -> Tensor:
+    """Return `x` where it is positive, and `negative_slope * x` elsewhere. PyTorch's default slope is 0.01."""
+    return activation.leaky_relu(input, negative_slope)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """Return a leaky ReLU whose slopes are `weight`: one in all, or one for each channel on axis 1."""
+    slopes = weight.reshape(weight.shape + (1,) * (input.ndim - 2)) if input.ndim else weight.reshape(())
+    return where(input > 0, input, input * broadcast_to(slopes, input.shape))
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Return `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return activation.elu(input, alpha)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Return `x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha <= 0:
+        raise ValueError(f"celu: alpha must be above 0, not {alpha}")
+    return alpha * activation.elu(input / alpha)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return the scaled ELU that keeps a standard normal input's mean and variance."""
+    return _SELU_SCALE * activation.elu(input, _SELU_ALPHA)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `x * sigmoid(x)`."""
+    return activation.silu(input)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `x * tanh(softplus(x))`."""
+    return input * tanh(softplus(input))
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """Return `log(sigmoid(x))`, without overflow."""
+    # With `abs` and `minimum` in place of this one choice, the derivatives at exactly 0 would be wrong.
+    negative = input < 0
+    return where(negative, input, 0.0) - log1p(exp(where(negative, input, -input)))
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """Return `log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
+    scaled = input * beta
+    return where(scaled > threshold, input, logsigmoid(-scaled) / -beta)
+
+
+def softsign(input: Tensor) -> Tensor:
+    """Return `x / (1 + abs(x))`."""
+    return input / (1 + abs(input))
+
+
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Return each element limited to the range from `min_val` to `max_val`."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}")
+    return clip(input, min_val, max_val)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `relu6(x + 3) / 6`."""
+    return activation.relu6(input + 3) / 6
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return `x * hardsigmoid(x)`."""
+    return input * hardsigmoid(input)
+
+
+def glu(input: Tensor, axis: int = -1) -> Tensor:
+    """Return the first half of `axis` times the sigmoid of the second half, so that the axis halves."""
+    values, gates = unstack(unflatten(input, axis, (2, -1)), axis - 1 if axis < 0 else axis)
+    return values * sigmoid(gates)

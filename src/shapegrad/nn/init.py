@@ -1,0 +1,171 @@
+"""First values for parameters. Each function fills a tensor in place, unrecorded, and returns it."""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.ops.assignment import assign_
+from shapegrad.ops.creation import eye, full_like
+from shapegrad.ops.random import Generator, rand, rand_like, randn, randn_like
+from shapegrad.shapes.errors import ShapeError
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+_T = TypeVar("_T", bound=Tensor)
+_FanMode = Literal["fan_in", "fan_out"]
+_GAINS = {
+    **dict.fromkeys(("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid"), 1.0),
+    "tanh": 5 / 3,
+    "relu": math.sqrt(2),
+    "selu": 3 / 4,
+}
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """Return the factor on the weights that makes up for an activation. `param` is a leaky ReLU's slope."""
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    if nonlinearity not in _GAINS:
+        raise ValueError(f"no gain is known for {nonlinearity!r}; choose leaky_relu, {', '.join(_GAINS)}")
+    return _GAINS[nonlinearity]
+
+
+def constant_(tensor: _T, val: float) -> _T:
+    """Fill with `val`."""
+    return _fill(tensor, full_like(tensor, val))
+
+
+def zeros_(tensor: _T) -> _T:
+    """Fill with 0."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: _T) -> _T:
+    """Fill with 1."""
+    return constant_(tensor, 1)
+
+
+def eye_(tensor: _T) -> _T:
+    """Fill a matrix with ones on its diagonal, and zeros elsewhere."""
+    if tensor.ndim != 2:
+        raise ShapeError(f"eye_ needs a matrix, not shape {tensor.shape}")
+    return _fill(tensor, eye(tensor.shape[0], tensor.shape[1], dtype=tensor.dtype))
+
+
+def uniform_(tensor: _T, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> _T:
+    """Fill with uniform samples between `a` and `b`."""
+    if not a <= b:
+        raise ValueError(f"uniform_ needs a <= b, not {a} and {b}")
+    corner = a * (1 + 1j) if tensor.dtype.kind == "c" else a
+    return _fill(tensor, rand_like(tensor, generator=generator) * (b - a) + corner)
+
+
+def normal_(tensor: _T, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> _T:
+    """Fill with normal samples."""
+    if not std >= 0:
+        raise ValueError(f"normal_ needs a std of at least 0, not {std}")
+    return _fill(tensor, randn_like(tensor, generator=generator) * std + mean)
+
+
+def trunc_normal_(
+    tensor: _T, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Generator | None = None
+) -> _T:
+    """Fill with normal samples that lie between `a` and `b`, which are values and not multiples of `std`."""
+    if not (a < b and std > 0):
+        raise ValueError(f"trunc_normal_ needs a < b and std > 0, not a={a}, b={b}, std={std}")
+    values = randn(tensor.shape, generator=generator, dtype="float64").numpy() * std + mean
+    # Few samples fall outside the usual bounds, so only those take the slow way through the inverse distribution.
+    outside = (values < a) | (values > b)
+    normal = NormalDist(mean, std)
+    low, high = normal.cdf(a), normal.cdf(b)
+    shares = low + (high - low) * rand(int(outside.sum()), generator=generator, dtype="float64").numpy()
+    values = np.array(values)
+    values[outside] = [normal.inv_cdf(share) for share in shares.clip(1e-300, 1 - 1e-16).tolist()]
+    return _fill(tensor, wrap(np.asarray(values.clip(a, b), tensor.dtype)))
+
+
+def xavier_uniform_(tensor: _T, gain: float = 1.0, generator: Generator | None = None) -> _T:
+    """Fill with uniform samples of variance `gain**2 * 2 / (fan_in + fan_out)`."""
+    bound = math.sqrt(3) * _xavier_std(tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: _T, gain: float = 1.0, generator: Generator | None = None) -> _T:
+    """Fill with normal samples of variance `gain**2 * 2 / (fan_in + fan_out)`."""
+    return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: _T,
+    a: float = 0.0,
+    mode: _FanMode = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> _T:
+    """Fill with uniform samples of variance `gain**2 / fan`. `a` is the slope of the leaky ReLU that follows."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: _T,
+    a: float = 0.0,
+    mode: _FanMode = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> _T:
+    """Fill with normal samples of variance `gain**2 / fan`. `a` is the slope of the leaky ReLU that follows."""
+    return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def orthogonal_(tensor: _T, gain: float = 1.0, generator: Generator | None = None) -> _T:
+    """Fill with `gain` times a random matrix of orthonormal rows or columns. Axes after the first count as one."""
+    columns, _ = _fans(tensor)
+    rows = tensor.shape[0]
+    samples = randn(max(rows, columns), min(rows, columns), generator=generator, dtype="float64").numpy()
+    q, r = np.linalg.qr(samples)
+    q *= gain * np.sign(np.diag(r))  # Without the signs, the factorisation's convention would bias the sample.
+    return _fill(tensor, wrap((q.T if rows < columns else q).reshape(tensor.shape).astype(tensor.dtype)))
+
+
+def _fill(tensor: _T, values: Tensor) -> _T:
+    assign_(tensor.detach(), values)
+    return tensor
+
+
+def _fans(tensor: Tensor) -> tuple[int, int]:
+    """Return how many inputs each output reads, and how many outputs each input feeds."""
+    if tensor.ndim < 2:
+        raise ShapeError(f"this initialisation needs a weight with at least 2 axes, not shape {tensor.shape}")
+    outputs, inputs, *kernel = tensor.shape
+    return inputs * math.prod(kernel), outputs * math.prod(kernel)
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / max(sum(_fans(tensor)), 1))
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    if mode not in ("fan_in", "fan_out"):
+        raise ValueError(f'mode must be "fan_in" or "fan_out", not {mode!r}')
+    fan_in, fan_out = _fans(tensor)
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan_in if mode == "fan_in" else fan_out, 1))

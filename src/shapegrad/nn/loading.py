@@ -1,0 +1,66 @@
+"""Matching saved tensors with a module's own, before any of them is changed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.mode import no_grad
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.io.errors import CheckpointError
+from shapegrad.ops.assignment import assign_
+
+
+class IncompatibleKeys(NamedTuple):
+    """The keys that `load_state_dict(..., strict=False)` passed over."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], owner: str, strict: bool) -> IncompatibleKeys:
+    """Copy `state` into `targets`, or raise an error that lists every misfit and leave them as they are."""
+    if not isinstance(state, Mapping):
+        raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
+    copies: dict[int, tuple[str, NDArray[Any]]] = {}
+    problems = []
+    for name, target in targets.items():
+        if name not in state:
+            continue
+        values = _as_array(state[name])
+        if misfit := _misfit(values, target):
+            problems.append(f"{name}: {misfit}")
+            continue
+        first_name, first_values = copies.setdefault(id(target), (name, values))
+        if first_name != name and not np.array_equal(values, first_values, equal_nan=True):
+            problems.append(f"{name}: tied to {first_name} in the module, but their values differ")
+
+    # Publishers store a tied weight under only one of its names.
+    offered = {id(target) for name, target in targets.items() if name in state}
+    missing = [name for name, target in targets.items() if id(target) not in offered]
+    unexpected = [name for name in state if name not in targets]
+    if strict:
+        problems += [f"{name}: missing" for name in missing] + [f"{name}: unexpected" for name in unexpected]
+    if problems:
+        raise CheckpointError("\n  ".join([f"the state does not fit {owner}, so nothing was loaded:", *problems]))
+
+    with no_grad():
+        for name, values in copies.values():
+            assign_(targets[name], wrap(values.astype(targets[name].dtype, copy=False)))
+    return IncompatibleKeys(missing, unexpected)
+
+
+def _as_array(value: object) -> NDArray[Any]:
+    return value._data if isinstance(value, Tensor) else np.asarray(value)
+
+
+def _misfit(values: NDArray[Any], target: Tensor) -> str:
+    if not np.can_cast(values.dtype, target.dtype, "same_kind"):
+        return f"dtype {values.dtype} cannot be loaded into {target.dtype}"
+    if values.shape != target.shape:
+        hint = " (is it transposed?)" if values.shape[::-1] == target.shape else ""
+        return f"shape {values.shape}, but the module has {target.shape}{hint}"
+    return "" if target._data.flags.writeable else "the module's tensor is read-only"

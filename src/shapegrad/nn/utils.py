@@ -1,0 +1,60 @@
+"""Gradient clipping, and parameters as one vector."""
+
+import math
+from collections.abc import Iterable
+
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops.assignment import assign_
+from shapegrad.ops.elementwise import clip
+from shapegrad.ops.manipulation import concat
+from shapegrad.ops.total_norm import total_norm
+from shapegrad.shapes.errors import ShapeError
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+) -> Tensor:
+    """Scale the gradients so that their norm, taken as one vector, is at most `max_norm`. Return the norm before, 0-d.
+
+    `error_if_nonfinite` reads the norm in Python, which a compiled function cannot do.
+    """
+    if not max_norm >= 0:
+        raise ValueError(f"max_norm must be at least 0, not {max_norm}")
+    gradients = _gradients(parameters)
+    norm = total_norm(list(gradients.values()), norm_type)
+    if error_if_nonfinite and not math.isfinite(float(norm)):
+        raise RuntimeError(f"the norm of the gradients is {float(norm)}, so they cannot be clipped")
+    scale = clip(max_norm / (norm + 1e-6), max=1.0)
+    for parameter, gradient in gradients.items():
+        parameter.grad = (gradient * scale).astype(gradient.dtype, copy=False)
+    return norm
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Limit each element of each gradient to the range from `-clip_value` to `clip_value`."""
+    if not clip_value >= 0:
+        raise ValueError(f"clip_value must be at least 0, not {clip_value}")
+    for parameter, gradient in _gradients(parameters).items():
+        parameter.grad = clip(gradient, -clip_value, clip_value)
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """Return all elements of all parameters, of shape `(total,)`."""
+    return concat([parameter.reshape(-1) for parameter in parameters])
+
+
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Copy what `parameters_to_vector` returned back into the parameters."""
+    targets = list(parameters)
+    sizes = [target.size for target in targets]
+    if vec.shape != (sum(sizes),):
+        raise ShapeError(f"the parameters need a vector of shape ({sum(sizes)},), not {vec.shape}")
+    for target, part in zip(targets, vec.detach().split(sizes), strict=True):
+        assign_(target.detach(), part.reshape(target.shape))
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> dict[Tensor, Tensor]:
+    listed = [parameters] if isinstance(parameters, Tensor) else parameters
+    return {parameter: gradient for parameter in listed if (gradient := parameter.grad) is not None}

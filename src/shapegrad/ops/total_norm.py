@@ -1,0 +1,28 @@
+"""The norm of many tensors at once, which gradient clipping takes at every step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor
+from shapegrad.shapes.rules import optimizer as rules
+
+
+def _total_norm(*arrays: NDArray[Any], order: float) -> Any:
+    magnitudes = (np.abs(array).astype(np.float64) for array in arrays)
+    if order == np.inf:
+        return np.max([values.max(initial=0) for values in magnitudes], initial=0)
+    return np.sum([(values**order).sum() for values in magnitudes]) ** (1 / order)
+
+
+_TOTAL_NORM = Primitive("total_norm", rules.total_norm, _total_norm)
+
+
+def total_norm(tensors: Sequence[Tensor], order: float) -> Tensor:
+    """Return the `order`-norm of all elements together, 0-d and without a gradient."""
+    if not order > 0:
+        raise ValueError(f"the order of a norm must be above 0, not {order}")
+    return _TOTAL_NORM(*tensors, order=float(order))

@@ -1,0 +1,115 @@
+"""The optimisers, with PyTorch's arguments, defaults and arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from shapegrad.optim.fused import FusedOptimizer, Recipe
+from shapegrad.optim.group import ParamGroup
+from shapegrad.optim.optimizer import Params
+from shapegrad.optim.updates import ADAM_UPDATE, RMSPROP_UPDATE, SGD_UPDATE
+
+
+class SGD(FusedOptimizer):
+    """Stochastic gradient descent, with optional classical or Nesterov momentum."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        numbers = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
+        super().__init__(params, {**numbers, "nesterov": nesterov, "maximize": maximize})
+
+    def _recipe(self, group: ParamGroup) -> Recipe:
+        averages = ("momentum_buffer",) if group["momentum"] else ()
+        return Recipe(SGD_UPDATE, averages, {"nesterov": group["nesterov"], "maximize": group["maximize"]})
+
+    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+        return group["lr"], group["weight_decay"], group["momentum"], group["dampening"]
+
+    def _require_valid(self, group: Mapping[str, Any]) -> None:
+        super()._require_valid(group)
+        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
+            raise ValueError("Nesterov momentum needs a momentum above 0, and no dampening")
+
+
+class Adam(FusedOptimizer):
+    """Adam. Its weight decay is added to the gradient; `AdamW` applies it to the weights instead."""
+
+    _decoupled = False
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        numbers = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, {**numbers, "amsgrad": amsgrad, "maximize": maximize})
+
+    def _recipe(self, group: ParamGroup) -> Recipe:
+        averages = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
+        return Recipe(ADAM_UPDATE, averages, {"decoupled": self._decoupled, "maximize": group["maximize"]})
+
+    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+        return group["lr"], group["weight_decay"], *group["betas"], group["eps"]
+
+
+class AdamW(Adam):
+    """Adam with decoupled weight decay: each step first shrinks the weights by `lr * weight_decay`."""
+
+    _decoupled = True
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
+
+
+class RMSprop(FusedOptimizer):
+    """Divides each gradient by the root of its running mean square, or of its variance if `centered`."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        momentum: float = 0.0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        numbers = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
+        super().__init__(params, {**numbers, "centered": centered, "maximize": maximize})
+
+    def _recipe(self, group: ParamGroup) -> Recipe:
+        averages: tuple[str, ...] = ("square_avg", "grad_avg") if group["centered"] else ("square_avg",)
+        if group["momentum"]:
+            averages += ("momentum_buffer",)
+        return Recipe(RMSPROP_UPDATE, averages, {"centered": group["centered"], "maximize": group["maximize"]})
+
+    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+        return group["lr"], group["weight_decay"], group["alpha"], group["eps"], group["momentum"]

@@ -1,0 +1,106 @@
+"""Optimisers whose step is one primitive call per group."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.capture.state import guard, live
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.optim.group import ParamGroup
+from shapegrad.optim.optimizer import Optimizer, Params
+
+
+class Recipe(NamedTuple):
+    """The part of a group's hyper-parameters that selects the arithmetic. A compiled step is captured for one."""
+
+    update: Primitive
+    averages: tuple[str, ...]
+    options: dict[str, bool]
+
+
+class FusedOptimizer(Optimizer, ABC):
+    def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
+        super().__init__(params, defaults)
+        self._vectors: dict[int, tuple[tuple[float, ...], NDArray[np.float64]]] = {}
+
+    @abstractmethod
+    def _recipe(self, group: ParamGroup) -> Recipe: ...
+
+    @abstractmethod
+    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+        """Return the numbers that may change from step to step, in the order that the update reads them."""
+
+    def step(self, gradients: Mapping[Tensor, Tensor] | None = None) -> None:
+        """Update each parameter from its `.grad`, or from `gradients`, the dict that `sg.gradients` returns.
+
+        A parameter without a gradient is left alone.
+        """
+        if gradients is not None:
+            self._require_gradients(gradients)
+        for index, group in enumerate(self.param_groups):
+            update, averages, options = self._recipe(group)
+            names = ("step", *averages)
+            tensors: list[Tensor] = []
+            for parameter in group["params"]:
+                gradient = parameter.grad if gradients is None else gradients.get(parameter)
+                if gradient is not None:
+                    state = self.state[parameter]
+                    tensors += parameter, gradient
+                    for name in names:
+                        tensors.append(state[name] if name in state else self._start(parameter, name))
+            if tensors:
+                settings = wrap(live(partial(self._settings_vector, index)))
+                update.all(settings, *tensors, width=2 + len(names), **options)
+        guard(self._structure)
+
+    def _start(self, parameter: Tensor, name: str) -> Tensor:
+        # No primitive makes these: a replay would make them anew at every step.
+        self.state[parameter][name] = tensor = wrap(_blank(parameter, name))
+        return tensor
+
+    def _settings_vector(self, index: int) -> NDArray[np.float64]:
+        group = self.param_groups[index]
+        settings = self._settings(group)
+        cached = self._vectors.get(index)
+        if cached is None or cached[0] != settings:
+            self._require_valid(group)
+            cached = self._vectors[index] = settings, np.array(settings, np.float64)
+        return cached[1]
+
+    def _structure(self) -> object:
+        return self._loads, len(self.state), [(len(each["params"]), self._recipe(each)) for each in self.param_groups]
+
+    def _require_gradients(self, gradients: object) -> None:
+        if not isinstance(gradients, Mapping):
+            raise TypeError(f"step takes a dict from parameters to gradients, not a {type(gradients).__name__}")
+        if gradients and not any(parameter in gradients for parameter in self._parameters()):
+            raise ValueError("none of the keys of these gradients is a parameter of this optimiser")
+
+    def _read_state(self, saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Tensor]:
+        state = {}
+        # PyTorch's SGD counts no steps, but has a velocity only once it has taken one.
+        for name, value in {"step": 1, **saved}.items():
+            if value is None:
+                continue
+            values, array = np.asarray(value), _blank(parameter, name)
+            if values.shape != array.shape:
+                raise ValueError(f"{name} of parameter {number} has shape {values.shape}, not {array.shape}")
+            if name == "step" and not 0 <= values < 2**62:
+                raise ValueError(f"parameter {number} has taken {values} steps")
+            np.copyto(array, values, casting="unsafe" if name == "step" else "same_kind")
+            state[name] = wrap(array)
+        return state
+
+
+def _blank(parameter: Tensor, name: str) -> NDArray[Any]:
+    if name == "step":
+        return np.zeros((), np.int64)
+    # The square of a small gradient is zero in float16, so averages are never that narrow.
+    return np.zeros_like(parameter._data, np.promote_types(parameter.dtype, np.float32))

@@ -1,0 +1,30 @@
+"""Rules of the optimisers' updates, of gradient clipping and of communication between ranks."""
+
+from shapegrad.shapes import dtypes
+from shapegrad.shapes.errors import DTypeError, ShapeError
+from shapegrad.shapes.solver import Solver
+from shapegrad.shapes.spec import Spec
+
+
+def update(sizes: Solver, settings: Spec, *tensors: Spec, width: int, **options: bool) -> tuple[()]:
+    """`tensors` are runs of `width`: a parameter, its gradient, its step count, then its running averages."""
+    if settings.ndim != 1 or settings.dtype != "float64":
+        raise DTypeError("the settings must be a vector of float64")
+    for start in range(0, len(tensors), width):
+        parameter, gradient, count, *averages = tensors[start : start + width]
+        sizes.require_kind(parameter.dtype, ("float", "complex"), "a parameter")
+        if gradient.dtype != parameter.dtype:
+            raise DTypeError(f"a parameter of {parameter.dtype} has a gradient of {gradient.dtype}")
+        if count.shape != () or count.dtype != "int64":
+            raise DTypeError("a step count must be one int64")
+        for what, other in (("gradient", gradient), *(("state", average) for average in averages)):
+            if other.shape != parameter.shape:
+                raise ShapeError(f"a parameter of shape {parameter.shape} has a {what} of shape {other.shape}")
+    return ()
+
+
+def total_norm(sizes: Solver, *tensors: Spec, order: float) -> Spec:
+    for tensor in tensors:
+        sizes.require_kind(tensor.dtype, ("float", "complex"), "a gradient")
+    wide = any(dtypes.real_of(tensor.dtype) == "float64" for tensor in tensors)
+    return Spec((), "float64" if wide else "float32")
