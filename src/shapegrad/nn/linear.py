@@ -22,7 +22,9 @@ class Linear(Module):
     bias: Parameter
     """None with `bias=False`. Its type leaves that out, so that code which reads it need not narrow it first."""
 
-    def __init__(self, in_features: int, out_features: int, bias: bool = True, *, dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, *, dtype: DTypeLike | None = None
+    ) -> None:
         super().__init__()
         self.in_features = in_features
         self.out_features = out_features

@@ -77,7 +77,9 @@ class BCELoss(_Loss):
 class BCEWithLogitsLoss(_Loss):
     """The binary cross-entropy of `sigmoid(input)`, without overflow."""
 
-    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None) -> None:
+    def __init__(
+        self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None
+    ) -> None:
         super().__init__(reduction=reduction)
         self.register_buffer("weight", weight)
         self.register_buffer("pos_weight", pos_weight)
@@ -147,6 +149,11 @@ class TripletMarginLoss(_Loss):
         self.eps = eps
 
     def forward(
-        self, anchor: Float[Tensor, "*batch d"], positive: Float[Tensor, "*batch d"], negative: Float[Tensor, "*batch d"]
+        self,
+        anchor: Float[Tensor, "*batch d"],
+        positive: Float[Tensor, "*batch d"],
+        negative: Float[Tensor, "*batch d"],
     ) -> Float[Tensor, "..."]:
-        return loss.triplet_margin_loss(anchor, positive, negative, self.margin, self.p, self.eps, reduction=self.reduction)
+        return loss.triplet_margin_loss(
+            anchor, positive, negative, self.margin, self.p, self.eps, reduction=self.reduction
+        )

@@ -98,7 +98,9 @@ class Optimizer:
         self._loads += 1
 
     def _read(self, saved: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[Tensor, dict[str, Tensor]]]:
-        sizes, own_sizes = ([len(each["params"]) for each in groups] for groups in (saved["param_groups"], self.param_groups))
+        sizes, own_sizes = (
+            [len(each["params"]) for each in groups] for groups in (saved["param_groups"], self.param_groups)
+        )
         if sizes != own_sizes:
             raise ValueError(f"its groups hold {sizes} parameters, and the optimiser's {own_sizes}")
         groups, state = [], {}

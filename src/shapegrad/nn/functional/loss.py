@@ -109,7 +109,7 @@ def nll_loss(
     shares = counted.astype(input.dtype)
     if weight is not None:
         shares = shares * broadcast_to(weight, scores.shape[-1:])[labels]
-    picked = take_along_axis(scores, labels[..., None], axis=-1)[..., 0]
+    picked = where(labels[..., None] == arange(scores.shape[-1]), scores, 0.0).sum(axis=-1)
     losses = where(counted, -picked, 0.0) * shares
     return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
 
