@@ -79,11 +79,11 @@ def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], *, retain_graph: boo
     It is recorded only if ops are, and `y` also has a source that someone further out may differentiate for.
     """
     seed, root = _seed(y, dy), edge_of(y)
-    nodes = _ancestors(root, since=min((target.time for target in targets), default=0))
+    nodes = ancestors(root, since=min((target.time for target in targets), default=0))
     inside = {None, *nodes}
     nested = current_mode().recording and (seed.requires_grad or not inside.issuperset(_edges(root, nodes)))
     wanted = set(targets)
-    found = dict(_propagate(root, seed, _leading_to(wanted, nodes), wanted, retain_graph, nested))
+    found = dict(propagate(root, seed, _leading_to(wanted, nodes), wanted, retain_graph, nested))
     return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets], nested
 
 
@@ -93,9 +93,9 @@ def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool
         raise RuntimeError(
             "backward: the tensor does not require a gradient: none of its inputs did, or it was made under no_grad"
         )
-    nodes = _ancestors(root)
+    nodes = ancestors(root)
     leaves = {edge for edge in _edges(root, nodes) if isinstance(edge, Tensor) and edge._node is LEAF}
-    return _propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)
+    return propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)
 
 
 def _seed(y: Tensor, dy: Seed) -> Tensor:
@@ -119,7 +119,7 @@ def _zeros_like(x: Tensor) -> Tensor:
     return copy(wrap(np.broadcast_to(np.zeros((), x.dtype), x.shape)))
 
 
-def _ancestors(root: Edge, since: int = 0) -> list[Node]:
+def ancestors(root: Edge, since: int = 0) -> list[Node]:
     """Return the nodes recorded from `since` on that `root` depends on, each before its inputs."""
     nodes = [root] if isinstance(root, Node) and root.time >= since else []
     seen = set(nodes)
@@ -154,7 +154,7 @@ def _freed(node: Node) -> RuntimeError:
     )
 
 
-def _propagate(
+def propagate(
     root: Edge, seed: Tensor, nodes: list[Node], targets: Collection[Target], retain_graph: bool, create_graph: bool
 ) -> Iterator[tuple[Target, Tensor]]:
     """Run `nodes` in order, and yield each target with its gradient once its last user has run."""

@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+from collections.abc import Callable, Iterable
 
 from shapegrad.backends.reference import Array, owner
 
@@ -20,6 +21,15 @@ def mark_written(array: Array) -> None:
     if key not in _written:
         weakref.finalize(memory, _written.pop, key, None).atexit = False
     _written[key] = tick()
+
+
+def write_marker(arrays: Iterable[Array]) -> Callable[[], None]:
+    """Mark `arrays` as written, and return a function that cheaply does so again. The caller keeps them alive."""
+    keys = []
+    for array in arrays:
+        mark_written(array)
+        keys.append(id(owner(array)))
+    return lambda: _written.update(dict.fromkeys(keys, tick()))
 
 
 def written_since(array: Array, time: int) -> bool:
