@@ -1,0 +1,47 @@
+# Every target sets up what it needs in .venv. `make PYTHON=python3.13 ...` picks the interpreter.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+export PATH := $(BIN):$(PATH)
+
+SOURCES := meson.build $(shell find src -not -path '*/__pycache__*')
+
+.PHONY: demo test lint bench peers clean
+
+demo: $(VENV)/.shapegrad
+	@$(BIN)/python examples/demo.py
+
+test: $(VENV)/.shapegrad $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.shapegrad $(VENV)/.test
+	ruff check .
+	ruff format --check .
+	clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
+	mypy --strict src
+	lint-imports
+
+bench: $(VENV)/.shapegrad $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# With PyTorch present, `make test` also compares every layer with it.
+peers: $(VENV)/.peers
+
+clean:
+	rm -rf $(VENV) build
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "shapegrad needs Python 3.11 or newer")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%: requirements/%.txt | $(BIN)/python
+	$(PIP) -r $<
+	@touch $@
+
+# A real install, not an editable one, so that the tests see what users get. The kept build folder makes it quick.
+$(VENV)/.shapegrad: $(VENV)/.build pyproject.toml $(SOURCES)
+	$(PIP) --no-build-isolation --config-settings=build-dir=$(abspath $(VENV))/build '.[examples]'
+	@touch $@
+
+.PRECIOUS: $(VENV)/.%

@@ -1,0 +1,25 @@
+import os
+
+# Guards stay on, and a fault of the checker's own raises instead of becoming a note.
+os.environ["SHAPEGRAD_CHECKS"] = "1"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import shapegrad as sg
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    sg.manual_seed(0)
+
+
+@pytest.fixture(params=["native", "numpy"])
+def backend(request):
+    with sg.use_backend(request.param):
+        yield request.param

@@ -1,0 +1,70 @@
+import sys
+
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad.core.primitive import MAX_PLANS
+
+
+def test_a_mismatch_names_the_op_both_shapes_and_the_axis():
+    with pytest.raises(sg.ShapeError, match=r"add: sizes differ: \(2, 3\) \+ \(4,\); 3 against 4 on axis -1"):
+        sg.ones(2, 3) + sg.ones(4)
+    with pytest.raises(sg.ShapeError, match=r"matmul: inner sizes differ: \(2, 3\) @ \(4, 5\); 3 on axis 1"):
+        sg.ones(2, 3) @ sg.ones(4, 5)
+
+
+def test_a_cached_plan_does_not_serve_an_argument_that_is_only_equal():
+    x = sg.ones(2, 3)
+    assert x.sum(axis=1).shape == (2,)
+    with pytest.raises(TypeError, match="axis must be an integer"):
+        x.sum(axis=1.0)
+
+
+def test_a_size_in_a_tensor_is_read_at_each_call():
+    rows = sg.tensor(2)
+    assert sg.ones(6).reshape(rows, -1).shape == (2, 3)
+    rows += 1
+    assert sg.ones(6).reshape(rows, -1).shape == (3, 2)
+
+
+def test_the_plan_cache_is_bounded():
+    from shapegrad.ops.indexing import _SLICE
+
+    x = sg.arange(MAX_PLANS + 10)
+    assert [x[place].item() for place in range(len(x))] == list(range(len(x)))
+    assert len(_SLICE._plans) <= MAX_PLANS
+
+
+def test_unaligned_memory_gives_right_answers():
+    array = np.zeros(33, np.uint8)[1:].view(np.float32)
+    array[:] = range(8)
+    assert not array.flags.aligned
+    assert (sg.ones(8) + sg.ones(8)).tolist() == [2] * 8
+    assert (sg.from_numpy(array) + sg.ones(8)).tolist() == list(range(1, 9))
+
+
+def test_an_operand_that_is_no_tensor_is_named():
+    with pytest.raises(TypeError, match="exp: expected a tensor or a number, not list; wrap it in sg.tensor"):
+        sg.exp([1.0])
+
+
+def test_a_tensor_without_an_array_raises_instead_of_crashing():
+    with pytest.raises(AttributeError):
+        sg.exp(sg.Tensor.__new__(sg.Tensor))
+
+
+def test_dispatch_leaks_no_references():
+    x, labels = sg.ones(3).requires_grad_(), sg.arange(3)
+
+    def work():
+        (x[1:] * 2.5 + labels[1:]).sum().backward()
+        with pytest.raises(sg.ShapeError):
+            x + sg.ones(2)
+
+    work()
+    watched = (x, x._data, labels, labels._data)
+    before = [sys.getrefcount(each) for each in watched]
+    for _ in range(20):
+        work()
+    assert [sys.getrefcount(each) for each in watched] == before
