@@ -1,0 +1,40 @@
+"""Turns arguments, as users type them, into the hashable forms that primitives take."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shapegrad.core.dtypes import as_dtype
+from shapegrad.core.tensor import Tensor
+from shapegrad.shapes.axes import Axes
+
+Scalar: TypeAlias = complex | np.number[Any] | np.bool_
+Operand: TypeAlias = Tensor | Scalar
+DTypeLike: TypeAlias = np.dtype[np.generic] | type | str
+
+DEVICE = "cpu"
+
+
+def as_shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    """Return the shape meant by `f(2, 3)`, `f((2, 3))` or `f([2, 3])`."""
+    if len(sizes) == 1 and isinstance(sizes[0], (tuple, list)):
+        return tuple(sizes[0])
+    return sizes
+
+
+def as_axes(axis: Axes) -> Axes:
+    return tuple(axis) if isinstance(axis, list) else axis
+
+
+def as_tuple(values: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(values) if isinstance(values, (tuple, list, range)) else (values,)  # type: ignore[return-value]
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    return as_dtype(dtype).name
+
+
+def require_cpu(device: str | None) -> None:
+    if device is not None and device != DEVICE:
+        raise ValueError(f"the only device is {DEVICE!r}, not {device!r}")

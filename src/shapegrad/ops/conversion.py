@@ -1,0 +1,69 @@
+"""Copies, changes of dtype, and the parts of complex numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.context import GradContext
+from shapegrad.core.primitive import Primitive, Saves, set_cast
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops.arguments import DTypeLike, dtype_name, require_cpu
+from shapegrad.shapes.rules import elementwise as rules
+
+
+def _astype(x: NDArray[Any], *, dtype: str) -> NDArray[Any]:
+    loses_imaginary_part = x.dtype.kind == "c" and np.dtype(dtype).kind not in "cb"
+    return (x.real if loses_imaginary_part else x).astype(dtype)
+
+
+def _cast_back(ctx: GradContext) -> Tensor:
+    return astype(ctx.backward_input, ctx.forward_inputs[0].dtype)
+
+
+def _cast_back_imaginary(ctx: GradContext) -> Tensor:
+    return astype(ctx.backward_input * 1j, ctx.forward_inputs[0].dtype)
+
+
+_ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES)
+_COPY = Primitive("copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES)
+_CONJ = Primitive("conj", rules.promoted, np.conj, lambda ctx: conj(ctx.backward_input), saves=Saves.SHAPES)
+_REAL = Primitive("real", rules.real_valued, np.real, _cast_back, saves=Saves.SHAPES)
+_IMAG = Primitive(
+    "imag", rules.real_valued, np.imag, _cast_back_imaginary, saves=Saves.SHAPES
+)
+
+
+def astype(x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:
+    """Return `x` in another dtype. With `copy=False`, `x` itself comes back if it has that dtype already.
+
+    A complex number becomes real by losing its imaginary part.
+    """
+    require_cpu(device)
+    name = dtype_name(dtype)
+    if not copy and x.dtype == name:
+        return x
+    return _ASTYPE(x, dtype=name)
+
+
+def copy(x: Tensor, /) -> Tensor:
+    """Return a contiguous copy of `x`, through which gradients flow."""
+    return _COPY(x)
+
+
+def conj(x: Tensor, /) -> Tensor:
+    """Return the complex conjugate of each element. A real tensor comes back as it is."""
+    return _CONJ(x) if x.dtype.kind == "c" else x
+
+
+def real(x: Tensor, /) -> Tensor:
+    """Return the real part of each element. A real tensor comes back as it is."""
+    return _REAL(x) if x.dtype.kind == "c" else x
+
+
+def imag(x: Tensor, /) -> Tensor:
+    """Return the imaginary part of each element, which is zero for a real tensor."""
+    return _IMAG(x)
+
+
+set_cast(astype)

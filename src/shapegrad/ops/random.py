@@ -1,0 +1,197 @@
+"""Seeded random numbers.
+
+A generator's whole state is a tensor `[seed, draws so far]`. Each draw takes that pair as its key and counts itself,
+and every random op is a pure function of its key. So a compiled step draws afresh, and a checkpoint resumes exactly.
+"""
+
+import math
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.ops.arguments import DTypeLike, Operand, as_shape, as_tuple, dtype_name
+from shapegrad.ops.assignment import assign_
+from shapegrad.ops.creation import created
+from shapegrad.ops.manipulation import broadcast_shapes
+from shapegrad.shapes.rules import creation as rules
+
+_Array = NDArray[Any]
+
+
+def _first_state(seed: int) -> Tensor:
+    return wrap(np.array([operator.index(seed) % 2**64, 0], np.uint64))
+
+
+class Generator:
+    """A stream of random numbers. Without a seed, the operating system supplies one."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.state = _first_state(int.from_bytes(os.urandom(8)) if seed is None else seed)
+        """The uint64 tensor `[seed, draws so far]`. It is only ever changed in place."""
+
+    def manual_seed(self, seed: int) -> Self:
+        """Restart the stream from `seed`, and return this generator."""
+        assign_(self.state, _first_state(seed))
+        return self
+
+    def initial_seed(self) -> int:
+        """Return the seed that the stream started from."""
+        return int(self.state[0])
+
+    def get_state(self) -> Tensor:
+        """Return a copy of the state, of shape `(2,)`."""
+        return self.state.clone()
+
+    def set_state(self, state: Tensor) -> Self:
+        """Continue from a state that `get_state` returned, and return this generator."""
+        if state.shape != (2,) or state.dtype != np.uint64:
+            raise ValueError(f"a generator's state is uint64 of shape (2,), not {state.dtype} of shape {state.shape}")
+        assign_(self.state, state)
+        return self
+
+
+default_generator = Generator()
+
+
+def _next_key(state: _Array) -> _Array:
+    key = state.copy()
+    state[1] += 1
+    return key
+
+
+def _stream(key: _Array) -> np.random.Generator:
+    return np.random.Generator(np.random.Philox(key=key))
+
+
+def _uniform(key: _Array, *, shape: tuple[int, ...], dtype: str) -> Any:
+    if dtype == "float16":  # Rounding a wider float could give 1.
+        return _stream(key).integers(0, 2**11, shape) / 2**11
+    if dtype.startswith("complex"):
+        return _uniform(key, shape=(*shape, 2), dtype=np.finfo(dtype).dtype.name).view(dtype)[..., 0]
+    return _stream(key).random(shape, np.dtype(dtype))
+
+
+def _normal(key: _Array, *, shape: tuple[int, ...], dtype: str) -> Any:
+    if dtype.startswith("complex"):
+        parts = _normal(key, shape=(*shape, 2), dtype=np.finfo(dtype).dtype.name)
+        return parts.view(dtype)[..., 0] * math.sqrt(0.5)
+    return _stream(key).standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
+
+
+def _randint(key: _Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
+    return _stream(key).integers(low, high, shape, dtype if np.dtype(dtype).kind in "biu" else "int64")  # type: ignore[call-overload]
+
+
+def _multinomial(key: _Array, weights: _Array, *, num_samples: int, replacement: bool) -> Any:
+    weights = weights.astype(np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("multinomial: the weights must be finite and not negative")
+    needed = 1 if replacement else num_samples
+    if (np.count_nonzero(weights, axis=-1) < needed).any():
+        raise ValueError(f"multinomial: each row needs at least {needed} nonzero weights")
+    if not replacement and num_samples > 1:
+        # Each category rings after an exponential time at its own rate; the first to ring are the sample.
+        times = np.log(_stream(key).standard_exponential(weights.shape)) - np.log(weights)
+        return np.argsort(times, axis=-1)[..., :num_samples]
+    edges = np.cumsum(weights, axis=-1)
+    points = _stream(key).random((*weights.shape[:-1], num_samples))
+    samples = np.empty(points.shape, np.int64)
+    for row in np.ndindex(weights.shape[:-1]):
+        samples[row] = np.searchsorted(edges[row] / edges[row][-1], points[row], side="right")
+    return samples
+
+
+_NEXT_KEY = Primitive("next_key", rules.next_key, _next_key, writes=(0,))
+_UNIFORM = Primitive("uniform", rules.uniform, _uniform)
+_NORMAL = Primitive("normal", rules.uniform, _normal)
+_RANDINT = Primitive("randint", rules.randint, _randint)
+_RANDPERM = Primitive("randperm", rules.randperm, lambda key, n: _stream(key).permutation(n))
+_MULTINOMIAL = Primitive("multinomial", rules.multinomial, _multinomial)
+
+
+def manual_seed(seed: int) -> Generator:
+    """Restart the default generator from `seed`, and return it."""
+    return default_generator.manual_seed(seed)
+
+
+def next_key(generator: Generator | None = None) -> Tensor:
+    """Advance a generator, and return the uint64 key of shape `(2,)` for one draw."""
+    return _NEXT_KEY.all((default_generator if generator is None else generator).state)[0]
+
+
+def rand(*shape: int | Sequence[int], generator: Generator | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+    """Return uniform samples from [0, 1), in a shape given as a tuple or as separate sizes."""
+    name = "float32" if dtype is None else dtype_name(dtype)
+    return created(_UNIFORM(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
+
+
+def randn(*shape: int | Sequence[int], generator: Generator | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+    """Return normal samples of mean 0 and variance 1, in a shape given as a tuple or as separate sizes."""
+    name = "float32" if dtype is None else dtype_name(dtype)
+    return created(_NORMAL(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
+
+
+def rand_like(x: Tensor, /, *, generator: Generator | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Return uniform samples from [0, 1) in the shape of `x`, and by default in its dtype."""
+    return rand(x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype)
+
+
+def randn_like(x: Tensor, /, *, generator: Generator | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Return standard normal samples in the shape of `x`, and by default in its dtype."""
+    return randn(x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype)
+
+
+def normal(
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Return `mean + std * randn(size)`. `size` defaults to the shape of the operands, which get gradients."""
+    if size is None:
+        size = broadcast_shapes(*[operand.shape for operand in (mean, std) if isinstance(operand, Tensor)])
+    return randn(size, generator=generator, dtype=dtype) * std + mean
+
+
+def randint(
+    low: int,
+    high: int | Sequence[int] | None = None,
+    size: int | Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """Return int64 samples from `low` up to but without `high`, of shape `size`. `randint(high, size)` starts at 0."""
+    if isinstance(high, (tuple, list)):
+        high, size = None, high
+    if high is None:
+        low, high = 0, low
+    name = "int64" if dtype is None else dtype_name(dtype)
+    shape = () if size is None else as_tuple(size)
+    return created(_RANDINT(next_key(generator), low=low, high=high, shape=shape, dtype=name), device, False)
+
+
+def randperm(n: int, *, generator: Generator | None = None, device: str | None = None) -> Tensor:
+    """Return the int64 numbers from 0 to `n - 1` in random order."""
+    return created(_RANDPERM(next_key(generator), n=n), device, False)
+
+
+def bernoulli(p: Tensor, /, *, generator: Generator | None = None) -> Tensor:
+    """Return 1 with probability `p` and otherwise 0, in the shape and dtype of `p`."""
+    return (rand_like(p, generator=generator) < p).astype(p.dtype)
+
+
+def multinomial(
+    weights: Tensor, /, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Return int64 categories drawn in proportion to `weights`: `(..., categories)` gives `(..., num_samples)`."""
+    return _MULTINOMIAL(next_key(generator), weights, num_samples=num_samples, replacement=replacement)

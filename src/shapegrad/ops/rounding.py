@@ -1,0 +1,90 @@
+"""Rounding, remainders and other piecewise functions of each element."""
+
+import numpy as np
+
+from shapegrad.core.context import GradContext
+from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops.arguments import Operand
+from shapegrad.ops.elementwise import sign, times, unbroadcast, where, zero_gradient
+from shapegrad.shapes.rules import elementwise as rules
+
+
+def _remainder_gradient(ctx: GradContext) -> Tensor:
+    if ctx.backward_output_index == 0:
+        return unbroadcast(ctx, ctx.backward_input)
+    return times(ctx, -floor_divide(*ctx.forward_inputs))
+
+
+def _copysign_gradient(ctx: GradContext) -> Tensor:
+    if ctx.backward_output_index == 0:
+        return times(ctx, sign(ctx.forward_inputs[0]) * sign(ctx.forward_output))
+    return zero_gradient(ctx)
+
+
+def _nextafter_gradient(ctx: GradContext) -> Tensor:
+    return zero_gradient(ctx) if ctx.backward_output_index else unbroadcast(ctx, ctx.backward_input)
+
+
+_FLOOR = Primitive("floor", rules.ordered, np.floor, zero_gradient, saves=Saves.SHAPES)
+_CEIL = Primitive("ceil", rules.ordered, np.ceil, zero_gradient, saves=Saves.SHAPES)
+_TRUNC = Primitive("trunc", rules.ordered, np.trunc, zero_gradient, saves=Saves.SHAPES)
+_ROUND = Primitive("round", rules.numeric, np.round, zero_gradient, saves=Saves.SHAPES)
+_FLOOR_DIVIDE = Primitive("floor_divide", rules.real_numeric, np.floor_divide, zero_gradient, saves=Saves.SHAPES)
+_REMAINDER = Primitive("remainder", rules.real_numeric, np.remainder, _remainder_gradient, saves=Saves.INPUTS)
+_COPYSIGN = Primitive("copysign", rules.real_floating, np.copysign, _copysign_gradient)
+_NEXTAFTER = Primitive("nextafter", rules.real_floating, np.nextafter, _nextafter_gradient, saves=Saves.SHAPES)
+
+
+def floor(x: Tensor, /) -> Tensor:
+    """Return each element rounded down, in the same dtype."""
+    return _FLOOR(x)
+
+
+def ceil(x: Tensor, /) -> Tensor:
+    """Return each element rounded up, in the same dtype."""
+    return _CEIL(x)
+
+
+def trunc(x: Tensor, /) -> Tensor:
+    """Return each element rounded towards zero, in the same dtype."""
+    return _TRUNC(x)
+
+
+def round(x: Tensor, /, decimals: int = 0) -> Tensor:
+    """Return each element rounded to `decimals` places, with halves going to the even neighbour."""
+    if decimals == 0:
+        return _ROUND(x)
+    return (_ROUND(x.astype("complex128" if x.dtype.kind == "c" else "float64") * 10.0**decimals) / 10.0**decimals).astype(x.dtype)
+
+
+def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return `x1 // x2`."""
+    return _FLOOR_DIVIDE(x1, x2)
+
+
+def remainder(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return `x1 % x2`, which has the sign of `x2`."""
+    return _REMAINDER(x1, x2)
+
+
+def copysign(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return the magnitudes of `x1` with the signs of `x2`."""
+    return _COPYSIGN(x1, x2)
+
+
+def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return the float next to each element of `x1`, in the direction of `x2`."""
+    return _NEXTAFTER(x1, x2)
+
+
+def nan_to_num(x: Tensor, /, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+    """Return `x` with NaNs and infinities replaced, the latter by default with the largest finite values."""
+    if x.dtype.kind == "c":
+        return nan_to_num(x.real, nan, posinf, neginf) + 1j * nan_to_num(x.imag, nan, posinf, neginf)
+    if x.dtype.kind != "f":
+        return x.clone()
+    largest = float(np.finfo(x.dtype.name).max)
+    bounded = where(x == np.inf, largest if posinf is None else posinf, x)
+    bounded = where(x == -np.inf, -largest if neginf is None else neginf, bounded)
+    return where(x != x, nan, bounded)

@@ -1,0 +1,98 @@
+"""Rules of ops that work on each element by itself. Inputs broadcast; the rules differ in their dtypes."""
+
+from shapegrad.shapes import dtypes
+from shapegrad.shapes.dtypes import DType
+from shapegrad.shapes.solver import Solver
+from shapegrad.shapes.spec import Spec
+
+REAL_KINDS = ("bool", "int", "float")
+NUMERIC_KINDS = ("int", "float", "complex")
+
+
+def _broadcast(sizes: Solver, inputs: tuple[Spec, ...], dtype: DType) -> Spec:
+    return Spec(sizes.broadcast(*(spec.shape for spec in inputs)), dtype)
+
+
+def promoted(sizes: Solver, *inputs: Spec) -> Spec:
+    return _broadcast(sizes, inputs, sizes.promote(*inputs))
+
+
+def numeric(sizes: Solver, *inputs: Spec) -> Spec:
+    result = promoted(sizes, *inputs)
+    sizes.require_kind(result.dtype, NUMERIC_KINDS)
+    return result
+
+
+def ordered(sizes: Solver, *inputs: Spec) -> Spec:
+    result = promoted(sizes, *inputs)
+    sizes.require_kind(result.dtype, REAL_KINDS)
+    return result
+
+
+def real_numeric(sizes: Solver, *inputs: Spec) -> Spec:
+    result = promoted(sizes, *inputs)
+    sizes.require_kind(result.dtype, ("int", "float"))
+    return result
+
+
+def floating(sizes: Solver, *inputs: Spec) -> Spec:
+    return _broadcast(sizes, inputs, sizes.promote(*inputs, floating=True))
+
+
+def real_floating(sizes: Solver, *inputs: Spec, **settings: object) -> Spec:
+    result = floating(sizes, *inputs)
+    sizes.require_kind(result.dtype, REAL_KINDS)
+    return result
+
+
+def bitwise(sizes: Solver, *inputs: Spec) -> Spec:
+    result = promoted(sizes, *inputs)
+    sizes.require_kind(result.dtype, ("bool", "int"))
+    return result
+
+
+def shift(sizes: Solver, *inputs: Spec) -> Spec:
+    result = promoted(sizes, *inputs)
+    sizes.require_kind(result.dtype, ("int",))
+    return result
+
+
+def predicate(sizes: Solver, *inputs: Spec) -> Spec:
+    return Spec(promoted(sizes, *inputs).shape, "bool")
+
+
+def ordering(sizes: Solver, *inputs: Spec) -> Spec:
+    return Spec(ordered(sizes, *inputs).shape, "bool")
+
+
+def logical(sizes: Solver, *inputs: Spec) -> Spec:
+    return _broadcast(sizes, inputs, sizes.cast(inputs, "bool"))
+
+
+def real_valued(sizes: Solver, x: Spec) -> Spec:
+    return Spec(x.shape, dtypes.real_of(sizes.promote(x)))
+
+
+def where(sizes: Solver, condition: Spec, x: Spec, y: Spec) -> Spec:
+    sizes.require_kind(condition.dtype, ("bool",), "the condition")
+    return _broadcast(sizes, (condition, x, y), sizes.promote(x, y))
+
+
+def gelu(sizes: Solver, *inputs: Spec, approximate: str) -> Spec:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
+    return real_floating(sizes, *inputs)
+
+
+def elu(sizes: Solver, *inputs: Spec, alpha: float) -> Spec:
+    if isinstance(alpha, int | float) and alpha < 0:
+        raise ValueError(f"elu: alpha must not be negative, not {alpha}")
+    return real_floating(sizes, *inputs)
+
+
+def astype(sizes: Solver, x: Spec, *, dtype: DType) -> Spec:
+    return Spec(x.shape, dtype)
+
+
+def unchanged(sizes: Solver, x: Spec) -> Spec:
+    return Spec(x.shape, x.dtype)
