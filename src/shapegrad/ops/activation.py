@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from shapegrad.backends.reference import Array
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
@@ -25,30 +25,29 @@ _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _SATURATED = 40.0
 """Beyond this, both forms of GELU have a slope of exactly 0 or 1, and their polynomials need not overflow."""
 
-_Array = NDArray[Any]
 
 
-def _each(function: Callable[[float], float], x: _Array) -> _Array:
+def _each(function: Callable[[float], float], x: Array) -> Array:
     """Apply a function that NumPy lacks, in float64."""
     return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
-def _sigmoid(x: _Array) -> Any:
+def _sigmoid(x: Array) -> Any:
     small = np.exp(-np.abs(x))
     return np.where(x < 0, small, 1) / (1 + small)
 
 
-def _gelu_gate(x: _Array, approximate: str) -> Any:
+def _gelu_gate(x: Array, approximate: str) -> Any:
     if approximate == "tanh":
         return _sigmoid(2 * _TANH_SCALE * x * (1 + _CUBIC * x * x))
     return 0.5 * _each(math.erfc, x * -math.sqrt(0.5))
 
 
-def _gelu(x: _Array, *, approximate: str = "none") -> Any:
+def _gelu(x: Array, *, approximate: str = "none") -> Any:
     return x * _gelu_gate(x.astype(np.float64), approximate)
 
 
-def _gelu_gradient(gradient: _Array, x: _Array, *, approximate: str) -> Any:
+def _gelu_gradient(gradient: Array, x: Array, *, approximate: str) -> Any:
     x = np.clip(x.astype(np.float64), -_SATURATED, _SATURATED)
     gate = _gelu_gate(x, approximate)
     if approximate == "tanh":
@@ -56,7 +55,7 @@ def _gelu_gradient(gradient: _Array, x: _Array, *, approximate: str) -> Any:
     return gradient * (gate + x * _NORMAL_PEAK * np.exp(-0.5 * x * x))
 
 
-def _silu_gradient(gradient: _Array, x: _Array) -> Any:
+def _silu_gradient(gradient: Array, x: Array) -> Any:
     gate = _sigmoid(x)
     return gradient * gate * (1 + x * (1 - gate))
 

@@ -1,17 +1,10 @@
 """Turns arguments, as users type them, into the hashable forms that primitives take."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
-
-from shapegrad.core.dtypes import as_dtype
-from shapegrad.core.tensor import Tensor
+from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
 from shapegrad.shapes.axes import Axes
-
-Scalar: TypeAlias = complex | np.number[Any] | np.bool_
-Operand: TypeAlias = Tensor | Scalar
-DTypeLike: TypeAlias = np.dtype[np.generic] | type | str
 
 DEVICE = "cpu"
 
@@ -32,7 +25,7 @@ def as_tuple(values: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def dtype_name(dtype: DTypeLike) -> str:
-    return as_dtype(dtype).name
+    return NAMES[as_dtype(dtype)]
 
 
 def require_cpu(device: str | None) -> None:

@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from shapegrad.backends.reference import Array
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves, set_cast
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import DTypeLike, dtype_name, require_cpu
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.ops.arguments import dtype_name, require_cpu
 from shapegrad.shapes.rules import elementwise as rules
 
 
-def _astype(x: NDArray[Any], *, dtype: str) -> NDArray[Any]:
+def _astype(x: Array, *, dtype: str) -> Array:
     loses_imaginary_part = x.dtype.kind == "c" and np.dtype(dtype).kind not in "cb"
     return (x.real if loses_imaginary_part else x).astype(dtype)
 

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from shapegrad.backends.reference import Array
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import DTypeLike, Operand, as_shape, as_tuple, dtype_name, require_cpu
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.primitive import Operand
+from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name, require_cpu
 from shapegrad.shapes.rules import creation as rules
 
 
-def _arange(*, start: float, stop: float, step: float, dtype: str) -> NDArray[Any]:
+def _arange(*, start: float, stop: float, step: float, dtype: str) -> Array:
     if any(isinstance(bound, float) for bound in (start, stop, step)):
         return start + float(step) * np.arange(max(math.ceil((stop - start) / step), 0))
     values = range(start, stop, step)  # type: ignore[arg-type]

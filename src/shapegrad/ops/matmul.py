@@ -4,7 +4,7 @@ import math
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from shapegrad.backends.reference import Array
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.mode import is_grad_enabled
@@ -20,9 +20,9 @@ Activation: TypeAlias = Literal["relu", "relu6", "leaky_relu", "elu", "gelu", "s
 
 
 def _matmul(
-    a: NDArray[Any],
-    b: NDArray[Any],
-    bias: NDArray[Any] | None = None,
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
     *,
     transpose_a: bool,
     transpose_b: bool,

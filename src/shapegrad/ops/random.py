@@ -11,17 +11,18 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from shapegrad.backends.reference import Array
 
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
-from shapegrad.ops.arguments import DTypeLike, Operand, as_shape, as_tuple, dtype_name
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.primitive import Operand
+from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.creation import created
 from shapegrad.ops.manipulation import broadcast_shapes
 from shapegrad.shapes.rules import creation as rules
 
-_Array = NDArray[Any]
 
 
 def _first_state(seed: int) -> Tensor:
@@ -59,17 +60,17 @@ class Generator:
 default_generator = Generator()
 
 
-def _next_key(state: _Array) -> _Array:
+def _next_key(state: Array) -> Array:
     key = state.copy()
     state[1] += 1
     return key
 
 
-def _stream(key: _Array) -> np.random.Generator:
+def _stream(key: Array) -> np.random.Generator:
     return np.random.Generator(np.random.Philox(key=key))
 
 
-def _uniform(key: _Array, *, shape: tuple[int, ...], dtype: str) -> Any:
+def _uniform(key: Array, *, shape: tuple[int, ...], dtype: str) -> Any:
     if dtype == "float16":  # Rounding a wider float could give 1.
         return _stream(key).integers(0, 2**11, shape) / 2**11
     if dtype.startswith("complex"):
@@ -77,18 +78,18 @@ def _uniform(key: _Array, *, shape: tuple[int, ...], dtype: str) -> Any:
     return _stream(key).random(shape, np.dtype(dtype))
 
 
-def _normal(key: _Array, *, shape: tuple[int, ...], dtype: str) -> Any:
+def _normal(key: Array, *, shape: tuple[int, ...], dtype: str) -> Any:
     if dtype.startswith("complex"):
         parts = _normal(key, shape=(*shape, 2), dtype=np.finfo(dtype).dtype.name)
         return parts.view(dtype)[..., 0] * math.sqrt(0.5)
     return _stream(key).standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
 
 
-def _randint(key: _Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
+def _randint(key: Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
     return _stream(key).integers(low, high, shape, dtype if np.dtype(dtype).kind in "biu" else "int64")  # type: ignore[call-overload]
 
 
-def _multinomial(key: _Array, weights: _Array, *, num_samples: int, replacement: bool) -> Any:
+def _multinomial(key: Array, weights: Array, *, num_samples: int, replacement: bool) -> Any:
     weights = weights.astype(np.float64)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("multinomial: the weights must be finite and not negative")

@@ -4,19 +4,20 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from shapegrad.backends.reference import Array
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import DTypeLike, as_axes
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype
 from shapegrad.ops.manipulation import broadcast_to, reshape
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.rules import reduction as rules
 
 
-def accumulator(x: NDArray[Any]) -> type | None:
+def accumulator(x: Array) -> type | None:
     """Return the dtype to add `x` up in. NumPy sums pairwise only along the fastest axis, so floats are widened."""
     return {"f": np.float64, "c": np.complex128}.get(x.dtype.kind)
 
@@ -36,11 +37,11 @@ def with_kept_axes(result: Tensor, ctx: GradContext) -> Tensor:
     return reshape(result, [1 if position in axes else size for position, size in enumerate(shape)])
 
 
-def _sum(x: NDArray[Any], *, axis: Any, keepdims: bool) -> Any:
+def _sum(x: Array, *, axis: Any, keepdims: bool) -> Any:
     return np.add.reduce(x, axis, accumulator(x), keepdims=keepdims)
 
 
-def _mean(x: NDArray[Any], *, axis: Any, keepdims: bool) -> Any:
+def _mean(x: Array, *, axis: Any, keepdims: bool) -> Any:
     return _sum(x, axis=axis, keepdims=keepdims) / reduced_count(x.shape, axis)
 
 

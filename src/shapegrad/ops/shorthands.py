@@ -1,0 +1,295 @@
+"""Tensor's methods and operators that are no top-level function: mostly PyTorch's short forms of other ops."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.primitive import Operand
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import creation, elementwise, logic, manipulation, random, reduction, rounding
+from shapegrad.ops.arguments import DEVICE, as_shape, require_cpu
+from shapegrad.ops.assignment import assign_
+from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.matmul import matmul
+from shapegrad.ops.random import Generator
+from shapegrad.core.creation import tensor
+from shapegrad.shapes.errors import ShapeError
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_COMPARABLE = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
+
+
+def array_namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
+    """Return the module `shapegrad`, which follows the Python array API standard."""
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ValueError(f"the array API version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}")
+    return sys.modules["shapegrad"]
+
+
+def iterate(x: Tensor, /) -> Iterator[Tensor]:
+    """Yield a view for each index of the first axis."""
+    if x.ndim == 0:
+        raise TypeError("iteration over a 0-d tensor")
+    return (x[index] for index in range(x.shape[0]))
+
+
+def contains(x: Tensor, value: Operand, /) -> bool:
+    return bool(reduction.any(logic.equal(x, value)))
+
+
+def equals(x: Tensor, other: Any, /) -> Any:
+    """`==`, which leaves None, strings and the like to Python."""
+    return logic.equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+
+def differs(x: Tensor, other: Any, /) -> Any:
+    return logic.not_equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+
+def reflected_add(x: Tensor, other: Operand, /) -> Tensor:
+    return elementwise.add(other, x)
+
+
+def reflected_subtract(x: Tensor, other: Operand, /) -> Tensor:
+    return elementwise.subtract(other, x)
+
+
+def reflected_multiply(x: Tensor, other: Operand, /) -> Tensor:
+    return elementwise.multiply(other, x)
+
+
+def reflected_divide(x: Tensor, other: Operand, /) -> Tensor:
+    return elementwise.divide(other, x)
+
+
+def reflected_pow(x: Tensor, other: Operand, /) -> Tensor:
+    return elementwise.pow(other, x)
+
+
+def reflected_floor_divide(x: Tensor, other: Operand, /) -> Tensor:
+    return rounding.floor_divide(other, x)
+
+
+def reflected_remainder(x: Tensor, other: Operand, /) -> Tensor:
+    return rounding.remainder(other, x)
+
+
+def reflected_left_shift(x: Tensor, other: Operand, /) -> Tensor:
+    return logic.bitwise_left_shift(other, x)
+
+
+def reflected_right_shift(x: Tensor, other: Operand, /) -> Tensor:
+    return logic.bitwise_right_shift(other, x)
+
+
+def reflected_matmul(x: Tensor, other: Tensor, /) -> Tensor:
+    return matmul(other, x)
+
+
+
+def device(x: Tensor, /) -> str:
+    """Always "cpu"."""
+    return DEVICE
+
+
+def to_device(x: Tensor, device: str, /, *, stream: None = None) -> Tensor:
+    """Return `x`: the only device is "cpu"."""
+    require_cpu(device)
+    return x
+
+
+def cpu(x: Tensor, /) -> Tensor:
+    """Return `x`, which is on the CPU already."""
+    return x
+
+
+def to(x: Tensor, target: Tensor | DTypeLike | None = None, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Return `x` in a dtype, or in another tensor's, without a copy if it has it already. "cpu" changes nothing."""
+    require_cpu(device)
+    if isinstance(target, Tensor):
+        dtype = target.dtype
+    elif isinstance(target, str) and target.startswith((DEVICE, "cuda", "mps")):
+        require_cpu(target)
+    elif target is not None:
+        dtype = target
+    return x if dtype is None else astype(x, dtype, copy=False)
+
+
+def type_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """Return `x` in the dtype of `other`."""
+    return astype(x, other.dtype, copy=False)
+
+
+def to_bool(x: Tensor, /) -> Tensor:
+    """Return `x` as bool, without a copy if it is that already."""
+    return astype(x, "bool", copy=False)
+
+
+def to_int32(x: Tensor, /) -> Tensor:
+    """Return `x` as int32, without a copy if it is that already."""
+    return astype(x, "int32", copy=False)
+
+
+def to_int64(x: Tensor, /) -> Tensor:
+    """Return `x` as int64, without a copy if it is that already."""
+    return astype(x, "int64", copy=False)
+
+
+def to_float16(x: Tensor, /) -> Tensor:
+    """Return `x` as float16, without a copy if it is that already."""
+    return astype(x, "float16", copy=False)
+
+
+def to_float32(x: Tensor, /) -> Tensor:
+    """Return `x` as float32, without a copy if it is that already."""
+    return astype(x, "float32", copy=False)
+
+
+def to_float64(x: Tensor, /) -> Tensor:
+    """Return `x` as float64, without a copy if it is that already."""
+    return astype(x, "float64", copy=False)
+
+
+
+def numel(x: Tensor, /) -> int:
+    """Return the number of elements, as `size` does."""
+    return x.size
+
+
+def dim(x: Tensor, /) -> int:
+    """Return the number of axes, as `ndim` does."""
+    return x.ndim
+
+
+def element_size(x: Tensor, /) -> int:
+    """Return the number of bytes in one element."""
+    return x.dtype.itemsize
+
+
+def is_floating_point(x: Tensor, /) -> bool:
+    """Tell whether the dtype is float16, float32 or float64."""
+    return x.dtype.kind == "f"
+
+
+def is_complex(x: Tensor, /) -> bool:
+    """Tell whether the dtype is complex64 or complex128."""
+    return x.dtype.kind == "c"
+
+
+def is_contiguous(x: Tensor, /) -> bool:
+    """Tell whether the elements lie in memory in row-major order, without gaps."""
+    return x._data.flags.c_contiguous
+
+
+def contiguous(x: Tensor, /) -> Tensor:
+    """Return `x` if it is contiguous, and otherwise a copy that is."""
+    return x if is_contiguous(x) else copy(x)
+
+
+def permute(x: Tensor, /, *axes: int | Sequence[int]) -> Tensor:
+    """Return a view whose axis `i` is axis `axes[i]` of `x`. The axes come as a tuple or one by one."""
+    return manipulation.permute_dims(x, as_shape(axes))
+
+
+def reshape_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """Return the elements of `x`, in order, in the shape of `other`."""
+    return manipulation.reshape(x, other.shape)
+
+
+def expand_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """Return a read-only view of `x` stretched to the shape of `other`."""
+    return manipulation.broadcast_to(x, other.shape)
+
+
+def sum_to_size(x: Tensor, /, *shape: int | Sequence[int]) -> Tensor:
+    """Return `x` summed down to `shape`, which must broadcast to the shape of `x`."""
+    sizes = as_shape(shape)
+    if manipulation.broadcast_shapes(sizes, x.shape) != x.shape:
+        raise ShapeError(f"sum_to_size: {sizes} does not broadcast to {x.shape}")
+    return reduction.sum_to_shape(x, sizes)
+
+
+def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:
+    """Return `x` where the boolean `condition` holds, and `other` elsewhere."""
+    return elementwise.where(condition, x, other)
+
+
+def new_full(x: Tensor, /, shape: Sequence[int], fill_value: Operand, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return `fill_value` in `shape`, by default in the dtype of `x`."""
+    return creation.full(shape, fill_value, dtype=x.dtype if dtype is None else dtype)
+
+
+def new_zeros(x: Tensor, /, *shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Tensor:
+    """Return zeros in `shape`, by default in the dtype of `x`."""
+    return new_full(x, as_shape(shape), 0, dtype=dtype)
+
+
+def new_ones(x: Tensor, /, *shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Tensor:
+    """Return ones in `shape`, by default in the dtype of `x`."""
+    return new_full(x, as_shape(shape), 1, dtype=dtype)
+
+
+def new_tensor(x: Tensor, /, data: object, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return a copy of `data`, by default in the dtype of `x`."""
+    return tensor(data, x.dtype if dtype is None else dtype)
+
+
+def zero_(x: Tensor, /) -> Tensor:
+    """Fill `x` with zeros, and return it."""
+    return assign_(x, 0)
+
+
+def add_(x: Tensor, /, other: Operand, *, alpha: float = 1) -> Tensor:
+    """Add `alpha * other` to `x` in place, and return it."""
+    x += other if alpha == 1 else other * alpha
+    return x
+
+
+def sub_(x: Tensor, /, other: Operand, *, alpha: float = 1) -> Tensor:
+    """Subtract `alpha * other` from `x` in place, and return it."""
+    x -= other if alpha == 1 else other * alpha
+    return x
+
+
+def addcmul_(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
+    """Add `value * first * second` to `x` in place, and return it."""
+    return add_(x, first * second, alpha=value)
+
+
+def addcdiv_(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
+    """Add `value * first / second` to `x` in place, and return it."""
+    return add_(x, first / second, alpha=value)
+
+
+def lerp_(x: Tensor, end: Operand, /, weight: Operand) -> Tensor:
+    """Move `x` in place by `weight` of the way to `end`, and return it."""
+    return add_(x, (end - x) * weight)
+
+
+def clamp_(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limit `x` in place to the range from `min` to `max`, and return it."""
+    return assign_(x, elementwise.clip(copy(x), min, max))
+
+
+def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
+    """Write `value` where the boolean `mask` holds, and return `x`."""
+    return assign_(x, elementwise.masked_fill(x, mask, value))
+
+
+def uniform_(x: Tensor, /, low: float = 0.0, high: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill `x` with uniform samples from `low` to `high`, and return it."""
+    return assign_(x, random.rand_like(x, generator=generator) * (high - low) + low)
+
+
+def normal_(x: Tensor, /, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill `x` with normal samples, and return it."""
+    return assign_(x, random.randn_like(x, generator=generator) * std + mean)
+
+
+def bernoulli_(x: Tensor, /, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill `x` with 1 at probability `p` and otherwise 0, and return it."""
+    return assign_(x, random.rand(x.shape, generator=generator) < p)
