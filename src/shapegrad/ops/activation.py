@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from shapegrad.backends.reference import Array
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -24,7 +24,6 @@ _TANH_SCALE = math.sqrt(2 / math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _SATURATED = 40.0
 """Beyond this, both forms of GELU have a slope of exactly 0 or 1, and their polynomials need not overflow."""
-
 
 
 def _each(function: Callable[[float], float], x: Array) -> Array:
@@ -115,7 +114,9 @@ _ELU_GRADIENT = _backward(
 )
 _GELU_GRADIENT = _backward("gelu_gradient", rules.gelu, _gelu_gradient, _gelu_curvature)
 _SILU_GRADIENT = _backward("silu_gradient", rules.real_floating, _silu_gradient, _silu_curvature)
-_SIGMOID_GRADIENT = _backward("sigmoid_gradient", rules.real_floating, lambda g, y: g * y * (1 - y), lambda y: 1 - 2 * y)
+_SIGMOID_GRADIENT = _backward(
+    "sigmoid_gradient", rules.real_floating, lambda g, y: g * y * (1 - y), lambda y: 1 - 2 * y
+)
 _TANH_GRADIENT = _backward("tanh_gradient", rules.floating, lambda g, y: g * (1 - y * y), lambda y: -2 * y)
 
 GRADIENTS_FROM_OUTPUT: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

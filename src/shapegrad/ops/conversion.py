@@ -1,14 +1,12 @@
 """Copies, changes of dtype, and the parts of complex numbers."""
 
-from typing import Any
-
 import numpy as np
-from shapegrad.backends.reference import Array
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves, set_cast
 from shapegrad.core.tensor import Tensor
-from shapegrad.core.dtypes import DTypeLike
 from shapegrad.ops.arguments import dtype_name, require_cpu
 from shapegrad.shapes.rules import elementwise as rules
 
@@ -30,9 +28,7 @@ _ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHA
 _COPY = Primitive("copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES)
 _CONJ = Primitive("conj", rules.promoted, np.conj, lambda ctx: conj(ctx.backward_input), saves=Saves.SHAPES)
 _REAL = Primitive("real", rules.real_valued, np.real, _cast_back, saves=Saves.SHAPES)
-_IMAG = Primitive(
-    "imag", rules.real_valued, np.imag, _cast_back_imaginary, saves=Saves.SHAPES
-)
+_IMAG = Primitive("imag", rules.real_valued, np.imag, _cast_back_imaginary, saves=Saves.SHAPES)
 
 
 def astype(x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from shapegrad.backends.reference import Array
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
-from shapegrad.core.primitive import Primitive, Saves
-from shapegrad.core.tensor import Tensor
 from shapegrad.core.dtypes import DTypeLike
-from shapegrad.core.primitive import Operand
+from shapegrad.core.primitive import Operand, Primitive, Saves
+from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name, require_cpu
 from shapegrad.shapes.rules import creation as rules
 
@@ -72,24 +71,47 @@ def _plain(number: Any) -> Any:
 
 
 def full(
-    shape: int | Sequence[int], fill_value: Operand, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False
+    shape: int | Sequence[int],
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Return a tensor of `shape` that holds `fill_value` everywhere, by default in the dtype of that value."""
     name = _default_dtype(fill_value) if dtype is None else dtype_name(dtype)
     return created(_FULL(fill_value, shape=as_tuple(shape), dtype=name), device, requires_grad)
 
 
-def zeros(*sizes: int | Sequence[int], shape: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def zeros(
+    *sizes: int | Sequence[int],
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return zeros, in a shape given as a tuple or as separate sizes."""
     return full(_chosen_shape(sizes, shape), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def ones(*sizes: int | Sequence[int], shape: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def ones(
+    *sizes: int | Sequence[int],
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return ones, in a shape given as a tuple or as separate sizes."""
     return full(_chosen_shape(sizes, shape), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def empty(*sizes: int | Sequence[int], shape: int | Sequence[int] | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def empty(
+    *sizes: int | Sequence[int],
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return a tensor to be filled later, in a shape given as a tuple or as separate sizes. It starts as zeros."""
     return zeros(*sizes, shape=shape, dtype=dtype, device=device, requires_grad=requires_grad)
 
@@ -102,28 +124,51 @@ def _chosen_shape(sizes: tuple[int | Sequence[int], ...], shape: int | Sequence[
     return as_tuple(shape)
 
 
-def full_like(x: Tensor, /, fill_value: Operand, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def full_like(
+    x: Tensor,
+    /,
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return `fill_value` in the shape of `x`, and by default in its dtype."""
     dtype = x.dtype if dtype is None else dtype
     return full(x.shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def zeros_like(x: Tensor, /, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def zeros_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False
+) -> Tensor:
     """Return zeros in the shape of `x`, and by default in its dtype."""
     return full_like(x, 0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def ones_like(x: Tensor, /, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def ones_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False
+) -> Tensor:
     """Return ones in the shape of `x`, and by default in its dtype."""
     return full_like(x, 1, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def empty_like(x: Tensor, /, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def empty_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False
+) -> Tensor:
     """Return a tensor to be filled later, in the shape of `x`, and by default in its dtype. It starts as zeros."""
     return full_like(x, 0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def arange(start: float, /, stop: float | None = None, step: float = 1, *, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return the vector `start, start + step, ...`, up to but without `stop`. One argument is `stop`, from 0."""
     if stop is None:
         start, stop = 0, start
@@ -134,14 +179,33 @@ def arange(start: float, /, stop: float | None = None, step: float = 1, *, dtype
     return created(_ARANGE(start=start, stop=stop, step=step, dtype=dtype_name(dtype)), device, requires_grad)
 
 
-def linspace(start: Operand, stop: Operand, /, num: int, *, endpoint: bool = True, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def linspace(
+    start: Operand,
+    stop: Operand,
+    /,
+    num: int,
+    *,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return `num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false."""
     if dtype is None:
         dtype = "complex64" if isinstance(start, complex) or isinstance(stop, complex) else "float32"
     return created(_LINSPACE(start, stop, num=num, endpoint=endpoint, dtype=dtype_name(dtype)), device, requires_grad)
 
 
-def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return an `(n_rows, n_cols)` matrix, square by default, with ones on the `k`-th diagonal and zeros elsewhere."""
     name = "float32" if dtype is None else dtype_name(dtype)
     columns = n_rows if n_cols is None else n_cols

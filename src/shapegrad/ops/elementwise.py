@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from shapegrad.core.context import GradContext
-from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.core.primitive import Operand
 from shapegrad.ops.conversion import conj, real
 from shapegrad.ops.reduction import sum_to_shape
 from shapegrad.shapes.rules import elementwise as rules

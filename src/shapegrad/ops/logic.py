@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from shapegrad.core.primitive import Primitive
+from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor
-from shapegrad.core.primitive import Operand
 from shapegrad.shapes.rules import elementwise as rules
 
 _EQUAL = Primitive("equal", rules.predicate, np.equal)

@@ -4,8 +4,8 @@ import math
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from shapegrad.backends.reference import Array
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Primitive, Saves
@@ -60,7 +60,9 @@ def _matmul_gradient(ctx: GradContext) -> Tensor:
     return reshape(_matrix_gradient(gradient, a, b, transpose_a, transpose_b, index), inputs[index].shape)
 
 
-def _matrix_gradient(gradient: Tensor, a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, index: int) -> Tensor:
+def _matrix_gradient(
+    gradient: Tensor, a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, index: int
+) -> Tensor:
     """Return `gradient @ adjoint(b)` or `adjoint(a) @ gradient`, laid out in memory as that operand is."""
     if index == 0:
         operand, transposed = a, transpose_a

@@ -11,18 +11,16 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from shapegrad.backends.reference import Array
 
-from shapegrad.core.primitive import Primitive
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import DTypeLike
-from shapegrad.core.primitive import Operand
+from shapegrad.core.primitive import Operand, Primitive
+from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.creation import created
 from shapegrad.ops.manipulation import broadcast_shapes
 from shapegrad.shapes.rules import creation as rules
-
 
 
 def _first_state(seed: int) -> Tensor:
@@ -126,13 +124,25 @@ def next_key(generator: Generator | None = None) -> Tensor:
     return _NEXT_KEY.all((default_generator if generator is None else generator).state)[0]
 
 
-def rand(*shape: int | Sequence[int], generator: Generator | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def rand(
+    *shape: int | Sequence[int],
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return uniform samples from [0, 1), in a shape given as a tuple or as separate sizes."""
     name = "float32" if dtype is None else dtype_name(dtype)
     return created(_UNIFORM(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
 
 
-def randn(*shape: int | Sequence[int], generator: Generator | None = None, dtype: DTypeLike | None = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+def randn(
+    *shape: int | Sequence[int],
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return normal samples of mean 0 and variance 1, in a shape given as a tuple or as separate sizes."""
     name = "float32" if dtype is None else dtype_name(dtype)
     return created(_NORMAL(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)

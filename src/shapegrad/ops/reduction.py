@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from shapegrad.backends.reference import Array
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.core.dtypes import DTypeLike
 from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype
 from shapegrad.ops.manipulation import broadcast_to, reshape

@@ -3,9 +3,8 @@
 import numpy as np
 
 from shapegrad.core.context import GradContext
-from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.core.primitive import Operand
 from shapegrad.ops.elementwise import sign, times, unbroadcast, where, zero_gradient
 from shapegrad.shapes.rules import elementwise as rules
 
@@ -55,7 +54,9 @@ def round(x: Tensor, /, decimals: int = 0) -> Tensor:
     """Return each element rounded to `decimals` places, with halves going to the even neighbour."""
     if decimals == 0:
         return _ROUND(x)
-    return (_ROUND(x.astype("complex128" if x.dtype.kind == "c" else "float64") * 10.0**decimals) / 10.0**decimals).astype(x.dtype)
+    return (
+        _ROUND(x.astype("complex128" if x.dtype.kind == "c" else "float64") * 10.0**decimals) / 10.0**decimals
+    ).astype(x.dtype)
 
 
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
@@ -16,7 +17,6 @@ from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.matmul import matmul
 from shapegrad.ops.random import Generator
-from shapegrad.core.creation import tensor
 from shapegrad.shapes.errors import ShapeError
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -90,7 +90,6 @@ def reflected_matmul(x: Tensor, other: Tensor, /) -> Tensor:
     return matmul(other, x)
 
 
-
 def device(x: Tensor, /) -> str:
     """Always "cpu"."""
     return DEVICE
@@ -107,7 +106,9 @@ def cpu(x: Tensor, /) -> Tensor:
     return x
 
 
-def to(x: Tensor, target: Tensor | DTypeLike | None = None, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def to(
+    x: Tensor, target: Tensor | DTypeLike | None = None, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Tensor:
     """Return `x` in a dtype, or in another tensor's, without a copy if it has it already. "cpu" changes nothing."""
     require_cpu(device)
     if isinstance(target, Tensor):
@@ -152,7 +153,6 @@ def to_float32(x: Tensor, /) -> Tensor:
 def to_float64(x: Tensor, /) -> Tensor:
     """Return `x` as float64, without a copy if it is that already."""
     return astype(x, "float64", copy=False)
-
 
 
 def numel(x: Tensor, /) -> int:

@@ -3,9 +3,8 @@
 import numpy as np
 
 from shapegrad.core.context import GradContext
-from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.core.primitive import Operand
 from shapegrad.ops.elementwise import over, sqrt, square, times, without_zeros
 from shapegrad.shapes.rules import elementwise as rules
 
