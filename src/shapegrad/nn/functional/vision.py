@@ -1,3 +1,0 @@
-"""Functions for images and signals."""
-
-__all__: list[str] = []

@@ -1,0 +1,65 @@
+"""Changing an image's resolution, by interpolation or by trading channels for pixels."""
+
+from collections.abc import Sequence
+
+from shapegrad.core.tensor import Tensor
+from shapegrad.nn.functional.vision.arguments import Sizes, each_axis
+from shapegrad.ops import pooling
+from shapegrad.shapes.errors import ShapeError
+
+
+def interpolate(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> Tensor:
+    """Return (batch, channels, *size), where the size is given, or is the input's times `scale_factor`, rounded down.
+
+    `mode` is `"nearest"`, `"nearest-exact"` or `"area"` for any input, `"linear"` for one spatial axis, `"bilinear"` or
+    `"bicubic"` for two, and `"trilinear"` for three. `align_corners` lines up the centres of the corner pixels,
+    instead of their outer edges.
+    """
+    rank = input.ndim - 2
+    return pooling.interpolate(
+        input,
+        size=None if size is None else each_axis(size, rank),
+        scale_factor=None if scale_factor is None else each_axis(scale_factor, rank),
+        mode=mode,
+        align_corners=align_corners,
+        recompute_scale_factor=bool(recompute_scale_factor),
+    )
+
+
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    """Return (..., c, h * r, w * r) from (..., c * r * r, h, w), where r is the factor."""
+    r = upscale_factor
+    _require_image("pixel_shuffle", input, r)
+    *batch, stacked, height, width = input.shape
+    if stacked % (r * r) != 0:
+        raise ShapeError(f"pixel_shuffle: {stacked} channels are no multiple of {r} * {r}")
+    channels, n = stacked // (r * r), len(batch)
+    blocks = input.reshape(*batch, channels, r, r, height, width)
+    return blocks.permute(*range(n), n, n + 3, n + 1, n + 4, n + 2).reshape(*batch, channels, height * r, width * r)
+
+
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """Return (..., c * r * r, h, w) from (..., c, h * r, w * r), where r is the factor."""
+    r = downscale_factor
+    _require_image("pixel_unshuffle", input, r)
+    *batch, channels, height, width = input.shape
+    if height % r != 0 or width % r != 0:
+        raise ShapeError(f"pixel_unshuffle: the height {height} and the width {width} must be multiples of {r}")
+    n = len(batch)
+    blocks = input.reshape(*batch, channels, height // r, r, width // r, r)
+    stacked = blocks.permute(*range(n), n, n + 2, n + 4, n + 1, n + 3)
+    return stacked.reshape(*batch, channels * r * r, height // r, width // r)
+
+
+def _require_image(op: str, x: Tensor, factor: int) -> None:
+    if x.ndim < 3:
+        raise ShapeError(f"{op}: the input must be (..., channels, height, width), not {x.shape}")
+    if factor < 1:
+        raise ValueError(f"{op}: the factor must be at least 1, not {factor}")

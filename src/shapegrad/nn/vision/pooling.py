@@ -1,0 +1,103 @@
+"""Pooling layers."""
+
+from jaxtyping import Float, Real
+
+from shapegrad.core.tensor import Tensor
+from shapegrad.nn.functional import vision as F
+from shapegrad.nn.functional.vision.arguments import Sizes
+from shapegrad.nn.functional.vision.pooling import OutputSize
+from shapegrad.nn.module import Module
+
+
+class _Pool(Module):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.ceil_mode = ceil_mode
+
+    def extra_repr(self) -> str:
+        rounding = ", ceil_mode=True" if self.ceil_mode else ""
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}{rounding}"
+
+
+class _MaxPool(_Pool):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, *, ceil_mode: bool = False) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.dilation = dilation
+
+
+class _AvgPool(_Pool):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.count_include_pad = count_include_pad
+
+
+class _AdaptivePool(Module):
+    def __init__(self, output_size: OutputSize) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}"
+
+
+class MaxPool1d(_MaxPool):
+    """Takes each window's maximum over (batch, channels, length), by `F.max_pool1d`."""
+
+    def forward(self, x: Real[Tensor, "*batch channels length"]) -> Real[Tensor, "*batch channels new_length"]:
+        return F.max_pool1d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+
+
+class MaxPool2d(_MaxPool):
+    """Takes each window's maximum over (batch, channels, height, width), by `F.max_pool2d`."""
+
+    def forward(self, x: Real[Tensor, "*batch channels height width"]) -> Real[Tensor, "*batch channels new_height new_width"]:
+        return F.max_pool2d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+
+
+class AvgPool1d(_AvgPool):
+    """Takes each window's mean over (batch, channels, length), by `F.avg_pool1d`."""
+
+    def forward(self, x: Float[Tensor, "*batch channels length"]) -> Float[Tensor, "*batch channels new_length"]:
+        return F.avg_pool1d(x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
+
+
+class AvgPool2d(_AvgPool):
+    """Takes each window's mean over (batch, channels, height, width), by `F.avg_pool2d`."""
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+        self.divisor_override = divisor_override
+
+    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels new_height new_width"]:
+        return F.avg_pool2d(x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad, self.divisor_override)
+
+
+class AdaptiveAvgPool1d(_AdaptivePool):
+    """Maps (batch, channels, length) to (batch, channels, *output_size), by the means of even windows."""
+
+    def forward(self, x: Float[Tensor, "*batch channels length"]) -> Float[Tensor, "*batch channels new_length"]:
+        return F.adaptive_avg_pool1d(x, self.output_size)
+
+
+class AdaptiveAvgPool2d(_AdaptivePool):
+    """Maps (batch, channels, height, width) to (batch, channels, *output_size), by the means of even windows."""
+
+    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels new_height new_width"]:
+        return F.adaptive_avg_pool2d(x, self.output_size)
+
+
+class AdaptiveMaxPool1d(_AdaptivePool):
+    """Maps (batch, channels, length) to (batch, channels, *output_size), by the maxima of even windows."""
+
+    def forward(self, x: Float[Tensor, "*batch channels length"]) -> Float[Tensor, "*batch channels new_length"]:
+        return F.adaptive_max_pool1d(x, self.output_size)
+
+
+class AdaptiveMaxPool2d(_AdaptivePool):
+    """Maps (batch, channels, height, width) to (batch, channels, *output_size), by the maxima of even windows."""
+
+    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels new_height new_width"]:
+        return F.adaptive_max_pool2d(x, self.output_size)

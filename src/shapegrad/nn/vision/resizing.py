@@ -1,0 +1,64 @@
+"""Layers that change an image's resolution."""
+
+from collections.abc import Sequence
+
+from jaxtyping import Shaped
+
+from shapegrad.core.tensor import Tensor
+from shapegrad.nn.functional import vision as F
+from shapegrad.nn.functional.vision.arguments import Sizes
+from shapegrad.nn.module import Module
+
+
+class Upsample(Module):
+    """Resizes (batch, channels, ...) to `size`, or by `scale_factor`, as `F.interpolate` does."""
+
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.size = size
+        self.scale_factor = scale_factor
+        self.mode = mode
+        self.align_corners = align_corners
+        self.recompute_scale_factor = recompute_scale_factor
+
+    def forward(self, x: Shaped[Tensor, "batch channels *image"]) -> Shaped[Tensor, "batch channels *new_image"]:
+        return F.interpolate(x, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor)
+
+    def extra_repr(self) -> str:
+        target = f"scale_factor={self.scale_factor}" if self.size is None else f"size={self.size}"
+        return f"{target}, mode={self.mode!r}"
+
+
+class PixelShuffle(Module):
+    """Maps (..., c * r * r, h, w) to (..., c, h * r, w * r), where r is the factor."""
+
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def forward(self, x: Shaped[Tensor, "*batch c h w"]) -> Shaped[Tensor, "*batch new_c new_h new_w"]:
+        return F.pixel_shuffle(x, self.upscale_factor)
+
+    def extra_repr(self) -> str:
+        return f"upscale_factor={self.upscale_factor}"
+
+
+class PixelUnshuffle(Module):
+    """Maps (..., c, h * r, w * r) to (..., c * r * r, h, w), where r is the factor."""
+
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = downscale_factor
+
+    def forward(self, x: Shaped[Tensor, "*batch c h w"]) -> Shaped[Tensor, "*batch new_c new_h new_w"]:
+        return F.pixel_unshuffle(x, self.downscale_factor)
+
+    def extra_repr(self) -> str:
+        return f"downscale_factor={self.downscale_factor}"

@@ -1,0 +1,79 @@
+"""Shape rules of batch and group normalisation. The input is (batch, channels, ...)."""
+
+from shapegrad.shapes.dtypes import DType
+from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.rules.windows import require_activation
+from shapegrad.shapes.solver import Solver
+from shapegrad.shapes.spec import Size, Spec, product
+
+
+def batch_norm(
+    sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, eps: float, activation: str | None = None
+) -> tuple[Spec, Spec, Spec]:
+    """Gives the result, and each channel's mean and variance."""
+    require_activation(activation)
+    dtype = _per_channel(sizes, x, weight, bias)
+    # Left out for symbols, since code that is right for every real batch would fail on a batch of one.
+    if sizes.is_equal(product((x.shape[0], *x.shape[2:])), 1):
+        raise ShapeError("training needs more than one value for each channel", hint="call `eval()` for inference")
+    statistic = Spec((x.shape[1],), dtype)
+    return Spec(x.shape, dtype), statistic, statistic
+
+
+def batch_norm_inference(
+    sizes: Solver, x: Spec, weight: Spec, bias: Spec, mean: Spec, var: Spec, *, eps: float, activation: str | None = None
+) -> Spec:
+    require_activation(activation)
+    return Spec(x.shape, _per_channel(sizes, x, weight, bias, mean, var))
+
+
+def group_norm(sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, groups: Size, eps: float) -> tuple[Spec, Spec, Spec]:
+    """Gives the result, and the mean and variance of each sample's groups."""
+    dtype = _per_channel(sizes, x, weight, bias)
+    sizes.require_at_least(sizes.size(groups, "num_groups"), 1, "num_groups is too small")
+    sizes.divide(x.shape[1], groups, "the channels do not split into the groups")
+    statistic = Spec((x.shape[0], groups), dtype)
+    return Spec(x.shape, dtype), statistic, statistic
+
+
+def norm_gradient(
+    sizes: Solver, dy: Spec, x: Spec, weight: Spec, mean: Spec, var: Spec, *, eps: float
+) -> tuple[Spec, Spec, Spec]:
+    """Gives the gradients of input, weight and bias. The statistics are (channels,) or (batch, groups)."""
+    _per_channel(sizes, x, weight)
+    dtype = sizes.promote(dy, x, weight, mean, var)
+    statistics = x.shape[1:2] if mean.ndim < 2 else (x.shape[0], mean.shape[1])
+    sizes.divide(x.shape[1], statistics[-1], "the channels do not split into the groups")
+    for given, wanted in ((dy.shape, x.shape), (mean.shape, statistics), (var.shape, statistics)):
+        if given != wanted:
+            raise ShapeError("the gradient or the statistics do not belong to this input")
+    return Spec(x.shape, dtype), Spec(weight.shape, dtype), Spec(weight.shape, dtype)
+
+
+def update_statistics(
+    sizes: Solver, running_mean: Spec, running_var: Spec, mean: Spec, var: Spec, momentum: Spec, *, count: Size
+) -> tuple[()]:
+    """Moves the running statistics towards those of `count` values."""
+    for statistic in (running_mean, running_var, var):
+        _require_vector(sizes, statistic, mean.shape[0])
+        sizes.require_kind(statistic.dtype, ("float",), "a running statistic")
+    if momentum.ndim != 0:
+        raise ShapeError("momentum must be one number")
+    sizes.cast((mean, var, momentum), running_mean.dtype)
+    return ()
+
+
+def _per_channel(sizes: Solver, x: Spec, *vectors: Spec) -> DType:
+    if x.ndim < 2:
+        raise ShapeError("the input must be (batch, channels, ...)", f"it has {x.ndim} axes")
+    sizes.require_kind(x.dtype, ("float",))
+    for vector in vectors:
+        _require_vector(sizes, vector, x.shape[1])
+        sizes.require_kind(vector.dtype, ("float", "int"), "a weight, bias or statistic")
+    return sizes.promote(x, *vectors)
+
+
+def _require_vector(sizes: Solver, vector: Spec, channels: Size) -> None:
+    if vector.ndim != 1:
+        raise ShapeError(f"weight, bias and statistics must have 1 axis, not {vector.ndim}")
+    sizes.require_equal(channels, vector.shape[0], "channels of the input and of the norm", (1, 0))
