@@ -2,6 +2,7 @@ import os
 
 # Guards stay on, and a fault of the checker's own raises instead of becoming a note.
 os.environ["SHAPEGRAD_CHECKS"] = "1"
+os.environ["SHAPEGRAD_RAISE_FAULTS"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings

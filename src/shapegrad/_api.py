@@ -8,6 +8,7 @@ from shapegrad.autograd.custom import custom_op
 from shapegrad.autograd.engine import gradients, iter_gradients
 from shapegrad.autograd.gradcheck import GradcheckError, gradcheck
 from shapegrad.autograd.transforms import grad, value_and_grad
+from shapegrad.backends.native import get_num_threads, set_num_threads
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import from_dlpack, from_numpy, tensor
 from shapegrad.core.dtypes import (
@@ -55,6 +56,7 @@ __all__ = [
     "float64",
     "from_dlpack",
     "from_numpy",
+    "get_num_threads",
     "grad",
     "gradcheck",
     "gradients",
@@ -66,6 +68,7 @@ __all__ = [
     "iter_gradients",
     "no_grad",
     "reveal_shape",
+    "set_num_threads",
     "tensor",
     "uint8",
     "uint16",

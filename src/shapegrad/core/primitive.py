@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import enum
-import operator
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapegrad.backends import reference
+from shapegrad.backends import native, reference
 from shapegrad.backends.reference import Kernel, owner
+from shapegrad.core import _dispatch
 from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import NAMES, SCALARS, DType
-from shapegrad.core.graph import Node, Operation, announce
+from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
-from shapegrad.core.mode import Mode, current_mode
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.mode import MODE, current_mode
+from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of, window_onto
 from shapegrad.shapes.errors import RuleError, ShapeError
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
 from shapegrad.shapes.spec import MAX_RANK, Spec
-
-try:
-    from shapegrad.backends.native import plan as native_plan
-except ModuleNotFoundError:  # TEMPORARY
-    native_plan = None
 
 Operand: TypeAlias = Tensor | complex
 
@@ -45,19 +40,20 @@ class Saves(enum.Flag):
     ALL = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """All that a call needs, worked out once for its operands' layouts and its arguments."""
+class Plan(NamedTuple):
+    """All that a call needs, worked out once for its operands' layouts and its arguments. dispatch.c reads it."""
 
     kernel: Kernel
     operation: Operation | None
     """`None` where the result has no gradient."""
     saves_inputs: bool
     saves_output: bool
+    writes: Sequence[int] | None
+    view: bool
 
 
-Casts: TypeAlias = tuple[DType | None, ...]
-"""Stands in for a plan where inputs must first become tensors of these dtypes."""
+Conversions: TypeAlias = tuple[DType | Callable[[Any], object] | None, ...]
+"""Stands in for a plan where inputs must first change: for each, a Python scalar's dtype, a function, or `None`."""
 
 _cast: Callable[[Tensor, DType], Tensor]
 
@@ -68,8 +64,11 @@ def set_cast(cast: Callable[[Tensor, DType], Tensor]) -> None:
     _cast = cast
 
 
-class Primitive:
-    """An op: its shape rule, its NumPy forward, and its gradient. docs/architecture.md explains each part."""
+class Primitive(_dispatch.Dispatcher):
+    """An op: its shape rule, its NumPy forward, and its gradient. docs/architecture.md explains each part.
+
+    A call returns the first result, and `all` every result. Both run in C, which calls the private methods here.
+    """
 
     def __init__(
         self,
@@ -91,33 +90,9 @@ class Primitive:
         self.unfused = unfused
         self.view = view
         self.writes = writes
-        self._plans: dict[object, Plan | Casts] = {}
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
-
-    def __call__(self, *inputs: Operand, **arguments: Any) -> Tensor:
-        """Return the first result."""
-        return self.all(*inputs, **arguments)[0]
-
-    def all(self, *inputs: Any, **arguments: Any) -> tuple[Tensor, ...]:
-        """Return every result."""
-        mode = current_mode()
-        key = (mode.backend, *map(_layout, inputs), *arguments.items(), *map(type, arguments.values()))
-        try:
-            plan = self._plans.get(key)
-        except TypeError:
-            self.infer(inputs, arguments)  # the rule words most bad arguments better
-            raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}") from None
-        if plan is None:
-            if not all(isinstance(value, Tensor) or type(value) in SCALARS for value in inputs):
-                return self.all(*(self._operand(value) for value in inputs), **arguments)
-            if len(self._plans) >= MAX_PLANS:
-                self._plans.clear()
-            plan = self._plans[key] = self._plan(inputs, arguments, mode.backend)
-        if isinstance(plan, tuple):
-            return self.all(*map(_convert, inputs, plan), **arguments)
-        return self._run(plan, inputs, arguments, mode)
 
     def written(self, count: int, arguments: Mapping[str, Any]) -> Sequence[int]:
         """Return which of `count` inputs a call changes in place."""
@@ -138,21 +113,37 @@ class Primitive:
             raise error.within(self.name, specs) from None
         return results, [sizes.casts.get(id(spec), spec.dtype) for spec in specs]
 
-    def _plan(self, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str) -> Plan | Casts:
+    def _prepare(
+        self, key: object, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
+    ) -> Plan | Conversions:
+        """Make the plan for a call that found none."""
+        if any(isinstance(value, Tensor) for value in arguments.values()):
+            raise TypeError(f"{self.name}: expected a number, not a tensor; item() gives its value")
+        try:
+            hash(key)
+        except TypeError:
+            self.infer(inputs, arguments)  # the rule words most bad arguments better
+            raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}") from None
+        if len(self._plans) >= MAX_PLANS:
+            self._plans.clear()
+        plan = self._plans[key] = self._plan(inputs, dict(arguments), backend)
+        return plan
+
+    def _plan(self, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str) -> Plan | Conversions:
+        if not all(isinstance(value, Tensor) or type(value) in SCALARS for value in inputs):
+            return (self._operand,) * len(inputs)
         results, dtypes = self.infer(inputs, arguments)
-        casts = tuple(
-            None if isinstance(value, Tensor) and value.dtype == dtype else np.dtype(dtype)
-            for value, dtype in zip(inputs, dtypes, strict=True)
-        )
-        if any(dtype is not None for dtype in casts):
-            return casts
+        conversions = tuple(map(_conversion, inputs, dtypes))
+        if any(conversion is not None for conversion in conversions):
+            return conversions
         arrays = tuple(value._data for value in inputs)
-        for index in self.written(len(inputs), arguments):
+        writes = self.written(len(inputs), arguments)
+        for index in writes:
             if not arrays[index].flags.writeable:
                 raise ValueError(f"{self.name}: cannot write to a tensor that is broadcast or on read-only memory")
         kernel = None
-        if native_plan and backend == "native" and all(array.flags.aligned for array in arrays):
-            kernel = native_plan(self.name, arrays, results, arguments)
+        if backend == "native":
+            kernel = native.plan(self.name, arrays, results, arguments)
         if kernel is None and self.view:
             kernel = reference.plan_view(self.forward, arguments)
         elif kernel is None:
@@ -160,7 +151,8 @@ class Primitive:
         saves_output = Saves.OUTPUT in self.saves or any(
             size is DATA_DEPENDENT for result in results[:1] for size in result.shape
         )
-        return Plan(kernel, self._operation(inputs, results, arguments), Saves.INPUTS in self.saves, saves_output)
+        operation = self._operation(inputs, results, arguments)
+        return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, self.view)
 
     def _operation(
         self, inputs: tuple[Tensor, ...], results: tuple[Spec, ...], arguments: dict[str, Any]
@@ -171,24 +163,23 @@ class Primitive:
         hollow_output = unsaved(self.name, results[0].shape, np.dtype(results[0].dtype))
         return Operation(self.name, self.gradient, arguments, hollow_inputs, hollow_output, self.unfused)
 
-    def _run(self, plan: Plan, inputs: tuple[Tensor, ...], arguments: dict[str, Any], mode: Mode) -> tuple[Tensor, ...]:
-        for index in self.written(len(inputs), arguments) if self.writes else ():
-            for observer in mode.observers:
+    def _before(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], writes: Sequence[int]) -> None:
+        """Announce the writes that the kernel is about to make."""
+        observers = current_mode().observers
+        for index in writes:
+            for observer in observers:
                 observer.will_write(inputs[index])
             mark_written(inputs[index]._data)
-        arrays = plan.kernel(*map(_array, inputs))
-        results = tuple(map(wrap, arrays)) if isinstance(arrays, tuple) else (wrap(arrays),)
-        if mode.recording and plan.operation is not None:
-            parents = tuple(map(edge_of, inputs))
-            if any(parent is not None for parent in parents):
-                saved_output = results[0]._data if plan.saves_output else None
-                node = Node(plan.operation, parents, inputs if plan.saves_inputs else None, saved_output, results[1:])
-                results[0]._node = announce(node)
+
+    def _after(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], results: tuple[Tensor, ...]) -> None:
+        """Tie a view to its source, and tell the observers."""
+        recording, _, observers = current_mode()
         if self.view and owner(results[0]._data) is owner(inputs[0]._data):
-            results[0]._window = window_onto(inputs[0], self, arguments, mode.recording)
-        for observer in mode.observers:
+            results[0]._window = window_onto(inputs[0], self, arguments, recording)
+        for observer in observers:
+            if results and results[0]._node is not None:
+                observer.recorded(results[0]._node)
             observer.ran(self, inputs, arguments, results)
-        return results
 
     def _operand(self, value: object) -> Any:
         """Return a tensor or a plain Python scalar. NumPy's scalars count as Python's, and its arrays are copied."""
@@ -205,23 +196,20 @@ class Primitive:
         raise TypeError(f"{self.name}: expected a tensor or a number, not {type(value).__name__}{hint}")
 
 
-_array = operator.attrgetter("_data")
-
-
-def _layout(value: object) -> object:
-    if not isinstance(value, Tensor):
-        return type(value)
-    array = value._data
-    return array.shape, array.strides, array.dtype, array.flags.num & 0x500  # aligned, writable
-
-
 def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
         return Spec(value.shape, NAMES[value.dtype])
     return Spec((), SCALARS[type(value)], weak=True)
 
 
-def _convert(value: Any, dtype: DType | None) -> Any:
-    if dtype is None:
-        return value
-    return _cast(value, dtype) if isinstance(value, Tensor) else wrap(np.asarray(value, dtype))
+def _conversion(value: object, dtype: str) -> DType | Callable[[Any], Tensor] | None:
+    if not isinstance(value, Tensor):
+        return np.dtype(dtype)
+    return None if value.dtype == dtype else functools.partial(_cast_to, np.dtype(dtype))
+
+
+def _cast_to(dtype: DType, value: Tensor) -> Tensor:
+    return _cast(value, dtype)
+
+
+_dispatch.bind(Tensor, Node, LEAF, edge_of, MODE)

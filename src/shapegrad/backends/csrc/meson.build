@@ -1,5 +1,4 @@
 compiler = meson.get_compiler('c')
-numpy_include = run_command(python, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
 
 # Results must not depend on where the compiler chooses to fuse a multiply with an add.
 common_arguments = ['-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno']
