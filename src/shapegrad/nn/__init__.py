@@ -1,5 +1,6 @@
 """Layers, and the `Module` class that models are built from."""
 
+import shapegrad._methods  # noqa: F401
 from shapegrad.nn import activation, functional, init, loss, sequence, utils, vision
 from shapegrad.nn.activation import *  # noqa: F403
 from shapegrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential

@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegrad import ops
 from shapegrad.backends import axis_maps
 from shapegrad.backends.axis_maps import AxisMap, Maps
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.elementwise import where
-from shapegrad.ops.searching import take_along_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import pooling as rules
 from shapegrad.shapes.solver import Solver
@@ -102,7 +102,7 @@ def _resample_gradient(ctx: GradContext) -> Tensor:
 def _route_gradient(ctx: GradContext) -> Tensor:
     positions = ctx.forward_inputs[1]
     found = positions != _NOWHERE
-    picked = take_along_axis(ctx.backward_input.flatten(2), where(found, positions, 0).flatten(2), axis=2)
+    picked = ops.take_along_axis(ctx.backward_input.flatten(2), where(found, positions, 0).flatten(2), axis=2)
     return where(found, picked.reshape(positions.shape), 0)
 
 

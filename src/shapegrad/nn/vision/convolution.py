@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from jaxtyping import Inexact
 
+from shapegrad import ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.functional import vision as F
@@ -13,7 +14,6 @@ from shapegrad.nn.functional.vision.convolution import margins
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.creation import empty
-from shapegrad.ops.manipulation import pad
 from shapegrad.shapes.errors import ShapeError
 
 _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -24,10 +24,22 @@ class _Convolution(Module):
 
     _rank: int
 
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes, dilation: Sizes, groups: int, bias: bool, transposed: bool) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        dilation: Sizes,
+        groups: int,
+        bias: bool,
+        transposed: bool,
+    ) -> None:
         super().__init__()
         if groups < 1 or in_channels % groups != 0 or out_channels % groups != 0:
-            raise ShapeError(f"{in_channels} input and {out_channels} output channels do not split into {groups} groups")
+            raise ShapeError(
+                f"{in_channels} input and {out_channels} output channels do not split into {groups} groups"
+            )
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.kernel_size = self._positive(kernel_size, "kernel_size")
@@ -47,8 +59,16 @@ class _Convolution(Module):
             init.uniform_(self.bias, -bound, bound)
 
     def extra_repr(self) -> str:
-        defaults = {"padding": (0,) * self._rank, "dilation": (1,) * self._rank, "output_padding": (0,) * self._rank, "groups": 1, "padding_mode": "zeros"}
-        changed = [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name, usual) != usual]
+        defaults = {
+            "padding": (0,) * self._rank,
+            "dilation": (1,) * self._rank,
+            "output_padding": (0,) * self._rank,
+            "groups": 1,
+            "padding_mode": "zeros",
+        }
+        changed = [
+            f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name, usual) != usual
+        ]
         sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"
         return ", ".join([sizes, *changed, *(["bias=False"] if self.bias is None else [])])
 
@@ -63,24 +83,48 @@ class _Convolution(Module):
 
 
 class _Conv(_Convolution):
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1, bias: bool = True, padding_mode: str = "zeros") -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+    ) -> None:
         super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups, bias, transposed=False)
         if padding_mode not in _PAD_MODES:
             raise ValueError(f"padding_mode must be one of {', '.join(map(repr, _PAD_MODES))}, not {padding_mode!r}")
         self.padding: tuple[int, ...] | str = padding if isinstance(padding, str) else each_axis(padding, self._rank)
         self.padding_mode = padding_mode
-        margins(self.padding, self.kernel_size, self.stride, self.dilation)  # Refuses a wrong string now, not at the first call.
+        margins(
+            self.padding, self.kernel_size, self.stride, self.dilation
+        )  # Refuses a wrong string now, not at the first call.
 
     def _padded(self, x: Tensor) -> tuple[Tensor, Sizes | str]:
         """Return the input with any padding but zeros in place, and the padding that is left to the convolution."""
         if self.padding_mode == "zeros":
             return x, self.padding
         widths = ((0, 0),) * (x.ndim - self._rank) + margins(self.padding, self.kernel_size, self.stride, self.dilation)
-        return pad(x, widths, mode=_PAD_MODES[self.padding_mode]), 0
+        return ops.pad(x, widths, mode=_PAD_MODES[self.padding_mode]), 0
 
 
 class _ConvTranspose(_Convolution):
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, bias: bool = True, dilation: Sizes = 1) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+    ) -> None:
         super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups, bias, transposed=True)
         self.padding: tuple[int, ...] = each_axis(padding, self._rank)
         self.output_padding: tuple[int, ...] = each_axis(output_padding, self._rank)
@@ -121,7 +165,9 @@ class Conv2d(_Conv):
 
     _rank = 2
 
-    def forward(self, x: Inexact[Tensor, "*batch inputs height width"]) -> Inexact[Tensor, "*batch outputs new_height new_width"]:
+    def forward(
+        self, x: Inexact[Tensor, "*batch inputs height width"]
+    ) -> Inexact[Tensor, "*batch outputs new_height new_width"]:
         padded, padding = self._padded(x)
         return F.conv2d(padded, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
@@ -134,9 +180,13 @@ class ConvTranspose1d(_ConvTranspose):
 
     _rank = 1
 
-    def forward(self, x: Inexact[Tensor, "*batch inputs length"], output_size: Sequence[int] | None = None) -> Inexact[Tensor, "*batch outputs new_length"]:
+    def forward(
+        self, x: Inexact[Tensor, "*batch inputs length"], output_size: Sequence[int] | None = None
+    ) -> Inexact[Tensor, "*batch outputs new_length"]:
         extra = self._extra(x, output_size)
-        return F.conv_transpose1d(x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+        return F.conv_transpose1d(
+            x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
 
 
 class ConvTranspose2d(_ConvTranspose):
@@ -147,6 +197,10 @@ class ConvTranspose2d(_ConvTranspose):
 
     _rank = 2
 
-    def forward(self, x: Inexact[Tensor, "*batch inputs height width"], output_size: Sequence[int] | None = None) -> Inexact[Tensor, "*batch outputs new_height new_width"]:
+    def forward(
+        self, x: Inexact[Tensor, "*batch inputs height width"], output_size: Sequence[int] | None = None
+    ) -> Inexact[Tensor, "*batch outputs new_height new_width"]:
         extra = self._extra(x, output_size)
-        return F.conv_transpose2d(x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+        return F.conv_transpose2d(
+            x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
