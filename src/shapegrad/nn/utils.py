@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.elementwise import clip
+from shapegrad.ops.gradient_clipping import scale_down_, total_norm
 from shapegrad.ops.manipulation import concat
-from shapegrad.ops.total_norm import total_norm
 from shapegrad.shapes.errors import ShapeError
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
@@ -22,13 +22,11 @@ def clip_grad_norm_(
     """
     if not max_norm >= 0:
         raise ValueError(f"max_norm must be at least 0, not {max_norm}")
-    gradients = _gradients(parameters)
-    norm = total_norm(list(gradients.values()), norm_type)
+    gradients = list(_gradients(parameters).values())
+    norm = total_norm(gradients, norm_type)
     if error_if_nonfinite and not math.isfinite(float(norm)):
         raise RuntimeError(f"the norm of the gradients is {float(norm)}, so they cannot be clipped")
-    scale = clip(max_norm / (norm + 1e-6), max=1.0)
-    for parameter, gradient in gradients.items():
-        parameter.grad = (gradient * scale).astype(gradient.dtype, copy=False)
+    scale_down_(gradients, max_norm / (norm + 1e-6))
     return norm
 
 

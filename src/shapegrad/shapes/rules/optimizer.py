@@ -28,3 +28,11 @@ def total_norm(sizes: Solver, *tensors: Spec, order: float) -> Spec:
         sizes.require_kind(tensor.dtype, ("float", "complex"), "a gradient")
     wide = any(dtypes.real_of(tensor.dtype) == "float64" for tensor in tensors)
     return Spec((), "float64" if wide else "float32")
+
+
+def scale_down(sizes: Solver, scale: Spec, *tensors: Spec) -> tuple[()]:
+    if scale.ndim:
+        raise ShapeError("the scale must be 0-d")
+    for tensor in (scale, *tensors):
+        sizes.require_kind(tensor.dtype, ("float", "complex"), "a gradient")
+    return ()

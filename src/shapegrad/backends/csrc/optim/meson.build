@@ -1,1 +1,1 @@
-kernel_sources += files('table.c')
+kernel_sources += files('clipping.c', 'table.c', 'updates.c')

@@ -1,4 +1,4 @@
-"""The norm of many tensors at once, which gradient clipping takes at every step."""
+"""The two passes of gradient clipping, each over many tensors at once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,15 @@ def _total_norm(*arrays: NDArray[Any], order: float) -> Any:
     return np.sum([(values**order).sum() for values in magnitudes]) ** (1 / order)
 
 
+def _scale_down(scale: NDArray[Any], *arrays: NDArray[Any]) -> tuple[()]:
+    if not scale >= 1:
+        for array in arrays:
+            array *= scale
+    return ()
+
+
 _TOTAL_NORM = Primitive("total_norm", rules.total_norm, _total_norm)
+_SCALE_DOWN = Primitive("scale_down", rules.scale_down, _scale_down, writes=slice(1, None))
 
 
 def total_norm(tensors: Sequence[Tensor], order: float) -> Tensor:
@@ -26,3 +34,8 @@ def total_norm(tensors: Sequence[Tensor], order: float) -> Tensor:
     if not order > 0:
         raise ValueError(f"the order of a norm must be above 0, not {order}")
     return _TOTAL_NORM(*tensors, order=float(order))
+
+
+def scale_down_(tensors: Sequence[Tensor], scale: Tensor) -> None:
+    """Multiply `tensors` by the 0-d `scale`, in place and unrecorded, unless it is 1 or more."""
+    _SCALE_DOWN.all(scale, *tensors)
