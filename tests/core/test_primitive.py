@@ -10,7 +10,7 @@ from shapegrad.core.primitive import MAX_PLANS
 def test_a_mismatch_names_the_op_both_shapes_and_the_axis():
     with pytest.raises(sg.ShapeError, match=r"add: sizes differ: \(2, 3\) \+ \(4,\); 3 against 4 on axis -1"):
         sg.ones(2, 3) + sg.ones(4)
-    with pytest.raises(sg.ShapeError, match=r"matmul: inner sizes differ: \(2, 3\) @ \(4, 5\); 3 on axis 1"):
+    with pytest.raises(sg.ShapeError, match=r"matmul: inner sizes differ: \(2, 3\) @ \(4, 5\); 3 on axis -1"):
         sg.ones(2, 3) @ sg.ones(4, 5)
 
 

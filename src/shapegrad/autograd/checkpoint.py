@@ -78,7 +78,8 @@ class _Segment:
         """Hand over the recomputed node, so that its values are freed with the gradient rule that used them."""
         if index not in self._twins:
             self._twins = dict(enumerate(self._recompute()))
-        return self._twins.pop(index)
+        twin = self._twins.pop(index)
+        return twin if twin.recompute is None else twin.recompute()  # a checkpoint within this one
 
     def _recompute(self) -> list[Node]:
         for memory in self._read:

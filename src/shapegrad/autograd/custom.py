@@ -6,10 +6,12 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
+from shapegrad.backends.reference import Array, owner
 from shapegrad.core.context import GradContext
 from shapegrad.core.graph import Node, Operation, announce
-from shapegrad.core.hollow import unsaved
+from shapegrad.core.hollow import Hollow, unsaved
 from shapegrad.core.mode import Observer, current_mode, no_grad, observing
+from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy
@@ -30,12 +32,14 @@ def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Te
         if not current_mode().recording:
             result = _as_user_code(f"{name} (backward)", backward)(ctx)
             return copy(result) if isinstance(result, Tensor) else result  # the rule may keep what it returns
-        reads = _Reads()
-        with observing(reads):
+        values = (*ctx.forward_inputs, ctx.forward_output, ctx.backward_input)
+        sources = [each for each in values if each.requires_grad]
+        escapes = _Escapes(sources)
+        with observing(escapes):
             result = backward(ctx)
         if not isinstance(result, Tensor):
             return result
-        return _without_higher_order(name, copy(result), reads.tracked) if reads.tracked else copy(result)
+        return _without_higher_order(name, copy(result), sources) if escapes.happened else copy(result)
 
     @functools.wraps(forward)
     def op(*tensors: Any, **arguments: Any) -> Tensor:
@@ -81,15 +85,30 @@ def _attach(
     return output
 
 
-class _Reads(Observer):
-    """Collects the tracked tensors whose values leave for Python, where no gradient can follow them."""
+class _Escapes(Observer):
+    """Notices when values that come from `sources`, even detached, leave for Python, where no gradient can follow."""
 
-    def __init__(self) -> None:
-        self.tracked: list[Tensor] = []
+    def __init__(self, sources: Sequence[Tensor]) -> None:
+        self.happened = False
+        self._derived: dict[int, Array] = {}
+        self._follow(sources)
+
+    def _follow(self, tensors: Sequence[Tensor]) -> None:
+        for each in tensors:
+            if each.dtype.kind in "fc" and not isinstance(each, Hollow):
+                self._derived[id(owner(each._data))] = each._data
+
+    def _is_derived(self, tensor: Tensor) -> bool:
+        return tensor.requires_grad or id(owner(tensor._data)) in self._derived
+
+    def ran(
+        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
+    ) -> None:
+        if any(map(self._is_derived, inputs)):
+            self._follow([*results, *(inputs[index] for index in primitive.written(len(inputs), arguments))])
 
     def will_read(self, tensor: Tensor, call: str) -> None:
-        if tensor.requires_grad and call not in ("repr()", "str()", "format()"):
-            self.tracked.append(tensor)
+        self.happened |= self._is_derived(tensor) and call not in ("repr()", "str()", "format()")
 
 
 def _without_higher_order(name: str, gradient: Tensor, sources: list[Tensor]) -> Tensor:
