@@ -45,7 +45,7 @@ def test_unaligned_memory_gives_right_answers():
 
 
 def test_an_operand_that_is_no_tensor_is_named():
-    with pytest.raises(TypeError, match="exp: expected a tensor or a number, not list; wrap it in sg.tensor"):
+    with pytest.raises(TypeError, match=r"exp: expected a tensor or a number, not list; wrap it in sg.tensor"):
         sg.exp([1.0])
 
 

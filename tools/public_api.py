@@ -1,0 +1,123 @@
+"""Walks the public API. Run it to rewrite the reference, docs/api.md, and the pin, tests/public_api.txt."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "docs" / "api.md"
+PIN = ROOT / "tests" / "public_api.txt"
+
+MODULES = {
+    "sg": "shapegrad",
+    "sg.linalg": "shapegrad.linalg",
+    "sg.fft": "shapegrad.fft",
+    "nn": "shapegrad.nn",
+    "F": "shapegrad.nn.functional",
+    "nn.init": "shapegrad.nn.init",
+    "nn.utils": "shapegrad.nn.utils",
+    "optim": "shapegrad.optim",
+    "optim.lr_scheduler": "shapegrad.optim.lr_scheduler",
+    "sg.data": "shapegrad.data",
+    "sg.distributed": "shapegrad.distributed",
+}
+
+
+class Entry(NamedTuple):
+    name: str
+    parameters: str
+    """Empty for what is not called."""
+    doc: str
+    members: tuple["Entry", ...] = ()
+
+
+class _Spelled(str):
+    __repr__ = str.__str__
+
+
+def entries(module_name: str) -> Iterator[Entry]:
+    module = importlib.import_module(module_name)
+    for name in sorted(module.__all__, key=lambda name: (name.lower(), name)):
+        value = getattr(module, name)
+        if inspect.isclass(value) and value.__module__.startswith("shapegrad"):
+            constructor = "" if issubclass(value, Exception) else _parameters(value.__init__, method=True)
+            yield Entry(name, constructor, _own_doc(value), tuple(_members(value)))
+        elif inspect.isroutine(value):
+            yield Entry(name, _parameters(value), _own_doc(value))
+        elif not isinstance(value, ModuleType):
+            yield Entry(name, "", "")
+
+
+def _members(kind: type) -> Iterator[Entry]:
+    """Yield what a class adds to its nearest public ancestor."""
+    found: dict[str, object] = {}
+    for base in kind.__mro__:
+        if not base.__module__.startswith("shapegrad") or (base is not kind and _is_public(base)):
+            break
+        found = {**vars(base), **found}
+    for name, member in sorted(found.items()):
+        if name.startswith("_"):
+            continue
+        if isinstance(member, staticmethod | classmethod) or inspect.isroutine(member):
+            takes_self = not isinstance(member, staticmethod | classmethod)
+            yield Entry(name, _parameters(getattr(kind, name), method=takes_self), _own_doc(getattr(kind, name)))
+        else:
+            yield Entry(name, "", _own_doc(member) if isinstance(member, property) else "")
+
+
+def _is_public(kind: type) -> bool:
+    modules = map(importlib.import_module, MODULES.values())
+    return any(kind.__name__ in module.__all__ and getattr(module, kind.__name__) is kind for module in modules)
+
+
+def _parameters(function: object, method: bool = False) -> str:
+    parameters = list(inspect.signature(function).parameters.values())  # type: ignore[arg-type]
+    if method and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
+        del parameters[0]
+    bare = [each.replace(annotation=each.empty, default=_default(each.default)) for each in parameters]
+    return str(inspect.Signature(bare))
+
+
+def _default(value: object) -> object:
+    if value is inspect.Parameter.empty:
+        return value
+    spelled = getattr(value, "__name__", None) or re.sub(r"dtype\('(\w+)'\)", r"\1", repr(value))
+    return _Spelled("..." if " at 0x" in spelled else spelled)
+
+
+def _own_doc(value: object) -> str:
+    return inspect.cleandoc(value.__doc__ or "")
+
+
+def pin() -> str:
+    """Return one line for each public name, with its parameters."""
+    lines = []
+    for prefix, module in MODULES.items():
+        for entry in entries(module):
+            lines.append(f"{prefix}.{entry.name}{entry.parameters}")
+            lines += [f"{prefix}.{entry.name}.{member.name}{member.parameters}" for member in entry.members]
+    return "\n".join(lines) + "\n"
+
+
+def reference() -> str:
+    """Return the API reference as Markdown."""
+    lines = ["# API reference", "", "Built from the docstrings by `python tools/public_api.py`."]
+    for prefix, module in MODULES.items():
+        lines += ["", f"## `{module}`", ""]
+        for entry in entries(module):
+            lines.append(_item(entry._replace(name=f"{prefix}.{entry.name}")))
+            lines += [f"  {_item(member)}" for member in entry.members]
+    return "\n".join(lines) + "\n"
+
+
+def _item(entry: Entry) -> str:
+    return f"- **`{entry.name}{entry.parameters}`** {' '.join(entry.doc.split())}".rstrip()
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(reference(), encoding="utf-8")
+    PIN.write_text(pin(), encoding="utf-8")
