@@ -32,7 +32,11 @@ from shapegrad.core.guards import assert_shape, checked, reveal_shape
 from shapegrad.core.mode import enable_grad, is_grad_enabled, no_grad, use_backend
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import *  # noqa: F403
+from shapegrad.ops.inspection import API_VERSIONS, NamespaceInfo
 from shapegrad.shapes.errors import DTypeError, ShapeError
+
+__array_api_version__ = API_VERSIONS[-1]
+__array_namespace_info__ = NamespaceInfo
 
 __all__ = [
     "AnomalyError",

@@ -15,11 +15,11 @@ from shapegrad.ops import creation, elementwise, logic, manipulation, random, re
 from shapegrad.ops.arguments import DEVICE, as_shape, require_cpu
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.inspection import API_VERSIONS
 from shapegrad.ops.matmul import matmul
 from shapegrad.ops.random import Generator
 from shapegrad.shapes.errors import ShapeError
 
-API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _COMPARABLE = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
 
 

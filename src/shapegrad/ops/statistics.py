@@ -1,0 +1,231 @@
+"""Products, running totals, spreads and norms. `axis` and `keepdims` mean what they do for `sum`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.primitive import Operand, Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops import reduction
+from shapegrad.ops.activation import sigmoid
+from shapegrad.ops.arguments import as_axes
+from shapegrad.ops.conversion import astype, conj
+from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
+from shapegrad.ops.manipulation import along, concat, moveaxis, reshape, squeeze
+from shapegrad.ops.patterns import flip, pad
+from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
+from shapegrad.shapes.axes import Axes, normalize_axes, normalize_axis
+from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.rules import elementwise as elementwise_rules
+from shapegrad.shapes.rules import reduction as rules
+
+
+def _padded(x: Tensor, axis: int, widths: tuple[int, int], value: int) -> Tensor:
+    axis = normalize_axis(axis, x.ndim)
+    return pad(x, [widths if position == axis else (0, 0) for position in range(x.ndim)], constant_values=value)
+
+
+def _products_before(x: Tensor, axis: int) -> Tensor:
+    return along(cumulative_prod(x, axis, include_initial=True), axis, slice(-1))
+
+
+def _prod_gradient(ctx: GradContext) -> Tensor:
+    """Each element gets the product of the others. Nothing divides, so zeros are right at every order."""
+    (x,) = ctx.forward_inputs
+    axes = normalize_axes(ctx.arguments["axis"], x.ndim)
+    kept = x.ndim - len(axes)
+    moved = moveaxis(x, axes, range(kept, x.ndim))
+    lines = reshape(moved, (*moved.shape[:kept], math.prod(moved.shape[kept:])))
+    others = _products_before(lines, -1) * flip(_products_before(flip(lines, -1), -1), -1)
+    others = moveaxis(reshape(others, moved.shape), range(kept, x.ndim), axes)
+    return with_kept_axes(ctx.backward_input, ctx) * conj(others)
+
+
+def _cumulative_sum_gradient(ctx: GradContext) -> Tensor:
+    axis = ctx.arguments["axis"]
+    return flip(cumulative_sum(flip(ctx.backward_input, axis), axis), axis)
+
+
+def _cumulative_prod_gradient(ctx: GradContext) -> Tensor:
+    """Solve `total[i] = gradient[i] + x[i + 1] * total[i + 1]` in steps that double, again without dividing."""
+    x, axis = conj(ctx.forward_inputs[0]), ctx.arguments["axis"]
+
+    def ahead(values: Tensor, step: int) -> Tensor:
+        return along(_padded(values, axis, (0, step), 0), axis, slice(step, None))
+
+    total, factor, step = ctx.backward_input, ahead(x, 1), 1
+    while step < x.shape[axis]:
+        total, factor, step = total + factor * ahead(total, step), factor * ahead(factor, step), 2 * step
+    return total * _products_before(x, axis)
+
+
+def _logaddexp_gradient(ctx: GradContext) -> Tensor:
+    mine, other = ctx.forward_inputs[ctx.backward_output_index], ctx.forward_inputs[1 - ctx.backward_output_index]
+    return times(ctx, sigmoid(where((mine == other) & mine.isinf(), 0, mine - other)))
+
+
+def _root_gradient(ctx: GradContext) -> Tensor:
+    root = ctx.forward_output
+    return where(root == 0, 0, ctx.backward_input / (2 * without_zeros(root)))
+
+
+def _prod(x: Array, *, axis: Any, keepdims: bool) -> Any:
+    return np.multiply.reduce(x, axis, accumulator(x), keepdims=keepdims)
+
+
+_PROD = Primitive("prod", rules.total, _prod, _prod_gradient, saves=Saves.INPUTS)
+_CUMULATIVE_SUM = Primitive(
+    "cumulative_sum",
+    rules.cumulative,
+    lambda x, axis: np.cumsum(x, axis, accumulator(x)),
+    _cumulative_sum_gradient,
+    saves=Saves.SHAPES,
+)
+_CUMULATIVE_PROD = Primitive(
+    "cumulative_prod",
+    rules.cumulative,
+    lambda x, axis: np.cumprod(x, axis, accumulator(x)),
+    _cumulative_prod_gradient,
+    saves=Saves.INPUTS,
+)
+_LOGADDEXP = Primitive(
+    "logaddexp", elementwise_rules.real_floating, np.logaddexp, _logaddexp_gradient, saves=Saves.INPUTS
+)
+# The square root of a sum of squares: where that is 0, so is the gradient, instead of 0 / 0.
+_ROOT = Primitive("root", elementwise_rules.real_floating, np.sqrt, _root_gradient, saves=Saves.OUTPUT)
+
+
+def prod(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return the product over `axis`. Booleans and integers multiply in 64 bits, unless `dtype` says otherwise."""
+    if dtype is None:
+        return _PROD(x, axis=as_axes(axis), keepdims=keepdims)
+    return astype(prod(astype(x, dtype, copy=False), axis, keepdims), dtype, copy=False)
+
+
+def cumulative_sum(
+    x: Tensor, /, axis: int | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Tensor:
+    """Return the running sum along `axis`, which only a vector may omit. `include_initial` puts a 0 in front."""
+    return _accumulate(_CUMULATIVE_SUM, x, axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Tensor, /, axis: int | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Tensor:
+    """Return the running product along `axis`, which only a vector may omit. `include_initial` puts a 1 in front."""
+    return _accumulate(_CUMULATIVE_PROD, x, axis, dtype, 1 if include_initial else None)
+
+
+def _accumulate(
+    scan: Callable[..., Tensor], x: Tensor, axis: int | None, dtype: DTypeLike | None, initial: int | None
+) -> Tensor:
+    if axis is None:
+        if x.ndim > 1:
+            raise ShapeError(f"a running total of shape {x.shape} needs an axis")
+        axis = 0
+    if dtype is None:
+        result = scan(x, axis=axis)
+    else:
+        result = astype(scan(astype(x, dtype, copy=False), axis=axis), dtype, copy=False)
+    return result if initial is None else _padded(result, axis, (1, 0), initial)
+
+
+def diff(
+    x: Tensor, /, n: int = 1, axis: int = -1, *, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    """Return the differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append` on."""
+    if n < 0:
+        raise ValueError(f"diff: n must not be negative, not {n}")
+    x = concat([piece for piece in (prepend, x, append) if piece is not None], axis)
+    for _ in range(n):
+        later, earlier = along(x, axis, slice(1, None)), along(x, axis, slice(-1))
+        x = later != earlier if x.dtype == "bool" else later - earlier
+    return x
+
+
+def _widened(x: Tensor) -> Tensor:
+    """Return `x` in a floating dtype that has room for its squares."""
+    return astype(x, "float32") if x.dtype.kind in "biu" or x.dtype == "float16" else x
+
+
+def _narrowed(result: Tensor, x: Tensor) -> Tensor:
+    return astype(result, "float16") if x.dtype == "float16" else result
+
+
+def _squared_magnitude(x: Tensor) -> Tensor:
+    return square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
+
+
+def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
+    x = _widened(x)
+    variance = reduction.mean(_squared_magnitude(x - reduction.mean(x, axis, keepdims=True)), axis, keepdims)
+    if correction == 0:
+        return variance
+    count = reduced_count(x.shape, axis)
+    return variance * (count / (count - correction) if count > correction else math.nan)
+
+
+def var(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """Return the variance over `axis`, which divides by `n - correction`. PyTorch's default is `correction=1`."""
+    return _narrowed(_variance(x, axis, correction, keepdims), x)
+
+
+def std(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """Return the square root of `var`. Where it is 0, so is its gradient."""
+    return _narrowed(_ROOT(_variance(x, axis, correction, keepdims)), x)
+
+
+def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return `log(exp(x1) + exp(x2))`, without overflow."""
+    return _LOGADDEXP(x1, x2)
+
+
+def logsumexp(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return `log(sum(exp(x)))` over `axis`, without overflow. Where all are -inf, it is -inf with a gradient of 0."""
+    wide = _widened(x)
+    if x.size == 0:
+        return _narrowed(log(reduction.sum(wide, axis, keepdims)), x)
+    peak = reduction.max(wide.detach(), axis, keepdims=True)
+    total = reduction.sum(exp(wide - where(peak.isinf(), 0, peak)), axis, keepdims=True)
+    return _narrowed(_dropped(log(without_zeros(total)) + peak, axis, keepdims), x)
+
+
+def _dropped(kept: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return kept if keepdims else squeeze(kept, axis)
+
+
+def vector_norm(x: Tensor, /, ord: float = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return `sum(abs(x) ** ord) ** (1 / ord)` over `axis`, in a real dtype. Its gradient at 0 is 0.
+
+    `ord=inf` and `-inf` give the largest and the smallest magnitude, and `ord=0` the number of nonzero elements.
+    """
+    if isinstance(ord, str):
+        raise ValueError(f"vector_norm: ord must be a number, not {ord!r}")
+    return _narrowed(_norm(_widened(x), ord, axis, keepdims), x)
+
+
+def _norm(x: Tensor, ord: float, axis: Axes, keepdims: bool) -> Tensor:
+    if ord == 2:
+        return _ROOT(reduction.sum(_squared_magnitude(x), axis, keepdims))
+    magnitude = abs(x)
+    if ord == 0:
+        return reduction.sum(magnitude.sign(), axis, keepdims)
+    if ord == 1 or (ord > 0 and x.size == 0):
+        return reduction.sum(magnitude, axis, keepdims)
+    if math.isinf(ord):
+        return (reduction.max if ord > 0 else reduction.min)(magnitude, axis, keepdims)
+    # Dividing by the dominant magnitude keeps the powers in range.
+    dominant = (reduction.max if ord > 0 else reduction.min)(magnitude.detach(), axis, keepdims=True)
+    ratios = magnitude / where((dominant == 0) | dominant.isinf(), 1, dominant)
+    total = reduction.sum(where(ratios == 0, 0, without_zeros(ratios) ** ord), axis, keepdims=True)
+    return _dropped(where(dominant.isinf(), 1, without_zeros(total)) ** (1 / ord) * dominant, axis, keepdims)
+
+
+def norm(x: Tensor, /, p: float = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return `linalg.vector_norm`, with PyTorch's name for its order."""
+    return vector_norm(x, p, axis, keepdims)

@@ -1,0 +1,174 @@
+"""The tests that every op takes, driven by its record in records/."""
+
+import contextlib
+import functools
+import inspect
+
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad import ops
+from shapegrad.backends.native import machine
+from shapegrad.core.mode import Observer, observing
+from shapegrad.ops.inspection import FloatInfo, IntegerInfo
+from shapegrad.shapes.solver import DATA_DEPENDENT
+from tests.ops import running
+from tests.ops.records import Values, all_records
+from tests.ops.running import Sample
+
+RECORDS = all_records()
+CLEAR_ERRORS = (ValueError, TypeError, IndexError)
+NO_TENSORS = (bool, tuple[int, ...], sg.DType, sg.Generator, FloatInfo, IntegerInfo)
+
+
+def each_record(keep=lambda record: True):
+    return pytest.mark.parametrize("record", list(filter(keep, RECORDS)), ids=lambda record: record.name)
+
+
+def samples(record, dtypes=None):
+    return [Sample(record, case, dtype) for dtype in dtypes or record.dtypes[:1] for case in record.cases]
+
+
+def double_precision(record):
+    return [dtype for dtype in ("float64", "complex128") if dtype in record.dtypes]
+
+
+@each_record()
+def test_values_match_the_reference(record):
+    for sample in samples(record, record.dtypes):
+        sample.assert_matches_reference()
+
+
+def differentiated(function):
+    """Return the function of `(*inputs, *weights)` that gives the gradients of the weighted results."""
+
+    def gradients(count, *arguments):
+        def weighted(*inputs):
+            return running.projection(function(*inputs), arguments[count:])
+
+        return list(sg.grad(weighted, tuple(range(count)))(*arguments[:count]))
+
+    return gradients
+
+
+@each_record(lambda record: record.order and double_precision(record))
+def test_gradients_of_each_order_match_finite_differences(record):
+    for sample in samples(record, double_precision(record)):
+        function, inputs = sample.call, [sg.tensor(array) for array in sample.variables]
+        for order in range(1, record.order + 1):
+            weights = running.weights_for(function(*inputs))
+            if not (inputs and weights):
+                break
+            try:
+                sg.gradcheck(function, inputs, fast_mode=True)
+            except sg.GradcheckError as error:
+                pytest.fail(f"{sample.label}, derivative {order}: {error}")
+            function = functools.partial(differentiated(function), len(inputs))
+            inputs = inputs + weights
+
+
+@each_record()
+def test_native_matches_numpy_on_every_instruction_set(record):
+    large = [Sample(record, case, "float32") for case in record.large]
+    chosen = samples(record) + large
+    with sg.use_backend("numpy"):
+        expected = [sample.results() for sample in chosen]
+        for sample in large:
+            sample.assert_matches_reference()
+    for name in machine.instruction_sets():
+        with running.instruction_set(name):
+            for sample, wanted in zip(chosen, expected, strict=True):
+                sample.assert_close(sample.results(), wanted, f"on {name}")
+
+
+@each_record()
+def test_the_layout_in_memory_changes_nothing(record):
+    for sample in samples(record):
+        expected = sample.results()
+        deep = any(array.ndim > 2 for array in sample.variables)
+        for layout in (running.column_major, running.spaced, running.channels_last)[: 3 if deep else 2]:
+            sample.assert_close(sample.results(layout), expected, layout.__name__)
+
+
+def degenerate_cases(case):
+    """Return `case` with each of its sizes made 0 in turn, and with no axes at all."""
+    sizes = sorted({size for values in running.found_in(Values, case) for size in values.shape})
+    emptied = [running.reshaped(case, lambda shape, size=size: tuple(n * (n != size) for n in shape)) for size in sizes]
+    return [*emptied, running.reshaped(case, lambda shape: ())]
+
+
+@each_record()
+def test_empty_and_0d_inputs_match_the_reference_or_are_refused(record, backend):
+    for case in degenerate_cases(record.cases[0]):
+        try:
+            sample = Sample(record, case, record.dtypes[0])
+        except CLEAR_ERRORS:
+            continue  # The recipe has no such values, as there is no 0-d symmetric matrix.
+        try:
+            sample.expected()
+        except (*CLEAR_ERRORS, ArithmeticError):
+            with contextlib.suppress(*CLEAR_ERRORS):
+                sample.results()
+            continue
+        try:
+            sample.call()
+        except CLEAR_ERRORS:
+            if not record.needs_elements:
+                raise
+        else:
+            sample.assert_matches_reference()
+            sample.results()
+
+
+@each_record(lambda record: record.errors)
+def test_bad_input_raises_an_error_that_names_the_cause(record, backend):
+    for kind, match, case in record.errors:
+        with pytest.raises(kind, match=match):
+            Sample(record, case, record.dtypes[0]).call()
+
+
+class RuleWatcher(Observer):
+    """Holds each primitive that runs to its rule, and remembers it."""
+
+    def __init__(self):
+        self.seen = set()
+
+    def ran(self, primitive, inputs, arguments, results):
+        self.seen.add(primitive)
+        specs, _ = primitive.infer(inputs, arguments)
+        for spec, result in zip(specs, results, strict=True):
+            sizes = zip(spec.shape, result.shape, strict=True)
+            promised = tuple(actual if size is DATA_DEPENDENT else size for size, actual in sizes)
+            assert (result.shape, result.dtype) == (promised, np.dtype(spec.dtype)), primitive
+
+
+@functools.cache
+def primitives_run_by(name):
+    (record,) = (record for record in RECORDS if record.name == name)
+    watcher = RuleWatcher()
+    with observing(watcher):
+        for sample in samples(record, [record.dtypes[0], *{"complex64"}.intersection(record.dtypes)]):
+            sample.results()
+    return watcher.seen
+
+
+@each_record()
+def test_results_have_the_shape_and_dtype_that_the_rule_gives(record):
+    primitives_run_by(record.name)
+
+
+def test_every_primitive_is_run_by_a_record():
+    covered = set().union(*(primitives_run_by(record.name) for record in RECORDS))
+    assert sorted(primitive.name for primitive in running.primitives() - covered) == []
+
+
+def test_every_public_op_has_a_record():
+    public = {name: getattr(ops, name) for name in ops.__all__}
+    public |= {
+        f"{name}.{op}": getattr(getattr(sg, name), op) for name in ("linalg", "fft") for op in getattr(sg, name).__all__
+    }
+    recorded = {public.get(record.name.split()[0]) for record in RECORDS}
+    functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
+    returning_tensors = [name for name, op in functions.items() if op.__annotations__["return"] not in NO_TENSORS]
+    assert [name for name in returning_tensors if public[name] not in recorded] == []
