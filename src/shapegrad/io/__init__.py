@@ -1,1 +1,1 @@
-"""Weights and checkpoints on disk."""
+"""Weights and checkpoints on disk. Its public names are at the top level: `sg.save`, `sg.load` and so on."""

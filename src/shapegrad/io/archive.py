@@ -1,0 +1,124 @@
+"""One safetensors file: arrays by name, and text metadata."""
+
+import errno
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.dtypes import as_dtype
+from shapegrad.io.atomic import replacing
+from shapegrad.io.diagnosis import diagnose
+from shapegrad.io.errors import unreadable
+from shapegrad.shapes.spec import MAX_RANK
+
+_DTYPES = {
+    "BOOL": "u1",
+    "BF16": "<u2",
+    "C64": "<c8",
+    **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
+    **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
+}
+"""How the bytes of each safetensors dtype that we take are read."""
+
+_COMPLEX128 = "shapegrad.complex128"
+"""safetensors has no such dtype. This entry lists the tensors that are stored as float64 with a last axis of 2."""
+
+
+class Archive(NamedTuple):
+    arrays: dict[str, Array]
+    metadata: dict[str, str]
+
+
+def write_archive(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
+    """Replace the file at `path`, all at once."""
+    if "__metadata__" in arrays:
+        raise ValueError("safetensors reserves the name __metadata__")
+    # The library writes an array's memory as it lies, whatever the strides.
+    stored = {name: dense(array) for name, array in arrays.items()}
+    if wide := [name for name, array in stored.items() if array.dtype == np.complex128]:
+        stored |= {name: stored[name][..., None].view(np.float64) for name in wide}
+        metadata = {**metadata, _COMPLEX128: json.dumps(wide)}
+    with replacing(path) as draft:
+        try:
+            # "pt" promises PyTorch's weight layouts; the transformers library looks for it.
+            safetensors.numpy.save_file(stored, draft, {"format": "pt", **metadata})
+        except safetensors.SafetensorError as error:
+            raise _os_error(error) from None
+
+
+def dense(array: Array) -> Array:
+    """Return the values that `array` shows, in C order and this machine's byte order."""
+    return np.asarray(array, as_dtype(array.dtype.newbyteorder("=")), order="C")
+
+
+def _os_error(error: Exception) -> OSError:
+    number = re.search(r"(?:os error|code:) (\d+)", str(error))
+    return OSError(int(number[1]), os.strerror(int(number[1]))) if number else OSError(errno.EIO, str(error))
+
+
+def read_archive(path: Path) -> Archive:
+    """Return the file's arrays, each with memory of its own. bfloat16 becomes float32."""
+    if path.exists() and not path.is_file():
+        raise unreadable(path, "it is a folder" if path.is_dir() else "it is a device or a pipe, not a file")
+    path.open("rb").close()  # Python words a missing or forbidden file better than the library does.
+    try:
+        arrays, metadata = _read(path)
+        if _COMPLEX128 in metadata:
+            arrays |= {name: _as_complex(arrays.get(name)) for name in _names(metadata[_COMPLEX128])}
+        for name, array in arrays.items():
+            if array.ndim > MAX_RANK:
+                raise ValueError(f"{name} has {array.ndim} axes, and a tensor has at most {MAX_RANK}")
+    except safetensors.SafetensorError as error:
+        raise unreadable(path, diagnose(path, str(error))) from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise unreadable(path, error) from None
+    return Archive(arrays, metadata)
+
+
+def _read(path: Path) -> Archive:
+    with safetensors.safe_open(path, framework="np") as file:  # type: ignore[no-untyped-call]
+        metadata, names = file.metadata() or {}, file.keys()
+        kinds = {name: file.get_slice(name).get_dtype() for name in names}
+        for name, kind in kinds.items():
+            if kind not in _DTYPES:
+                raise ValueError(f"{name} has the dtype {kind}, which shapegrad does not have")
+        if "BF16" not in kinds.values():
+            return Archive({name: _settled(file.get_tensor(name), kinds[name]) for name in names}, metadata)
+    # NumPy has no bfloat16, so the library gives those only as bytes, and only for a whole file.
+    arrays, entries = {}, sorted(safetensors.deserialize(path.read_bytes()), reverse=True)  # type: ignore[no-untyped-call]
+    while entries:
+        name, entry = entries.pop()
+        raw = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        arrays[name] = _settled(raw, entry["dtype"])
+    return Archive(arrays, metadata)
+
+
+def _settled(array: Array, kind: str) -> Array:
+    if kind == "BF16":  # The upper half of a float32.
+        widened = array.astype(np.uint32)
+        widened <<= 16
+        return widened.view(np.float32)
+    if kind == "BOOL":  # Kernels count on 0 and 1.
+        return array.view(np.uint8).astype(bool)
+    return np.require(array, as_dtype(array.dtype.newbyteorder("=")), "AW")
+
+
+def _names(text: str) -> list[str]:
+    names = json.loads(text)
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"its {_COMPLEX128} entry is not a list of names")
+    return names
+
+
+def _as_complex(pairs: Array | None) -> Array:
+    if pairs is None or pairs.dtype != np.float64 or pairs.shape[-1:] != (2,):
+        raise ValueError(f"its {_COMPLEX128} entry names a tensor that does not hold pairs of float64")
+    return pairs.view(np.complex128)[..., 0]

@@ -1,0 +1,145 @@
+"""Storing and restoring everything that a training run needs to go on."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import random
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Never, Protocol, TypeAlias
+
+import numpy as np
+
+from shapegrad.io.errors import CheckpointError, unreadable
+from shapegrad.io.weights import PathLike
+from shapegrad.ops.random import Generator, default_generator
+
+
+class Stateful(Protocol):
+    """A module, an optimiser, a schedule, batches, or anything else with these two methods."""
+
+    def state_dict(self) -> object: ...
+    def load_state_dict(self, state_dict: Never, /) -> object: ...
+
+
+if TYPE_CHECKING:
+    Part: TypeAlias = Stateful | Generator | np.random.Generator | random.Random
+
+
+class Progress(NamedTuple):
+    """The `step` and the `extra` that a checkpoint was saved with."""
+
+    step: int
+    extra: dict[str, object]
+
+
+class _Access(NamedTuple):
+    get: Callable[[], object]
+    set: Callable[[Any], object]
+
+
+def save_checkpoint(
+    path: PathLike,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
+    *,
+    step: int = 0,
+    extra: Mapping[str, object] | None = None,
+    **others: Part,
+) -> None:
+    """Write the state of a run to one safetensors file, atomically, with the global random state.
+
+    `others` are further objects with a `state_dict`, or random generators, each under a name of your choice. `extra`
+    holds plain values: numbers, strings, tensors, and lists, tuples and dicts of them.
+    """
+    from shapegrad.io.format import write_checkpoint
+
+    parts = _parts({"model": model, "optimizer": optimizer, "scheduler": scheduler, **others})
+    states = {name: access.get() for name, access in (parts | _global_generators()).items()}
+    write_checkpoint(Path(path), {"step": operator.index(step), "extra": dict(extra or {}), **states})
+
+
+def load_checkpoint(
+    path: PathLike,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
+    *,
+    random_state: bool = True,
+    **others: Part,
+) -> Progress:
+    """Restore the given objects and the global random state, and return the saved `step` and `extra`.
+
+    What the file holds besides is passed over. Raises `CheckpointError`, and changes nothing, if any part does not fit.
+    """
+    from shapegrad.io.format import read_checkpoint
+
+    file = Path(path)
+    parts = _parts({"model": model, "optimizer": optimizer, "scheduler": scheduler, **others})
+    if random_state:
+        parts |= _global_generators()
+    states = read_checkpoint(file)
+    step, extra = states.pop("step", None), states.pop("extra", None)
+    if not (isinstance(step, int) and isinstance(extra, dict)):
+        raise unreadable(file, "it is damaged: it has no step or no extra")
+    if absent := [name for name in parts if name not in states]:
+        held = ", ".join(name for name in states if "." not in name)
+        raise unreadable(file, f"it holds no {' and no '.join(absent)}, only: {held}")
+    _restore(parts, states, file)
+    return Progress(step, extra)
+
+
+def _restore(parts: Mapping[str, _Access], states: Mapping[str, object], file: Path) -> None:
+    before: list[tuple[_Access, object]] = []
+    try:
+        for name, access in parts.items():
+            before.append((access, copy.deepcopy(access.get())))
+            try:
+                access.set(states[name])
+            except CheckpointError as error:
+                raise unreadable(file, f"{name}: {error}") from None
+            except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+                raise unreadable(file, f"{name}: the state does not fit: {error!r}") from error
+    except BaseException:
+        for access, state in reversed(before):
+            access.set(state)
+        raise
+
+
+def _parts(named: Mapping[str, object]) -> dict[str, _Access]:
+    for name in named:
+        if not name.isidentifier() or name in ("step", "extra", "random_state"):
+            raise TypeError(f"{name!r} cannot be the name of a part of a checkpoint")
+    return {name: _access(name, part) for name, part in named.items() if part is not None}
+
+
+def _access(name: str, part: Any) -> _Access:
+    if isinstance(part, Generator):
+        return _Access(part.get_state, part.set_state)
+    if isinstance(part, random.Random):
+        return _Access(part.getstate, part.setstate)
+    if isinstance(part, np.random.Generator):
+        bits = part.bit_generator
+        return _Access(lambda: bits.state, lambda state: setattr(bits, "state", _checked_numpy_state(state)))
+    if hasattr(part, "state_dict") and hasattr(part, "load_state_dict"):
+        return _Access(part.state_dict, part.load_state_dict)
+    raise TypeError(f"{name} is a {type(part).__name__}, which has no state_dict; plain values go in extra={{...}}")
+
+
+def _global_generators() -> dict[str, _Access]:
+    return {
+        "random.shapegrad": _Access(default_generator.get_state, default_generator.set_state),
+        "random.numpy": _Access(
+            lambda: np.random.get_state(legacy=False), lambda state: np.random.set_state(_checked_numpy_state(state))
+        ),
+        "random.python": _Access(random.getstate, random.setstate),
+    }
+
+
+def _checked_numpy_state(state: Any) -> Any:
+    """NumPy takes a generator's position on trust, and would read outside its buffer."""
+    if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
+        raise ValueError("the generator's position is out of range")
+    return state

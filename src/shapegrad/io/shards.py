@@ -1,0 +1,80 @@
+"""Weights that are published as several files, with a JSON index of which file holds which tensor."""
+
+import json
+from pathlib import Path, PurePosixPath
+
+from shapegrad.io.archive import Archive, read_archive
+from shapegrad.io.diagnosis import MAX_HEADER_BYTES, foreign_kind, read_head, starts_as_safetensors
+from shapegrad.io.errors import unreadable
+
+
+def read_published(path: Path) -> Archive:
+    """Return what a safetensors file holds, or an index with its shards, or a folder with one of the two."""
+    if path.is_dir():
+        path = _weights_in(path)
+    return _read_sharded(path) if path.is_file() and _is_index(path) else read_archive(path)
+
+
+def _weights_in(folder: Path) -> Path:
+    for pattern in ("model.safetensors", "*.safetensors.index.json", "*.safetensors"):
+        # macOS leaves a hidden twin beside each file that it copies to another system.
+        found = sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+        if len(found) > 1:
+            raise unreadable(folder, f"it holds {', '.join(path.name for path in found)}; name one of them")
+        if found:
+            return found[0]
+    raise unreadable(folder, "it is a folder with no .safetensors file")
+
+
+def _is_index(path: Path) -> bool:
+    head = read_head(path)
+    if starts_as_safetensors(head) or foreign_kind(head):
+        return False
+    text = head.decode(json.detect_encoding(head), "ignore")
+    return path.suffix.lower() == ".json" or text.lstrip().startswith('{"') or '"weight_map"' in text
+
+
+def _read_sharded(index: Path) -> Archive:
+    whole = Archive({}, {})
+    for shard, names in _names_by_shard(index).items():
+        try:
+            arrays, metadata = read_archive(index.parent / shard)
+        except OSError as error:
+            raise unreadable(index, f"its shard {shard} cannot be opened: {error.strerror}") from None
+        if absent := [name for name in names if name not in arrays]:
+            raise unreadable(index, f"its shard {shard} does not hold {', '.join(absent)}")
+        whole.arrays.update((name, arrays[name]) for name in names)
+        whole.metadata.update(metadata)
+    return whole
+
+
+def _names_by_shard(index: Path) -> dict[PurePosixPath, list[str]]:
+    if index.stat().st_size > MAX_HEADER_BYTES:
+        raise unreadable(index, f"an index has at most {MAX_HEADER_BYTES:,} bytes")
+    try:
+        document = json.loads(index.read_bytes(), object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError as error:
+        raise unreadable(index, f"it is not Unicode text (at byte {error.start}); save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise unreadable(index, f"it is not valid JSON: {error}") from None
+    weight_map = document.get("weight_map") if isinstance(document, dict) else None
+    if not isinstance(weight_map, dict):
+        raise unreadable(index, 'it is JSON, but no index of shards: it has no "weight_map"')
+    shards: dict[PurePosixPath, list[str]] = {}
+    for name, place in weight_map.items():
+        if not isinstance(place, str) or not place.isprintable():
+            raise unreadable(index, f"the shard of {name!r} is {place!r}, which is not a file name")
+        shard = PurePosixPath(place.replace("\\", "/"))
+        if shard.is_absolute() or ".." in shard.parts:
+            raise unreadable(index, f"the shard of {name!r} is {place!r}, which is outside the index's folder")
+        shards.setdefault(shard, []).append(name)
+    return shards
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    entries: dict[str, object] = {}
+    for key, value in pairs:
+        if key in entries and entries[key] != value:
+            raise ValueError(f"{key!r} is given twice, with different values")
+        entries[key] = value
+    return entries

@@ -1,0 +1,50 @@
+"""`sg.save` and `sg.load`. They import the safetensors library when first called, which keeps start-up short."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.tensor import Tensor, wrap
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def save(tensors: Mapping[str, Tensor | NDArray[np.generic]], path: PathLike) -> None:
+    """Write tensors by name, such as a `state_dict()`, as a safetensors file. A view is saved as it is seen.
+
+    The save is atomic: after a kill or a full disk, an earlier file at `path` is still whole.
+    """
+    from shapegrad.io.archive import write_archive
+
+    if not isinstance(tensors, Mapping):
+        hint = "pass its state_dict()" if hasattr(tensors, "state_dict") else 'write sg.save({"name": tensor}, path)'
+        raise TypeError(f"save takes a dict from names to tensors first, not a {type(tensors).__name__}; {hint}")
+    write_archive(Path(path), {name: _values(name, value) for name, value in tensors.items()}, {})
+
+
+def load(path: PathLike) -> dict[str, Tensor]:
+    """Return the tensors in a safetensors file, in the shards that an index file names, or in a model's folder.
+
+    bfloat16 is widened to float32, and every other dtype is kept. Raises `CheckpointError` for any other kind of file.
+    """
+    from shapegrad.io.shards import read_published
+
+    arrays, metadata = read_published(Path(path))
+    # Publishers' tools store a tied weight once, and note each dropped name with the one that was kept.
+    tied = {name: arrays[kept] for name, kept in metadata.items() if "." in name and kept in arrays}
+    return {name: wrap(array) for name, array in sorted((tied | arrays).items())}
+
+
+def _values(name: object, value: object) -> Array:
+    if not isinstance(name, str):
+        raise TypeError(f"a tensor's name must be a string, not {name!r}")
+    if isinstance(value, Tensor):
+        return value._read("sg.save()")
+    if isinstance(value, np.ndarray):
+        return value
+    raise TypeError(f"{name} is a {type(value).__name__}, not a tensor; sg.save_checkpoint stores nested state")
