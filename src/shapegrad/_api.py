@@ -31,6 +31,9 @@ from shapegrad.core.dtypes import (
 from shapegrad.core.guards import assert_shape, checked, reveal_shape
 from shapegrad.core.mode import enable_grad, is_grad_enabled, no_grad, use_backend
 from shapegrad.core.tensor import Tensor
+from shapegrad.io.checkpoints import load_checkpoint, save_checkpoint
+from shapegrad.io.errors import CheckpointError
+from shapegrad.io.weights import load, save
 from shapegrad.ops import *  # noqa: F403
 from shapegrad.ops.inspection import API_VERSIONS, NamespaceInfo
 from shapegrad.shapes.errors import DTypeError, ShapeError
@@ -40,6 +43,7 @@ __array_namespace_info__ = NamespaceInfo
 
 __all__ = [
     "AnomalyError",
+    "CheckpointError",
     "DType",
     "DTypeError",
     "GradContext",
@@ -70,8 +74,12 @@ __all__ = [
     "int64",
     "is_grad_enabled",
     "iter_gradients",
+    "load",
+    "load_checkpoint",
     "no_grad",
     "reveal_shape",
+    "save",
+    "save_checkpoint",
     "set_num_threads",
     "tensor",
     "uint8",
