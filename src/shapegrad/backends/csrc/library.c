@@ -1,7 +1,7 @@
 // The extension module of one instruction set: every family's kernels, in a capsule for the runtime.
 #include <Python.h>
 
-#include "kernel.h"
+#include "basic/chain.h"
 
 extern const sg_kernel *const sg_basic_kernels[], *const sg_vision_kernels[], *const sg_sequence_kernels[],
                                                                                   *const sg_optim_kernels[];
@@ -13,13 +13,28 @@ static const sg_kernel *const *const families[] = {
 };
 static sg_library library = {families, &sg_runtime};
 
+static PyObject *operation_names(void) {
+    PyObject *names = PyTuple_New(sg_operation_count);
+    for (int i = 0; names && i < sg_operation_count; i++) {
+        PyObject *name = PyUnicode_FromString(sg_operations[i].name);
+        if (name)
+            PyTuple_SET_ITEM(names, i, name);
+        else
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
 // The build defines SG_MODULE_NAME and SG_MODULE_INIT.
 PyMODINIT_FUNC SG_MODULE_INIT(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = SG_MODULE_NAME, .m_size = -1};
     PyObject *capsule = PyCapsule_New(&library, SG_LIBRARY_CAPSULE, NULL);
-    PyObject *module = capsule ? PyModule_Create(&definition) : NULL;
-    if (module && PyModule_AddObjectRef(module, "kernels", capsule) < 0)
+    PyObject *operations = capsule ? operation_names() : NULL;
+    PyObject *module = operations ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "kernels", capsule) < 0 ||
+                   PyModule_AddObjectRef(module, "chain_operations", operations) < 0))
         Py_CLEAR(module);
+    Py_XDECREF(operations);
     Py_XDECREF(capsule);
     return module;
 }

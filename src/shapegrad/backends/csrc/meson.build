@@ -39,9 +39,6 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['-DSG_AVX2', avx2],
     'avx512': ['-DSG_AVX512', avx2, '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl'],
   }
-  if get_option('emulate_avx512')
-    instruction_sets += {'avx512_emulated': ['-DSG_AVX512', '-DSG_EMULATED', avx2, '-Wno-psabi']}
-  endif
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'neon': ['-DSG_NEON']}
 else

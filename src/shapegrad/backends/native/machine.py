@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 import os
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from shapegrad.backends.native import _runtime
@@ -21,22 +21,24 @@ class Info(NamedTuple):
 
 def instruction_sets() -> tuple[str, ...]:
     """Return those that this CPU can run, fastest first."""
-    native = _runtime.instruction_sets()
-    # Only a build for testing has this one.
-    emulated = "avx2" in native and find_spec(f"{__package__}._kernels_avx512_emulated") is not None
-    return (*native, "avx512_emulated") if emulated else native
+    return _runtime.instruction_sets()
 
 
 def use_instruction_set(name: str) -> None:
     """Build programs from now on with the kernels of `name`."""
-    global _instruction_set, _kernels
+    global _instruction_set, _library
     if name not in instruction_sets():
         raise ValueError(f"SHAPEGRAD_ISA: this CPU runs {', '.join(instruction_sets())}, but not {name!r}")
-    _instruction_set, _kernels = name, import_module(f"{__package__}._kernels_{name}").kernels
+    _instruction_set, _library = name, import_module(f"{__package__}._kernels_{name}")
 
 
 def kernels() -> object:
-    return _kernels
+    return _library.kernels
+
+
+def chain_operations() -> tuple[str, ...]:
+    """Return the names of the elementwise kernel's operations, by their codes."""
+    return tuple(_library.chain_operations)
 
 
 def info() -> Info:
@@ -95,6 +97,6 @@ def _default_threads() -> int:
 
 
 _instruction_set: str
-_kernels: object
+_library: ModuleType
 use_instruction_set(os.environ.get("SHAPEGRAD_ISA", "").strip().lower() or instruction_sets()[0])
 set_num_threads(_default_threads())

@@ -1,55 +1,222 @@
-#include "gemm.h"
+// Cuts a product into blocks that fit the caches. A block of B is packed and stays in L2, while each tile of A stays in
+// L1 and meets all of that block. A is read where it lies, unless it is transposed.
+#include "tile.h"
 
-enum { DEPTH = 256, WIDTH = 256 };
-
-void sg_gemm(const sg_product *p) {
-    float *buffer = sg_runtime->packing_buffer();
-    for (int64_t j0 = 0; j0 < p->n; j0 += WIDTH) {
-        int64_t width = sg_lesser(WIDTH, p->n - j0);
-        for (int64_t k0 = 0; k0 == 0 || k0 < p->k; k0 += DEPTH) {
-            int64_t depth = sg_lesser(DEPTH, p->k - k0);
-            if (!p->packed_b)
-                sg_pack(buffer,
-                        (sg_matrix){p->b.data + k0 * p->b.row_stride + j0 * p->b.column_stride, p->b.row_stride,
-                                    p->b.column_stride},
-                        depth, width);
-            for (int64_t i = 0, rows; i < p->m; i += rows) {
-                rows = p->m - i >= SG_TILE_ROWS ? SG_TILE_ROWS : 1;
-                sg_matrix a = {p->a.data + i * p->a.row_stride + k0 * p->a.column_stride, p->a.row_stride,
-                               p->a.column_stride};
-                for (int64_t j = j0; j < j0 + width; j += SG_TILE_COLUMNS) {
-                    const float *b =
-                        p->packed_b ? p->packed_b + j * p->k + k0 * SG_TILE_COLUMNS : buffer + (j - j0) * depth;
-                    sg_vec tile[SG_TILE_ROWS][SG_TILE_VECTORS] = {0};
-                    if (rows == 1)
-                        sg_tile_accumulate(tile, 1, SG_TILE_VECTORS, depth, a, b, SG_TILE_COLUMNS);
-                    else
-                        sg_tile_accumulate(tile, SG_TILE_ROWS, SG_TILE_VECTORS, depth, a, b, SG_TILE_COLUMNS);
-                    SG_UNROLL
-                    for (int r = 0; r < SG_TILE_ROWS; r++) {
-                        SG_UNROLL
-                        for (int v = 0; v < SG_TILE_VECTORS; v++) {
-                            int64_t column = j + v * SG_LANES, left = p->n - column;
-                            if (r >= rows || left <= 0)
-                                continue;
-                            float *c = p->c + (i + r) * p->c_stride + column;
-                            sg_vec x = tile[r][v];
-                            if (k0 || p->accumulate)
-                                x += sg_load_partial(c, left);
-                            if (!k0 && p->bias)
-                                x += sg_load_partial(p->bias + column, left);
-                            sg_store_partial(c, p->relu && k0 + depth == p->k ? sg_max(sg_zero(), x) : x, left);
-                        }
-                    }
-                }
-            }
-        }
-    }
-    if (p->epilogue && p->m && p->n)
-        p->epilogue(p->context, (sg_block){0, 0, p->m, p->n});
+#include <stdlib.h>
+static int64_t knob(const char *name, int64_t value) {
+    const char *text = getenv(name);
+    return text ? atoll(text) : value;
 }
 
-void sg_gemm_parallel(const sg_call *call, const sg_product *product) {
-    (void)call;
-    sg_gemm(product);
+enum {
+    GROUP_ROWS = 8 * SG_TILE_ROWS, // Whole cache lines of a transposed A. The epilogue sees as many rows at once.
+    MAX_DEPTH = 512,
+    PACKED_A_FLOATS = (GROUP_ROWS / SG_TILE_ROWS + 1) * SG_PACKED_TILE_ROWS * MAX_DEPTH,
+    PACKED_B_FLOATS = SG_PACKING_FLOATS - PACKED_A_FLOATS,
+    FEW_ROWS = 2 * SG_TILE_ROWS, // With no more, B is not read often enough to repay packing.
+    STREAMS = 16,                // Rows of an unpacked B that the hardware can prefetch at once.
+    L1_FLOATS = 6 * 1024,
+    LONGEST_TASK = 1 << 30, // In multiply-adds. Ctrl-C is noticed between tasks.
+    SHORTEST_TASK = 1 << 18,
+};
+
+typedef struct {
+    int64_t depth, width;
+    bool packs_a, packs_b;
+} blocking;
+
+// The columns from `column` and the rows from `start` of B.
+typedef struct {
+    int64_t column, width, start, depth;
+} b_block;
+
+static sg_matrix from(sg_matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+// The size of equal parts, each a multiple of `unit` and at most `most`, which is one too.
+static int64_t even_part(int64_t total, int64_t most, int64_t unit) {
+    return total <= most ? sg_round_up(sg_greater(total, 1), unit)
+                         : sg_round_up(sg_divide_up(total, sg_divide_up(total, most)), unit);
+}
+
+static blocking choose_blocking(const sg_product *p) {
+    bool small_b = p->k <= L1_FLOATS && p->k * sg_lesser(llabs(p->b.row_stride), L1_FLOATS + 1) <= L1_FLOATS;
+    bool in_place = p->b.column_stride == 1 && (p->m <= FEW_ROWS || (small_b && p->m <= GROUP_ROWS));
+    if (!p->packed_b && in_place)
+        return (blocking){.depth = small_b || p->n <= SG_TILE_COLUMNS ? MAX_DEPTH : STREAMS, .width = 1024};
+    bool packs_a = p->a.row_stride == 1 && p->a.column_stride > SG_PACKED_TILE_ROWS && p->n > SG_TILE_COLUMNS;
+    packs_a = packs_a && knob("PA", 1);
+    int64_t depth = even_part(p->k, packs_a ? knob("TD", 256) : knob("D", 256), 16);
+    int64_t floats = sg_lesser(PACKED_B_FLOATS, 1024 * (packs_a ? knob("TB", 128) : knob("B", 32)));
+    int64_t width = even_part(p->n, floats / depth / SG_TILE_COLUMNS * SG_TILE_COLUMNS, SG_TILE_COLUMNS);
+    return (blocking){depth, width, packs_a, !p->packed_b};
+}
+
+// Two tiles of four rows are faster than one of six and one of two.
+static int tile_rows(int64_t left) {
+    return (int)(left <= SG_TILE_ROWS ? left : left < 2 * SG_TILE_ROWS - 2 ? (left + 1) / 2 : SG_TILE_ROWS);
+}
+
+// Each tile of the group gets `depth` runs of SG_PACKED_TILE_ROWS floats.
+static void pack_group(float *packed, sg_matrix a, int64_t rows, int64_t readable_rows, int64_t depth) {
+    for (int64_t i = 0; i < rows; i += tile_rows(rows - i), packed += depth * SG_PACKED_TILE_ROWS) {
+        if (i + SG_PACKED_TILE_ROWS <= readable_rows)
+            for (int64_t p = 0; p < depth; p++)
+                memcpy(packed + p * SG_PACKED_TILE_ROWS, from(a, i, p).data, SG_PACKED_TILE_ROWS * sizeof(float));
+        else
+            for (int64_t p = 0, count = tile_rows(rows - i); p < depth; p++)
+                for (int64_t row = 0; row < count; row++)
+                    packed[p * SG_PACKED_TILE_ROWS + row] = *from(a, i + row, p).data;
+    }
+}
+
+static sg_lookahead look_at(sg_matrix matrix, int64_t rows, int64_t columns) {
+    bool by_rows = matrix.column_stride == 1;
+    if (rows <= 0 || columns <= 0 || (!by_rows && matrix.row_stride != 1))
+        return (sg_lookahead){0};
+    uintptr_t start = (uintptr_t)matrix.data, run_bytes = (uintptr_t)(by_rows ? columns : rows) * sizeof(float);
+    uintptr_t stride = (uintptr_t)(by_rows ? matrix.row_stride : matrix.column_stride) * sizeof(float);
+    run_bytes += start % SG_CACHE_LINE, start -= start % SG_CACHE_LINE;
+    int64_t lines = (by_rows ? rows : columns) * sg_divide_up((int64_t)run_bytes, SG_CACHE_LINE);
+    return (sg_lookahead){start, start + run_bytes, run_bytes, stride, lines};
+}
+
+static b_block block_at(const sg_product *p, blocking sizes, int64_t column, int64_t start) {
+    return (b_block){column, sg_lesser(sizes.width, p->n - column), start, sg_lesser(sizes.depth, p->k - start)};
+}
+
+static b_block block_after(const sg_product *p, blocking sizes, b_block block) {
+    return block.start + block.depth < p->k ? block_at(p, sizes, block.column, block.start + block.depth)
+                                            : block_at(p, sizes, block.column + block.width, 0);
+}
+
+static void multiply_block(const sg_product *p, blocking sizes, b_block block, b_block next) {
+    float *packed_a = sg_runtime->thread_buffer(), *packed_b = packed_a + PACKED_A_FLOATS;
+    bool first = block.start == 0, last = block.start + block.depth == p->k;
+    sg_tile tile = {
+        .c_stride = p->c_stride,
+        .depth = block.depth,
+        .accumulate = p->accumulate || !first,
+        .relu = p->relu && last,
+    };
+    // Columns before `in_place` are read from B itself, and the others from panels.
+    sg_matrix b = p->packed_b ? (sg_matrix){0} : from(p->b, block.start, block.column);
+    int64_t in_place = 0, panel_depth = p->packed_b ? p->k : block.depth;
+    const float *panels = p->packed_b ? p->packed_b + block.column * p->k + block.start * SG_TILE_COLUMNS : packed_b;
+    if (!p->packed_b && !sizes.packs_b)
+        in_place = block.width % SG_LANES ? block.width / SG_TILE_COLUMNS * SG_TILE_COLUMNS : block.width;
+    if (!p->packed_b && in_place < block.width)
+        sg_pack(packed_b, from(b, 0, in_place), block.depth, block.width - in_place);
+    if (sizes.packs_b && next.width > 0 && knob("PF", 1))
+        tile.ahead = look_at(from(p->b, next.start, next.column), next.depth, next.width);
+
+    for (int64_t group = 0, rows; group < p->m; group += rows) {
+        rows = p->m - group < GROUP_ROWS + SG_TILE_ROWS ? p->m - group : GROUP_ROWS;
+        sg_matrix a = from(p->a, group, block.start);
+        if (sizes.packs_a) {
+            pack_group(packed_a, a, rows, p->m - group, block.depth);
+            if (group + rows < p->m && knob("PFA", 1))
+                tile.ahead = look_at(from(a, rows, 0), sg_lesser(GROUP_ROWS, p->m - group - rows), block.depth);
+        }
+        const float *next_packed = packed_a;
+        for (int64_t i = 0; i < rows; i += tile.rows, next_packed += block.depth * SG_PACKED_TILE_ROWS) {
+            tile.rows = tile_rows(rows - i);
+            tile.a = sizes.packs_a ? (sg_matrix){next_packed, 1, SG_PACKED_TILE_ROWS} : from(a, i, 0);
+            for (int64_t j = 0; j < block.width; j += SG_TILE_COLUMNS) {
+                tile.columns = (int)sg_lesser(SG_TILE_COLUMNS, block.width - j);
+                tile.b = j < in_place ? b.data + j : panels + (j - in_place) * panel_depth;
+                tile.b_stride = j < in_place ? b.row_stride : SG_TILE_COLUMNS;
+                tile.c = p->c + (group + i) * p->c_stride + block.column + j;
+                tile.bias = p->bias && first ? p->bias + block.column + j : NULL;
+                sg_multiply_tile(&tile);
+            }
+        }
+        if (last && p->epilogue)
+            p->epilogue(p->context,
+                        (sg_block){p->origin_row + group, p->origin_column + block.column, rows, block.width});
+    }
+}
+
+static bool suits_dots(const sg_product *p) {
+    return !p->packed_b && p->a.column_stride == 1 && p->b.row_stride == 1 && p->k >= 2 * SG_LANES &&
+           (p->m <= FEW_ROWS || p->n <= SG_LANES / 2);
+}
+
+void sg_gemm(const sg_product *p) {
+    if (p->m == 0 || p->n == 0)
+        return;
+    if (suits_dots(p)) {
+        sg_multiply_by_dots(p);
+        if (p->epilogue)
+            p->epilogue(p->context, (sg_block){p->origin_row, p->origin_column, p->m, p->n});
+        return;
+    }
+    blocking sizes = choose_blocking(p);
+    for (b_block block = block_at(p, sizes, 0, 0), next; block.width > 0; block = next) {
+        next = block_after(p, sizes, block);
+        multiply_block(p, sizes, block, next);
+    }
+}
+
+sg_product sg_part_of_product(const sg_product *product, sg_block block) {
+    sg_product part = *product;
+    part.m = block.rows, part.n = block.columns;
+    part.origin_row += block.row, part.origin_column += block.column;
+    part.a = from(part.a, block.row, 0);
+    part.c += block.row * part.c_stride + block.column;
+    if (part.packed_b)
+        part.packed_b += block.column * part.k;
+    else
+        part.b = from(part.b, 0, block.column);
+    if (part.bias)
+        part.bias += block.column;
+    return part;
+}
+
+// A short side wastes lanes or waits for memory, so it counts as a longer one.
+static double cost(int64_t m, int64_t n, int64_t k) { return (double)(m + 4) * (double)(n + 4) * (double)(k + 8); }
+
+int64_t sg_product_work(int64_t count, int64_t m, int64_t n, int64_t k) {
+    return (int64_t)fmin((double)count * cost(m, n, k) / 16, 0x1p60);
+}
+
+sg_tiling sg_tile_products(int64_t count, int64_t m, int64_t n, int64_t k) {
+    int64_t threads = sg_thread_count();
+    double each = cost(m, n, k);
+    if (each < SHORTEST_TASK)
+        return (sg_tiling){count, m, n, (int64_t)(SHORTEST_TASK / each), m, n};
+    // Each piece packs its own columns of B and reads its own rows of A, so pieces are as few and as square as can be.
+    int64_t parts = count % threads == 0 || count >= 4 * threads ? 1 : threads;
+    parts = (int64_t)fmin((double)parts * ceil(each / (double)parts / LONGEST_TASK), each / SHORTEST_TASK);
+    sg_tiling best = {count, m, n, 1, m, n};
+    double least = INFINITY;
+    for (int64_t across = 1; across <= sg_lesser(parts, sg_divide_up(n, SG_TILE_COLUMNS)); across++) {
+        int64_t columns = sg_lesser(n, sg_round_up(sg_divide_up(n, across), SG_TILE_COLUMNS));
+        int64_t rows = sg_lesser(m, sg_round_up(sg_divide_up(m, parts / across), SG_TILE_ROWS));
+        double time = (double)(rows + 16) * (double)(columns + 8);
+        if (time < least)
+            least = time, best.piece_rows = rows, best.piece_columns = columns;
+    }
+    return best;
+}
+
+typedef struct {
+    const sg_product *product;
+    sg_tiling tiling;
+} parallel_product;
+
+static void product_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const parallel_product *plan = context;
+    sg_product part = sg_part_of_product(plan->product, sg_piece_at(&plan->tiling, index).block);
+    sg_gemm(&part);
+}
+
+void sg_gemm_parallel(const sg_call *call, const sg_product *p) {
+    if (p->m == 0 || p->n == 0)
+        return;
+    parallel_product plan = {p, sg_tile_products(1, p->m, p->n, p->k)};
+    sg_parallel(call, sg_piece_count(&plan.tiling), sg_product_work(1, p->m, p->n, p->k), 0, product_task, &plan);
 }

@@ -1,5 +1,5 @@
 #include "kernel.h"
 
-extern const sg_kernel sg_copy_kernel;
+extern const sg_kernel sg_copy_kernel, sg_elementwise_kernel, sg_matmul_kernel;
 
-const sg_kernel *const sg_basic_kernels[] = {&sg_copy_kernel, NULL};
+const sg_kernel *const sg_basic_kernels[] = {&sg_copy_kernel, &sg_elementwise_kernel, &sg_matmul_kernel, NULL};

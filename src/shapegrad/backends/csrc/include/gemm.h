@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd.h"
+#include "tiling.h"
 
 // The tile of C that lives in registers, leaving room for one row of B and one element of A.
 enum {
@@ -16,11 +17,6 @@ typedef struct {
     int64_t row_stride, column_stride;
 } sg_matrix;
 
-// A finished part of C, still in cache.
-typedef struct {
-    int64_t row, column, rows, columns;
-} sg_block;
-
 // C (m, n) = relu?((accumulate ? C : 0) + bias + A (m, k) B (k, n)). Fields left out are off. Any size may be 0.
 typedef struct {
     int64_t m, n, k;
@@ -30,8 +26,9 @@ typedef struct {
     int64_t c_stride;
     const float *bias; // (n,), dense.
     bool accumulate, relu;
-    void (*epilogue)(const void *context, sg_block block); // Called once for each part of C.
+    void (*epilogue)(const void *context, sg_block block); // Called once for each part of C, still in cache.
     const void *context;
+    int64_t origin_row, origin_column; // Added to the position of each such part.
 } sg_product;
 
 // On the calling thread, so fit for use inside a task. Packs only what is worth packing, and needs no scratch.
@@ -39,6 +36,11 @@ void sg_gemm(const sg_product *product);
 
 // The same on the pool.
 void sg_gemm_parallel(const sg_call *call, const sg_product *product);
+
+// For a kernel that runs `count` products on the pool: how to cut them up, their work, and one piece as a product.
+sg_tiling sg_tile_products(int64_t count, int64_t m, int64_t n, int64_t k);
+int64_t sg_product_work(int64_t count, int64_t m, int64_t n, int64_t k);
+sg_product sg_part_of_product(const sg_product *product, sg_block block);
 
 // Packs B (k, n) once for many products, as panels of SG_TILE_COLUMNS columns padded with zeros:
 // element (p, j) goes to packed[(j / SG_TILE_COLUMNS * k + p) * SG_TILE_COLUMNS + j % SG_TILE_COLUMNS].

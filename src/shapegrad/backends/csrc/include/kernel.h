@@ -95,10 +95,10 @@ typedef struct {
                      const void *context);
     void (*fail)(const sg_call *call, sg_error error, const char *format, ...) __attribute__((format(printf, 3, 4)));
     int (*thread_count)(void);
-    float *(*packing_buffer)(void); // SG_PACKING_FLOATS of this thread's own, reserved for the GEMM.
+    float *(*thread_buffer)(void); // This thread's own: SG_PACKING_FLOATS for the GEMM, then SG_CHAIN_FLOATS.
 } sg_runtime_services;
 
-enum { SG_PACKING_FLOATS = 160 * 1024 };
+enum { SG_PACKING_FLOATS = 192 * 1024, SG_CHAIN_FLOATS = 64 * 1024 };
 
 extern const sg_runtime_services *sg_runtime;
 

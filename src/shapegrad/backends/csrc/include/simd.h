@@ -10,10 +10,7 @@
 
 #include "kernel.h"
 
-#if defined(SG_AVX512) && defined(SG_EMULATED)
-#define SIMDE_ENABLE_NATIVE_ALIASES
-#include <simde/x86/avx512.h>
-#elif defined(SG_AVX512) || defined(SG_AVX2) || defined(__SSE2__)
+#if defined(SG_AVX512) || defined(SG_AVX2) || defined(__SSE2__)
 #include <immintrin.h>
 #elif defined(SG_NEON)
 #include <arm_neon.h>
@@ -137,16 +134,12 @@ SG_INLINE sg_vec sg_sqrt(sg_vec x) {
 SG_INLINE sg_vec sg_load_partial(const float *from, int64_t count) {
     if (count >= SG_LANES)
         return sg_load(from);
-#if defined(SG_AVX512) && !defined(SG_EMULATED)
+#if defined(SG_AVX512)
     return _mm512_maskz_loadu_ps((__mmask16)((1u << sg_greater(count, 0)) - 1), from);
 #elif defined(SG_AVX2)
     return _mm256_maskload_ps(from, (__m256i)(sg_iota() < (int32_t)count));
-#elif SG_LANES == 4
-    return (sg_vec){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 #else
-    sg_vec result = sg_zero();
-    memcpy(&result, from, (size_t)sg_greater(count, 0) * sizeof(float));
-    return result;
+    return (sg_vec){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 #endif
 }
 
@@ -162,7 +155,7 @@ SG_INLINE void sg_store_partial(float *to, sg_vec x, int64_t count) {
     if (count >= SG_LANES) {
         sg_store(to, x);
     } else if (count > 0) {
-#if defined(SG_AVX512) && !defined(SG_EMULATED)
+#if defined(SG_AVX512)
         _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), x);
 #elif defined(SG_AVX2)
         // AMD's masked store is microcoded, and slower than these branches.
@@ -224,10 +217,12 @@ SG_INLINE float sg_max_lanes(sg_vec x) { return (SG_FOLD(x, sg_maximum))[0]; } /
 SG_INLINE float sg_min_lanes(sg_vec x) { return (SG_FOLD(x, sg_minimum))[0]; }
 
 SG_INLINE bool sg_any(sg_ivec mask) {
-#if defined(SG_AVX2)
+#if defined(SG_AVX512)
+    return _mm512_movepi32_mask((__m512i)mask) != 0;
+#elif defined(SG_AVX2)
     return _mm256_movemask_ps((sg_vec)mask) != 0;
 #else
-    return sg_sum_lanes(sg_keep(mask, sg_splat(1))) != 0;
+    return mask[0] | mask[1] | mask[2] | mask[3];
 #endif
 }
 

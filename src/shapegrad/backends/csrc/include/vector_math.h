@@ -92,3 +92,23 @@ SG_INLINE sg_vec sg_erf(sg_vec x) {
     sg_vec density, tail = sg_normal_cdf(sg_abs(x) * -1.41421356f, &density);
     return sg_select(sg_abs(x) < 1.0f, near, sg_copy_sign(1.0f - 2.0f * tail, x));
 }
+
+// sin(x + quarter_turns * pi / 2), so 0 gives the sine and 1 the cosine.
+SG_INLINE sg_vec sg_sine(sg_vec x, unsigned quarter_turns) {
+    if (sg_any(sg_abs(x) > 0x1p17f)) {
+        for (int lane = 0; lane < SG_LANES; lane++)
+            x[lane] = quarter_turns ? cosf(x[lane]) : sinf(x[lane]);
+        return x;
+    }
+    // x = n pi / 2 + r. In doubles, with pi / 2 in two parts, r keeps its precision however close to 0 it is.
+    typedef double wide_vec __attribute__((vector_size(8 * SG_LANES)));
+    sg_vec shifted = sg_fma(x, sg_splat(0.636619772f), sg_splat(0x1.8p23f));
+    wide_vec n = __builtin_convertvector(shifted - 0x1.8p23f, wide_vec);
+    wide_vec wide = __builtin_convertvector(x, wide_vec) - n * 0x1.921FB544p0 - n * 6.077100506506192e-11;
+    sg_vec r = __builtin_convertvector(wide, sg_vec), square = r * r;
+    // Taylor's series, which for |r| <= pi / 4 is as good as a float.
+    sg_vec sine = sg_fma(SG_POLYNOMIAL(square, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6), square * r, r);
+    sg_vec cosine = SG_POLYNOMIAL(square, -1.0f / 3628800, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1.0f);
+    sg_uvec quadrant = (sg_uvec)shifted + quarter_turns;
+    return (sg_vec)((sg_uvec)sg_select((quadrant & 1) != 0, cosine, sine) ^ (quadrant & 2) << 30);
+}

@@ -32,7 +32,7 @@ typedef struct {
 } scratch_block;
 
 typedef struct {
-    float *packing;
+    float *buffer;
     scratch_block scratch;
     bool in_task;
 } thread_memory;
@@ -73,7 +73,7 @@ static void *allocate_lines(size_t bytes) {
 
 static void release_thread_memory(void *pointer) {
     thread_memory *owned = pointer;
-    free(owned->packing);
+    free(owned->buffer);
     free(owned->scratch.data);
     free(owned);
 }
@@ -84,8 +84,8 @@ bool sg_pool_prepare_thread(void) {
     thread_memory *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return false;
-    fresh->packing = allocate_lines(SG_PACKING_FLOATS * sizeof(float));
-    if (!fresh->packing || pthread_setspecific(memory_key, fresh) != 0) {
+    fresh->buffer = allocate_lines((SG_PACKING_FLOATS + SG_CHAIN_FLOATS) * sizeof(float));
+    if (!fresh->buffer || pthread_setspecific(memory_key, fresh) != 0) {
         release_thread_memory(fresh);
         return false;
     }
@@ -284,9 +284,9 @@ static void parallel(const sg_call *call, int64_t count, bool serial, size_t scr
     return_scratch(scratch);
 }
 
-static float *packing_buffer(void) { return memory->packing; }
+static float *thread_buffer(void) { return memory->buffer; }
 
-const sg_runtime_services sg_services = {parallel, fail, thread_count, packing_buffer};
+const sg_runtime_services sg_services = {parallel, fail, thread_count, thread_buffer};
 
 void sg_pool_resize(int count) {
     atomic_store(&pool.thread_count, count);

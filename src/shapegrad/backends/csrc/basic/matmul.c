@@ -1,0 +1,107 @@
+// The kernel "matmul": c = relu?(a b + bias) for a batch of matrices, and then perhaps a chain over each block of c.
+#include "chain.h"
+
+enum { C, A, B, BIAS, FIRST_OF_CHAIN };
+enum { RELU, FIRST_CHAIN_INTEGER };
+
+typedef struct {
+    const sg_array *operands;
+    sg_product product; // Of the first matrices.
+    sg_chain chain;
+    sg_tiling tiling;
+} matmul_plan;
+
+typedef struct {
+    const sg_chain *chain;
+    int64_t matrix;
+} epilogue_context;
+
+static void run_epilogue(const void *context, sg_block block) {
+    const epilogue_context *epilogue = context;
+    sg_run_chain(epilogue->chain, epilogue->matrix, block);
+}
+
+static void multiply_piece(const matmul_plan *plan, sg_piece piece) {
+    int batch_axes = plan->operands[C].rank - 2;
+    for (int64_t matrix = piece.first_matrix; matrix < piece.end_matrix; matrix++) {
+        sg_product part = sg_part_of_product(&plan->product, piece.block);
+        part.c += sg_offset(&plan->operands[C], batch_axes, matrix);
+        part.a.data += sg_offset(&plan->operands[A], batch_axes, matrix);
+        part.b.data += sg_offset(&plan->operands[B], batch_axes, matrix);
+        part.context = &(epilogue_context){&plan->chain, matrix};
+        sg_gemm(&part);
+    }
+}
+
+static void matmul_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const matmul_plan *plan = context;
+    multiply_piece(plan, sg_piece_at(&plan->tiling, index));
+}
+
+// An axis of size 1 is adjacent whatever its stride, and an empty matrix is never stepped through.
+static sg_matrix first_matrix(const sg_array *array) {
+    const int64_t *shape = array->shape + array->rank - 2, *strides = array->strides + array->rank - 2;
+    return (sg_matrix){array->data, shape[0] == 1 ? 1 : strides[0], shape[1] == 1 ? 1 : strides[1]};
+}
+
+static void run_matmul(const sg_call *call) {
+    const sg_array *c = &call->operands[C], *a = &call->operands[A];
+    if (c->size == 0)
+        return;
+    int64_t m = c->shape[c->rank - 2], n = c->shape[c->rank - 1], k = a->shape[a->rank - 1];
+    int64_t count = c->rank == 2 ? 1 : c->size / m / n, work = sg_product_work(count, m, n, k);
+    matmul_plan plan = {
+        .operands = call->operands,
+        .product = {.m = m,
+                    .n = n,
+                    .k = k,
+                    .a = first_matrix(a),
+                    .b = first_matrix(&call->operands[B]),
+                    .c = c->data,
+                    .c_stride = c->strides[c->rank - 2],
+                    .bias = call->operands[BIAS].data,
+                    .relu = call->integers[RELU]},
+    };
+    if (call->operand_count > FIRST_OF_CHAIN) {
+        plan.chain = sg_read_chain(call, FIRST_OF_CHAIN, FIRST_CHAIN_INTEGER);
+        plan.product.epilogue = run_epilogue;
+    }
+    if (work < SG_PARALLEL_WORK) {
+        multiply_piece(&plan, (sg_piece){0, count, {0, 0, m, n}});
+        return;
+    }
+    plan.tiling = sg_tile_products(count, m, n, k);
+    sg_parallel(call, sg_piece_count(&plan.tiling), work, 0, matmul_task, &plan);
+}
+
+static const char *check_matmul(sg_call *call) {
+    SG_REQUIRE(call->operand_count >= FIRST_OF_CHAIN && call->integer_count >= FIRST_CHAIN_INTEGER);
+    const sg_array *c = &call->operands[C], *a = &call->operands[A], *b = &call->operands[B];
+    const sg_array *bias = &call->operands[BIAS];
+    int row = c->rank - 2, column = c->rank - 1;
+    for (const sg_array *each = c; each <= b; each++) {
+        SG_REQUIRE(each->data && each->dtype == SG_FLOAT32 && each->rank == c->rank && each->rank >= 2);
+        for (int axis = 0; axis < c->rank; axis++) {
+            SG_REQUIRE(axis >= row || each->shape[axis] == c->shape[axis]);
+            SG_REQUIRE(each->size > 0 || each->strides[axis] == 0);
+        }
+    }
+    SG_REQUIRE(a->shape[row] == c->shape[row] && b->shape[column] == c->shape[column]);
+    SG_REQUIRE(a->shape[column] == b->shape[row]);
+    SG_REQUIRE(c->size == 0 || c->shape[column] == 1 || c->strides[column] == 1);
+    SG_REQUIRE(!bias->data || (bias->dtype == SG_FLOAT32 && bias->size == c->shape[column] && sg_is_dense(bias)));
+    call->written = 1 << C;
+    if (call->operand_count == FIRST_OF_CHAIN)
+        return NULL;
+    SG_REQUIRE(sg_same_shape(c, &call->operands[FIRST_OF_CHAIN]));
+    return sg_check_chain(call, FIRST_OF_CHAIN, FIRST_CHAIN_INTEGER);
+}
+
+const sg_kernel sg_matmul_kernel = {
+    .name = "matmul",
+    .integers = SG_ANY_COUNT,
+    .reals = SG_ANY_COUNT,
+    .check = check_matmul,
+    .run = run_matmul,
+};

@@ -1,0 +1,32 @@
+// The innermost levels of a matrix product: one tile of C from start to finish, and dot products.
+#pragma once
+
+#include "gemm.h"
+
+enum {
+    SG_PACKED_TILE_ROWS = 8, // A packed tile of A has this many floats for each step in depth.
+    SG_CACHE_LINE = 64,
+};
+
+// Walks over `runs` runs of memory a cache line at a time, so that tiles can fetch what comes next while they compute.
+// Addresses are integers because it may overshoot.
+typedef struct {
+    uintptr_t line, run_end, run_bytes, stride;
+    int64_t lines_left;
+} sg_lookahead;
+
+// C (rows, columns) = relu?((accumulate ? C : 0) + bias + A B). The rows of B are padded to whole vectors.
+typedef struct {
+    sg_matrix a;
+    const float *b, *bias;
+    float *c;
+    int64_t b_stride, c_stride, depth;
+    int rows, columns;
+    bool accumulate, relu;
+    sg_lookahead ahead;
+} sg_tile;
+
+void sg_multiply_tile(sg_tile *tile);
+
+// The whole product but for its epilogue, where the rows of A and the columns of B are adjacent in memory.
+void sg_multiply_by_dots(const sg_product *product);
