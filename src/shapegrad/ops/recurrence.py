@@ -105,14 +105,14 @@ def _backward(
     *,
     cell: str,
     reverse: bool,
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+) -> tuple[NDArray[Any], ...]:
     d_drive, d_feedback = np.empty(drive.shape, drive.dtype), np.empty(drive.shape, drive.dtype)
     d_state = np.zeros_like(gradient[:, 0])
     for t in _order(len(drive), not reverse):
         d_state = d_state + gradient[:, t]
         d_drive[t], d_feedback[t], d_state = _step_gradient(cell, drive[t], feedback[t], previous[:, t], d_state)
         d_state[0] += d_feedback[t] @ weight
-    return d_drive, d_feedback, d_state
+    return (d_state, d_drive, d_feedback) if cell == "gru" else (d_state, d_drive)
 
 
 def _unfused(
@@ -126,13 +126,13 @@ def _unfused(
 
 
 def _through_time(ctx: GradContext) -> tuple[Tensor, ...]:
-    """Return the backward kernel's three results, then the state before every step."""
+    """Return the gradients of the drive, the feedback and the initial state, then the state before every step."""
     drive, initial, weight = ctx.forward_inputs[:3]
     first, states = initial[:, None], ctx.forward_output
     parts = [states[:, 1:], first] if ctx.arguments["reverse"] else [first, states[:, :-1]]
     previous = manipulation.concat(parts, axis=1)
     found = _RECURRENCE_GRADIENT.all(ctx.backward_input, drive, ctx.residuals[0], previous, weight, **ctx.arguments)
-    return (*found, previous)
+    return found[1], found[-1], found[0], previous
 
 
 def _gradient(ctx: GradContext) -> Tensor:

@@ -152,11 +152,12 @@ def recurrence(
 
 
 def recurrence_gradient(
-    sizes: Solver, gradient: Spec, drive: Spec, feedback: Spec, previous: Spec, weight: Spec, **options: object
-) -> tuple[Spec, Spec, Spec]:
-    """The gradients of the drive, of the feedback and of the initial state."""
+    sizes: Solver, gradient: Spec, drive: Spec, feedback: Spec, previous: Spec, weight: Spec, *, cell: str, reverse: bool
+) -> tuple[Spec, ...]:
+    """The gradients of the initial state and of the drive, and for a GRU that of the feedback, which differs."""
     parts, _, batch, hidden = previous.shape
-    return Spec(drive.shape, drive.dtype), Spec(drive.shape, drive.dtype), Spec((parts, batch, hidden), drive.dtype)
+    of_gates = (Spec(drive.shape, drive.dtype),) * (2 if cell == "gru" else 1)
+    return (Spec((parts, batch, hidden), drive.dtype), *of_gates)
 
 
 def expect_shape(sizes: Solver, x: Spec, *, shape: Shape, what: str) -> Spec:

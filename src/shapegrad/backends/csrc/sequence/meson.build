@@ -1,1 +1,11 @@
-kernel_sources += files('table.c')
+kernel_sources += files(
+  'attention.c',
+  'attention_decode.c',
+  'cross_entropy.c',
+  'dropout.c',
+  'embedding.c',
+  'norm.c',
+  'recurrence.c',
+  'softmax.c',
+  'table.c',
+)

@@ -1,0 +1,36 @@
+// The operands that the attention kernels share.
+//
+// Each is a stack of matrices, one for each query head, under the same leading axes. The last of those axes runs over
+// the query heads that share one key and value. integers[0]: whether attention is causal. reals: scale, dropout.
+#pragma once
+
+#include "rows.h"
+
+enum {
+    QUERY,  // (targets, size)
+    KEY,    // (sources, size)
+    VALUE,  // (sources, value_size)
+    BIAS,   // (targets, sources), added to the scores; -inf hides a source. Optional.
+    SEED,   // Dropout's key. Optional.
+    OUTPUT, // (targets, value_size). Backward reads its gradient here.
+};
+#define ATTENTION_INPUTS \
+    "in f32[...] inner, in f32[...] inner, in f32[...] inner, in f32[...] optional, in u64[2] dense optional,"
+
+typedef struct {
+    int64_t heads, group, targets, sources, size, value_size;
+} attention_sizes;
+
+typedef struct {
+    float *data;
+    int64_t row_stride, column_stride;
+} head_matrix;
+
+static inline head_matrix matrix_of(const sg_array *stack, int64_t head) {
+    int axes = stack->rank - 2;
+    return (head_matrix){(float *)stack->data + sg_offset(stack, axes, head), stack->strides[axes],
+                         stack->strides[axes + 1]};
+}
+
+attention_sizes sg_attention_sizes(const sg_call *call);
+const char *sg_check_attention(sg_call *call);

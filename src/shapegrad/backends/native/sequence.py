@@ -1,1 +1,0 @@
-"""Lowerings of attention and the other ops of sequence models."""

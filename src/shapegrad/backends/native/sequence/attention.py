@@ -1,0 +1,106 @@
+"""Lowerings of scaled dot-product attention. csrc/sequence/attention.h describes the operands."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import Any
+
+from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.sequence.layout import flat, inner, order_with_last
+from shapegrad.backends.native.view import Sizes, View
+
+_MAX_DECODED_TARGETS = 2
+"""Up to here, taking queries one by one beats filling a vector with them."""
+
+
+class _Call:
+    """One call's operands, as stacks of matrices under the axes `(*batch, key heads, group)`."""
+
+    def __init__(
+        self,
+        program: Builder,
+        batch: Sizes,
+        inputs: Sequence[View],
+        *,
+        masked: bool,
+        causal: bool,
+        scale: float | None,
+        dropout: float,
+        grouped: bool,
+    ) -> None:
+        self.program, self.batch = program, batch
+        self.query, self.key, self.value, *extras = inputs
+        self.group = batch[-1] // self.key.shape[-3] if grouped else 1
+        self.mask = extras[0] if masked else None
+        self.seed = program.dense(extras[-1]) if dropout else None
+        self.numbers = [causal], [1 / sqrt(self.query.shape[-1]) if scale is None else scale, dropout]
+
+    def allocate_like(self, example: View, shape: Sizes) -> View:
+        """Heads that were split off a wider axis can then be joined again without a copy."""
+        stretched = example.restride(shape, (0,) * (len(shape) - example.ndim) + example.strides)
+        return self.program.allocate(shape, order=order_with_last(stretched, -1))
+
+    def per_query_head(self, view: View) -> View:
+        view = view.broadcast((*self.batch, *view.shape[-2:]))
+        if self.group == 1:
+            return view.unsqueeze(-3)
+        return self.program.reshape(view, (*self.batch[:-1], -1, self.group, *view.shape[-2:]))
+
+    def per_key_head(self, view: View) -> View:
+        heads = self.batch if self.group == 1 else (*self.batch[:-1], view.shape[-3])
+        return view.unsqueeze(-3).broadcast((*heads, self.group, *view.shape[-2:]))
+
+    def emit(self, kernel: str, rest: Sequence[View | None]) -> None:
+        query, key, value = (inner(self.program, view) for view in (self.query, self.key, self.value))
+        bias = self.mask and self.per_query_head(self._bias(self.mask))
+        operands = [self.per_query_head(query), self.per_key_head(key), self.per_key_head(value), bias, self.seed]
+        self.program.emit(kernel, [*operands, *rest], *self.numbers)
+
+    def _bias(self, mask: View) -> View:
+        """The mask as floats to add, adjacent along the targets. What it repeats is converted once."""
+        mask = mask.broadcast((1,) * (2 - mask.ndim) + mask.shape)
+        distinct = mask.restride(
+            [size if step else 1 for size, step in zip(mask.shape, mask.strides, strict=True)], mask.strides
+        ).mT
+        if mask.dtype == "bool":
+            bias = self.program.allocate(distinct.shape)
+            self.program.emit("attention_bias", [flat(self.program, bias), flat(self.program, distinct)])
+        else:
+            bias = inner(self.program, distinct)
+        return bias.mT.broadcast((*mask.shape[:-2], self.query.shape[-2], self.key.shape[-2]))
+
+
+def _is_served(inputs: Sequence[View]) -> bool:
+    return all_float32(*inputs[:3]) and all(view.size for view in inputs)
+
+
+@lowering("attention")
+def _attention(program: Builder, results: Results, *inputs: View, **options: Any) -> View | None:
+    shape = results[0].shape
+    if not _is_served(inputs):
+        return None
+    call = _Call(program, shape[:-2], inputs, **options)
+    output = call.allocate_like(call.query, shape)
+    decoding = shape[-2] <= _MAX_DECODED_TARGETS and call.seed is None
+    call.emit("attention_decode" if decoding else "attention", [call.per_query_head(output)])
+    return output
+
+
+@lowering("attention_gradient")
+def _attention_gradient(
+    program: Builder, results: Results, gradient: View, *inputs: View, of_scores: bool, **options: Any
+) -> tuple[View, ...] | None:
+    if not _is_served(inputs):
+        return None
+    call = _Call(program, gradient.shape[:-2], inputs, **options)
+    d_query, d_key, d_value = (call.allocate_like(inputs[index], results[index].shape) for index in range(3))
+    d_scores = program.allocate(results[3].shape) if of_scores else None
+    rest = [
+        call.per_query_head(inner(program, gradient)),
+        call.per_query_head(d_query),
+        call.per_key_head(d_key),
+        call.per_key_head(d_value),
+        d_scores and call.per_query_head(d_scores),
+    ]
+    call.emit("attention_gradient", rest)
+    return (d_query, d_key, d_value, *([d_scores] if d_scores else []))
