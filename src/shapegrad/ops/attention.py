@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import creation, elementwise, manipulation, reduction
+from shapegrad.ops import creation, elementwise, manipulation, patterns, reduction
 from shapegrad.ops.dropout import DROPOUT, dropout_factors
 from shapegrad.ops.random import next_key
 from shapegrad.ops.softmax import softmax, softmax_forward, widened
@@ -95,7 +95,7 @@ def attention_weights(scores: Tensor, mask: Tensor | None, causal: bool) -> Tens
 def _unfused(q: Tensor, k: Tensor, v: Tensor, *extras: Tensor, **arguments: Any) -> Tensor:
     options = _Options(**arguments)
     if options.grouped:
-        k, v = (manipulation.repeat(x, q.shape[-3] // x.shape[-3], axis=-3) for x in (k, v))
+        k, v = (patterns.repeat(x, q.shape[-3] // x.shape[-3], axis=-3) for x in (k, v))
     scores = q @ k.mT * options.factor(q.shape[-1])
     shape = (*np.broadcast_shapes(scores.shape[:-2], v.shape[:-2]), *scores.shape[-2:])
     if scores.shape != shape:

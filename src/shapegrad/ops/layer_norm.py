@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import elementwise, reduction
+from shapegrad.ops import creation, elementwise, reduction
 from shapegrad.ops.softmax import widened
 from shapegrad.shapes.rules import sequence as rules
 
@@ -115,12 +115,12 @@ def layer_norm(
     Those axes, `weight` and `bias` all have `normalized_shape`. The result has the shape of `input`.
     """
     shape = as_shape(normalized_shape)
+    if bias is not None:
+        weight = creation.ones(shape, dtype=input.dtype) if weight is None else weight
+        return _LAYER_NORM(input, weight, bias, shape=shape, eps=eps)
     if weight is None:
-        y = _LAYER_NORM(input, shape=shape, eps=eps)
-        return y if bias is None else y + bias
-    if bias is None:
-        return _LAYER_NORM(input, weight, shape=shape, eps=eps)
-    return _LAYER_NORM(input, weight, bias, shape=shape, eps=eps)
+        return _LAYER_NORM(input, shape=shape, eps=eps)
+    return _LAYER_NORM(input, weight, shape=shape, eps=eps)
 
 
 def rms_norm(

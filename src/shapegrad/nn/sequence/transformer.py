@@ -6,13 +6,14 @@ import math
 from jaxtyping import Float
 from numpy.typing import DTypeLike
 
-from shapegrad import ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.containers import ModuleList
 from shapegrad.nn.module import Module
 from shapegrad.nn.sequence.norms import LayerNorm
 from shapegrad.nn.sequence.transformer_layers import Activation, TransformerDecoderLayer, TransformerEncoderLayer
+from shapegrad.ops.creation import full
+from shapegrad.ops.patterns import triu
 
 
 class TransformerEncoder(Module):
@@ -134,4 +135,4 @@ class Transformer(Module):
     @staticmethod
     def generate_square_subsequent_mask(sz: int, *, dtype: DTypeLike | None = None) -> Tensor:
         """Return the additive causal mask, `(sz, sz)`: -inf above the diagonal, and 0 elsewhere."""
-        return ops.triu(ops.full((sz, sz), -math.inf, dtype=dtype), k=1)
+        return triu(full((sz, sz), -math.inf, dtype=dtype), k=1)
