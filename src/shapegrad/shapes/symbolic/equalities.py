@@ -1,0 +1,198 @@
+"""Whether two sizes that must be equal, and are not known to be, make a requirement or an error."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from shapegrad.shapes.symbolic.facts import Facts, is_evident, reduced
+from shapegrad.shapes.symbolic.sizes import (
+    Compound,
+    Dim,
+    Poly,
+    Symbol,
+    as_atom,
+    atoms_of,
+    from_terms,
+    substitute,
+    symbols_of,
+    terms_of,
+)
+
+_MAX_TRIALS = 48
+_MAX_NESTING = 8
+_SHORT_SLICE = 16
+"""Nobody writes `x[:3]` for an axis that is never longer than 3, but `x[:512]` may well be a mere cap."""
+
+
+class Setting(NamedTuple):
+    """Where two sizes meet."""
+
+    shapes: Sequence[Sequence[Dim]] = ()
+    """The tensors in sight: the operands, and the arguments of the function that is being checked."""
+    in_layer: bool = False
+    """One side belongs to a layer or a stored tensor, so a constant there is an instance's size."""
+    in_method: bool = False
+
+
+class Verdict(NamedTuple):
+    """`"fields"` is an equality among constructor arguments: an error, unless only some of their paths need it."""
+
+    outcome: Literal["unknown", "requirement", "fields", "error"]
+    facts: Facts
+    """With the equality, unless it is an error."""
+    hint: str = ""
+
+
+def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
+    gap = facts.normal(left - right)
+    if isinstance(gap, int):
+        return Verdict("error", facts)
+    kinds = {name.kind for name in symbols_of(gap)}
+    if kinds & {"opaque", "index", "data"}:
+        both_names = all(isinstance(as_atom(facts.normal(side)), Symbol) for side in (left, right))
+        return Verdict("error" if both_names and kinds == {"data", "axis"} else "unknown", facts)
+
+    rounded = facts
+    if _first_compound(gap) is not None:
+        for count, trial in enumerate(_roundings(facts, gap, _MAX_NESTING)):
+            if trial.normal(gap) == 0:
+                return Verdict("requirement", trial)
+            if count == 0:
+                rounded = trial
+            elif count == _MAX_TRIALS:
+                break
+        if rounded is facts or _first_compound(rounded.normal(gap)) is not None:
+            return _judge_irreducible(facts, left, right)
+    verdict = _judge_polynomial(rounded, left, right, setting)
+    return verdict._replace(facts=facts) if verdict.outcome == "error" else verdict
+
+
+def _judge_irreducible(facts: Facts, left: Dim, right: Dim) -> Verdict:
+    if facts.is_different(left, right):
+        return Verdict("error", facts)
+    return Verdict("requirement", facts.with_equal(left, right))
+
+
+def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
+    gap = reduced(facts.normal(left - right))
+    if facts.is_different(left, right):
+        return Verdict("error", facts)
+    names = symbols_of(gap)
+    axes = [name for name in names if facts.kind(name) == "axis"]
+    fields = [name for name in names if facts.kind(name) != "axis"]
+    assumed = facts.with_equal(left, right)
+    required, refused = Verdict("requirement", assumed), Verdict("error", facts)
+    distinct = "use one name for both sizes, or assert that they are equal" if len(names) == 2 else ""
+    among_fields = Verdict("fields", assumed, distinct)
+
+    if _forces_one(facts, gap, (left, right), setting):
+        if axes or any(name.kind == "given" for name in fields):
+            return refused if axes else required
+        return required if _holds_by_default(gap) else among_fields
+    if assumed.is_contradictory():
+        return refused if not axes else Verdict("unknown", facts)
+    if _is_transposed(facts, left, right, setting):
+        return refused._replace(hint="that size stands on another axis: is a transpose missing?")
+    if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
+        return required
+    if not axes:
+        return required if _is_plausible(facts, gap) else among_fields
+    if fields:
+        return required
+    if () in terms_of(gap) and len({bool(monomial) and factor > 0 for monomial, factor in _varying(gap)}) == 1:
+        return required if setting.in_layer or setting.in_method or len(axes) > 1 else refused
+    if () in terms_of(gap) and setting.in_layer and any(isinstance(facts.normal(side), int) for side in (left, right)):
+        return required
+    return refused._replace(hint=distinct if len(terms_of(gap)) == 2 else "")
+
+
+def _varying(gap: Dim) -> list[tuple[tuple[object, ...], int]]:
+    return [(monomial, factor) for monomial, factor in terms_of(gap).items() if monomial]
+
+
+def _forces_one(facts: Facts, gap: Dim, sides: tuple[Dim, Dim], setting: Setting) -> bool:
+    """Tell whether `gap` vanishes only where a name is 1."""
+    if not (is_evident(gap) or is_evident(-gap)):
+        return False
+    if all(name.divisor is not None and facts.kind(name) == "axis" for name in symbols_of(gap)):
+        return False  # An image may well be pooled down to one pixel.
+    return not (setting.in_layer and 1 in sides and all(facts.kind(name) == "axis" for name in symbols_of(gap)))
+
+
+def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> bool:
+    """Tell whether an axis meets a size that stands on another axis of the same tensor."""
+    for ours, theirs in ((left, right), (right, left)):
+        names = symbols_of(facts.normal(ours))
+        if len(names) != 1 or any(facts.kind(name) != "axis" for name in names):
+            continue
+        for shape in setting.shapes:
+            if any(facts.is_equal(size, ours) for size in shape) and any(
+                facts.is_equal(size, theirs) for size in shape
+            ):
+                return True
+    return False
+
+
+def _is_plausible(facts: Facts, gap: Dim) -> bool:
+    """Tell whether an equality among fields is one that a builder is expected to see to."""
+    terms, names = terms_of(gap), symbols_of(gap)
+    if () in terms:
+        return len(names) > 1 or _holds_by_default(gap)  # such as `kernel = 2 * padding + 1`
+    if len(terms) != 2:
+        return False
+    quotients = [name for name in names if name.divisor is not None]
+    if len(names) == 2:  # such as `width // heads = head_size`
+        if len(quotients) != 1 or isinstance(quotients[0].divisor, int) or max(map(len, terms)) > 1:
+            return False
+        return not names & symbols_of(facts.normal(quotients[0].divisor or 1))
+    # A product that already has a name is that field, and not "a product of others".
+    named = [facts.normal(value) for name, value in facts.solved.items() if name.kind == "field"]
+    return not any(from_terms({monomial: 1}) in named for monomial in terms if len(monomial) > 1)
+
+
+def _holds_by_default(gap: Dim) -> bool:
+    defaults = {name: name.default for name in symbols_of(gap) if name.default is not None}
+    return substitute(gap, defaults) == 0
+
+
+def _roundings(facts: Facts, gap: Dim, depth: int) -> Iterator[Facts]:
+    """Yield the ways in which divisibility and bounds could rid `gap` of its floors and minima, likeliest first."""
+    atom = _first_compound(facts.normal(gap))
+    trials = list(_cases(facts, atom)) if atom is not None and depth else []
+    if not trials:
+        yield facts
+    for trial in trials:
+        yield from _roundings(trial, gap, depth - 1)
+
+
+def _cases(facts: Facts, atom: Compound) -> Iterator[Facts]:
+    if atom.operator == "min":
+        for small, large in sorted(((atom.left, atom.right), (atom.right, atom.left)), key=_is_axis_first):
+            if not (isinstance(large, int) and large <= _SHORT_SLICE):
+                yield facts.with_bound(large - small)
+        return
+    names = sorted(symbols_of(atom.left) - symbols_of(atom.right), key=lambda name: name.kind == "axis")
+    divisor = atom.right
+    if isinstance(divisor, Poly) and len(names) == 1 and len(terms_of(atom.left)) > 1:
+        yield facts.with_remainder(names[0], divisor, 0)
+        yield facts.with_multiple(atom.left, divisor)
+        return
+    for name in names:
+        yield facts.with_remainder(name, divisor, 0)
+    if isinstance(divisor, int):
+        for name in names:
+            if name.kind != "axis":  # such as an odd kernel
+                yield facts.with_remainder(name, divisor, 1)
+        if divisor > 2 and len(terms_of(atom.left)) > 1:
+            yield facts.with_multiple(atom.left, divisor)
+
+
+def _is_axis_first(pair: tuple[Dim, Dim]) -> bool:
+    return any(name.kind == "axis" for name in symbols_of(pair[0]))
+
+
+def _first_compound(size: Dim) -> Compound | None:
+    """Return a floor or a minimum that holds no other."""
+    for atom in atoms_of(size):
+        if isinstance(atom, Compound):
+            return _first_compound(atom.left) or _first_compound(atom.right) or atom
+    return None
