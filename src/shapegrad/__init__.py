@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from shapegrad import nn as nn
     from shapegrad import optim as optim
     from shapegrad._api import *  # noqa: F403
+    from shapegrad.ops import *  # noqa: F403  # mypy cannot follow `__all__ +=`
 
     __version__: str
 else:
