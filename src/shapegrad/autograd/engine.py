@@ -23,6 +23,10 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 T = TypeVar("T")
 Target = TypeVar("Target", Tensor, Node)
 Seed: TypeAlias = Tensor | complex | None
+Gradients: TypeAlias = Iterator[tuple[Tensor, Tensor]]
+
+gradient_filters: list[Callable[..., Gradients]] = []
+"""Each `(gradients, leaves, *, accumulating, create_graph)` may change what backward finds. DataParallel adds one."""
 
 
 def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False) -> None:
@@ -32,7 +36,7 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     `retain_graph` is true. With `create_graph`, the gradients can be differentiated in turn. If a gradient rule
     raises, no `.grad` has changed.
     """
-    found = list(_leaf_gradients(y, dy, retain_graph, create_graph))
+    found = list(_leaf_gradients(y, dy, retain_graph, create_graph, accumulating=True))
     mode = current_mode()
     token = MODE.set(Mode(create_graph, mode.backend, mode.observers))
     try:
@@ -87,7 +91,7 @@ def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], *, retain_graph: boo
     return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets], nested
 
 
-def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool) -> Iterator[tuple[Tensor, Tensor]]:
+def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool, *, accumulating: bool = False) -> Gradients:
     seed, root = _seed(y, dy), edge_of(y)
     if root is None:
         raise RuntimeError(
@@ -95,7 +99,10 @@ def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool
         )
     nodes = ancestors(root)
     leaves = {edge for edge in _edges(root, nodes) if isinstance(edge, Tensor) and edge._node is LEAF}
-    return propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)
+    found = propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)
+    for gradient_filter in gradient_filters:
+        found = gradient_filter(found, leaves, accumulating=accumulating, create_graph=create_graph)
+    return found
 
 
 def _seed(y: Tensor, dy: Seed) -> Tensor:

@@ -23,7 +23,7 @@ _R_co = TypeVar("_R_co", covariant=True)
 _T = TypeVar("_T")
 
 
-class _Forward(Protocol[_P, _R_co]):
+class HasForward(Protocol[_P, _R_co]):
     def forward(self, *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...
 
 
@@ -59,7 +59,7 @@ class Module(Watched):
     @overload
     def __call__(self: _UnknownForward, *args: object, **kwargs: object) -> Tensor: ...
     @overload
-    def __call__(self: _Forward[_P, _R_co], *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...
+    def __call__(self: HasForward[_P, _R_co], *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         if self._hooks:
             return call_with_hooks(self, self._hooks, args, kwargs)

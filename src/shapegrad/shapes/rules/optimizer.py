@@ -1,4 +1,4 @@
-"""Rules of the optimisers' updates, of gradient clipping and of communication between ranks."""
+"""Rules of the optimisers' updates and of gradient clipping."""
 
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import DTypeError, ShapeError

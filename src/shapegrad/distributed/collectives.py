@@ -1,0 +1,83 @@
+"""What all ranks do together. These are primitives, so they also work inside a compiled function."""
+
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.distributed.launch import current_world
+from shapegrad.shapes.rules import collective as rules
+
+_T = TypeVar("_T", bound=Tensor)
+
+TICKET = wrap(np.zeros((), np.int64))
+"""Every collective is said to write this, so that a compiled function neither drops nor reorders them."""
+
+_WIDENED = {np.dtype(np.float16): np.float32, np.dtype(np.bool_): np.uint8}
+"""MPI has no arithmetic for these."""
+
+
+def _all_reduce(ticket: Array, x: Array, *, op: str) -> tuple[()]:
+    if world := current_world():
+        values = np.array(x, _WIDENED.get(x.dtype, x.dtype), order="C")
+        world.wait(world.start_all_reduce(values, "sum" if op == "mean" else op))
+        x[...] = values / world.size if op == "mean" else values
+    return ()
+
+
+def _broadcast(ticket: Array, x: Array, *, src: int) -> tuple[()]:
+    if world := current_world():
+        values = np.array(x, order="C")
+        world.broadcast(values, src)
+        x[...] = values
+    return ()
+
+
+def _barrier(ticket: Array) -> tuple[()]:
+    if world := current_world():
+        world.barrier()
+    return ()
+
+
+_ALL_REDUCE = Primitive("all_reduce", rules.all_reduce, _all_reduce, writes=(0, 1))
+_BROADCAST = Primitive("broadcast", rules.exchange, _broadcast, writes=(0, 1))
+_BARRIER = Primitive("barrier", rules.exchange, _barrier, writes=(0,))
+
+
+def rank() -> int:
+    """Return this process's number, from 0 to `world_size() - 1`."""
+    world = current_world()
+    return world.rank if world else 0
+
+
+def world_size() -> int:
+    """Return how many processes `mpiexec` started, or 1 without it."""
+    world = current_world()
+    return world.size if world else 1
+
+
+def all_reduce(x: _T, /, op: Literal["sum", "mean", "max", "min"] = "sum") -> _T:
+    """Combine every rank's `x`, element by element, into `x` itself, and return it. No gradient is recorded."""
+    _ALL_REDUCE.all(TICKET, _tensor(x), op=op)
+    return x
+
+
+def broadcast(x: _T, /, src: int = 0) -> _T:
+    """Overwrite `x` with the values that it has on rank `src`, and return it. No gradient is recorded."""
+    if not 0 <= src < world_size():
+        raise ValueError(f"there is no rank {src} in a world of {world_size()}")
+    _BROADCAST.all(TICKET, _tensor(x), src=src)
+    return x
+
+
+def barrier() -> None:
+    """Wait until every rank has come here."""
+    _BARRIER.all(TICKET)
+
+
+def _tensor(x: object) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"ranks exchange tensors in place, not a {type(x).__name__}; wrap it in sg.tensor")
+    return x
