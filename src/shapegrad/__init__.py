@@ -1,5 +1,6 @@
 """Tensors whose shapes mypy proves, trained on a fast C core."""
 
+import os as _os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -33,3 +34,6 @@ else:
 
     def __dir__() -> list[str]:
         return sorted([*__getattr__("__all__"), *_SUBMODULES])
+
+    if "PMI_SIZE" in _os.environ:  # Under mpiexec, an exception from here on must end the other ranks too.
+        __getattr__("distributed")

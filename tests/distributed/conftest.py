@@ -20,7 +20,7 @@ def launch():
             if mpiexec is None:
                 pytest.skip("needs mpiexec")
         # MPICH's launcher ends its ranks after MPIEXEC_TIMEOUT, so a hang fails the test and leaves nothing behind.
-        environment = {**os.environ, "FI_TCP_IFACE": "lo", "UCX_NET_DEVICES": "lo", "MPIEXEC_TIMEOUT": "150"}
+        environment = {**os.environ, "FI_TCP_IFACE": "lo", "UCX_NET_DEVICES": "lo", "MPIEXEC_TIMEOUT": "60"}
         environment.pop("SHAPEGRAD_NUM_THREADS", None)
         command = [*([mpiexec, "-n", str(ranks)] if ranks else []), sys.executable, PROGRAMS / program, *arguments]
         return subprocess.run(

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import signal
 import sys
+import time
+from types import TracebackType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,12 +16,18 @@ if TYPE_CHECKING:
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 _RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK")
 """Some launchers, such as Slurm's with PMIx, give only a rank."""
+_OUTPUT_SECONDS = 0.25
+"""Time for the launcher to pass on a traceback, which the end of the job would cut off."""
+
+
+def _announced_size() -> int | None:
+    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name, "").isdecimal()), None)
 
 
 @functools.cache
 def current_world() -> World | None:
     """Return the ranks that this process belongs to, or None if it is alone. The first call starts MPI."""
-    announced = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name, "").isdecimal()), None)
+    announced = _announced_size()
     launched = announced is not None or any(name in os.environ for name in _RANK_VARIABLES)
     if announced == 1 or not (launched or "mpi4py.MPI" in sys.modules):
         return None
@@ -36,4 +45,35 @@ def current_world() -> World | None:
             f"the launcher started {announced} ranks, but MPI sees {size}; "
             "use the mpiexec of the MPI library that mpi4py loads"
         )
-    return World() if size > 1 else None
+    if size == 1:
+        return None
+    _end_job_on_exception()
+    return World()
+
+
+@functools.cache
+def _end_job_on_exception() -> None:
+    report = sys.excepthook
+
+    def end_job(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        mpi = sys.modules.get("mpi4py.MPI")
+        running = mpi.COMM_WORLD if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+        try:
+            if running:
+                error.add_note(f"(on rank {running.Get_rank()}, which ends the job)")
+            report(kind, error, traceback)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(_OUTPUT_SECONDS)
+        finally:
+            if running:
+                running.Abort(1)
+            # Before MPI has started, MPICH's launcher overlooks an exit status, and heeds only a signal.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+
+    sys.excepthook = end_job
+
+
+if (_announced_size() or 1) > 1:
+    _end_job_on_exception()

@@ -5,10 +5,8 @@ from __future__ import annotations
 import atexit
 import json
 import os
-import sys
 import time
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +20,6 @@ _OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN}
 _SPIN_SECONDS = 0.05
 """MPI moves data only while it is being called, so a wait sleeps only once another rank is clearly busy elsewhere."""
 _NAP_SECONDS = 0.0005
-_OUTPUT_SECONDS = 0.25
-"""Time for the launcher to pass on a traceback, which an abort would cut off."""
 
 
 class Pending(NamedTuple):
@@ -40,7 +36,6 @@ class World:
     """
 
     def __init__(self) -> None:
-        self._abort_on_exception()
         self._channel = MPI.COMM_WORLD.Dup()
         self.rank, self.size = self._channel.Get_rank(), self._channel.Get_size()
         self._started = 0
@@ -120,21 +115,6 @@ class World:
             return len(self._left) == self.size - 1 and MPI.Request.Testall(sends)
 
         self._wait_until(all_have_left)
-
-    def _abort_on_exception(self) -> None:
-        report = sys.excepthook
-
-        def abort(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-            try:
-                error.add_note(f"(on rank {MPI.COMM_WORLD.Get_rank()}, which ends the job)")
-                report(kind, error, traceback)
-                sys.stdout.flush()
-                sys.stderr.flush()
-                time.sleep(_OUTPUT_SECONDS)
-            finally:
-                MPI.COMM_WORLD.Abort(1)
-
-        sys.excepthook = abort
 
     def _share_cores(self) -> None:
         """Divide the cores among the ranks that may run on them, unless the user has chosen a number of threads."""
