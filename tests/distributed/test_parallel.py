@@ -35,8 +35,8 @@ def together(launch, ranks, tmp_path_factory):
 
 
 def test_ranks_equal_one_process_on_the_whole_batch(alone, together, ranks):
-    for way in ("backward", "dict", "halves", "copied", "compiled", "compiled_halves", "branches", "models"):
-        expected = alone[f"{way.replace('compiled_', '').replace('compiled', 'backward')}-0"]
+    for way in {name.partition("-")[0] for name in alone} - {"facts"}:
+        expected = alone[f"{way.removeprefix('compiled_')}-0"]
         for rank in range(ranks):
             found = together[f"{way}-{rank}"]
             assert found.keys() == expected.keys()

@@ -1,34 +1,103 @@
 """Layers, and the `Module` class that models are built from."""
 
+# ruff: noqa: F403, F405
+
 import shapegrad._methods  # noqa: F401
-from shapegrad.nn import activation, functional, init, loss, sequence, utils, vision
-from shapegrad.nn.activation import *  # noqa: F403
+from shapegrad.nn import functional, init, utils
+from shapegrad.nn.activation import *
 from shapegrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from shapegrad.nn.linear import Flatten, Identity, Linear, Unflatten
-from shapegrad.nn.loss import *  # noqa: F403
+from shapegrad.nn.loss import *
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Buffer, Parameter
-from shapegrad.nn.sequence import *  # noqa: F403
-from shapegrad.nn.vision import *  # noqa: F403
+from shapegrad.nn.sequence import *
+from shapegrad.nn.vision import *
 
+# Spelled out, because mypy does not follow `__all__ += other.__all__`.
 __all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "GLU",
+    "GRU",
+    "LSTM",
+    "RNN",
+    "SELU",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
     "Buffer",
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "CosineEmbeddingLoss",
+    "CrossEntropyLoss",
+    "Dropout",
+    "Dropout2d",
+    "Embedding",
     "Flatten",
+    "GRUCell",
+    "GroupNorm",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "HuberLoss",
     "Identity",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "KLDivLoss",
+    "L1Loss",
+    "LSTMCell",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LogSigmoid",
+    "LogSoftmax",
+    "MSELoss",
+    "MarginRankingLoss",
+    "MaxPool1d",
+    "MaxPool2d",
+    "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
+    "NLLLoss",
+    "PReLU",
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "RMSNorm",
+    "RNNCell",
+    "ReLU",
+    "ReLU6",
     "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "SmoothL1Loss",
+    "Softmax",
+    "Softplus",
+    "Softsign",
+    "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "TripletMarginLoss",
     "Unflatten",
+    "Upsample",
     "functional",
     "init",
     "utils",
 ]
-__all__ += activation.__all__
-__all__ += loss.__all__
-__all__ += sequence.__all__
-__all__ += vision.__all__

@@ -94,7 +94,8 @@ class Order(Observer):
 
 
 def facts():
-    loss = wrapped()(sg.tensor(FEATURES)).sum()
+    model = wrapped()
+    loss = model(sg.tensor(FEATURES)).sum()
     with observing(order := Order()):
         loss.backward()
     distributed.barrier()
@@ -120,7 +121,7 @@ results = {
     "facts": facts(),
 }
 if hasattr(sg, "compile"):
-    results["compiled"] = train(sg.compile(with_backward), wrapped())
+    results["compiled_backward"] = train(sg.compile(with_backward), wrapped())
     results["compiled_halves"] = train(sg.compile(in_halves), wrapped())
 for way, tensors in results.items():
     sg.save(tensors, f"{sys.argv[1]}/{way}-{RANK}.safetensors")

@@ -1,14 +1,75 @@
 """The layers' computations as functions, usually imported as `F`."""
 
-from shapegrad.nn.functional import activation, loss, sequence, vision
-from shapegrad.nn.functional.activation import *  # noqa: F403
-from shapegrad.nn.functional.linear import cosine_similarity, linear, normalize, pairwise_distance
-from shapegrad.nn.functional.loss import *  # noqa: F403
-from shapegrad.nn.functional.sequence import *  # noqa: F403
-from shapegrad.nn.functional.vision import *  # noqa: F403
+# ruff: noqa: F403, F405
 
-__all__ = ["cosine_similarity", "linear", "normalize", "pairwise_distance"]
-__all__ += activation.__all__
-__all__ += loss.__all__
-__all__ += sequence.__all__
-__all__ += vision.__all__
+from shapegrad.nn.functional.activation import *
+from shapegrad.nn.functional.linear import cosine_similarity, linear, normalize, pairwise_distance
+from shapegrad.nn.functional.loss import *
+from shapegrad.nn.functional.sequence import *
+from shapegrad.nn.functional.vision import *
+
+# Spelled out, because mypy does not follow `__all__ += other.__all__`.
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "celu",
+    "conv1d",
+    "conv2d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "cosine_embedding_loss",
+    "cosine_similarity",
+    "cross_entropy",
+    "dropout",
+    "dropout2d",
+    "elu",
+    "embedding",
+    "gelu",
+    "glu",
+    "group_norm",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "huber_loss",
+    "instance_norm",
+    "interpolate",
+    "kl_div",
+    "l1_loss",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "logsigmoid",
+    "margin_ranking_loss",
+    "max_pool1d",
+    "max_pool2d",
+    "mish",
+    "mse_loss",
+    "nll_loss",
+    "normalize",
+    "one_hot",
+    "pairwise_distance",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "prelu",
+    "relu",
+    "relu6",
+    "rms_norm",
+    "scaled_dot_product_attention",
+    "selu",
+    "sigmoid",
+    "silu",
+    "smooth_l1_loss",
+    "softmax",
+    "softplus",
+    "softsign",
+    "tanh",
+    "triplet_margin_loss",
+]
