@@ -1,1 +1,12 @@
-kernel_sources += files('table.c')
+kernel_sources += files(
+  'channel_norm.c',
+  'channel_statistics.c',
+  'depthwise.c',
+  'direct.c',
+  'panel.c',
+  'pooling.c',
+  'staging.c',
+  'table.c',
+  'winograd.c',
+  'winograd_gradient.c',
+)

@@ -1,0 +1,13 @@
+// Batch and group norm on (samples, pixels, channels), with statistics (samples, groups).
+//
+// Batch norm is the case of one sample, which holds every pixel, and one group for each channel. Each direction makes
+// one pass to sum and one to write. Between them, a small step turns the sums into coefficients for each channel.
+#pragma once
+
+#include "image.h"
+
+// The rows of a sample's coefficients: y = (x - CENTRE) * SCALE + SHIFT.
+enum { CENTRE, SCALE, SHIFT };
+
+// The rows of its corrections: dx = dy * SCALE + (x - CENTRE) * SLOPE + OFFSET.
+enum { SLOPE, OFFSET };

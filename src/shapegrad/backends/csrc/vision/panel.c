@@ -1,0 +1,150 @@
+#include "panel.h"
+
+enum { MAX_ROWS = 10 }; // Each row of a tile takes an address register.
+
+// The rows of the largest tile that the vector registers hold.
+SG_INLINE int tile_rows(int vectors) {
+    return vectors == SG_TILE_VECTORS ? SG_TILE_ROWS : vectors == 3 ? 8 : MAX_ROWS;
+}
+
+typedef sg_vec register_tile[MAX_ROWS][SG_TILE_VECTORS];
+
+// tile += the column a[0][offset], a[1][offset], ... times the row at `b`.
+SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, const float *const *a, int64_t offset,
+                                 const float *b) {
+    sg_vec right[SG_TILE_VECTORS];
+    SG_UNROLL
+    for (int j = 0; j < vectors; j++)
+        right[j] = sg_load(b + j * SG_LANES);
+    SG_UNROLL
+    for (int i = 0; i < rows; i++) {
+        sg_vec left = sg_splat(a[i][offset]);
+        SG_UNROLL
+        for (int j = 0; j < vectors; j++)
+            tile[i][j] = sg_fma(left, right[j], tile[i][j]);
+    }
+}
+
+#define FOR_EACH_IN_TILE(i, j)               \
+    SG_UNROLL for (int i = 0; i < rows; i++) \
+    SG_UNROLL for (int j = 0; j < vectors; j++)
+
+SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, int vectors) {
+    register_tile tile;
+    const float *a[MAX_ROWS], *b = p->b, *end = b + p->depth * vectors * SG_LANES;
+    float *c = p->c + first * vectors * SG_LANES;
+    SG_UNROLL
+    for (int i = 0; i < rows; i++)
+        a[i] = p->a.data + (first + i) * p->a.row_stride;
+    FOR_EACH_IN_TILE(i, j)
+    tile[i][j] = sg_zero();
+    for (int64_t offset = 0, step = p->a.column_stride; b != end; offset += step, b += vectors * SG_LANES)
+        add_outer_product(tile, rows, vectors, a, offset, b);
+    if (p->accumulate) {
+        FOR_EACH_IN_TILE(i, j)
+        tile[i][j] += sg_load(c + (i * vectors + j) * SG_LANES);
+    }
+    FOR_EACH_IN_TILE(i, j)
+    sg_store(c + (i * vectors + j) * SG_LANES, tile[i][j]);
+}
+
+SG_INLINE void panel_tiles(const sg_panel_product *p, int vectors) {
+    int64_t row = 0;
+    // Two tiles of 4 rows are faster than one of 6 and one of 2.
+    for (; row + tile_rows(vectors) <= p->rows && row + tile_rows(vectors) + 2 != p->rows; row += tile_rows(vectors))
+        panel_tile(p, row, tile_rows(vectors), vectors);
+    for (; row + 4 <= p->rows; row += 4)
+        panel_tile(p, row, 4, vectors);
+    if (row < p->rows)
+        panel_tile(p, row, 2, vectors);
+}
+
+// Rows past the last repeat it, and are not stored.
+SG_INLINE void gathered_tile(const sg_gathered_product *p, int64_t first, int rows, int vectors) {
+    register_tile tile;
+    const float *a[MAX_ROWS], *b = p->b;
+    int64_t present = p->rows - first, last_lanes = p->columns - (vectors - 1) * SG_LANES;
+    SG_UNROLL
+    for (int i = 0; i < rows; i++)
+        a[i] = p->a + p->a_rows[first + sg_lesser(i, present - 1)];
+    SG_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes;
+        sg_vec bias = p->bias ? sg_load_partial(p->bias + j * SG_LANES, lanes) : sg_zero();
+        SG_UNROLL
+        for (int i = 0; i < rows; i++)
+            tile[i][j] = bias;
+    }
+    for (const int64_t *offset = p->a_depths, *end = offset + p->depth; offset != end; offset++, b += vectors * SG_LANES)
+        add_outer_product(tile, rows, vectors, a, *offset, b);
+
+    const bool accumulate = p->accumulate, clamps = sg_clamps(p->range);
+    const sg_range range = p->range;
+    SG_UNROLL
+    for (int i = 0; i < rows; i++) {
+        if (i >= present)
+            break;
+        float *c = p->c + p->c_rows[first + i];
+        SG_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes;
+            sg_vec sum = accumulate ? tile[i][j] + sg_load_partial(c + j * SG_LANES, lanes) : tile[i][j];
+            sg_store_partial(c + j * SG_LANES, clamps ? sg_clamp(sum, range) : sum, lanes);
+        }
+    }
+}
+
+SG_INLINE void gathered_tiles(const sg_gathered_product *p, int vectors) {
+    int64_t row = 0;
+    for (; p->rows - row > 4; row += tile_rows(vectors))
+        gathered_tile(p, row, tile_rows(vectors), vectors);
+    if (row < p->rows)
+        gathered_tile(p, row, 4, vectors);
+}
+
+// Calls `tiles` with the number of vectors as a constant.
+#define WITH_VECTORS(count, tiles, product)        \
+    if ((count) == 1)                              \
+        tiles(product, 1);                         \
+    else if ((count) == 2 || SG_TILE_VECTORS == 2) \
+        tiles(product, 2);                         \
+    else if ((count) == 3)                         \
+        tiles(product, SG_TILE_VECTORS - 1);       \
+    else                                           \
+        tiles(product, SG_TILE_VECTORS)
+
+void sg_multiply_panel(const sg_panel_product *product) {
+    WITH_VECTORS(product->width / SG_LANES, panel_tiles, product);
+}
+
+void sg_multiply_gathered(const sg_gathered_product *product) {
+    WITH_VECTORS(sg_divide_up(product->columns, SG_LANES), gathered_tiles, product);
+}
+
+void sg_list_offsets(int64_t *offsets, const sg_array *array, int first_axis, int64_t first, int64_t count) {
+    const int64_t *shape = array->shape + first_axis, *strides = array->strides + first_axis;
+    for (sg_place at = sg_place_at(first, shape[1], shape[2]); count > 0; sg_advance(&at, shape[1], shape[2])) {
+        int64_t run = sg_lesser(count, shape[2] - at.column), step = strides[2];
+        int64_t offset = at.sample * strides[0] + at.row * strides[1] + at.column * step;
+        for (int64_t i = 0; i < run; i++, offset += step)
+            offsets[i] = offset;
+        offsets += run, count -= run, at.column += run - 1;
+    }
+}
+
+void sg_fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns) {
+    int64_t width = sg_round_up(columns, SG_LANES);
+    for (int64_t k = 0; columns < width && k < depth; k++)
+        sg_store(panel + (k + 1) * width - SG_LANES, sg_zero());
+    if (from.row_stride == 1) {
+        sg_transpose(panel, width, from.data, from.column_stride, columns, depth);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++, panel += width, from.data += from.row_stride) {
+        if (from.column_stride == 1)
+            memmove(panel, from.data, (size_t)columns * sizeof(float));
+        else
+            for (int64_t j = 0; j < columns; j++)
+                panel[j] = from.data[j * from.column_stride];
+    }
+}

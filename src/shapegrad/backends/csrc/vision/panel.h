@@ -1,0 +1,47 @@
+// The products that convolutions are made of. Their right side is a panel: rows of one to SG_TILE_VECTORS vectors.
+#pragma once
+
+#include "gemm.h"
+#include "image.h"
+
+// A matrix (depth, columns) is packed as panels of SG_TILE_COLUMNS columns, one after the other. The last is narrower
+// if it can be, and is filled up to whole vectors with zeros. So the panel from column j on starts at j * depth.
+SG_INLINE int64_t sg_panel_width(int64_t columns, int64_t first) {
+    return sg_lesser(SG_TILE_COLUMNS, sg_round_up(columns - first, SG_LANES));
+}
+
+// The floats that a packed row takes on the widest instruction set.
+SG_INLINE int64_t sg_packed_width(int64_t columns) { return sg_round_up(columns, 16); }
+
+// C (rows, width) = or += A (rows, depth) B (depth, width), all in scratch memory. `rows` is even.
+typedef struct {
+    int64_t rows, depth, width;
+    sg_matrix a;
+    const float *b;
+    float *c;
+    bool accumulate;
+} sg_panel_product;
+
+void sg_multiply_panel(const sg_panel_product *product);
+
+// The same where A is read in place from an image: A(i, k) = a[a_rows[i] + a_depths[k]], C(i, j) = c[c_rows[i] + j].
+// C = clamp(bias + A B + (accumulate ? C : 0)).
+typedef struct {
+    int64_t rows, depth, columns;
+    const float *a;
+    const int64_t *a_rows, *a_depths;
+    const float *b;
+    float *c;
+    const int64_t *c_rows;
+    const float *bias; // (columns,), or NULL.
+    bool accumulate;
+    sg_range range;
+} sg_gathered_product;
+
+void sg_multiply_gathered(const sg_gathered_product *product);
+
+// Writes the offsets of `count` elements of three axes of an operand, in C order from element `first` on.
+void sg_list_offsets(int64_t *offsets, const sg_array *array, int first_axis, int64_t first, int64_t count);
+
+// Copies a matrix (depth, columns) into a panel of that many columns, rounded up to whole vectors.
+void sg_fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns);

@@ -1,0 +1,200 @@
+// Pooling and interpolation, from one sparse table for each spatial axis (see axis_maps.py).
+//
+// The integers hold the rows' table and then the columns'. A table is `outputs + 1` starts, followed by the positions.
+// Every kernel gathers, so no two tasks write the same pixel and no value in an operand is used as an address.
+#include "maxima.h"
+
+// Output i reads positions[k], for k from starts[i] up to starts[i + 1].
+typedef struct {
+    const int64_t *starts, *positions;
+    int64_t count;
+} tap_table;
+
+typedef struct {
+    const sg_call *call;
+    const sg_array *to, *from;
+    tap_table rows, columns;
+} pooling_job;
+
+// One output pixel, and its entries in the two tables.
+typedef struct {
+    int64_t sample, row, column;
+    int64_t first_row, end_row, first_column, end_column;
+} window;
+
+static tap_table table_at(const int64_t *integers, int64_t outputs) {
+    return (tap_table){integers, integers + outputs + 1, integers[outputs]};
+}
+
+// The first operand is the result, and the last is the image that the tables point into.
+static pooling_job job_of(const sg_call *call) {
+    const sg_array *to = &call->operands[0];
+    tap_table rows = table_at(call->integers, to->shape[1]);
+    return (pooling_job){call, to, &call->operands[call->operand_count - 1], rows, table_at(rows.positions + rows.count, to->shape[2])};
+}
+
+static const char *check_tables(sg_call *call) {
+    const sg_array *to = &call->operands[0], *from = &call->operands[call->operand_count - 1];
+    SG_REQUIRE(sg_none_empty(call));
+    SG_REQUIRE(to->shape[1] * to->shape[2] <= INT32_MAX && from->shape[1] * from->shape[2] <= INT32_MAX);
+    int64_t used = 0;
+    for (int axis = 1; axis <= 2; axis++) {
+        int64_t outputs = to->shape[axis];
+        SG_REQUIRE(used + outputs < call->integer_count);
+        tap_table table = table_at(call->integers + used, outputs);
+        used += outputs + 1;
+        SG_REQUIRE(table.starts[0] == 0 && table.count <= call->integer_count - used);
+        for (int64_t i = 0; i < outputs; i++)
+            SG_REQUIRE(table.starts[i] <= table.starts[i + 1]);
+        for (int64_t k = 0; k < table.count; k++)
+            SG_REQUIRE(table.positions[k] >= 0 && table.positions[k] < from->shape[axis]);
+        used += table.count;
+    }
+    return NULL;
+}
+
+enum { VECTORS = 2 }; // Of channels, for each walk through a window.
+
+typedef void (*window_function)(const pooling_job *job, window at, int64_t channel, int vectors, int64_t lanes);
+
+// Calls `compute` for every pixel and block of channels in one row of the result.
+SG_INLINE void for_each_window(const pooling_job *job, int64_t index, window_function compute) {
+    const int64_t height = job->to->shape[1], width = job->to->shape[2], channels = job->to->shape[3];
+    window at = {.sample = index / height, .row = index % height};
+    at.first_row = job->rows.starts[at.row], at.end_row = job->rows.starts[at.row + 1];
+    for (; at.column < width; at.column++) {
+        at.first_column = job->columns.starts[at.column], at.end_column = job->columns.starts[at.column + 1];
+        int64_t c = 0;
+        for (; c + VECTORS * SG_LANES <= channels; c += VECTORS * SG_LANES)
+            compute(job, at, c, VECTORS, SG_LANES);
+        for (; c < channels; c += SG_LANES)
+            compute(job, at, c, 1, channels - c);
+    }
+}
+
+static void run_rows(const sg_call *call, sg_task task) {
+    pooling_job job = job_of(call);
+    sg_parallel(call, job.to->shape[0] * job.to->shape[1], job.to->size + job.from->size, 0, task, &job);
+}
+
+SG_INLINE void weigh_window(const pooling_job *job, window at, int64_t c, int vectors, int64_t lanes) {
+    const double *row_weights = job->call->reals, *column_weights = row_weights + job->rows.count;
+    sg_vec totals[VECTORS] = {0};
+    for (int64_t i = at.first_row; i < at.end_row; i++) {
+        sg_vec sums[VECTORS] = {0};
+        for (int64_t j = at.first_column; j < at.end_column; j++) {
+            const float *x = sg_pixel(job->from, at.sample, job->rows.positions[i], job->columns.positions[j]) + c;
+            SG_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[v] = sg_fma(sg_load_partial(x + v * SG_LANES, lanes), sg_splat((float)column_weights[j]), sums[v]);
+        }
+        SG_UNROLL
+        for (int v = 0; v < vectors; v++)
+            totals[v] = sg_fma(sums[v], sg_splat((float)row_weights[i]), totals[v]);
+    }
+    float *y = sg_pixel(job->to, at.sample, at.row, at.column) + c;
+    SG_UNROLL
+    for (int v = 0; v < vectors; v++)
+        sg_store_partial(y + v * SG_LANES, totals[v], lanes);
+}
+
+static void resample_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    for_each_window(context, index, weigh_window);
+}
+
+static const char *check_resample(sg_call *call) {
+    const char *problem = check_tables(call);
+    if (problem)
+        return problem;
+    pooling_job job = job_of(call);
+    SG_REQUIRE(call->real_count == job.rows.count + job.columns.count);
+    return NULL;
+}
+
+static void run_resample(const sg_call *call) { run_rows(call, resample_task); }
+
+// Reals: a weight for each position in the tables.
+const sg_kernel sg_resample_kernel = {
+    .name = "resample",
+    .signature = "out f32[batch _ _ channels] inner, in f32[batch _ _ channels] inner",
+    .integers = SG_ANY_COUNT,
+    .reals = SG_ANY_COUNT,
+    .check = check_resample,
+    .run = run_resample,
+};
+
+SG_INLINE void search_window(const pooling_job *job, window at, int64_t c, int vectors, int64_t lanes) {
+    const int64_t *rows = job->rows.positions, *columns = job->columns.positions, width = job->from->shape[2];
+    bool empty = at.first_row == at.end_row || at.first_column == at.end_column;
+    sg_maxima best[VECTORS];
+    SG_UNROLL
+    for (int v = 0; v < vectors; v++)
+        best[v] = sg_first_maxima(sg_splat(-INFINITY), empty ? SG_NOWHERE : rows[at.first_row] * width + columns[at.first_column]);
+    for (int64_t i = at.first_row; i < at.end_row; i++)
+        for (int64_t j = at.first_column; j < at.end_column; j++) {
+            const float *x = sg_pixel(job->from, at.sample, rows[i], columns[j]) + c;
+            SG_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sg_challenge(&best[v], sg_load_partial(x + v * SG_LANES, lanes), rows[i] * width + columns[j]);
+        }
+    float *y = sg_pixel(job->to, at.sample, at.row, at.column) + c;
+    float *positions = sg_pixel(&job->call->operands[1], at.sample, at.row, at.column) + c;
+    const sg_range range = sg_range_of(job->call);
+    SG_UNROLL
+    for (int v = 0; v < vectors; v++)
+        sg_store_maxima(y + v * SG_LANES, positions + v * SG_LANES, best[v], range, lanes);
+}
+
+static void max_pool_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    for_each_window(context, index, search_window);
+}
+
+static void run_max_pool(const sg_call *call) { run_rows(call, max_pool_task); }
+
+// Gives the maxima and where in the flattened image they stood. Reals: the activation's range.
+const sg_kernel sg_max_pool_kernel = {
+    .name = "max_pool",
+    .signature = "out f32[batch height width channels] inner, out i32[batch height width channels] inner, "
+                 "in f32[batch _ _ channels] inner",
+    .integers = SG_ANY_COUNT,
+    .reals = 2,
+    .check = check_tables,
+    .run = run_max_pool,
+};
+
+// The tables lead from a pixel to the windows that hold it.
+SG_INLINE void collect_windows(const pooling_job *job, window at, int64_t c, int vectors, int64_t lanes) {
+    int64_t here = at.row * job->to->shape[2] + at.column;
+    sg_vec sums[VECTORS] = {0};
+    for (int64_t i = at.first_row; i < at.end_row; i++)
+        for (int64_t j = at.first_column; j < at.end_column; j++) {
+            int64_t row = job->rows.positions[i], column = job->columns.positions[j];
+            const float *dy = sg_pixel(job->from, at.sample, row, column) + c;
+            const float *positions = sg_pixel(&job->call->operands[1], at.sample, row, column) + c;
+            SG_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[v] += sg_load_routed(dy + v * SG_LANES, positions + v * SG_LANES, here, lanes);
+        }
+    float *dx = sg_pixel(job->to, at.sample, at.row, at.column) + c;
+    SG_UNROLL
+    for (int v = 0; v < vectors; v++)
+        sg_store_partial(dx + v * SG_LANES, sums[v], lanes);
+}
+
+static void gradient_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    for_each_window(context, index, collect_windows);
+}
+
+static void run_gradient(const sg_call *call) { run_rows(call, gradient_task); }
+
+const sg_kernel sg_max_pool_gradient_kernel = {
+    .name = "max_pool_gradient",
+    .signature = "out f32[batch _ _ channels] inner, in i32[batch height width channels] inner, "
+                 "in f32[batch height width channels] inner",
+    .integers = SG_ANY_COUNT,
+    .check = check_tables,
+    .run = run_gradient,
+};

@@ -1,1 +1,0 @@
-"""Lowerings of convolution, pooling and the norms over images."""

@@ -1,0 +1,106 @@
+"""Lowerings of convolution, its transpose and its weight gradient."""
+
+from collections.abc import Sequence
+from itertools import product
+from math import gcd, prod
+from typing import Any, NamedTuple
+
+from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.registry import Results, lowering
+from shapegrad.backends.native.view import Sizes, View
+from shapegrad.backends.native.vision import methods
+from shapegrad.backends.native.vision.images import MAX_GEOMETRY, adjacent_channels, allocate, as_image, pad, require_images, zero
+from shapegrad.backends.native.vision.methods import Slide, Slides
+from shapegrad.shapes.rules.windows import CLAMPS
+
+_MAX_PHASES = 1024
+
+
+def slides_of(*, stride: Sizes, dilation: Sizes, padding: Sequence[tuple[int, int]], **_: object) -> Slides:
+    """How the window moves down and across, from a convolution's arguments."""
+    slides = [Slide(*map(int, axis)) for axis in zip(stride, dilation, (pair[0] for pair in padding), strict=True)]
+    if max(map(max, slides)) >= MAX_GEOMETRY:
+        raise Unsupported("a stride, dilation or padding beyond any image")
+    return [Slide(1, 1, 0), *slides][-2:]
+
+
+def grouped(program: Builder, weight: View, groups: int) -> View:
+    """A weight (outputs, inputs, *kernel) as (groups, kernel height, kernel width, inputs, outputs / groups)."""
+    image = as_image(weight)
+    return program.reshape(image, (int(groups), -1, *image.shape[1:])).permute((0, 2, 3, 4, 1))
+
+
+@lowering("conv")
+def _conv(
+    program: Builder, results: Results, x: View, weight: View, bias: View | None = None, *, groups: int, activation: str | None = None, **geometry: Any
+) -> View:
+    require_images(*results, x, weight, bias)
+    y = allocate(program, results[0])
+    methods.convolve(program, as_image(y), as_image(x), grouped(program, weight, groups), bias, slides_of(**geometry), CLAMPS[activation])
+    return y
+
+
+@lowering("conv_weight_gradient")
+def _conv_weight_gradient(program: Builder, results: Results, x: View, dy: View, *, groups: int, **geometry: Any) -> tuple[View, View]:
+    require_images(*results, x, dy)
+    result = program.allocate(results[0].shape)
+    target = grouped(program, result, groups)
+    dw, db = methods.weight_gradient(program, target.shape, as_image(x), as_image(dy), slides_of(**geometry))
+    program.copy(target, dw)
+    return result, db
+
+
+class _Phase(NamedTuple):
+    """The outputs of a transposed convolution that the same taps reach. To them it is a plain one, at stride 1."""
+
+    outputs: range
+    taps: range
+    slide: Slide
+
+
+def _phases(size: int, taps: int, slide: Slide) -> list[_Phase]:
+    """Split an axis, on which input `i` and tap `t` add to output `i * stride + t * dilation - padding`."""
+    stride, dilation, padding = slide
+    phases = []
+    for first in range(min(stride, size)):
+        reaching = [tap for tap in range(taps) if (first + padding - tap * dilation) % stride == 0]
+        common = gcd(stride, dilation)
+        backwards = range(reaching[-1], -1, -stride // common) if reaching else range(0)
+        before = (backwards.start * dilation - first - padding) // stride if reaching else 0
+        phases.append(_Phase(range(first, size, stride), backwards, Slide(1, dilation // common, before)))
+    return phases
+
+
+def _take(view: View, down: range, across: range) -> View:
+    """The given positions of axes 1 and 2. Each range runs to the end of its axis."""
+    return view.slice(1, down.start, None, down.step).slice(2, across.start, None, across.step)
+
+
+@lowering("conv_transpose")
+def _conv_transpose(program: Builder, results: Results, x: View, weight: View, bias: View | None = None, *, groups: int, **geometry: Any) -> View:
+    require_images(*results, x, weight, bias)
+    result, slides = allocate(program, results[0]), slides_of(**geometry)
+    y, x, weight = as_image(result), adjacent_channels(program, as_image(x)), grouped(program, weight, groups).mT
+    if prod(min(slide.stride, size) for slide, size in zip(slides, y.shape[1:3], strict=True)) > _MAX_PHASES:
+        raise Unsupported("too many steps")
+    pairs = list(product(*map(_phases, y.shape[1:3], weight.shape[1:3], slides)))
+    reached = [(down, across) for down, across in pairs if down.taps and across.taps]
+    if len(reached) < len(pairs):
+        program.copy(y, bias or zero(program))
+    top = left = 0
+    if len(reached) > 1 and not methods.is_depthwise(weight.shape):
+        x, top, left = _pad_once(program, x, reached)
+    for down, across in reached:
+        moved = [down.slide._replace(padding=down.slide.padding - top), across.slide._replace(padding=across.slide.padding - left)]
+        methods.convolve(program, _take(y, down.outputs, across.outputs), x, _take(weight, down.taps, across.taps), bias, moved, CLAMPS[None])
+    return result
+
+
+def _pad_once(program: Builder, x: View, pairs: Sequence[tuple[_Phase, _Phase]]) -> tuple[View, int, int]:
+    """Return `x` padded enough for every phase, and the padding above it and to its left."""
+    needs = [
+        methods.margins(x, [len(phase.outputs) for phase in pair], [len(phase.taps) for phase in pair], [phase.slide for phase in pair])
+        for pair in pairs
+    ]
+    margins = [(max(need[axis][0] for need in needs), max(need[axis][1] for need in needs)) for axis in range(2)]
+    return pad(program, x, margins), margins[0][0], margins[1][0]

@@ -1,0 +1,150 @@
+"""The three ways to convolve, and the choice among them.
+
+Images are (batch, height, width, channels). Weights are (groups, kernel height, kernel width, inputs, outputs), with
+the inputs and outputs of one group.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.view import Sizes, View
+from shapegrad.backends.native.vision.images import adjacent_channels, pad
+
+Range: TypeAlias = tuple[float, float]
+
+_PACKED_LANES = 16
+"""`sg_packed_width` in csrc/vision/panel.h."""
+_GRADIENT_TASKS = 16
+"""A weight's gradient is cut up by its shape alone, so that its bits do not depend on the number of threads."""
+_PART_PIXELS = 256
+"""A part with fewer pixels spends too much of its time on its own copy of the gradient."""
+_MAX_PART_PIXELS = 2**16
+"""Bounds the length of a float32 sum."""
+
+
+class Slide(NamedTuple):
+    """Along one axis, tap `t` of window `w` meets pixel `w * stride + t * dilation - padding`, or a zero outside."""
+
+    stride: int
+    dilation: int
+    padding: int
+
+
+Slides: TypeAlias = Sequence[Slide]
+
+
+def convolve(program: Builder, y: View, x: View, weight: View, bias: View | None, slides: Slides, clamp: Range) -> None:
+    """Append the steps that fill `y`, whose channels must be adjacent."""
+    groups, *kernel, inputs, outputs = weight.shape
+    bias = bias and program.dense(bias)
+    if is_depthwise(weight.shape):
+        taps = program.dense(weight.select(4, 0).select(3, 0).permute((1, 2, 0)))
+        program.emit("depthwise", (y, adjacent_channels(program, x), taps, bias), (*slides[0], *slides[1]), clamp)
+    elif suits_winograd(weight.shape, slides, y.shape):
+        operands = (y, adjacent_channels(program, x), pack_for_winograd(program, weight), bias)
+        program.emit("winograd", operands, [slide.padding for slide in slides], clamp)
+    else:
+        windows = windows_of(program, x, groups, y.shape[1:3], kernel, slides)
+        operands = (by_group(y, groups), windows, pack(program, weight), bias and program.reshape(bias, (groups, outputs)))
+        program.emit("conv", operands, (), clamp)
+
+
+def weight_gradient(program: Builder, shape: Sizes, x: View, dy: View, slides: Slides) -> tuple[View, View]:
+    """Return the gradients of a weight of this shape, in any layout, and of the bias."""
+    groups, *kernel, inputs, outputs = shape
+    dy = adjacent_channels(program, dy)
+    pixels = prod(dy.shape[:3])
+    if is_depthwise(shape):
+        parts = min(_parts(pixels, 1), prod(dy.shape[:2]))
+        dw, db = program.allocate((parts, *kernel, groups)), program.allocate((parts, groups))
+        program.emit("depthwise_weight_gradient", (dw, db, adjacent_channels(program, x), dy), (*slides[0], *slides[1]))
+        return sum_parts(program, dw).permute((2, 0, 1)).unsqueeze(3).unsqueeze(4), sum_parts(program, db)
+    winograd = suits_winograd(shape, slides, dy.shape)
+    dw, db = partial_gradients(program, shape, pixels, -(-inputs // 64) if winograd else -(-inputs * prod(kernel) // 600))
+    if winograd:
+        operands = (dw.select(1, 0), db.select(1, 0), adjacent_channels(program, x), dy)
+        program.emit("winograd_weight_gradient", operands, [slide.padding for slide in slides])
+    else:
+        windows = windows_of(program, x, groups, dy.shape[1:3], kernel, slides)
+        program.emit("conv_weight_gradient", (dw, db, windows, by_group(dy, groups)))
+    return sum_parts(program, dw), program.reshape(sum_parts(program, db), (-1,))
+
+
+def is_depthwise(weight: Sizes) -> bool:
+    return weight[0] > 1 and weight[3:] == (1, 1)
+
+
+def suits_winograd(weight: Sizes, slides: Slides, y: Sizes) -> bool:
+    """Whether there are channels enough to repay the pixels' transforms, and pixels enough to repay the weights'."""
+    groups, *kernel, inputs, outputs = weight
+    plain = groups == 1 and kernel == [3, 3] and all(slide.stride == slide.dilation == 1 for slide in slides)
+    return plain and min(inputs, outputs) >= 8 and min(y[1:3]) >= 2 and prod(y[:3]) >= 64
+
+
+def pack(program: Builder, weight: View) -> View:
+    groups, *taps, outputs = weight.shape
+    packed = program.allocate((groups, prod(taps), outputs + -outputs % _PACKED_LANES))
+    program.emit("conv_pack", (packed, weight))
+    return packed
+
+
+def pack_for_winograd(program: Builder, weight: View) -> View:
+    inputs, outputs = weight.shape[3:]
+    packed = program.allocate((16, inputs, outputs + -outputs % _PACKED_LANES))
+    program.emit("winograd_pack", (packed, weight.select(0, 0)))
+    return packed
+
+
+def margins(x: View, windows: Sequence[int], kernel: Sequence[int], slides: Slides) -> list[tuple[int, int]]:
+    """Return how far the windows reach before and after the rows and the columns of `x`."""
+    return [
+        (max(padding, 0), max((count - 1) * stride + (taps - 1) * dilation - padding + 1 - size, 0))
+        for size, count, taps, (stride, dilation, padding) in zip(x.shape[1:3], windows, kernel, slides, strict=True)
+    ]
+
+
+def windows_of(program: Builder, x: View, groups: int, windows: Sequence[int], kernel: Sequence[int], slides: Slides) -> View:
+    """A view (groups, batch, *windows, *kernel, inputs) of `x`, or of a padded copy."""
+    x = pad(program, x, margins(x, windows, kernel, slides))
+    if x.shape[3] >= 8:
+        x = adjacent_channels(program, x)
+    inputs = x.shape[3] // groups
+    sample, *pixel, channel = x.strides
+    axes = list(zip(slides, pixel, strict=True))
+    return x.restride(
+        (groups, x.shape[0], *windows, *kernel, inputs),
+        (inputs * channel, sample, *(slide.stride * step for slide, step in axes), *(slide.dilation * step for slide, step in axes), channel),
+        sum(max(-slide.padding, 0) * step for slide, step in axes),
+    )
+
+
+def by_group(image: View, groups: int) -> View:
+    """A view (groups, batch, height, width, channels / groups)."""
+    members = image.shape[3] // groups
+    return image.restride((groups, *image.shape[:3], members), (members * image.strides[3], *image.strides))
+
+
+def partial_gradients(program: Builder, shape: Sizes, pixels: int, input_blocks: int) -> tuple[View, View]:
+    """Memory for the gradients of weight and bias, for each of several runs of pixels."""
+    groups, outputs = shape[0], shape[4]
+    parts = _parts(pixels, groups * input_blocks * -(-outputs // 64))
+    # With the inputs outside the kernel's axes, one transposition gives the layer's own layout.
+    return program.allocate((parts, *shape), order=(0, 1, 4, 2, 3, 5)), program.allocate((parts, groups, outputs))
+
+
+def sum_parts(program: Builder, parts: View) -> View:
+    """Add up the first axis of a temporary."""
+    first = parts.select(0, 0)
+    if parts.shape[0] == 1:
+        return first
+    total = program.allocate(first.shape, order=first.order)
+    flat = parts.restride((parts.shape[0], first.size), (first.size, 1))
+    program.emit("sum_parts", (total.restride((first.size,), (1,)), flat))
+    return total
+
+
+def _parts(pixels: int, blocks: int) -> int:
+    """Into how many runs to cut the pixels, when the gradient itself gives `blocks` tasks."""
+    return max(min(-(-_GRADIENT_TASKS // blocks), pixels // _PART_PIXELS), pixels // _MAX_PART_PIXELS, 1)
