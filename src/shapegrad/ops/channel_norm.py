@@ -1,21 +1,18 @@
 """Batch and group normalisation, which scale and shift each channel of a (batch, channels, ...) input."""
 
 import math
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import reduction
 from shapegrad.ops.activation import relu, relu6
-from shapegrad.ops.clamping import clamp, clamp_gradient
-from shapegrad.ops.elementwise import sqrt
+from shapegrad.ops.clamping import clamp, passes
+from shapegrad.ops.elementwise import sqrt, where
 from shapegrad.shapes.rules import channel_norm as rules
-
-_Array: TypeAlias = NDArray[Any]
 
 
 def _pools(shape: tuple[int, ...], groups: int | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -26,14 +23,14 @@ def _pools(shape: tuple[int, ...], groups: int | None) -> tuple[tuple[int, ...],
     return (batch, groups, channels // groups, pixels), (2, 3)
 
 
-def _average(x: _Array, axes: tuple[int, ...]) -> _Array:
-    average: _Array = x.sum(axis=axes, keepdims=True) / max(math.prod(x.shape[axis] for axis in axes), 1)
+def _average(x: Array, axes: tuple[int, ...]) -> Array:
+    average: Array = x.sum(axis=axes, keepdims=True) / max(math.prod(x.shape[axis] for axis in axes), 1)
     return average
 
 
 def _normalize(
-    x: _Array, weight: _Array, bias: _Array, *, eps: float, groups: int | None = None, activation: str | None = None
-) -> tuple[_Array, _Array, _Array]:
+    x: Array, weight: Array, bias: Array, *, eps: float, groups: int | None = None, activation: str | None = None
+) -> tuple[Array, Array, Array]:
     shape, axes = _pools(x.shape, groups)
     pooled = x.reshape(shape).astype(np.float64)
     mean = _average(pooled, axes)
@@ -53,12 +50,23 @@ def _normalize_unfused(
 
 
 def _norm_gradient(
-    dy: _Array, x: _Array, weight: _Array, mean: _Array, var: _Array, *, eps: float
-) -> tuple[_Array, _Array, _Array]:
+    dy: Array,
+    x: Array,
+    weight: Array,
+    mean: Array,
+    var: Array,
+    bias: Array | None = None,
+    *,
+    eps: float,
+    activation: str | None = None,
+) -> tuple[Array, Array, Array]:
     shape, axes = _pools(x.shape, mean.shape[1] if mean.ndim == 2 else None)
     scale = 1 / np.sqrt(np.expand_dims(var, axes).astype(np.float64) + eps)
     unit = (x.reshape(shape).astype(np.float64) - np.expand_dims(mean, axes)) * scale
     dy = dy.reshape(shape).astype(np.float64)
+    if activation is not None and bias is not None:
+        y = unit * weight.reshape(*shape[1:3], 1) + bias.reshape(*shape[1:3], 1)
+        dy = np.where(passes(y, activation), dy, 0)
     d_unit = dy * weight.reshape(*shape[1:3], 1)
     dx = (d_unit - _average(d_unit, axes) - unit * _average(d_unit * unit, axes)) * scale
     return dx.reshape(x.shape), (dy * unit).sum(axis=(0, 3)).ravel(), dy.sum(axis=(0, 3)).ravel()
@@ -68,7 +76,7 @@ def _norm_gradients(ctx: GradContext) -> tuple[Tensor, ...]:
     x, weight, bias = ctx.forward_inputs
     dy, eps = ctx.backward_input, ctx.arguments["eps"]
     if activation := ctx.arguments.get("activation"):
-        dy = clamp_gradient(dy, batch_norm(x, weight, bias, eps=eps), activation)
+        return norm_gradient.all(dy, x, weight, *ctx.residuals, bias, eps=eps, activation=activation)
     return norm_gradient.all(dy, x, weight, *ctx.residuals, eps=eps)
 
 
@@ -77,8 +85,8 @@ def _gradient(ctx: GradContext) -> Tensor:
 
 
 def _inference(
-    x: _Array, weight: _Array, bias: _Array, mean: _Array, var: _Array, *, eps: float, activation: str | None = None
-) -> _Array:
+    x: Array, weight: Array, bias: Array, mean: Array, var: Array, *, eps: float, activation: str | None = None
+) -> Array:
     shape = (x.shape[1], *[1] * (x.ndim - 2))
     scale = weight / np.sqrt(var.astype(np.float64) + eps)
     return clamp((x - mean.astype(np.float64).reshape(shape)) * scale.reshape(shape) + bias.reshape(shape), activation)
@@ -88,7 +96,7 @@ def _inference_gradient(ctx: GradContext) -> Tensor:
     x, weight, _, mean, var = ctx.forward_inputs
     dy, eps, index = ctx.backward_input, ctx.arguments["eps"], ctx.backward_output_index
     if activation := ctx.arguments.get("activation"):
-        dy = clamp_gradient(dy, batch_norm_inference(*ctx.forward_inputs, eps=eps), activation)
+        dy = where(passes(batch_norm_inference(*ctx.forward_inputs, eps=eps), activation), dy, 0)
     shape = (x.shape[1], *[1] * (x.ndim - 2))
     deviation = sqrt(var + eps)
     if index == 0:
@@ -102,7 +110,7 @@ def _inference_gradient(ctx: GradContext) -> Tensor:
 
 
 def _update(
-    running_mean: _Array, running_var: _Array, mean: _Array, var: _Array, momentum: _Array, *, count: int
+    running_mean: Array, running_var: Array, mean: Array, var: Array, momentum: Array, *, count: int
 ) -> tuple[()]:
     if count > 1:
         running_mean[...] = (1 - momentum) * running_mean + momentum * mean
@@ -110,8 +118,12 @@ def _update(
     return ()
 
 
-batch_norm = Primitive("batch_norm", rules.batch_norm, _normalize, _gradient, saves=Saves.INPUTS, unfused=_normalize_unfused)
-group_norm = Primitive("group_norm", rules.group_norm, _normalize, _gradient, saves=Saves.INPUTS, unfused=_normalize_unfused)
+batch_norm = Primitive(
+    "batch_norm", rules.batch_norm, _normalize, _gradient, saves=Saves.INPUTS, unfused=_normalize_unfused
+)
+group_norm = Primitive(
+    "group_norm", rules.group_norm, _normalize, _gradient, saves=Saves.INPUTS, unfused=_normalize_unfused
+)
 norm_gradient = Primitive("channel_norm_gradient", rules.norm_gradient, _norm_gradient)
 batch_norm_inference = Primitive(
     "batch_norm_inference", rules.batch_norm_inference, _inference, _inference_gradient, saves=Saves.INPUTS

@@ -1,19 +1,22 @@
-"""The activations that convolution and batch norm fuse, all of which clamp their input to a range."""
+"""The activations that convolution, max pooling and the norms fuse, all of which clamp their input to a range."""
 
-from typing import Any
+import math
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import where
 from shapegrad.shapes.rules.windows import CLAMPS
 
+_Values = TypeVar("_Values", Array, Tensor)
 
-def clamp(y: NDArray[Any], activation: str | None) -> NDArray[Any]:
+
+def clamp(y: Array, activation: str | None) -> Array:
     return y if activation is None else np.clip(y, *CLAMPS[activation])
 
 
-def clamp_gradient(dy: Tensor, unclamped: Tensor, activation: str) -> Tensor:
+def passes(y: _Values, activation: str) -> _Values:
+    """Return where the activation lets a gradient through, from the values before it or after it."""
     low, high = CLAMPS[activation]
-    return where((unclamped <= low) | (unclamped >= high), 0, dy)
+    return y > low if high == math.inf else (y > low) & (y < high)

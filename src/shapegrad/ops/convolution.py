@@ -5,39 +5,39 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import reduction
-from shapegrad.ops.clamping import clamp, clamp_gradient
-from shapegrad.ops.elementwise import conj
+from shapegrad.ops.clamping import clamp, passes
+from shapegrad.ops.conversion import conj
+from shapegrad.ops.elementwise import where
 from shapegrad.shapes.rules import convolution as rules
 
-_Array: TypeAlias = NDArray[Any]
 _Sizes: TypeAlias = tuple[int, ...]
 _Padding: TypeAlias = tuple[tuple[int, int], ...]
 
 _GEOMETRY = ("rank", "stride", "padding", "dilation", "groups")
 
 
-def _by_group(x: _Array, groups: int) -> _Array:
+def _by_group(x: Array, groups: int) -> Array:
     """Turn (batch, channels, *image) into (groups, batch, *image, channels / groups), in at least single precision."""
     split = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
     return np.moveaxis(split, (1, 2), (0, -1)).astype(np.promote_types(x.dtype, np.float32), copy=False)
 
 
-def _from_groups(x: _Array, bias: _Array | None) -> _Array:
+def _from_groups(x: Array, bias: Array | None) -> Array:
     merged = np.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], x.shape[0] * x.shape[-1])
     return np.moveaxis(merged if bias is None else merged + bias, -1, 1)
 
 
-def _rows(x: _Array) -> _Array:
+def _rows(x: Array) -> Array:
     return x.reshape(x.shape[0], math.prod(x.shape[1:-1]), x.shape[-1])
 
 
-def _matrices(weight: _Array, groups: int, tap: _Sizes) -> _Array:
+def _matrices(weight: Array, groups: int, tap: _Sizes) -> Array:
     """Return the weights of one kernel position, with the first axis split into groups."""
     return np.ascontiguousarray(weight[..., *tap]).reshape(groups, weight.shape[0] // groups, weight.shape[1])
 
@@ -50,9 +50,9 @@ def _taps(kernel: _Sizes, windows: _Sizes, stride: _Sizes, dilation: _Sizes) -> 
 
 
 def _conv(
-    x: _Array,
-    weight: _Array,
-    bias: _Array | None = None,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
     *,
     rank: int,
     stride: _Sizes,
@@ -60,7 +60,7 @@ def _conv(
     dilation: _Sizes,
     groups: int,
     activation: str | None = None,
-) -> _Array:
+) -> Array:
     padded = np.pad(_by_group(x, groups), ((0, 0), (0, 0), *padding, (0, 0)))
     axes = zip(padded.shape[2:-1], weight.shape[2:], stride, dilation, strict=True)
     windows = tuple((size - gap * (taps - 1) - 1) // step + 1 for size, taps, step, gap in axes)
@@ -71,9 +71,9 @@ def _conv(
 
 
 def _conv_transpose(
-    x: _Array,
-    weight: _Array,
-    bias: _Array | None = None,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
     *,
     rank: int,
     stride: _Sizes,
@@ -81,7 +81,7 @@ def _conv_transpose(
     dilation: _Sizes,
     groups: int,
     output_padding: _Sizes,
-) -> _Array:
+) -> Array:
     rows = _rows(_by_group(x, groups))
     axes = zip(x.shape[2:], weight.shape[2:], stride, dilation, output_padding, strict=True)
     image = [(count - 1) * step + gap * (taps - 1) + 1 + extra for count, taps, step, gap, extra in axes]
@@ -94,8 +94,8 @@ def _conv_transpose(
 
 
 def _conv_weight_gradient(
-    x: _Array, dy: _Array, *, rank: int, stride: _Sizes, padding: _Padding, dilation: _Sizes, groups: int, kernel: _Sizes
-) -> tuple[_Array, _Array]:
+    x: Array, dy: Array, *, rank: int, stride: _Sizes, padding: _Padding, dilation: _Sizes, groups: int, kernel: _Sizes
+) -> tuple[Array, Array]:
     padded = np.pad(_by_group(x, groups), ((0, 0), (0, 0), *padding, (0, 0)))
     rows = _rows(_by_group(dy, groups))
     weight = np.empty((dy.shape[1], x.shape[1] // groups, *kernel), rows.dtype)
@@ -116,9 +116,18 @@ def _gather(x: Tensor, weight: Tensor, windows: Sequence[int], geometry: dict[st
 
 def _scatter(dy: Tensor, weight: Tensor, image: Sequence[int], geometry: dict[str, Any]) -> Tensor:
     """Return the transposed convolution whose spatial sizes are `image`."""
-    axes = zip(image, geometry["padding"], dy.shape[2:], geometry["stride"], weight.shape[2:], geometry["dilation"], strict=True)
+    axes = zip(
+        image,
+        geometry["padding"],
+        dy.shape[2:],
+        geometry["stride"],
+        weight.shape[2:],
+        geometry["dilation"],
+        strict=True,
+    )
     unread = tuple(
-        size + sum(margins) - (count - 1) * step - gap * (taps - 1) - 1 for size, margins, count, step, taps, gap in axes
+        size + sum(margins) - (count - 1) * step - gap * (taps - 1) - 1
+        for size, margins, count, step, taps, gap in axes
     )
     return conv_transpose(dy, weight, output_padding=unread, **geometry)
 
@@ -133,7 +142,7 @@ def _conv_gradients(ctx: GradContext) -> tuple[Tensor | None, ...]:
     dy = ctx.backward_input
     if activation := ctx.arguments.get("activation"):
         # Only a captured graph fuses an activation, and it brings its own backward: keeping the output would be waste.
-        dy = clamp_gradient(dy, conv(*ctx.forward_inputs, **geometry), activation)
+        dy = where(passes(conv(*ctx.forward_inputs, **geometry), activation), dy, 0)
     dx = _scatter(dy, conj(weight), x.shape[2:], geometry) if ctx.needs_gradient[0] else None
     dw = db = None
     if ctx.needs_gradient[1]:
@@ -167,7 +176,13 @@ def _conv_weight_second_gradient(ctx: GradContext) -> Tensor:
 
 
 conv = Primitive("conv", rules.conv, _conv, _conv_gradient, saves=Saves.INPUTS)
-conv_transpose = Primitive("conv_transpose", rules.conv_transpose, _conv_transpose, _conv_transpose_gradient, saves=Saves.INPUTS)
+conv_transpose = Primitive(
+    "conv_transpose", rules.conv_transpose, _conv_transpose, _conv_transpose_gradient, saves=Saves.INPUTS
+)
 conv_weight_gradient = Primitive(
-    "conv_weight_gradient", rules.conv_weight_gradient, _conv_weight_gradient, _conv_weight_second_gradient, saves=Saves.INPUTS
+    "conv_weight_gradient",
+    rules.conv_weight_gradient,
+    _conv_weight_gradient,
+    _conv_weight_second_gradient,
+    saves=Saves.INPUTS,
 )

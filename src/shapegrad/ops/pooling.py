@@ -2,30 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shapegrad import ops
 from shapegrad.backends import axis_maps
 from shapegrad.backends.axis_maps import AxisMap, Maps
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops.clamping import clamp, passes
 from shapegrad.ops.elementwise import where
+from shapegrad.ops.gathering import take_along_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import pooling as rules
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Spec
 
-_Array: TypeAlias = NDArray[Any]
-
 _NOWHERE = -1
-"""The position of the maximum of a window that dilation spreads over nothing but padding."""
+"""The position of a maximum that passes no gradient on: an activation clamped it, or its window held only padding."""
 
 
-def _rounds(axis: AxisMap) -> Iterator[tuple[_Array, _Array, _Array]]:
+def _rounds(axis: AxisMap) -> Iterator[tuple[Array, Array, Array]]:
     """Yield outputs, inputs and weights: first each output's first tap, then each one's second, and so on."""
     starts, positions, weights = axis.taps()
     counts = np.diff(starts)
@@ -34,7 +33,7 @@ def _rounds(axis: AxisMap) -> Iterator[tuple[_Array, _Array, _Array]]:
         yield outputs, positions[starts[outputs] + tap], weights[starts[outputs] + tap]
 
 
-def _resample(x: _Array, *, axes: Maps) -> _Array:
+def _resample(x: Array, *, axes: Maps) -> Array:
     for index, axis in enumerate(axes, 2):
         source = np.moveaxis(x, index, 0)
         if axis.kind == "nearest" and not axis.transposed:
@@ -47,7 +46,7 @@ def _resample(x: _Array, *, axes: Maps) -> _Array:
     return x
 
 
-def _maximum(x: _Array, *, axes: Maps) -> tuple[_Array, _Array]:
+def _maximum(x: Array, *, axes: Maps, activation: str | None = None) -> tuple[Array, Array]:
     """Taking the last axis first leaves a tie to the earliest pixel in reading order, as PyTorch does."""
     pixels = math.prod(x.shape[2:])
     if pixels > np.iinfo(np.int32).max:
@@ -63,10 +62,12 @@ def _maximum(x: _Array, *, axes: Maps) -> tuple[_Array, _Array]:
             best[outputs] = np.where(wins, x[inputs], best[outputs])
             best_at[outputs] = np.where(wins, at[inputs], best_at[outputs])
         x, at = np.moveaxis(best, 0, index), np.moveaxis(best_at, 0, index)
-    return x, at
+    if activation is None:
+        return x, at
+    return clamp(x, activation), np.where(passes(x, activation), at, _NOWHERE)
 
 
-def _route(dy: _Array, positions: _Array, *, axes: Maps) -> _Array:
+def _route(dy: Array, positions: Array, *, axes: Maps) -> Array:
     image = [axis.outputs for axis in axes]
     planes = np.arange(dy.shape[0] * dy.shape[1]).reshape(*dy.shape[:2], *[1] * len(axes))
     found = positions != _NOWHERE
@@ -77,10 +78,11 @@ def _route(dy: _Array, positions: _Array, *, axes: Maps) -> _Array:
 def _forward(kernel: Callable[..., Any], rule: Callable[..., Any], maps: Callable[..., Maps]) -> Callable[..., Any]:
     """Return the forward that runs `kernel` on the maps from the input's sizes to those that `rule` gives."""
 
-    def forward(x: _Array, **arguments: Any) -> Any:
+    def forward(x: Array, activation: str | None = None, **arguments: Any) -> Any:
         result = rule(Solver(), Spec(x.shape, x.dtype.name), **arguments)
         shape = (result if isinstance(result, Spec) else result[0]).shape
-        return kernel(x, axes=maps(x.shape[2:], shape[2:], **arguments))
+        axes = maps(x.shape[2:], shape[2:], **arguments)
+        return kernel(x, axes=axes) if activation is None else kernel(x, axes=axes, activation=activation)
 
     return forward
 
@@ -102,7 +104,7 @@ def _resample_gradient(ctx: GradContext) -> Tensor:
 def _route_gradient(ctx: GradContext) -> Tensor:
     positions = ctx.forward_inputs[1]
     found = positions != _NOWHERE
-    picked = ops.take_along_axis(ctx.backward_input.flatten(2), where(found, positions, 0).flatten(2), axis=2)
+    picked = take_along_axis(ctx.backward_input.flatten(2), where(found, positions, 0).flatten(2), axis=2)
     return where(found, picked.reshape(positions.shape), 0)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from jaxtyping import Inexact
 
-from shapegrad import ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.functional import vision as F
@@ -14,6 +13,7 @@ from shapegrad.nn.functional.vision.convolution import margins
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.creation import empty
+from shapegrad.ops.patterns import pad
 from shapegrad.shapes.errors import ShapeError
 
 _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -109,7 +109,7 @@ class _Conv(_Convolution):
         if self.padding_mode == "zeros":
             return x, self.padding
         widths = ((0, 0),) * (x.ndim - self._rank) + margins(self.padding, self.kernel_size, self.stride, self.dilation)
-        return ops.pad(x, widths, mode=_PAD_MODES[self.padding_mode]), 0
+        return pad(x, widths, mode=_PAD_MODES[self.padding_mode]), 0
 
 
 class _ConvTranspose(_Convolution):

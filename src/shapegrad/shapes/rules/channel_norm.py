@@ -21,14 +21,25 @@ def batch_norm(
 
 
 def batch_norm_inference(
-    sizes: Solver, x: Spec, weight: Spec, bias: Spec, mean: Spec, var: Spec, *, eps: float, activation: str | None = None
+    sizes: Solver,
+    x: Spec,
+    weight: Spec,
+    bias: Spec,
+    mean: Spec,
+    var: Spec,
+    *,
+    eps: float,
+    activation: str | None = None,
 ) -> Spec:
     require_activation(activation)
     return Spec(x.shape, _per_channel(sizes, x, weight, bias, mean, var))
 
 
-def group_norm(sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, groups: Size, eps: float) -> tuple[Spec, Spec, Spec]:
+def group_norm(
+    sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, groups: Size, eps: float, activation: str | None = None
+) -> tuple[Spec, Spec, Spec]:
     """Gives the result, and the mean and variance of each sample's groups."""
+    require_activation(activation)
     dtype = _per_channel(sizes, x, weight, bias)
     sizes.require_at_least(sizes.size(groups, "num_groups"), 1, "num_groups is too small")
     sizes.divide(x.shape[1], groups, "the channels do not split into the groups")
@@ -37,13 +48,27 @@ def group_norm(sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, groups: Size
 
 
 def norm_gradient(
-    sizes: Solver, dy: Spec, x: Spec, weight: Spec, mean: Spec, var: Spec, *, eps: float
+    sizes: Solver,
+    dy: Spec,
+    x: Spec,
+    weight: Spec,
+    mean: Spec,
+    var: Spec,
+    bias: Spec | None = None,
+    *,
+    eps: float,
+    activation: str | None = None,
 ) -> tuple[Spec, Spec, Spec]:
-    """Gives the gradients of input, weight and bias. The statistics are (channels,) or (batch, groups)."""
-    _per_channel(sizes, x, weight)
+    """Gives the gradients of input, weight and bias. The statistics are (channels,) or (batch, groups).
+
+    With `bias` and `activation`, `dy` is the gradient of the activation's result.
+    """
+    require_activation(activation)
+    _per_channel(sizes, x, weight, weight if bias is None else bias)
     dtype = sizes.promote(dy, x, weight, mean, var)
     statistics = x.shape[1:2] if mean.ndim < 2 else (x.shape[0], mean.shape[1])
-    sizes.divide(x.shape[1], statistics[-1], "the channels do not split into the groups")
+    if mean.ndim >= 2:
+        sizes.divide(x.shape[1], mean.shape[1], "the channels do not split into the groups")
     for given, wanted in ((dy.shape, x.shape), (mean.shape, statistics), (var.shape, statistics)):
         if given != wanted:
             raise ShapeError("the gradient or the statistics do not belong to this input")

@@ -5,11 +5,19 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from shapegrad.shapes.errors import ShapeError
-from shapegrad.shapes.rules.windows import per_axis, reach, spatial_names, split_image, window_count
+from shapegrad.shapes.rules.windows import per_axis, reach, require_activation, spatial_names, split_image, window_count
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Shape, Size, Spec
 
-_MODE_RANKS = {"nearest": None, "nearest-exact": None, "area": None, "linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+_MODE_RANKS = {
+    "nearest": None,
+    "nearest-exact": None,
+    "area": None,
+    "linear": 1,
+    "bilinear": 2,
+    "bicubic": 2,
+    "trilinear": 3,
+}
 # A float with no larger denominator than this multiplies any size exactly, so symbols can be scaled by it.
 _EXACT_DENOMINATOR = 1024
 
@@ -24,10 +32,20 @@ class Resizing(Protocol):
 
 
 def max_pool(
-    sizes: Solver, x: Spec, *, rank: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil_mode: bool
+    sizes: Solver,
+    x: Spec,
+    *,
+    rank: int,
+    kernel: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    ceil_mode: bool,
+    activation: str | None = None,
 ) -> tuple[Spec, Spec]:
     """Gives each window's maximum, and where in the flattened image it stood."""
-    sizes.require_kind(x.dtype, ("float", "int"))
+    require_activation(activation)
+    sizes.require_kind(x.dtype, ("float",) if activation else ("float", "int"))
     shape = _pooled(sizes, x, rank, kernel, stride, padding, dilation, ceil_mode)
     return Spec(shape, x.dtype), Spec(shape, "int32")
 

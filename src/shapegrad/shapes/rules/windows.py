@@ -9,7 +9,7 @@ from shapegrad.shapes.spec import Shape, Size, Spec
 
 _AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 CLAMPS = {None: (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
-"""The activations that a convolution or a batch norm can apply in the same pass, and the range that each lets by."""
+"""The activations that convolution, max pooling and the norms can apply as they go, and the range that each lets by."""
 
 
 def spatial_names(rank: int) -> tuple[str, ...]:

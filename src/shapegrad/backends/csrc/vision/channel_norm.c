@@ -2,7 +2,7 @@
 #include "channel_norm.h"
 
 enum {
-    SUM_PIXELS = 32,       // Summed in float32 before the sum moves to float64.
+    SUM_PIXELS = 32,         // Summed in float32 before the sum moves to float64.
     TASK_FLOATS = 16 * 1024, // Written by one task.
 };
 
@@ -25,8 +25,7 @@ SG_INLINE affine load_affine(const float *coefficients, int64_t channels, int64_
 
 // The gradient before the activation. The output is worked out again, which is faster than reading it.
 SG_INLINE sg_vec unclamped_gradient(sg_vec dy, sg_vec centred, affine map, sg_range range) {
-    sg_vec y = sg_fma(centred, map.scale, map.shift);
-    return sg_keep(~((y <= range.low) | (y >= range.high)), dy);
+    return sg_keep(sg_passes(sg_fma(centred, map.scale, map.shift), range), dy);
 }
 
 // At most SUM_PIXELS pixels, and where their two sums go.
@@ -39,7 +38,9 @@ typedef struct {
 
 // A chunk is read down its columns, which hardware does not foresee. This fetches the next chunk meanwhile, in order.
 SG_INLINE void prefetch_next(const float *data, const chunk *at, int64_t c, int64_t pixel) {
-    __builtin_prefetch((const void *)((uintptr_t)data + sizeof(float) * (size_t)((at->channels + c) * at->pixels + pixel * SG_LANES)), 0, 2);
+    __builtin_prefetch(
+        (const void *)((uintptr_t)data + sizeof(float) * (size_t)((at->channels + c) * at->pixels + pixel * SG_LANES)),
+        0, 2);
 }
 
 // Sums x and its square. Measuring from the chunk's first pixel keeps a large mean from swamping the variance.
@@ -79,7 +80,8 @@ SG_INLINE void add_gradients(const chunk *at, int64_t c, int64_t lanes) {
 // Fills sums[sample, part]. The operands are the sums, x and, for the gradient, dy and the coefficients.
 SG_INLINE void sum_part(const sg_call *call, int64_t index, double *scratch, bool gradient) {
     const sg_array *sums = &call->operands[0], *x = &call->operands[1];
-    int64_t parts = sums->shape[1], pixels = x->shape[1], channels = x->shape[2], padded = sg_round_up(channels, SG_LANES);
+    int64_t parts = sums->shape[1], pixels = x->shape[1], channels = x->shape[2],
+            padded = sg_round_up(channels, SG_LANES);
     int64_t sample = index / parts, end = sg_part_start(pixels, parts, index % parts + 1);
     chunk at = {.channels = channels, .first = scratch, .second = scratch + padded};
     memset(scratch, 0, 2 * (size_t)padded * sizeof(double));
@@ -198,7 +200,8 @@ static void run_writes(const sg_call *call) {
 // Reals: the activation's range.
 const sg_kernel sg_channel_affine_kernel = {
     .name = "channel_affine",
-    .signature = "out f32[samples pixels channels] dense, in f32[samples pixels channels] dense, in f32[samples 3 channels] dense",
+    .signature = "out f32[samples pixels channels] dense, in f32[samples pixels channels] dense, in f32[samples 3 "
+                 "channels] dense",
     .reals = 2,
     .check = check_not_empty,
     .run = run_writes,
@@ -207,8 +210,9 @@ const sg_kernel sg_channel_affine_kernel = {
 // Operands: dx, x, the coefficients, dy, the corrections. Reals: the activation's range.
 const sg_kernel sg_channel_norm_gradient_kernel = {
     .name = "channel_norm_gradient",
-    .signature = "out f32[samples pixels channels] dense, in f32[samples pixels channels] dense, "
-                 "in f32[samples 3 channels] dense, in f32[samples pixels channels] dense, in f32[samples 2 channels] dense",
+    .signature =
+        "out f32[samples pixels channels] dense, in f32[samples pixels channels] dense, "
+        "in f32[samples 3 channels] dense, in f32[samples pixels channels] dense, in f32[samples 2 channels] dense",
     .reals = 2,
     .check = check_not_empty,
     .run = run_writes,

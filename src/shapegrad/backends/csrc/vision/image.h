@@ -22,6 +22,9 @@ SG_INLINE sg_vec sg_clamp(sg_vec x, sg_range range) {
     return sg_min(sg_splat(range.high), sg_max(sg_splat(range.low), x));
 }
 
+// The lanes where the activation lets a gradient through. Unlike x < high, this lets infinity through a ReLU.
+SG_INLINE sg_ivec sg_passes(sg_vec x, sg_range range) { return (x > range.low) & ~(x - range.high >= 0); }
+
 // Pixel (row, column) of sample `sample`, in an operand (batch, height, width, channels).
 SG_INLINE float *sg_pixel(const sg_array *image, int64_t sample, int64_t row, int64_t column) {
     return (float *)image->data + sample * image->strides[0] + row * image->strides[1] + column * image->strides[2];

@@ -10,7 +10,9 @@ typedef struct {
     sg_ivec positions;
 } sg_maxima;
 
-SG_INLINE sg_maxima sg_first_maxima(sg_vec x, int64_t position) { return (sg_maxima){x, (sg_ivec){0} + (int32_t)position}; }
+SG_INLINE sg_maxima sg_first_maxima(sg_vec x, int64_t position) {
+    return (sg_maxima){x, (sg_ivec){0} + (int32_t)position};
+}
 
 // As in PyTorch, the first of equal values wins, and so does a NaN.
 SG_INLINE void sg_challenge(sg_maxima *best, sg_vec x, int64_t position) {
@@ -22,7 +24,7 @@ SG_INLINE void sg_challenge(sg_maxima *best, sg_vec x, int64_t position) {
 // A maximum that the activation clamps stands nowhere, so that routing the gradient also applies the activation's.
 SG_INLINE void sg_store_maxima(float *values, float *positions, sg_maxima best, sg_range range, int64_t lanes) {
     if (sg_clamps(range)) {
-        best.positions |= (best.values <= range.low) | (best.values >= range.high);
+        best.positions |= ~sg_passes(best.values, range);
         best.values = sg_clamp(best.values, range);
     }
     sg_store_partial(values, best.values, lanes);
