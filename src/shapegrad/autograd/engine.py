@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -91,7 +93,9 @@ def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], *, retain_graph: boo
     return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets], nested
 
 
-def _leaf_gradients(y: Tensor, dy: Seed, retain: bool | None, create_graph: bool, *, accumulating: bool = False) -> Gradients:
+def _leaf_gradients(
+    y: Tensor, dy: Seed, retain: bool | None, create_graph: bool, *, accumulating: bool = False
+) -> Gradients:
     seed, root = _seed(y, dy), edge_of(y)
     if root is None:
         raise RuntimeError(
@@ -113,7 +117,7 @@ def _seed(y: Tensor, dy: Seed) -> Tensor:
             raise ShapeError(f"backward: a tensor of shape {y.shape} is no scalar", hint="reduce it, or pass `dy`")
         if y.dtype.kind == "c":
             raise DTypeError("backward: the tensor is complex", hint="take a real loss, or pass `dy`")
-        return wrap(np.ones(y.shape, y.dtype))
+        return wrap(np.array(1, y.dtype, ndmin=y.ndim))
     seed = dy if isinstance(dy, Tensor) else tensor(dy, y.dtype)
     if seed.shape != y.shape:
         raise ShapeError(f"backward: shapes differ: the tensor is {y.shape}, `dy` is {seed.shape}")
@@ -168,45 +172,62 @@ def propagate(
     live: set[Edge] = {*nodes, *targets}
     last_user = {parent: node for node in nodes for parent in node.parents or () if parent in targets}
     pending: dict[Edge, Tensor] = {root: seed}
-    borrowed = {root}  # edges whose pending gradient shares memory with another edge's, or with the caller's `dy`
+    shared = _SharedMemory(seed)
     outer = current_mode()
     inner = Mode(create_graph, outer.backend, outer.observers)
 
     def finish(target: Any) -> tuple[Target, Tensor]:
         gradient = pending.pop(target)
-        array = gradient._data
-        if target in borrowed or not array.flags.carray or array.size != owner(array).size:
+        if not shared.is_exclusive(gradient):
             return target, copy(gradient)
-        return target, gradient if create_graph else wrap(array)
+        return target, gradient if create_graph else wrap(gradient._data)
 
     def visit(node: Node) -> list[tuple[Target, Tensor]]:
         parents = node.parents
         if parents is None:
             raise _freed(node)
-        gradient = pending.pop(node)
-        results = _differentiate(node, gradient, tuple([parent in live for parent in parents]), inner)
-        memories = [id(owner(result._data)) for _, result in results]
-        if node in borrowed:
-            memories.append(id(owner(gradient._data)))
-        for (index, result), memory in zip(results, memories, strict=False):
+        results = _differentiate(node, pending.pop(node), tuple(map(live.__contains__, parents)), inner)
+        if len(results) > 1:
+            shared.note(results)
+        finished: dict[Edge, None] = {}
+        for index, result in results:
             parent = parents[index]
-            if parent in pending:
-                pending[parent] = add(pending[parent], result)
-                borrowed.discard(parent)
-            else:
-                pending[parent] = result
-                if memories.count(memory) > 1:
-                    borrowed.add(parent)
+            pending[parent] = add(pending[parent], result) if parent in pending else result
+            if last_user.get(parent) is node:
+                finished[parent] = None
         if not (retain_graph or create_graph):
             node.drop_values()
             node.parents = None
-        return [finish(parent) for parent in parents if last_user.get(parent) is node and parent in pending]
+        return list(map(finish, finished))
 
     # The mode is set around each step, and never across a `yield`, where the caller's code runs.
     if root in targets:
         yield _in_mode(inner, finish, root)
     for node in nodes:
         yield from _in_mode(inner, visit, node)
+
+
+class _SharedMemory:
+    """The memory that several gradients use, as `add` gives both inputs the same one. A leaf gets a copy of such."""
+
+    def __init__(self, seed: Tensor) -> None:
+        memory = owner(seed._data)
+        self._known = {id(memory): weakref.ref(memory)}
+
+    def note(self, results: list[tuple[int, Tensor]]) -> None:
+        seen = set()
+        for _, gradient in results:
+            memory = owner(gradient._data)
+            if id(memory) in seen:
+                self._known[id(memory)] = weakref.ref(memory)
+            seen.add(id(memory))
+
+    def is_exclusive(self, gradient: Tensor) -> bool:
+        """Tell whether `gradient` is dense, and all of a block of memory that nothing else uses."""
+        array = gradient._data
+        memory = owner(array)
+        known = self._known.get(id(memory))
+        return array.flags.carray and array.size == memory.size and (known is None or known() is not memory)
 
 
 def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:
@@ -220,14 +241,14 @@ def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:
 def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode: Mode) -> list[tuple[int, Tensor]]:
     """Return `(index, gradient)` for each input that needs one, checked against that input."""
     operation = node.operation
-    indices = [index for index, need in enumerate(needed) if need]
+    indices = itertools.compress(itertools.count(), needed)
     ctx = GradContext(node if node.recompute is None else node.recompute(), gradient, needed)
     for observer in mode.observers:
         observer.will_differentiate(node)
     results: list[tuple[int, Tensor]] = []
     try:
         if mode.recording and operation.unfused is not None:
-            results += zip(indices, _through_definition(operation.unfused, ctx, indices), strict=True)
+            results += _through_definition(operation.unfused, ctx, list(indices))
         else:
             for index in indices:
                 ctx.backward_output_index = index
@@ -242,13 +263,15 @@ def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode:
     return results
 
 
-def _through_definition(unfused: Callable[..., Tensor], ctx: GradContext, indices: list[int]) -> list[Tensor]:
+def _through_definition(
+    unfused: Callable[..., Tensor], ctx: GradContext, indices: list[int]
+) -> Iterable[tuple[int, Tensor]]:
     inputs = list(ctx.forward_inputs)
     targets = []
     for index in indices:
         inputs[index], target = watch(inputs[index])
         targets.append(target)
-    return pull_back(unfused(*inputs, **ctx.arguments), ctx.backward_input, targets)[0]
+    return zip(indices, pull_back(unfused(*inputs, **ctx.arguments), ctx.backward_input, targets)[0], strict=True)
 
 
 def _wrong_gradient(name: str, index: int, result: object, expected: Tensor) -> Exception:

@@ -2,17 +2,25 @@
 
 import itertools
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable
 
 from shapegrad.backends.reference import Array, owner
 
-tick = itertools.count(1).__next__
+_time = itertools.count(1)
+tick = _time.__next__
 
 leaf_changes = [0]
 """Counts the times that a leaf got other memory, or was frozen or thawed. A compiled function watches it."""
 
 _written: dict[int, int] = {}
 """When each array that owns memory was last written, by its `id`. All views of it share the entry."""
+
+last_write = deque([0], maxlen=1)
+"""When any array was last written. Between a forward and its backward, usually none is."""
+
+# Reads the clock and stores it in one step, so that no other thread can put an earlier time there afterwards.
+_note_write = map(last_write.append, _time).__next__
 
 
 def mark_written(array: Array) -> None:
@@ -21,6 +29,7 @@ def mark_written(array: Array) -> None:
     if key not in _written:
         weakref.finalize(memory, _written.pop, key, None).atexit = False
     _written[key] = tick()
+    _note_write()
 
 
 def write_marker(arrays: Iterable[Array]) -> Callable[[], None]:
@@ -29,8 +38,13 @@ def write_marker(arrays: Iterable[Array]) -> Callable[[], None]:
     for array in arrays:
         mark_written(array)
         keys.append(id(owner(array)))
-    return lambda: _written.update(dict.fromkeys(keys, tick()))
+
+    def mark() -> None:
+        _written.update(dict.fromkeys(keys, tick()))
+        _note_write()
+
+    return mark
 
 
 def written_since(array: Array, time: int) -> bool:
-    return _written.get(id(owner(array)), 0) > time
+    return last_write[0] > time and _written.get(id(owner(array)), 0) > time

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from shapegrad.core.clock import written_since
+from shapegrad.core.clock import last_write, written_since
 from shapegrad.core.graph import Node
 from shapegrad.core.hollow import changed
 from shapegrad.core.tensor import Tensor, wrap
@@ -81,7 +81,7 @@ def _saved_inputs(node: Node) -> tuple[Tensor, ...]:
     operation, inputs = node.operation, node.inputs
     if inputs is None:
         return operation.inputs
-    for index, value in enumerate(inputs):
+    for index, value in enumerate(inputs if last_write[0] > node.time else ()):
         if written_since(value._data, node.time):
             lost = changed(operation.name, f"input {index}", operation.inputs[index])
             inputs = (*inputs[:index], lost, *inputs[index + 1 :])

@@ -1,5 +1,6 @@
 """Reading `x[key]`. Integers and slices give a view; index tensors and masks give a copy."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -72,6 +73,14 @@ def _index_tensor(item: object) -> Tensor:
     return tensor(item, "int64") if indices.size == 0 and not isinstance(item, np.ndarray) else indices
 
 
+_basic_key = functools.lru_cache(maxsize=1024)(numpy_key)
+
+
+def _slice(x: Array, *, key: Key) -> Array:
+    view: Array = x[_basic_key(key)]
+    return view
+
+
 def _select(x: Array, *arrays: Array, key: Key) -> Array:
     selected: Array = x[numpy_key(key, arrays)]
     return selected
@@ -97,7 +106,7 @@ def _place_gradient(ctx: GradContext) -> Tensor:
     return select(ctx.backward_input, ctx.arguments["key"], ctx.forward_inputs[1:])
 
 
-_SLICE = Primitive("slice", rules.index, _select, _select_gradient, saves=Saves.SHAPES, view=True)
+_SLICE = Primitive("slice", rules.index, _slice, _select_gradient, saves=Saves.SHAPES, view=True)
 _INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS)
 _SLICE_GRADIENT = Primitive("slice_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.SHAPES)
 _INDEX_GRADIENT = Primitive("index_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.INPUTS)
