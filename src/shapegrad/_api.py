@@ -9,6 +9,8 @@ from shapegrad.autograd.engine import gradients, iter_gradients
 from shapegrad.autograd.gradcheck import GradcheckError, gradcheck
 from shapegrad.autograd.transforms import grad, value_and_grad
 from shapegrad.backends.native import get_num_threads, set_num_threads
+from shapegrad.capture.compiled import Compiled, compile
+from shapegrad.capture.errors import CaptureError, CaptureWarning
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import from_dlpack, from_numpy, tensor
 from shapegrad.core.dtypes import (
@@ -43,7 +45,10 @@ __array_namespace_info__ = NamespaceInfo
 
 __all__ = [
     "AnomalyError",
+    "CaptureError",
+    "CaptureWarning",
     "CheckpointError",
+    "Compiled",
     "DType",
     "DTypeError",
     "GradContext",
@@ -54,6 +59,7 @@ __all__ = [
     "bool",
     "checked",
     "checkpoint",
+    "compile",
     "complex64",
     "complex128",
     "custom_op",

@@ -38,11 +38,6 @@ changes = [0]
 """Counts assignments to watched objects. While it stands still, a replay need not look at any attribute."""
 
 
-def note_change() -> None:
-    """Report that a list or dict held by a watched object was changed in place."""
-    changes[0] += 1
-
-
 class Watched:
     """An object whose attributes a compiled function depends on: assigning to one that it read captures again."""
 

@@ -1,0 +1,90 @@
+"""A call's arguments: the key that selects a capture, and the stand-ins that the function is recorded on."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from shapegrad.capture import trees
+from shapegrad.core.graph import LEAF
+from shapegrad.core.mode import Mode
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.views import edge_of
+
+ALIGNED_AND_WRITABLE = 0x500
+
+
+def identify(args: tuple[Any, ...], kwargs: dict[str, Any], mode: Mode) -> tuple[Hashable, list[Tensor]]:
+    """Return a key for all but the values of the tensors, and those tensors, each once. Arrays count as tensors."""
+    if not kwargs:
+        # The usual call, of plain tensors only, has a short cut.
+        key: list[Hashable] = [mode]
+        for value in args:
+            if type(value) is not Tensor or value._node is not None:
+                break
+            if value._window is not None and edge_of(value) is not None:
+                break
+            array = value._data
+            key += array.shape, array.strides, array.dtype, array.flags.num & ALIGNED_AND_WRITABLE
+        else:
+            if len(args) < 2 or len(set(args)) == len(args):
+                return tuple(key), list(args)
+    found: list[Any] = []
+    outline = trees.outline((args, kwargs), found)
+    distinct = {id(value): value for value in found}
+    positions = {identity: position for position, identity in enumerate(distinct)}
+    tensors = [value if isinstance(value, Tensor) else wrap(np.asarray(value)) for value in distinct.values()]
+    repeats = tuple([positions[id(value)] for value in found])
+    return (mode, outline, repeats, *map(_kind, tensors)), tensors
+
+
+def _kind(tensor: Tensor) -> Hashable:
+    array, tracked = tensor._data, edge_of(tensor) is not None
+    layout = array.shape, array.strides, array.dtype, array.flags.num & ALIGNED_AND_WRITABLE
+    return type(tensor), tracked, tensor._node is LEAF, layout
+
+
+class StandIns:
+    """Puts a twin in the place of each untracked tensor while the function is recorded.
+
+    The function may also reach an argument in another way, as a global for instance. On the next call these may be two
+    tensors, so the recorder must be able to tell them apart. A tracked tensor can have no twin: its identity matters.
+    """
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], given: list[Tensor]) -> None:
+        self.given = given
+        self.tensors = [tensor if tensor.requires_grad else _twin(tensor) for tensor in given]
+        found: list[Any] = []
+        self._outline = trees.outline((args, kwargs), found)
+        self._order = list(map(id, found))
+        originals = list({id(value): value for value in found}.values())
+        twins = dict(zip(map(id, originals), self.tensors, strict=True))
+        self._originals = dict(zip(map(id, self.tensors), originals, strict=True))
+        self.args, self.kwargs = trees.exchange(lambda leaf: twins.get(id(leaf), leaf), (args, kwargs))
+
+    def restore(self) -> bool:
+        """Put the originals back, with what happened to their twins. Return whether the arguments are as they were."""
+        arguments = self.without_twins((self.args, self.kwargs))
+        self.args, self.kwargs = (), {}
+        for tensor, twin in zip(self.given, self.tensors, strict=True):
+            tensor._grad = twin._grad
+            if twin._node is not None and twin._node is not tensor._node:
+                tensor._node, tensor._window = twin._node, twin._window
+        found: list[Any] = []
+        return trees.outline(arguments, found) == self._outline and list(map(id, found)) == self._order
+
+    def release(self) -> None:
+        self.tensors = []
+
+    def without_twins(self, tree: Any) -> Any:
+        return trees.exchange(lambda leaf: self._originals.get(id(leaf), leaf), tree)
+
+
+def _twin(tensor: Tensor) -> Tensor:
+    twin = wrap(tensor._data.view(), type(tensor))
+    twin._grad, twin._window = tensor._grad, tensor._window
+    if hasattr(tensor, "__dict__"):
+        twin.__dict__ = tensor.__dict__
+    return twin

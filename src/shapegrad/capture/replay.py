@@ -1,0 +1,136 @@
+"""One capture: when it applies, and how it is replayed."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shapegrad.backends.reference import Array
+from shapegrad.capture.blueprint import Blueprint
+from shapegrad.capture.conditions import ABSENT, Action, Conditions, attributes, same
+from shapegrad.capture.graph import Graph
+from shapegrad.capture.state import Watched
+from shapegrad.core.clock import mark_written, write_marker
+from shapegrad.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from shapegrad.capture.lowering import Lowered
+
+Subject = Tensor | int
+"""A tensor that is the same on every call, or the slot of one that is not."""
+
+
+class Effects(NamedTuple):
+    """What a call leaves behind, in terms of a blueprint's slots."""
+
+    blueprint: Blueprint
+    result: Callable[[list[Tensor]], Any]
+    grads: list[tuple[Subject, int | None]]
+    flags: list[tuple[Subject, bool]]
+    assignments: list[tuple[Watched, str, Callable[[list[Tensor]], Any]]]
+
+    def apply(self, tensors: list[Tensor], arrays: Sequence[Array]) -> Any:
+        """Make the call's tensors, put them where they belong, and return its result."""
+        blueprint, result, grads, flags, assignments = self
+        for subject, requires_grad in flags:
+            (tensors[subject] if isinstance(subject, int) else subject).requires_grad_(requires_grad)
+        blueprint.build(tensors, arrays)
+        for subject, slot in grads:
+            (tensors[subject] if isinstance(subject, int) else subject)._grad = None if slot is None else tensors[slot]
+        for owner, name, fill in assignments:
+            value = fill(tensors)
+            if same(attributes(owner).get(name, ABSENT), value):
+                continue
+            if value is ABSENT:
+                Watched.__delattr__(owner, name)
+            else:
+                Watched.__setattr__(owner, name, value)
+        return result(tensors)
+
+
+class Carried(NamedTuple):
+    """A tensor that is an input without being an argument: the attribute `name` of `owner`, such as a `.grad`."""
+
+    owner: Any
+    """An object, or the slot of an argument."""
+    name: str
+    layout: object
+    """None where the attribute must be None."""
+
+
+def layout_of(tensor: object) -> object:
+    if not isinstance(tensor, Tensor):
+        return None if tensor is None else type(tensor)
+    array = tensor._data
+    return array.shape, array.strides, array.dtype, array.flags.behaved, type(tensor), tensor._node is None
+
+
+@dataclass(eq=False)
+class Capture:
+    """A recording. Without `effects` it cannot be replayed, and `refusal` says why."""
+
+    conditions: Conditions
+    refusal: str | None = None
+    pins: list[tuple[int, weakref.ref[Tensor]]] = field(default_factory=list)
+    """Tracked arguments that the function may also reach in another way, for as long as they live."""
+    carried: list[Carried] = field(default_factory=list)
+    cleared: list[Subject] = field(default_factory=list)
+    """Tensors whose `.grad` the function drops unread. Dropping it first lets the new one take its memory."""
+    actions_before: list[Action] = field(default_factory=list)
+    actions_after: list[Action] = field(default_factory=list)
+    graph: Graph = field(default_factory=lambda: Graph([], [], []))
+    effects: Effects | None = None
+    uses: int = 0
+    last_use: int = 0
+
+    def mismatch(self, given: list[Tensor]) -> str | None:
+        """Say why this capture does not serve a call whose key is its own, or return None if it does."""
+        for position, pin in self.pins:
+            if (pinned := pin()) is not None and pinned is not given[position]:
+                return "an argument that requires a gradient is another tensor"
+        for owner, name, layout in self.carried:
+            if layout_of(getattr(given[owner] if isinstance(owner, int) else owner, name, ABSENT)) != layout:
+                return f"`{name.lstrip('_')}` was set or cleared, or has another layout"
+        return self.conditions.broken()
+
+    @cached_property
+    def lowered(self) -> Lowered:
+        """Built at the first replay, so that a recording that is never replayed costs no more."""
+        from shapegrad.capture.lowering import lower_graph
+        from shapegrad.capture.passes import optimise
+
+        return lower_graph(optimise(self.graph))
+
+    @cached_property
+    def _writes(self) -> tuple[Callable[[], None] | None, list[int]]:
+        written = self.graph.written()
+        state = [array for buffer, array in self.graph.state.items() if buffer in written]
+        inputs = [position for position, view in enumerate(self.graph.inputs) if view.buffer in written]
+        return write_marker(state) if state else None, inputs
+
+    def replay(self, tensors: list[Tensor], run: Callable[..., Any] | None = None) -> Any:
+        """Return what the function would for these arguments' tensors, which `run` computes if it is given."""
+        assert self.effects is not None
+        run = run or self.lowered.program
+        for owner, name, layout in self.carried:
+            if layout is not None:
+                tensors.append(getattr(tensors[owner] if isinstance(owner, int) else owner, name))
+        arrays = [tensor._data for tensor in tensors]
+        for action, gives_input in self.actions_before:
+            array = action()
+            if gives_input:
+                arrays.append(array)
+        for subject in self.cleared:
+            (tensors[subject] if isinstance(subject, int) else subject)._grad = None
+        mark_state, written_inputs = self._writes
+        if mark_state is not None:
+            mark_state()
+        for position in written_inputs:
+            mark_written(arrays[position])
+        arrays += run(*arrays)
+        for action, _ in self.actions_after:
+            action()
+        return self.effects.apply(tensors, arrays)
