@@ -11,7 +11,7 @@ SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 2, 3, 6, 7, 1e-20, 30, -
 SETTINGS = {"leaky_relu": [{"negative_slope": 0.2}], "elu": [{"alpha": 1.5}]}
 SETTINGS["gelu"] = [{"approximate": "none"}, {"approximate": "tanh"}]
 BINARY = {"add", "subtract", "multiply", "divide", "pow", "maximum", "minimum", "clip_below", "clip_above", "copysign"}
-BINARY |= {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+BINARY |= {"logaddexp", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 
 @pytest.mark.parametrize("name", sorted(PRIMITIVES - {"astype", "where"}))

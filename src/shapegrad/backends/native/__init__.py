@@ -6,13 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 # Importing a family registers its lowerings.
-from shapegrad.backends.native import elementwise, matmul, optim, sequence, vision  # noqa: F401
-from shapegrad.backends.native.builder import Array, Builder, Program, is_supported
+from shapegrad.backends.native import elementwise, indexing, layout, matmul, optim, reduction, sequence, vision  # noqa: F401
+from shapegrad.backends.native.builder import Array, Builder, Program, Step, is_supported
 from shapegrad.backends.native.machine import get_num_threads, info, set_num_threads
 from shapegrad.backends.native.registry import LOWERINGS, lower
 from shapegrad.shapes.spec import Spec
 
 __all__ = ["get_num_threads", "info", "plan", "set_num_threads"]
+
+_FEW_ELEMENTS = 4096
+
+
+def _is_slower_than_numpy(step: Step) -> bool:
+    """Kernels on integers are there to spare a program a callback. They are not vectorised."""
+    source = step.operands[1] if step.kernel in ("integers", "reduce") else None
+    return source is not None and source.dtype != "float32" and source.size > _FEW_ELEMENTS
 
 
 def plan(name: str, arrays: Sequence[Array], results: Sequence[Spec], arguments: Mapping[str, Any]) -> Program | None:
@@ -21,6 +29,8 @@ def plan(name: str, arrays: Sequence[Array], results: Sequence[Spec], arguments:
         return None
     program = Builder()
     views = lower(program, name, results, [program.input(array) for array in arrays], arguments)
-    if views is None:
+    if views is None or not program.steps:  # Without a step it is a view, which NumPy makes.
+        return None
+    if any(map(_is_slower_than_numpy, program.steps)):
         return None
     return program.finish(views[0] if len(views) == 1 else views)

@@ -32,8 +32,11 @@ def _call(name: str, *inputs: Value) -> Term:
     return Term(name, inputs)
 
 
-def _floor_of_negative(x: Value) -> Term:
-    return _call("floor", _call("negative", x))
+def _logaddexp(x: Value, y: Value) -> Term:
+    larger = _call("maximum", x, y)
+    # Equal infinities have no difference.
+    gap = _call("where", _call("equal", x, y), 0.0, _call("subtract", _call("minimum", x, y), larger))
+    return _call("add", larger, _call("log1p", _call("exp", gap)))
 
 
 _OPCODES = {name: code for code, name in enumerate(machine.chain_operations())}
@@ -43,7 +46,7 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "rsqrt": lambda x: _call("divide", 1.0, _call("sqrt", x)),
     "log2": lambda x: _call("divide", _call("log", x), math.log(2)),
     "log10": lambda x: _call("divide", _call("log", x), math.log(10)),
-    "ceil": lambda x: _call("negative", _floor_of_negative(x)),
+    "ceil": lambda x: _call("negative", _call("floor", _call("negative", x))),
     "trunc": lambda x: _call("copysign", _call("floor", _call("abs", x)), x),
     "clip_below": lambda x, bound: _call("maximum", x, bound),
     "clip_above": lambda x, bound: _call("minimum", x, bound),
@@ -53,6 +56,8 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "isinf": lambda x: _call("equal", _call("abs", x), math.inf),
     "isfinite": lambda x: _call("less", _call("abs", x), math.inf),
     "signbit": lambda x: _call("less", _call("copysign", 1.0, x), 0.0),
+    "root": lambda x: _call("sqrt", x),
+    "logaddexp": _logaddexp,
     "relu6": lambda x: _call("minimum", _call("relu", x), 6.0),
     "astype": lambda x, dtype: _call("not_equal", x, 0.0) if dtype == "bool" else _call("copy", x),
     **dict.fromkeys(("logical_and", "bitwise_and"), lambda x, y: _call("multiply", x, y)),
@@ -141,9 +146,8 @@ def assemble(values: Sequence[Value], outputs: Sequence[View]) -> Chain:
     """Return the chain that writes `values` to `outputs`. An output may be one of the leaves, but not overlap one."""
     instructions, results = _schedule(values)
     inputs = leaves(values)
-    constants = [
-        key for key in dict.fromkeys([*(k for i in instructions for k in i.sources), *results]) if isinstance(key, str)
-    ]
+    used = dict.fromkeys([*(key for instruction in instructions for key in instruction.sources), *results])
+    constants = [key for key in used if isinstance(key, str)]
     slots: dict[_Key, int] = {key: len(outputs) + index for index, key in enumerate([*inputs, *constants])}
     first_register = len(outputs) + len(slots)
 

@@ -5,20 +5,65 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from shapegrad.backends.native import chain
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, lowering
-from shapegrad.backends.native.view import View
+from shapegrad.backends.native.view import Sizes, View, memory_order, merge_axes
+
+INTEGRAL = frozenset({"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"})
+"""The dtypes whose values int64 holds."""
+
+_INTEGER_OPERATIONS = (
+    *("astype", "add", "subtract", "multiply", "negative", "abs", "floor_divide", "remainder", "maximum", "minimum"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "where", "class_indices"),
+)
+"""In the order of integers.c."""
+_SYNONYMS = {"clip_below": "maximum", "clip_above": "minimum"}
 
 
 def _elementwise(name: str, program: Builder, results: Results, *inputs: View, **arguments: Any) -> View | None:
     ((shape, dtype),) = results
-    if name == "astype" and inputs[0].dtype == dtype:
+    dtypes = [view.dtype for view in inputs]
+    if name == "astype" and dtypes == [dtype]:
         return program.duplicate(inputs[0], inputs[0].order)
-    if chain.is_elementwise(name, [view.dtype for view in inputs], dtype):
+    if chain.is_elementwise(name, dtypes, dtype):
         return chain.evaluate(program, shape, [chain.Term(name, inputs, dtype, arguments)])[0]
+    name = _SYNONYMS.get(name, name)
+    widens = name == "astype" and dtypes[0] in (*INTEGRAL, "float32") and dtype in ("int64", "float64")
+    if widens or (name in _INTEGER_OPERATIONS and INTEGRAL.issuperset([*dtypes, dtype])):
+        return compute_integers(program, name, shape, dtype, *inputs)
     return None
 
 
-for _name in chain.PRIMITIVES:
+for _name in {*chain.PRIMITIVES, *_INTEGER_OPERATIONS} - {"class_indices"}:
     lowering(_name)(partial(_elementwise, _name))
+
+
+def compute_integers(program: Builder, name: str, shape: Sizes, dtype: str, *inputs: View | int) -> View:
+    """Append one operation of the integer kernel, and return its result."""
+    views = [each if isinstance(each, View) else program.constant(np.array(each, np.int64)) for each in inputs]
+    order = memory_order(shape, views)
+    result = program.allocate(shape, dtype, order)
+    merged = merge_axes([view.broadcast(shape).permute(order) for view in (result, *views)])
+    operands = [view if view.ndim else view.unsqueeze(0) for view in merged]
+    program.emit("integers", [*operands, None, None][:4], [_INTEGER_OPERATIONS.index(name)])
+    return result
+
+
+@lowering("class_indices")
+def _class_indices(program: Builder, results: Results, labels: View, *, classes: int, ignore_index: int | None) -> View:
+    shape = labels.shape
+    if ignore_index is not None:
+        ignored = compute_integers(program, "equal", shape, "bool", labels, ignore_index)
+        labels = compute_integers(program, "where", shape, "int64", ignored, 0, labels)
+    return compute_integers(program, "class_indices", shape, "int64", labels, classes)
+
+
+@lowering("next_key")
+def _next_key(program: Builder, results: Results, state: View) -> View:
+    key, draws = program.duplicate(state), state.select(0, 1)
+    program.copy(draws, compute_integers(program, "add", (), state.dtype, draws, 1))
+    return key

@@ -16,3 +16,8 @@ void sg_read_integers(int64_t *to, const void *from, int64_t stride, sg_dtype dt
 
 // To an integral dtype, wrapping round.
 void sg_write_integers(void *to, int64_t stride, sg_dtype dtype, const int64_t *from, int64_t count);
+
+// The address of element `index`, counted in C order.
+SG_INLINE char *sg_element(const sg_array *array, int64_t index) {
+    return (char *)array->data + sg_offset(array, array->rank, index) * sg_item_size(array->dtype);
+}

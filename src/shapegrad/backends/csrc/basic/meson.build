@@ -4,9 +4,12 @@ kernel_sources += files(
   'dots.c',
   'dtypes.c',
   'gemm.c',
+  'indexed.c',
+  'integers.c',
   'matmul.c',
   'operations.c',
   'pack.c',
+  'reduce.c',
   'table.c',
   'tile.c',
 )

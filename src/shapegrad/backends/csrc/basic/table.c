@@ -1,5 +1,9 @@
 #include "kernel.h"
 
-extern const sg_kernel sg_copy_kernel, sg_elementwise_kernel, sg_matmul_kernel;
+extern const sg_kernel sg_copy_kernel, sg_elementwise_kernel, sg_indexed_kernel, sg_integers_kernel,
+    sg_locate_extreme_kernel, sg_matmul_kernel, sg_reduce_kernel;
 
-const sg_kernel *const sg_basic_kernels[] = {&sg_copy_kernel, &sg_elementwise_kernel, &sg_matmul_kernel, NULL};
+const sg_kernel *const sg_basic_kernels[] = {
+    &sg_copy_kernel,           &sg_elementwise_kernel, &sg_indexed_kernel, &sg_integers_kernel,
+    &sg_locate_extreme_kernel, &sg_matmul_kernel,      &sg_reduce_kernel,  NULL,
+};

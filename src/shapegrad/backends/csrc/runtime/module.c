@@ -5,7 +5,7 @@
 #include "allocator.h"
 #include "pool.h"
 
-PyObject *sg_layout_error;
+PyObject *sg_layout_error, *sg_bounds_error;
 PyArray_Descr *sg_dtypes[SG_DTYPE_COUNT];
 const char *const sg_dtype_names[SG_DTYPE_COUNT] = {
     "bool",   "int8",    "uint8", "int16",  "uint16",  "float16",   "int32",
@@ -78,6 +78,11 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     import_array();
     if (!sg_pool_initialise())
         return PyErr_NoMemory();
+    PyObject *errors = PyImport_ImportModule("shapegrad.shapes.errors");
+    sg_bounds_error = errors ? PyObject_GetAttrString(errors, "BoundsError") : NULL;
+    Py_XDECREF(errors);
+    if (!sg_bounds_error)
+        return NULL;
     sg_layout_error = PyErr_NewException("shapegrad.backends.native._runtime.LayoutError", PyExc_ValueError, NULL);
     PyObject *module = sg_layout_error && sg_allocator_initialise() ? PyModule_Create(&definition) : NULL;
     if (module && (!add_dtypes(module) || PyModule_AddType(module, &sg_program_type) < 0 ||

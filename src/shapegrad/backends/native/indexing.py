@@ -1,0 +1,200 @@
+"""Lowerings of indexing, gathers and scatters. Boolean masks, whose results have no fixed size, are left to NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.chain import Term, evaluate
+from shapegrad.backends.native.elementwise import INTEGRAL, compute_integers
+from shapegrad.backends.native.layout import stretched, zeros
+from shapegrad.backends.native.registry import Results, lowering
+from shapegrad.backends.native.view import Sizes, View, merge_axes
+from shapegrad.shapes.rules.indexing import TENSOR, Slice
+
+_FEW_REPEATS = 64
+_MANY_REPEATS = 16 * 1024
+
+
+class _Action(IntEnum):
+    TAKE = 0
+    PUT = 1
+    ADD = 2
+    CHECK = 3
+
+
+class _Index(NamedTuple):
+    """Positions along one axis of a tensor, whose number, size and stride follow."""
+
+    positions: View
+    axis: int
+    size: int
+    stride: int
+
+
+class _Selection(NamedTuple):
+    """Elements of a tensor: `origin` holds those that the indices would pick if all were 0, and has their shape."""
+
+    origin: View
+    indices: Sequence[_Index]
+
+
+def _select(x: View, key: Sequence[Any], tensors: Sequence[View] = ()) -> _Selection:
+    """Return `x[key]`, by NumPy's rules."""
+    kept: list[tuple[int, int]] = []  # (size, stride)
+    picked: list[tuple[View, int]] = []
+    places: list[tuple[int, int]] = []  # Where each integer or tensor stands in the key, and in `kept`.
+    axes = list(zip(x.shape, x.strides, strict=True))
+    skipped = x.ndim - sum(item is not None and item is not Ellipsis for item in key)
+    axis = shift = 0
+    for position, item in enumerate(key):
+        if item is None:
+            kept.append((1, 0))
+            continue
+        if item is Ellipsis:
+            kept += axes[axis : axis + skipped]
+            axis += skipped
+            continue
+        size, stride = axes[axis]
+        if isinstance(item, Slice):
+            chosen = range(size)[slice(*item)]
+            kept.append((len(chosen), stride * chosen.step))
+            shift += chosen.start * stride if chosen else 0
+        elif item == TENSOR:
+            picked.append((tensors[len(picked)], axis))
+        else:
+            shift += range(size)[item] * stride
+        places += [] if isinstance(item, Slice) else [(position, len(kept))]
+        axis += 1
+    kept += axes[axis:]
+
+    block = np.broadcast_shapes(*(positions.shape for positions, _ in picked))
+    place = places[0][1] if picked and places[-1][0] - places[0][0] == len(places) - 1 else 0
+    after = len(kept) - place
+    kept[place:place] = [(size, 0) for size in block]
+    origin = x.restride([size for size, _ in kept], [stride for _, stride in kept], shift)
+    return _Selection(origin, [_Index(_before_axes(each, after), axis, *axes[axis]) for each, axis in picked])
+
+
+def _select_along(x: View, axis: int, positions: View, shape: Sizes) -> _Selection:
+    """Return the elements of `x` at `positions` on one axis, and at their own place in `shape` on the others."""
+    axis %= x.ndim
+    origin = x.restride(shape, (*x.strides[:axis], 0, *x.strides[axis + 1 :]))
+    return _Selection(origin, [_Index(_positions(positions), axis, x.shape[axis], x.strides[axis])])
+
+
+def _positions(view: View) -> View:
+    if view.dtype == "bool" or view.dtype not in INTEGRAL:
+        raise Unsupported(f"an index of {view.dtype}")
+    return view
+
+
+def _before_axes(view: View, count: int) -> View:
+    return view.restride(view.shape + (1,) * count, view.strides + (0,) * count)
+
+
+def _emit(program: Builder, action: _Action, values: View, selection: _Selection) -> View:
+    origin, indices = selection
+    if not origin.size:
+        raise Unsupported("the kernel checks only the indices that it uses")
+    views = [stretched(view, origin.shape) for view in (values, origin, *(index.positions for index in indices))]
+    first, table, *positions = (view if view.ndim else view.unsqueeze(0) for view in merge_axes(views))
+    table = table.restride(
+        (*table.shape, *(index.size for index in indices)), (*table.strides, *(index.stride for index in indices))
+    )
+    program.emit("indexed", [first, table, *positions], [action, *(index.axis for index in indices)])
+    return values
+
+
+def _take(program: Builder, selection: _Selection) -> View:
+    return _emit(program, _Action.TAKE, program.allocate(selection.origin.shape, selection.origin.dtype), selection)
+
+
+def _accumulator(values: View, repeats: int, size: int) -> str:
+    """Return the dtype in which to add `values` to a tensor of `size` elements, where each may get `repeats` of them.
+
+    Float64 is exact enough for any number, but costs a pass over the whole tensor.
+    """
+    if values.dtype != "float32":
+        raise Unsupported(f"adding up {values.dtype}")
+    return "float64" if repeats > (_FEW_REPEATS if size <= 4 * values.size else _MANY_REPEATS) else "float32"
+
+
+def _as_float32(program: Builder, x: View) -> View:
+    return x if x.dtype == "float32" else evaluate(program, x.shape, [Term("astype", (x,))])[0]
+
+
+@lowering("slice")
+def _slice(program: Builder, results: Results, x: View, *, key: Sequence[Any]) -> View:
+    return _select(x, key).origin
+
+
+@lowering("index")
+def _index(program: Builder, results: Results, x: View, *tensors: View, key: Sequence[Any]) -> View:
+    return _take(program, _select(x, key, [_positions(each) for each in tensors]))
+
+
+@lowering("slice_gradient")
+def _slice_gradient(program: Builder, results: Results, values: View, *, key: Sequence[Any], shape: Sizes) -> View:
+    result = zeros(program, shape, values.dtype, values.order if values.ndim == len(shape) else None)
+    program.copy(_select(result, key).origin, values)
+    return result
+
+
+@lowering("index_gradient")
+def _index_gradient(
+    program: Builder, results: Results, values: View, *tensors: View, key: Sequence[Any], shape: Sizes
+) -> View:
+    repeats = prod(np.broadcast_shapes(*(_positions(each).shape for each in tensors)))
+    total = zeros(program, shape, _accumulator(values, repeats, prod(shape)))
+    _emit(program, _Action.ADD, values, _select(total, key, tensors))
+    return _as_float32(program, total)
+
+
+@lowering("assign_at")
+def _assign_at(
+    program: Builder, results: Results, x: View, value: View, *tensors: View, key: Sequence[Any]
+) -> tuple[()]:
+    # An index could be part of `x`, and a bad one must leave `x` as it was.
+    selection = _select(x, key, [program.duplicate(_positions(each)) for each in tensors])
+    _emit(program, _Action.CHECK, value, selection)
+    _emit(program, _Action.PUT, value, selection)
+    return ()
+
+
+@lowering("gather", "take_along_axis")
+def _gather(program: Builder, results: Results, x: View, index: View, *, axis: int) -> View:
+    return _take(program, _select_along(x, axis, index, results[0].shape))
+
+
+def _corner(source: View, shape: Sizes) -> View:
+    return source.restride(shape, source.strides) if source.ndim else source.broadcast(shape)
+
+
+@lowering("scatter")
+def _scatter(program: Builder, results: Results, x: View, index: View, source: View, *, axis: int) -> View:
+    result = program.duplicate(x)
+    _emit(program, _Action.PUT, _corner(source, index.shape), _select_along(result, axis, index, index.shape))
+    return result
+
+
+@lowering("scatter_add")
+def _scatter_add(program: Builder, results: Results, x: View, index: View, source: View, *, axis: int) -> View:
+    values = _corner(source, index.shape)
+    if _accumulator(values, index.shape[axis], x.size) == "float32":
+        total = program.duplicate(x)
+    else:
+        total = compute_integers(program, "astype", x.shape, "float64", x)
+    _emit(program, _Action.ADD, values, _select_along(total, axis, index, index.shape))
+    return _as_float32(program, total)
+
+
+@lowering("index_add")
+def _index_add(program: Builder, results: Results, x: View, index: View, source: View, *, axis: int) -> View:
+    spread = _before_axes(index, x.ndim - 1 - axis % x.ndim).broadcast(source.shape)
+    return _scatter_add(program, results, x, spread, source, axis=axis)
