@@ -1,8 +1,9 @@
 // Scaled dot-product attention, fused per head.
 //
-// Queries are taken a strip at a time. A strip's scores are held transposed, (sources, STRIP), so that a lane is a query
-// and the softmax needs no sum across lanes. Memory is therefore linear in the context. Backward works the weights out
-// again. Everything is first copied into padded scratch, so the products have no edge cases and no cache conflicts.
+// Queries are taken a strip at a time. A strip's scores are held transposed, (sources, STRIP), so that a lane is a
+// query and the softmax needs no sum across lanes. Memory is therefore linear in the context. Backward works the
+// weights out again. Everything is first copied into padded scratch, so the products have no edge cases and no cache
+// conflicts.
 #include "attention.h"
 
 #include "dropout.h"
@@ -16,6 +17,29 @@ enum {
 };
 
 enum { D_QUERY = OUTPUT + 1, D_KEY, D_VALUE, D_SCORES };
+
+// ---- Fetching the next head ----
+
+// A head is short rows far apart, which no hardware prefetcher follows. So while one head is computed, the next one's
+// inputs and outputs are fetched a row at a time. With more rows than this, the wait is slight beside the products.
+enum { FETCHED_ROWS = 128, FETCHED_MATRICES = 7 };
+
+typedef struct {
+    head_matrix matrices[FETCHED_MATRICES];
+    int count;
+    int64_t row, rows, width;
+} lookahead;
+
+SG_INLINE void fetch_row(lookahead *ahead) {
+    if (ahead->row == ahead->rows)
+        return;
+    for (int i = 0; i < ahead->count; i++) {
+        const float *row = ahead->matrices[i].data + ahead->row * ahead->matrices[i].row_stride;
+        for (int64_t at = 0; at < ahead->width; at += 16)
+            __builtin_prefetch(row + at, 0, 2);
+    }
+    ahead->row++;
+}
 
 // ---- Products within scratch ----
 
@@ -74,6 +98,7 @@ typedef struct {
 typedef struct {
     int64_t head, first, count, visible;
     bool causal;
+    lookahead *ahead;
 } strip;
 
 // How many sources matter to the strip's queries before `stop`. Scores past these are never computed or read.
@@ -99,6 +124,7 @@ static void score(const strip *s, float *scores, panel by_source, panel by_query
         }
     for (int64_t source = 0; source < s->visible; source += BAND) {
         int64_t lane = first_viewer(s, source) & -SG_LANES;
+        fetch_row(s->ahead);
         multiply_band((band_product){scores + source * STRIP + lane, by_source.data + source * by_source.width,
                                      columns + lane, by_source.width, 1, STRIP, by_source.size, lanes - lane, false});
     }
@@ -110,6 +136,7 @@ static void sum_over_sources(const strip *s, panel by_query, const float *weight
     for (int64_t source = 0; source == 0 || source < s->visible; source += SOURCE_CHUNK)
         for (int64_t query = 0; query < s->count; query += BAND) {
             int64_t depth = sg_lesser(reach(s, query + BAND) - source, SOURCE_CHUNK);
+            fetch_row(s->ahead);
             multiply_band((band_product){by_query.data + query * width, weights + source * STRIP + query,
                                          by_source.data + source * width, 1, STRIP, width, depth, width, source > 0});
         }
@@ -120,6 +147,7 @@ static void sum_over_queries(const strip *s, panel by_source, const float *weigh
     int64_t width = by_query.width;
     for (int64_t source = 0; source < s->visible; source += BAND) {
         int64_t query = first_viewer(s, source);
+        fetch_row(s->ahead);
         multiply_band((band_product){by_source.data + source * width, weights + source * STRIP + query,
                                      by_query.data + query * width, STRIP, 1, width, s->count - query, width, true});
     }
@@ -129,13 +157,13 @@ static void sum_over_queries(const strip *s, panel by_source, const float *weigh
 
 // Copies rows `first` to `first + count`, times `factor`, and appends rows of zeros up to a multiple of `multiple`.
 static void load_panel(panel to, head_matrix from, int64_t first, int64_t count, int multiple, float factor) {
-    for (int64_t at = 0; at < to.width; at += SG_LANES) {
-        for (int64_t row = 0; row < count; row++)
-            sg_store(to.data + row * to.width + at,
-                     load_at(from.data + (first + row) * from.row_stride, at, to.size) * factor);
-        for (int64_t row = count; row & (multiple - 1); row++)
-            sg_store(to.data + row * to.width + at, sg_zero());
+    for (int64_t row = 0; row < count; row++) {
+        const float *source = from.data + (first + row) * from.row_stride;
+        for (int64_t at = 0; at < to.size; at += SG_LANES)
+            sg_store(to.data + row * to.width + at, load_at(source, at, to.size) * factor);
     }
+    for (int64_t at = count * to.width; at < ((count + multiple - 1) & -multiple) * to.width; at += SG_LANES)
+        sg_store(to.data + at, sg_zero());
 }
 
 // Row i is multiplied by factors[i * factor_stride].
@@ -195,6 +223,17 @@ static workspace lay_out(const problem *p, char *scratch) {
     return w;
 }
 
+static lookahead look_ahead(const problem *p, int64_t head) {
+    static const int operands[FETCHED_MATRICES] = {QUERY, KEY, VALUE, OUTPUT, D_QUERY, D_KEY, D_VALUE};
+    attention_sizes n = p->sizes;
+    lookahead ahead = {.width = sg_lesser(n.size, n.value_size)};
+    if (head < n.heads)
+        ahead.count = p->backward ? 7 : 4, ahead.rows = sg_lesser(sg_lesser(n.targets, n.sources), FETCHED_ROWS);
+    for (int i = 0; i < ahead.count; i++)
+        ahead.matrices[i] = matrix_of(&p->call->operands[operands[i]], head);
+    return ahead;
+}
+
 static void load_sources(const problem *p, const workspace *w, int64_t head) {
     load_panel(w->keys, matrix_of(&p->call->operands[KEY], head), 0, p->sizes.sources, BAND, p->scale);
     load_panel(w->values, matrix_of(&p->call->operands[VALUE], head), 0, p->sizes.sources, BAND, 1);
@@ -215,8 +254,8 @@ static bool is_hidden(head_matrix bias, const strip *s, int64_t source) {
     return !sg_any(seen);
 }
 
-static strip new_strip(const problem *p, int64_t head, int64_t first) {
-    strip s = {head, first, sg_lesser(STRIP, p->sizes.targets - first), p->sizes.sources, p->call->integers[0]};
+static strip new_strip(const problem *p, int64_t head, int64_t first, lookahead *ahead) {
+    strip s = {head, first, sg_lesser(STRIP, p->sizes.targets - first), p->sizes.sources, p->call->integers[0], ahead};
     s.visible = reach(&s, s.count);
     // A causal or padding mask that comes as a bias saves the same work.
     if (p->call->operands[BIAS].data)
@@ -246,7 +285,7 @@ static void apply_masks(const problem *p, const strip *s, float *scores, int64_t
 }
 
 // Turns scores into exp(score - peak). Returns 1 over their sum, or 0 for a query that sees nothing.
-static sg_vec exponentiate(float *scores, int64_t sources) {
+static sg_vec exponentiate(float *scores, int64_t sources, lookahead *ahead) {
     sg_vec peaks[4] = {sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY)};
     for (int64_t source = 0; source < sources; source += 4) {
         SG_UNROLL
@@ -257,6 +296,7 @@ static sg_vec exponentiate(float *scores, int64_t sources) {
     peak = sg_keep(peak != -INFINITY, peak);
     for (int64_t source = 0; source < sources; source += 4) {
         sg_vec powers[4];
+        fetch_row(ahead);
         SG_UNROLL
         for (int i = 0; i < 4; i++) {
             powers[i] = sg_exp_nonpositive(sg_load(scores + (source + i) * STRIP) - peak);
@@ -285,7 +325,7 @@ static void weigh(const problem *p, const workspace *w, const strip *s, float no
     score(s, w->weights, w->keys, w->queries, w->columns);
     for (int64_t lane = 0; lane < s->count; lane += SG_LANES) {
         apply_masks(p, s, w->weights + lane, lane);
-        sg_store(normalizers + lane, exponentiate(w->weights + lane, reach(s, lane + SG_LANES)));
+        sg_store(normalizers + lane, exponentiate(w->weights + lane, reach(s, lane + SG_LANES), s->ahead));
     }
 }
 
@@ -296,10 +336,11 @@ static void forward_task(const void *context, int64_t task, void *scratch) {
     workspace w = lay_out(p, scratch);
     int64_t head = task / p->parts;
     head_matrix output = matrix_of(&p->call->operands[OUTPUT], head);
+    lookahead ahead = look_ahead(p, head + 1);
     load_sources(p, &w, head);
     // Later causal strips cost more, so the parts take turns.
     for (int64_t first = task % p->parts * STRIP; first < p->sizes.targets; first += p->parts * STRIP) {
-        strip s = new_strip(p, head, first);
+        strip s = new_strip(p, head, first, &ahead);
         float normalizers[STRIP];
         weigh(p, &w, &s, normalizers);
         for (int64_t lane = 0; p->drops && lane < s.count; lane += SG_LANES)
@@ -437,12 +478,13 @@ static void backward_task(const void *context, int64_t key_head, void *scratch) 
     const problem *p = context;
     workspace w = lay_out(p, scratch);
     int64_t first_head = key_head * p->sizes.group, sources = p->sizes.sources;
+    lookahead ahead = look_ahead(p, first_head + p->sizes.group);
     load_sources(p, &w, first_head);
     memset(w.d_keys.data, 0, (size_t)(sg_round_up(sources, BAND) * w.d_keys.width) * sizeof(float));
     memset(w.d_values.data, 0, (size_t)(sg_round_up(sources, BAND) * w.d_values.width) * sizeof(float));
     for (int64_t head = first_head; head < first_head + p->sizes.group; head++)
         for (int64_t first = 0; first < p->sizes.targets; first += STRIP) {
-            strip s = new_strip(p, head, first);
+            strip s = new_strip(p, head, first, &ahead);
             differentiate_strip(p, &w, &s);
         }
     store_panel(matrix_of(&p->call->operands[D_KEY], first_head), 0, sources, w.d_keys, &p->scale, 0);
