@@ -1,5 +1,6 @@
 """The top-level names. `shapegrad/__init__.py` loads them at first use."""
 
+import shapegrad._einops
 import shapegrad._methods  # noqa: F401
 from shapegrad import ops
 from shapegrad.autograd.anomaly import AnomalyError, detect_anomaly

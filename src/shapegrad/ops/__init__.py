@@ -111,6 +111,7 @@ from shapegrad.ops.manipulation import (
 )
 from shapegrad.ops.matmul import fused_matmul, matmul
 from shapegrad.ops.patterns import diag, diag_embed, diagonal, flip, meshgrid, pad, repeat, roll, tile, tril, triu
+from shapegrad.ops.products import cross, dot, einsum, outer, tensordot, trace, vecdot
 from shapegrad.ops.random import (
     Generator,
     bernoulli,
@@ -221,6 +222,7 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cross",
     "cumprod",
     "cumsum",
     "cumulative_prod",
@@ -230,7 +232,9 @@ __all__ = [
     "diagonal",
     "diff",
     "divide",
+    "dot",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
@@ -302,6 +306,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "outer",
     "pad",
     "permute",
     "permute_dims",
@@ -350,8 +355,10 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "topk",
+    "trace",
     "transpose",
     "tril",
     "triu",
@@ -365,6 +372,7 @@ __all__ = [
     "unsqueeze",
     "unstack",
     "var",
+    "vecdot",
     "where",
     "zeros",
     "zeros_like",

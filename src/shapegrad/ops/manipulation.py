@@ -141,6 +141,8 @@ def reverse_axes(x: Tensor, /) -> Tensor:
 
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """Return a view of `x` with its last two axes swapped: `(..., m, n)` becomes `(..., n, m)`."""
+    if x.ndim < 2:
+        raise ShapeError(f"matrix_transpose: the input must have at least 2 axes, not shape {x.shape}")
     return _PERMUTE_DIMS(x, axes=(*range(x.ndim - 2), -1, -2))
 
 

@@ -119,6 +119,12 @@ def pad(
     return _PAD(x, constant_values, widths=widths * x.ndim if len(widths) == 1 else widths, mode=mode)
 
 
+def pad_axis(x: Tensor, axis: int, widths: tuple[int, int], value: int = 0) -> Tensor:
+    """Return `x` with `value` added before and after one axis."""
+    axis = normalize_axis(axis, x.ndim)
+    return pad(x, [widths if position == axis else (0, 0) for position in range(x.ndim)], constant_values=value)
+
+
 def flip(x: Tensor, /, axis: Axes = None) -> Tensor:
     """Return a copy of `x` with the order of each axis in `axis` reversed."""
     axes = normalize_axes(axis, x.ndim)

@@ -17,17 +17,12 @@ from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
 from shapegrad.ops.manipulation import along, concat, moveaxis, reshape, squeeze
-from shapegrad.ops.patterns import flip, pad
+from shapegrad.ops.patterns import flip, pad_axis
 from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
-from shapegrad.shapes.axes import Axes, normalize_axes, normalize_axis
+from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
 from shapegrad.shapes.rules import reduction as rules
-
-
-def _padded(x: Tensor, axis: int, widths: tuple[int, int], value: int) -> Tensor:
-    axis = normalize_axis(axis, x.ndim)
-    return pad(x, [widths if position == axis else (0, 0) for position in range(x.ndim)], constant_values=value)
 
 
 def _products_before(x: Tensor, axis: int) -> Tensor:
@@ -56,7 +51,7 @@ def _cumulative_prod_gradient(ctx: GradContext) -> Tensor:
     x, axis = conj(ctx.forward_inputs[0]), ctx.arguments["axis"]
 
     def ahead(values: Tensor, step: int) -> Tensor:
-        return along(_padded(values, axis, (0, step), 0), axis, slice(step, None))
+        return along(pad_axis(values, axis, (0, step), 0), axis, slice(step, None))
 
     total, factor, step = ctx.backward_input, ahead(x, 1), 1
     while step < x.shape[axis]:
@@ -132,7 +127,7 @@ def _accumulate(
         result = scan(x, axis=axis)
     else:
         result = astype(scan(astype(x, dtype, copy=False), axis=axis), dtype, copy=False)
-    return result if initial is None else _padded(result, axis, (1, 0), initial)
+    return result if initial is None else pad_axis(result, axis, (1, 0), initial)
 
 
 def diff(

@@ -1,0 +1,133 @@
+"""Linear systems, inverses and determinants, on LAPACK through NumPy. Axes before the last two are a batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from shapegrad.backends.reference import Array
+from shapegrad.core.context import GradContext
+from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops.conversion import conj, copy
+from shapegrad.ops.creation import eye
+from shapegrad.ops.elementwise import unbroadcast
+from shapegrad.ops.inspection import finfo
+from shapegrad.ops.manipulation import adjoint, broadcast_to
+from shapegrad.ops.patterns import tril, triu
+from shapegrad.shapes.errors import DTypeError, ShapeError
+from shapegrad.shapes.rules import linalg as rules
+
+
+def lapack(name: str, routine: Callable[..., Any], *, iterates: bool = False) -> Callable[..., Any]:
+    """Return `routine` with the op's name in its errors. One that iterates may never end on an infinity."""
+
+    def forward(x: Array, *others: Array, **arguments: Any) -> Any:
+        if iterates and not np.isfinite(x).all():
+            raise LinAlgError(f"{name}: the matrix holds an infinity or a NaN")
+        try:
+            return routine(x, *others, **arguments)
+        except LinAlgError as error:
+            raise LinAlgError(f"{name}: {str(error).lower()}") from None
+
+    return forward
+
+
+def _cofactors(x: Array) -> Any:
+    """`det(x) * inv(x).mT`, by a route that also holds for a singular matrix."""
+    finite = np.isfinite(x).all((-2, -1), keepdims=True)
+    u, s, vh = np.linalg.svd(np.where(finite, x, 0))
+    others = np.where(np.eye(x.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    phase = np.asarray(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
+    return np.where(finite, phase * ((u * others[..., None, :]) @ vh).conj(), np.nan)
+
+
+def _solve_gradient(ctx: GradContext) -> Tensor:
+    (a, b), gradient, solution = ctx.forward_inputs, ctx.backward_input, ctx.forward_output
+    if b.ndim == 1:
+        gradient, solution = gradient[..., None], solution[..., None]
+    pulled = ctx.once(lambda _: solve(adjoint(a), gradient))
+    if ctx.backward_output_index == 0:
+        return unbroadcast(ctx, -pulled @ adjoint(solution))
+    return unbroadcast(ctx, pulled[..., 0] if b.ndim == 1 else pulled)
+
+
+def _inv_gradient(ctx: GradContext) -> Tensor:
+    inverse = adjoint(ctx.forward_output)
+    return -inverse @ ctx.backward_input @ inverse
+
+
+def _det_gradient(ctx: GradContext) -> Tensor:
+    return ctx.backward_input[..., None, None] * conj(_COFACTORS(ctx.forward_inputs[0]))
+
+
+def _cofactors_gradient(ctx: GradContext) -> Tensor:
+    gradient, inverse = ctx.backward_input, adjoint(inv(ctx.forward_inputs[0]))
+    cofactors = conj(ctx.forward_output)
+    return (gradient * inverse).sum((-2, -1), keepdims=True) * cofactors - inverse @ gradient.mT @ cofactors
+
+
+def _pinv_gradient(ctx: GradContext) -> Tensor:
+    """Golub and Pereyra's formula, which holds while the rank stays the same."""
+    x, inverse, gradient = ctx.forward_inputs[0], ctx.forward_output, ctx.backward_input
+    flipped, back = adjoint(gradient), adjoint(inverse)
+    outside_range = (flipped - x @ (inverse @ flipped)) @ (inverse @ back)
+    inside_kernel = back @ inverse @ (flipped - flipped @ inverse @ x)
+    return outside_range + inside_kernel - back @ (gradient @ back)
+
+
+_SOLVE = Primitive("solve", rules.solve, lapack("solve", np.linalg.solve), _solve_gradient)
+_INV = Primitive("inv", rules.square, lapack("inv", np.linalg.inv), _inv_gradient, saves=Saves.OUTPUT)
+_DET = Primitive("det", rules.det, np.linalg.det, _det_gradient, saves=Saves.INPUTS)
+_COFACTORS = Primitive("cofactors", rules.square, _cofactors, _cofactors_gradient)
+_PINV = Primitive("pinv", rules.pinv, lapack("pinv", np.linalg.pinv, iterates=True), _pinv_gradient)
+
+
+def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """Return `y` such that `x1 @ y` is `x2`, which is one vector `(n,)` or matrices `(..., n, k)`. Batches broadcast."""
+    return _SOLVE(x1, x2)
+
+
+def solve_triangular(x1: Tensor, x2: Tensor, /, *, upper: bool) -> Tensor:
+    """Return `solve(x1, x2)`, reading only the upper or the lower triangle of `x1`."""
+    return _SOLVE(triu(x1) if upper else tril(x1), x2)
+
+
+def inv(x: Tensor, /) -> Tensor:
+    """Return the inverse of each square matrix. A singular one raises `LinAlgError`."""
+    return _INV(x)
+
+
+def det(x: Tensor, /) -> Tensor:
+    """Return the determinant of each square matrix: `(..., n, n)` gives `(...)`."""
+    return _DET(x)
+
+
+def default_rtol(x: Tensor) -> float:
+    """Return the share of the largest singular value below which the others are rounding noise."""
+    return max(x.shape[-2:], default=1) * finfo("float64" if x.dtype in ("float64", "complex128") else "float32").eps
+
+
+def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """Return each pseudo-inverse: `(..., m, n)` gives `(..., n, m)`.
+
+    Singular values up to `rtol` times the largest count as zero. It defaults to `max(m, n) * eps`.
+    """
+    if rtol is None:
+        rtol = default_rtol(x)
+    return _PINV(x, rtol.detach() if isinstance(rtol, Tensor) else rtol)
+
+
+def matrix_power(x: Tensor, n: int, /) -> Tensor:
+    """Return the product of `n` copies of each square matrix, or of its inverse if `n` is negative."""
+    if x.ndim < 2 or x.shape[-2] != x.shape[-1]:
+        raise ShapeError(f"matrix_power: the input must be square matrices, not of shape {x.shape}")
+    if not isinstance(n, (int, np.integer)):
+        raise DTypeError(f"matrix_power: the power must be an integer, not {n!r}")
+    if n < 0:
+        return matrix_power(inv(x), -n)
+    if n < 2:
+        return copy(x if n else broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape))
+    half = matrix_power(x, n // 2)
+    return half @ half @ x if n % 2 else half @ half
