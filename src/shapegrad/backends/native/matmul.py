@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.chain import Chain, Term, Value, assemble, dtype_of
+from shapegrad.backends.native.chain import Chain, Term, Value, assemble, dtype_of, evaluate, leaves
 from shapegrad.backends.native.registry import Results, all_float32, lowering
 from shapegrad.backends.native.view import View, merge_axes
 
@@ -31,7 +31,7 @@ def multiply(
     activation: str | None = None,
     epilogue: Callable[[Any], Sequence[Value]] | None = None,
 ) -> tuple[View, ...]:
-    """Append `activation(a @ b + bias)` as one step, and return it, or else the values that `epilogue` makes of it."""
+    """Append `activation(a @ b + bias)` and return it, or else the values that `epilogue` makes of it."""
     left = a.unsqueeze(0) if a.ndim == 1 else a.mT if transpose_a else a
     right = b.unsqueeze(1) if b.ndim == 1 else b.mT if transpose_b else b
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
@@ -45,7 +45,6 @@ def multiply(
     values = [result] if epilogue is None else list(epilogue(result))
     values, bias = _take_bias(values, product) if b.ndim > 1 and columns > 1 else (values, None)
     values, relu = _take_relu(values, product)
-    outputs, chain = _plan_epilogue(program, values, product)
 
     def as_matrices(view: View) -> View:
         view = view.broadcast(shape)
@@ -53,12 +52,17 @@ def multiply(
         return view.unsqueeze(-2) if a.ndim == 1 else view
 
     left, right = (view.broadcast((*batch, *view.shape[-2:])) for view in (left, right))
+    # A leaf that would keep the batch from merging would slow the product and change its bits, so it waits for a step
+    # of its own.
+    *_, (merged,) = _merge_batch(left, right, [as_matrices(product)])
+    fuses = _merge_batch(left, right, [*map(as_matrices, (product, *leaves(values)))])[2][0].shape == merged.shape
+    outputs, chain = _plan_epilogue(program, values if fuses else [product], product)
     left, right, blocks = _merge_batch(left, right, [as_matrices(view) for view in (product, *chain.operands)])
     if columns == 1:  # The kernel's vectors run along the columns.
         left, right, blocks = right.mT, left.mT, [view.mT for view in blocks]
     operands = [view and _unstrided_if_empty(view) for view in (blocks[0], left, right, bias, *blocks[1:])]
     program.emit("matmul", operands, [relu, *chain.integers], chain.constants)
-    return outputs
+    return outputs if fuses else evaluate(program, shape, values)
 
 
 def _sole_user(values: Sequence[Value], product: View) -> Term | None:

@@ -41,7 +41,7 @@ SG_INLINE void dots(totals result, const float *const *few, int rows, const floa
 
 static void store(const sg_product *product, int64_t row, int64_t column, double total) {
     float *c = product->c + row * product->c_stride + column;
-    float value = (float)total + (product->bias ? product->bias[column] : 0) + (product->accumulate ? *c : 0);
+    float value = (float)total + (product->accumulate ? *c : 0) + (product->bias ? product->bias[column] : 0);
     *c = product->relu && value < 0 ? 0 : value;
 }
 

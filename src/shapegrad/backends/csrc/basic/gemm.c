@@ -3,10 +3,6 @@
 #include "tile.h"
 
 #include <stdlib.h>
-static int64_t knob(const char *name, int64_t value) {
-    const char *text = getenv(name);
-    return text ? atoll(text) : value;
-}
 
 enum {
     GROUP_ROWS = 8 * SG_TILE_ROWS, // Whole cache lines of a transposed A. The epilogue sees as many rows at once.
@@ -47,9 +43,8 @@ static blocking choose_blocking(const sg_product *p) {
     if (!p->packed_b && in_place)
         return (blocking){.depth = small_b || p->n <= SG_TILE_COLUMNS ? MAX_DEPTH : STREAMS, .width = 1024};
     bool packs_a = p->a.row_stride == 1 && p->a.column_stride > SG_PACKED_TILE_ROWS && p->n > SG_TILE_COLUMNS;
-    packs_a = packs_a && knob("PA", 1);
-    int64_t depth = even_part(p->k, packs_a ? knob("TD", 256) : knob("D", 256), 16);
-    int64_t floats = sg_lesser(PACKED_B_FLOATS, 1024 * (packs_a ? knob("TB", 128) : knob("B", 32)));
+    int64_t depth = even_part(p->k, 256, 16);
+    int64_t floats = sg_lesser(PACKED_B_FLOATS, 1024 * (packs_a ? 128 : 32));
     int64_t width = even_part(p->n, floats / depth / SG_TILE_COLUMNS * SG_TILE_COLUMNS, SG_TILE_COLUMNS);
     return (blocking){depth, width, packs_a, !p->packed_b};
 }
@@ -109,7 +104,7 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
         in_place = block.width % SG_LANES ? block.width / SG_TILE_COLUMNS * SG_TILE_COLUMNS : block.width;
     if (!p->packed_b && in_place < block.width)
         sg_pack(packed_b, from(b, 0, in_place), block.depth, block.width - in_place);
-    if (sizes.packs_b && next.width > 0 && knob("PF", 1))
+    if (sizes.packs_b && next.width > 0)
         tile.ahead = look_at(from(p->b, next.start, next.column), next.depth, next.width);
 
     for (int64_t group = 0, rows; group < p->m; group += rows) {
@@ -117,7 +112,7 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
         sg_matrix a = from(p->a, group, block.start);
         if (sizes.packs_a) {
             pack_group(packed_a, a, rows, p->m - group, block.depth);
-            if (group + rows < p->m && knob("PFA", 1))
+            if (group + rows < p->m)
                 tile.ahead = look_at(from(a, rows, 0), sg_lesser(GROUP_ROWS, p->m - group - rows), block.depth);
         }
         const float *next_packed = packed_a;
@@ -129,7 +124,7 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
                 tile.b = j < in_place ? b.data + j : panels + (j - in_place) * panel_depth;
                 tile.b_stride = j < in_place ? b.row_stride : SG_TILE_COLUMNS;
                 tile.c = p->c + (group + i) * p->c_stride + block.column + j;
-                tile.bias = p->bias && first ? p->bias + block.column + j : NULL;
+                tile.bias = p->bias && last ? p->bias + block.column + j : NULL;
                 sg_multiply_tile(&tile);
             }
         }

@@ -5,36 +5,39 @@ enum { UNROLLED_STEPS = 4 }; // And one line is fetched ahead for as many, which
 
 typedef sg_vec registers[SG_TILE_ROWS][SG_TILE_VECTORS];
 
-SG_INLINE void start(registers sums, const sg_tile *tile, int rows, int vectors) {
-    SG_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        sg_vec bias = tile->bias ? sg_load_partial(tile->bias + j * SG_LANES, tile->columns - j * SG_LANES) : sg_zero();
-        SG_UNROLL
-        for (int i = 0; i < rows; i++)
-            sums[i][j] = bias;
-    }
-}
-
-// `last` is the number of columns in the last vector.
-SG_INLINE void finish(registers sums, const sg_tile *tile, int rows, int vectors, int last) {
-    float *row = tile->c;
-    int64_t stride = tile->c_stride;
-    bool accumulate = tile->accumulate;
-    sg_vec floor = sg_splat(tile->relu ? 0 : -INFINITY);
+SG_INLINE void start(registers sums, int rows, int vectors) {
     SG_UNROLL
     for (int i = 0; i < rows; i++) {
         SG_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            int count = j < vectors - 1 ? SG_LANES : last;
-            float *c = row + i * stride + j * SG_LANES;
-            sg_store_partial(c, sg_max(floor, accumulate ? sums[i][j] + sg_load_partial(c, count) : sums[i][j]), count);
-        }
+        for (int j = 0; j < vectors; j++)
+            sums[i][j] = sg_zero();
     }
+}
+
+// `last` is the number of columns in the last vector. The bias comes after the whole sum, as a separate op's would.
+SG_INLINE void finish(registers sums, const sg_tile *tile, int rows, int vectors, int last) {
+    float *c = tile->c;
+    int64_t stride = tile->c_stride;
+#define EACH_VECTOR(statement)                                                     \
+    SG_UNROLL for (int i = 0; i < rows; i++) {                                     \
+        SG_UNROLL for (int j = 0; j < vectors; j++) {                              \
+            int count __attribute__((unused)) = j < vectors - 1 ? SG_LANES : last; \
+            statement;                                                             \
+        }                                                                          \
+    }
+    if (tile->accumulate)
+        EACH_VECTOR(sums[i][j] += sg_load_partial(c + i * stride + j * SG_LANES, count))
+    if (tile->bias)
+        EACH_VECTOR(sums[i][j] += sg_load_partial(tile->bias + j * SG_LANES, count))
+    if (tile->relu)
+        EACH_VECTOR(sums[i][j] = sg_max(sg_zero(), sums[i][j]))
+    EACH_VECTOR(sg_store_partial(c + i * stride + j * SG_LANES, sums[i][j], count))
+#undef EACH_VECTOR
 }
 
 SG_INLINE void multiply_any(const sg_tile *tile, int rows, int vectors) {
     registers sums;
-    start(sums, tile, rows, vectors);
+    start(sums, rows, vectors);
     sg_tile_accumulate(sums, rows, vectors, tile->depth, tile->a, tile->b, tile->b_stride);
     int last = tile->columns - (vectors - 1) * SG_LANES;
     if (last >= SG_LANES)
@@ -46,7 +49,7 @@ SG_INLINE void multiply_any(const sg_tile *tile, int rows, int vectors) {
 // A whole tile with B packed. Constant strides leave registers and issue slots for fetching ahead.
 SG_INLINE void multiply_whole(sg_tile *tile, sg_matrix a) {
     registers sums;
-    start(sums, tile, SG_TILE_ROWS, SG_TILE_VECTORS);
+    start(sums, SG_TILE_ROWS, SG_TILE_VECTORS);
     SG_UNROLL
     for (int i = 0; i < SG_TILE_ROWS; i++) {
         SG_UNROLL

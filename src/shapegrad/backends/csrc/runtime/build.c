@@ -302,7 +302,7 @@ static void free_program(PyObject *self) {
 
 static PyMethodDef methods[] = {
     {"profile", (PyCFunction)(void (*)(void))sg_program_profile, METH_FASTCALL,
-     "Run once, and return the nanoseconds that each step took."},
+     "Run once, and return the results and the nanoseconds that each step took."},
     {0},
 };
 

@@ -232,7 +232,9 @@ PyObject *sg_program_profile(PyObject *self, PyObject *const *arguments, Py_ssiz
     PyArrayObject *times = (PyArrayObject *)PyArray_ZEROS(1, &steps, NPY_INT64, false);
     PyObject *results = times ? run_program(program, arguments, count, PyArray_DATA(times)) : NULL;
     PyObject *list = results ? PyArray_ToList(times) : NULL;
+    PyObject *pair = list ? PyTuple_Pack(2, results, list) : NULL;
+    Py_XDECREF(list);
     Py_XDECREF(results);
     Py_XDECREF(times);
-    return list;
+    return pair;
 }
