@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegrad.backends.reference import owner
 from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.errors import CheckpointError
@@ -21,12 +22,13 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], owner: str, strict: bool) -> IncompatibleKeys:
+def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], module: str, strict: bool) -> IncompatibleKeys:
     """Copy `state` into `targets`, or raise an error that lists every misfit and leave them as they are."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
     copies: dict[int, tuple[str, NDArray[Any]]] = {}
     problems = []
+    memories = {id(owner(target._data)) for target in targets.values()}
     for name, target in targets.items():
         if name not in state:
             continue
@@ -34,6 +36,8 @@ def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], owner:
         if misfit := _misfit(values, target):
             problems.append(f"{name}: {misfit}")
             continue
+        if id(owner(values)) in memories:  # The module's own, which an earlier key could overwrite.
+            values = values.copy()
         first_name, first_values = copies.setdefault(id(target), (name, values))
         if first_name != name and not np.array_equal(values, first_values, equal_nan=True):
             problems.append(f"{name}: tied to {first_name} in the module, but their values differ")
@@ -45,7 +49,7 @@ def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], owner:
     if strict:
         problems += [f"{name}: missing" for name in missing] + [f"{name}: unexpected" for name in unexpected]
     if problems:
-        raise CheckpointError("\n  ".join([f"the state does not fit {owner}, so nothing was loaded:", *problems]))
+        raise CheckpointError("\n  ".join([f"the state does not fit {module}, so nothing was loaded:", *problems]))
 
     with no_grad():
         for name, values in copies.values():
@@ -58,9 +62,15 @@ def _as_array(value: object) -> NDArray[Any]:
 
 
 def _misfit(values: NDArray[Any], target: Tensor) -> str:
-    if not np.can_cast(values.dtype, target.dtype, "same_kind"):
+    if not (np.can_cast(values.dtype, target.dtype, "same_kind") or _converts_exactly(values, target)):
         return f"dtype {values.dtype} cannot be loaded into {target.dtype}"
     if values.shape != target.shape:
         hint = " (is it transposed?)" if values.shape[::-1] == target.shape else ""
         return f"shape {values.shape}, but the module has {target.shape}{hint}"
     return "" if target._data.flags.writeable else "the module's tensor is read-only"
+
+
+@np.errstate(invalid="ignore")
+def _converts_exactly(values: NDArray[Any], target: Tensor) -> bool:
+    """Masks and counters are often published as floats."""
+    return values.dtype.kind in "iuf" and np.array_equal(values.astype(target.dtype), values)

@@ -80,13 +80,23 @@ class Module(Watched):
                     f"{name} is a parameter, and a {type(value).__name__} in its place would not be trained; "
                     f"assign an nn.Parameter, or `del` the attribute first"
                 )
+            elif isinstance(value, Parameter):
+                self._forget_buffer(name)
             super().__setattr__(name, value)
+
+        def __delattr__(self, name):
+            super().__delattr__(name)
+            self._forget_buffer(name)
+
+    def _forget_buffer(self, name: str) -> None:
+        if name in self._buffer_persists:
+            self._buffer_persists = {other: kept for other, kept in self._buffer_persists.items() if other != name}
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Keep a tensor that is not trained as the attribute `name`; in `state_dict` too if `persistent`."""
         require_member(name, tensor, Tensor)
-        self._buffer_persists = {**self._buffer_persists, name: persistent}
         setattr(self, name, tensor)
+        self._buffer_persists = {**self._buffer_persists, name: persistent}
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Assign a parameter to the attribute `name`."""

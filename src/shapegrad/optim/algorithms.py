@@ -1,4 +1,7 @@
-"""The optimisers, with PyTorch's arguments, defaults and arithmetic."""
+"""The optimisers, with PyTorch's arguments, defaults and arithmetic.
+
+`foreach` and `fused` are accepted for ported code, and change nothing: every step is fused.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +27,8 @@ class SGD(FusedOptimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         numbers = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
         super().__init__(params, {**numbers, "nesterov": nesterov, "maximize": maximize})
@@ -44,8 +49,6 @@ class SGD(FusedOptimizer):
 class Adam(FusedOptimizer):
     """Adam. Its weight decay is added to the gradient; `AdamW` applies it to the weights instead."""
 
-    _decoupled = False
-
     def __init__(
         self,
         params: Params,
@@ -56,13 +59,17 @@ class Adam(FusedOptimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
     ) -> None:
         numbers = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(params, {**numbers, "amsgrad": amsgrad, "maximize": maximize})
+        flags = {"amsgrad": amsgrad, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
+        super().__init__(params, {**numbers, **flags})
 
     def _recipe(self, group: ParamGroup) -> Recipe:
         averages = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
-        return Recipe(ADAM_UPDATE, averages, {"decoupled": self._decoupled, "maximize": group["maximize"]})
+        return Recipe(ADAM_UPDATE, averages, {"decoupled": group["decoupled_weight_decay"], "maximize": group["maximize"]})
 
     def _settings(self, group: ParamGroup) -> tuple[float, ...]:
         return group["lr"], group["weight_decay"], *group["betas"], group["eps"]
@@ -70,8 +77,6 @@ class Adam(FusedOptimizer):
 
 class AdamW(Adam):
     """Adam with decoupled weight decay: each step first shrinks the weights by `lr * weight_decay`."""
-
-    _decoupled = True
 
     def __init__(
         self,
@@ -83,8 +88,10 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True)
 
 
 class RMSprop(FusedOptimizer):
@@ -101,6 +108,8 @@ class RMSprop(FusedOptimizer):
         centered: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         numbers = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
         super().__init__(params, {**numbers, "centered": centered, "maximize": maximize})

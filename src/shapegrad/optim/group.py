@@ -12,7 +12,7 @@ from shapegrad.capture.state import repeat
 from shapegrad.core.tensor import Tensor
 
 _NumberKey = Literal["lr", "initial_lr", "weight_decay", "momentum", "dampening", "eps", "alpha"]
-_FlagKey = Literal["nesterov", "amsgrad", "centered", "maximize"]
+_FlagKey = Literal["nesterov", "amsgrad", "centered", "maximize", "decoupled_weight_decay"]
 
 
 class ParamGroup(dict[str, Any]):

@@ -1,0 +1,233 @@
+import errno
+import gzip
+import io
+import json
+import os
+import pickle
+import resource
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import shapegrad as sg
+from shapegrad.core.dtypes import NAMES
+from shapegrad.io.atomic import replacing
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "poids é.safetensors"
+
+
+def raw_file(entries, data=b"", **metadata):
+    header = json.dumps({"__metadata__": metadata, **entries}).encode()
+    return len(header).to_bytes(8, "little") + header + data
+
+
+def one(dtype, shape, data, **metadata):
+    return raw_file({"x": {"dtype": dtype, "shape": shape, "data_offsets": [0, len(data)]}}, data, **metadata)
+
+
+def test_every_dtype_and_shape_comes_back(path):
+    values = {"full": np.arange(6).reshape(2, 3), "scalar": np.array(1), "empty": np.zeros((0, 4))}
+    arrays = {f"{dtype} {name}": array.astype(dtype) for dtype in NAMES for name, array in values.items()}
+    arrays["imaginary"] = np.array([1 + 2j, 3 - 1e-300j])
+    sg.save({name: sg.tensor(array) for name, array in arrays.items()}, path)
+    loaded = sg.load(path)
+    assert loaded.keys() == arrays.keys()
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(loaded[name].numpy(), array, strict=True)
+        loaded[name][...] = 0
+
+
+def test_views_are_saved_as_they_are_seen(path):
+    base = np.arange(12, dtype=np.float32).reshape(3, 4)
+    views = {"t": base.T, "back": base[::-1, ::2], "wide": np.broadcast_to(base[0], (2, 4)), "same": base}
+    sg.save({**{name: sg.from_numpy(view) for name, view in views.items()}, "swapped": base.astype(">f4")}, path)
+    for name, array in safetensors.numpy.load_file(path).items():
+        np.testing.assert_array_equal(array, views.get(name, base), strict=True)
+
+
+def test_bfloat16_is_widened_exactly(path):
+    path.write_bytes(one("BF16", [2, 2], bytes.fromhex("803f 49c0 807f 0100")))
+    expected = np.array([[1, -3.140625], [np.inf, 2.0**-133]], np.float32)
+    np.testing.assert_array_equal(sg.load(path)["x"].numpy(), expected, strict=True)
+
+
+def test_any_nonzero_byte_is_one_true(path):
+    path.write_bytes(one("BOOL", [3], bytes([0, 1, 7])))
+    assert sg.load(path)["x"].numpy().view(np.uint8).tolist() == [0, 1, 1]
+
+
+@pytest.mark.torch
+def test_what_pytorch_publishes_opens(path):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import save_model
+
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3), torch.nn.Linear(3, 2).half())
+    model[:2].bfloat16()
+    model[1].weight = model[0].weight
+    save_model(model, path)
+    loaded = sg.load(path)
+    assert loaded.keys() == model.state_dict().keys()
+    assert (loaded["1.weight"].dtype, loaded["2.weight"].dtype) == (sg.float32, sg.float16)
+    for name, expected in model.state_dict().items():
+        np.testing.assert_array_equal(loaded[name], expected.float())
+    torch.save(model.state_dict(), path)
+    with pytest.raises(sg.CheckpointError, match=r"zipped pickle, as torch\.save writes"):
+        sg.load(path)
+
+
+def written_by(save):
+    save(buffer := io.BytesIO(), np.zeros(3))
+    return buffer.getvalue()
+
+
+WHOLE = one("F32", [4], bytes(16))
+LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12\n"
+BAD_FILES = [
+    (b"", "it is empty"),
+    (WHOLE[:5], "truncated"),
+    (WHOLE[:30], "truncated"),
+    (WHOLE[:-1], f"truncated: it has {len(WHOLE) - 1} bytes of at least {len(WHOLE)}"),
+    (WHOLE + b"more", "damaged"),
+    *[(pickle.dumps({"x": 1}, protocol), "it is a pickle") for protocol in range(6)],
+    (LFS, "Git LFS pointer"),
+    (b"\xef\xbb\xbf" + LFS.replace(b"\n", b"\r\n"), "Git LFS pointer"),
+    (b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),
+    (written_by(np.save), "NumPy array"),
+    (written_by(np.savez), "NumPy archive"),
+    (gzip.compress(WHOLE, mtime=0), "gzip"),
+    (b"Entry not found", "not a safetensors file"),
+    (b'{"architectures": []}', 'no "weight_map"'),
+    (one("F32", [5], bytes(16)), "damaged"),
+    (one("F8_E4M3", [1], b"\0"), "x has the dtype F8_E4M3"),
+    (one("U8", [1] * 60, b"\0"), "x has 60 axes"),
+    (one("U8", [0, 2**63], b""), "cannot load"),
+    (one("U8", [1], b"\0", **{"shapegrad.complex128": '["x"]'}), "pairs of float64"),
+]
+
+
+@pytest.mark.parametrize(("contents", "cause"), BAD_FILES, ids=[cause for _, cause in BAD_FILES])
+def test_a_bad_file_is_named_with_its_cause(path, contents, cause):
+    path.write_bytes(contents)
+    with pytest.raises(sg.CheckpointError, match=cause) as caught:
+        sg.load(path)
+    assert str(path) in str(caught.value)
+
+
+def test_a_missing_file_is_pythons_own_error(path):
+    with pytest.raises(FileNotFoundError, match="poids"):
+        sg.load(path)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "kind", "message"),
+    [
+        (sg.ones(2), TypeError, "takes a dict"),
+        (sg.nn.Linear(1, 1), TypeError, r"pass its state_dict\(\)"),
+        ({"state": {}}, TypeError, "sg.save_checkpoint stores nested state"),
+        ({1: sg.ones(1)}, TypeError, "must be a string"),
+        ({"x": np.array(["text"])}, sg.DTypeError, "cannot have dtype"),
+        ({"__metadata__": sg.ones(1)}, ValueError, "reserves the name"),
+    ],
+)
+def test_what_cannot_be_saved_is_named(path, tensors, kind, message):
+    with pytest.raises(kind, match=message):
+        sg.save(tensors, path)
+    assert not os.listdir(path.parent)
+
+
+def test_only_a_file_is_replaced(path):
+    os.mkfifo(path)
+    for target, cause in ((path, "pipe"), (path.parent, "Is a folder"), (path.parent / "a" / "b", "No such folder")):
+        with pytest.raises(OSError, match=cause):
+            sg.save({}, target)
+    with pytest.raises(sg.CheckpointError, match="pipe"):
+        sg.load(path)
+
+
+def test_saving_keeps_links_and_permissions(path):
+    sg.save({}, path)
+    (plain := path.with_name("plain")).touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o640)
+    (link := path.with_name("latest")).symlink_to(path)
+    sg.save({"x": sg.ones(1)}, link)
+    assert link.is_symlink() and list(sg.load(path)) == ["x"] and path.stat().st_mode & 0o777 == 0o640
+
+
+@contextmanager
+def no_room_beyond(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_running_out_of_room_leaves_the_earlier_file_whole(path):
+    sg.save({"x": sg.ones(2)}, path)
+    with pytest.raises(OSError, match="poids") as caught, no_room_beyond(10_000):
+        sg.save({"x": sg.zeros(10_000)}, path)
+    assert caught.value.errno == errno.EFBIG
+    assert sg.load(path)["x"].tolist() == [1, 1] and os.listdir(path.parent) == [path.name]
+
+
+def test_a_full_disk_that_shows_only_at_the_flush_does_too(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    sg.save({"x": sg.ones(2)}, path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space left"):
+        sg.save({"x": sg.zeros(2)}, path)
+    assert sg.load(path)["x"].tolist() == [1, 1] and os.listdir(path.parent) == [path.name]
+
+
+SAVE_FOR_EVER = """
+import itertools, sys
+import shapegrad as sg
+for turn in itertools.count(1):
+    sg.save({name: sg.full((2_000_000,), float(turn)) for name in "ab"}, sys.argv[1])
+"""
+
+
+def is_saving(folder):
+    with suppress(FileNotFoundError):
+        return any(draft.stat().st_size for draft in folder.glob(".saving-*/*"))
+
+
+def test_a_kill_during_a_save_leaves_a_whole_file_and_the_next_save_sweeps_up(path):
+    sg.save({name: sg.zeros(2_000_000) for name in "ab"}, path)
+    with subprocess.Popen([sys.executable, "-c", SAVE_FOR_EVER, path]) as saver:
+        try:
+            while saver.poll() is None:
+                if is_saving(path.parent):
+                    saver.send_signal(signal.SIGSTOP)
+                    os.waitpid(saver.pid, os.WUNTRACED)
+                    if is_saving(path.parent):
+                        break
+                    saver.send_signal(signal.SIGCONT)
+                time.sleep(0.002)
+        finally:
+            saver.kill()
+    assert saver.returncode == -signal.SIGKILL and is_saving(path.parent)
+    first, second = (tensor.numpy() for tensor in sg.load(path).values())
+    assert (first == first[0]).all() and (second == first[0]).all()
+    sg.save({}, path)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_save_leaves_another_that_is_under_way_alone(path):
+    with replacing(path) as draft:
+        draft.write_bytes(WHOLE)
+        sg.save({}, path)
+    assert path.read_bytes() == WHOLE

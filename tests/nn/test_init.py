@@ -1,0 +1,49 @@
+import math
+
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad import nn
+from shapegrad.nn import init
+
+FAN_IN, FAN_OUT = 30 * 9, 50 * 9
+
+
+@pytest.mark.parametrize(
+    ("fill", "mean", "std", "bound"),
+    [
+        (lambda w: init.uniform_(w, 1, 3), 2, 1 / math.sqrt(3), 3),
+        (lambda w: init.normal_(w, 1, 2), 1, 2, math.inf),
+        (lambda w: init.trunc_normal_(w, a=-1, b=1), 0, 0.5396, 1),
+        (init.xavier_uniform_, 0, math.sqrt(2 / (FAN_IN + FAN_OUT)), math.sqrt(6 / (FAN_IN + FAN_OUT))),
+        (lambda w: init.xavier_normal_(w, 2), 0, math.sqrt(8 / (FAN_IN + FAN_OUT)), math.inf),
+        (lambda w: init.kaiming_uniform_(w, math.sqrt(5)), 0, 1 / math.sqrt(3 * FAN_IN), 1 / math.sqrt(FAN_IN)),
+        (lambda w: init.kaiming_normal_(w, mode="fan_out", nonlinearity="relu"), 0, math.sqrt(2 / FAN_OUT), math.inf),
+    ],
+)
+def test_samples_have_the_promised_spread(fill, mean, std, bound):
+    weight = nn.Parameter(sg.zeros(50, 30, 3, 3))
+    assert fill(weight) is weight and weight.is_leaf
+    values = weight.numpy()
+    assert values.mean() == pytest.approx(mean, abs=0.04 * std) and values.std() == pytest.approx(std, rel=0.03)
+    assert abs(values).max() <= bound * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3), (4, 2, 2)])
+def test_orthogonal_has_equal_singular_values(shape):
+    weight = init.orthogonal_(sg.zeros(shape), gain=2).numpy().reshape(shape[0], -1)
+    np.testing.assert_allclose(np.linalg.svd(weight)[1], 2, rtol=1e-5)
+
+
+def test_a_view_of_a_parameter_can_be_filled():
+    weight = nn.Parameter(sg.zeros(2, 2))
+    init.constant_(weight[1], 7)
+    assert weight.tolist() == [[0, 0], [7, 7]]
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(sg.ShapeError, match="at least 2 axes"):
+        init.xavier_uniform_(sg.zeros(3))
+    with pytest.raises(ValueError, match="no gain is known for 'gelu'"):
+        init.calculate_gain("gelu")

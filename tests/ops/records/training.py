@@ -1,0 +1,78 @@
+"""The losses' primitives, gradient clipping and the optimisers' updates."""
+
+import numpy as np
+
+import shapegrad as sg
+from shapegrad import optim
+from shapegrad.nn import functional as F
+from shapegrad.ops.gradient_clipping import scale_down_, total_norm
+from tests.ops.records import Record, case, error, indices, t
+
+
+def _scaled_down(x, y, scale):
+    copies = [x.detach().clone(), y.detach().clone()]
+    scale_down_(copies, sg.tensor(scale))
+    return copies
+
+
+def _two_steps(kind, **settings):
+    def steps(weight, gradient):
+        weight = weight.detach().clone()
+        optimizer = kind([weight], lr=0.1, **settings)
+        optimizer.step({weight: gradient.detach()})
+        optimizer.step({weight: gradient.detach() * 2})
+        return weight
+
+    return steps
+
+
+def _update(name, op, change):
+    """`change` is the sum of the two steps on gradients `g` and `2 * g`, worked out on paper."""
+    sizes = {"cases": [case(t(3, 7), t(3, 7, low=0.1))], "large": [case(t(263, 259), t(263, 259, low=0.1))]}
+    return Record(name, op, lambda weight, g: weight - 0.1 * change(g), **sizes, order=0, tolerance=4)
+
+
+RECORDS = [
+    Record(
+        "binary_cross_entropy",
+        lambda p, y: F.binary_cross_entropy(p, y, reduction="none"),
+        lambda p, y: -y * np.log(p) - (1 - y) * np.log(1 - p),
+        cases=[case(t(3, 4, low=0.05, high=0.95), t(3, 4, low=0, high=1))],
+        errors=[error(ValueError, "between 0 and 1", t(3), t(3)), error(sg.ShapeError, "broadcast", t(3, 1), t(3))],
+    ),
+    Record(
+        "mse_loss",
+        lambda x, y: F.mse_loss(x, y, reduction="sum"),
+        lambda x, y: ((x - y) ** 2).sum(),
+        cases=[case(t(3, 4), t(3, 4))],
+        errors=[error(sg.ShapeError, "prediction and the target", t(3, 1), t(3, 4))],
+    ),
+    Record(
+        "nll_loss",
+        lambda scores, labels: F.nll_loss(scores, labels, reduction="none"),
+        lambda scores, labels: -scores[np.arange(len(labels)), labels],
+        cases=[case(t(5, 3), indices(5, high=3))],
+        errors=[error(IndexError, "out of range for 3 classes", t(5, 3), indices(5, low=3, high=9))],
+        needs_elements=True,
+    ),
+    Record(
+        "total_norm",
+        lambda x, y, order: total_norm([x, y], order).astype(x.dtype),
+        lambda x, y, order: np.linalg.norm(np.concatenate([x.ravel(), y.ravel()]), order),
+        cases=[case(t(3, 4), t(5), order) for order in (2, 1, np.inf)],
+        errors=[error(ValueError, "above 0", t(3), t(3), 0)],
+        large=[case(t(263, 259), t(131), 2)],
+        order=0,
+    ),
+    Record(
+        "scale_down",
+        _scaled_down,
+        lambda x, y, scale: [x * min(scale, 1), y * min(scale, 1)],
+        cases=[case(t(3, 4), t(5), 0.25), case(t(3, 4), t(5), 3.0)],
+        large=[case(t(263, 259), t(131), 0.25)],
+        order=0,
+    ),
+    _update("sgd", _two_steps(optim.SGD, momentum=0.5), lambda g: g + 2.5 * g),
+    _update("adam", _two_steps(optim.Adam, betas=(0.5, 0.5)), lambda g: np.sign(g) * (1 + 5 / 3 / np.sqrt(3))),
+    _update("rmsprop", _two_steps(optim.RMSprop, alpha=0.75), lambda g: np.sign(g) * (2 + 2 / np.sqrt(1.1875))),
+]

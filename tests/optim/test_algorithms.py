@@ -1,0 +1,166 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad import nn, optim
+
+RECIPES = [
+    ("SGD", {"lr": 0.1}),
+    ("SGD", {"lr": 0.1, "momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1}),
+    ("SGD", {"lr": 0.1, "momentum": 0.9, "nesterov": True, "maximize": True}),
+    ("Adam", {}),
+    ("Adam", {"lr": 0.1, "betas": (0.5, 0.6), "weight_decay": 0.1, "amsgrad": True, "maximize": True}),
+    ("AdamW", {"lr": 0.1, "eps": 0.01, "fused": False}),
+    ("RMSprop", {}),
+    ("RMSprop", {"momentum": 0.8, "weight_decay": 0.1}),
+    ("RMSprop", {"centered": True, "alpha": 0.7}),
+    ("RMSprop", {"centered": True, "momentum": 0.8, "maximize": True}),
+]
+each_recipe = pytest.mark.parametrize(("name", "settings"), RECIPES, ids=str)
+
+
+def draw(shapes, seed, dtype="float32"):
+    random = np.random.default_rng(seed)
+    parts = [random.standard_normal((2, *shape)) for shape in shapes]
+    return [np.array(re + 1j * im if dtype.startswith("complex") else re, dtype) for re, im in parts]
+
+
+def descend(library, optimizer, parameters, steps, dtype="float32"):
+    """Take steps on made-up gradients. The first parameter has none at step 1, so the counts differ."""
+    for step in steps:
+        for parameter, gradient in zip(parameters, draw([each.shape for each in parameters], step, dtype), strict=True):
+            parameter.grad = None if step == 1 and parameter is parameters[0] else library.tensor(gradient)
+        optimizer.step()
+    return [parameter.detach().numpy() for parameter in parameters]
+
+
+def start(library, name, settings, shapes, dtype="float32"):
+    parameters = [library.tensor(values, requires_grad=True) for values in draw(shapes, 99, dtype)]
+    groups = [{"params": parameters[:-1]}, {"params": parameters[-1:], "lr": 0.03}]
+    return getattr(library.optim, name)(groups, **settings), parameters
+
+
+@pytest.mark.torch
+@each_recipe
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_steps_equal_pytorch(name, settings, dtype):
+    torch = pytest.importorskip("torch")
+    shapes = [(3, 7), (), (0,), (33,)]
+    ours, theirs = (descend(each, *start(each, name, settings, shapes, dtype), range(5), dtype) for each in (sg, torch))
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12 if dtype == "float64" else 3e-6, rtol=0)
+
+
+@pytest.mark.torch
+@each_recipe
+def test_a_run_goes_on_from_pytorchs_state(name, settings):
+    torch = pytest.importorskip("torch")
+    theirs, their_parameters = start(torch, name, settings, [(5,), (2, 3)])
+    ours, parameters = start(sg, name, settings, [(5,), (2, 3)])
+    for parameter, values in zip(parameters, descend(torch, theirs, their_parameters, range(3)), strict=True):
+        parameter.data = sg.tensor(values)
+    ours.load_state_dict(theirs.state_dict())
+    for pair in zip(descend(sg, ours, parameters, [3]), descend(torch, theirs, their_parameters, [3]), strict=True):
+        np.testing.assert_allclose(*pair, atol=2e-6)
+
+
+@each_recipe
+def test_kernels_equal_numpy_on_more_parameters_than_one_step_holds(name, settings):
+    shapes = [(size,) for size in range(26)] + [(301, 233), (5,)]
+    native = descend(sg, *start(sg, name, settings, shapes), range(3))
+    with sg.use_backend("numpy"):
+        reference = descend(sg, *start(sg, name, settings, shapes), range(3))
+    for found, expected in zip(native, reference, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_adams_first_step_moves_each_weight_by_the_rate(backend):
+    weight = sg.zeros(3, requires_grad=True)
+    optim.Adam([weight], lr=0.5).step({weight: sg.tensor([4.0, -0.01, 0.0])})
+    np.testing.assert_allclose(weight, [-0.5, 0.5, 0], atol=1e-5)
+    assert weight.grad is None
+
+
+@pytest.mark.parametrize("view", [lambda x: x.T, lambda x: x[::-1], lambda x: x[:, ::2]])
+def test_a_parameter_and_its_gradient_may_have_any_layout(view):
+    memory, gradient = np.zeros((4, 6), np.float32), np.arange(24, dtype=np.float32).reshape(4, 6)
+    weight = nn.Parameter(sg.from_numpy(view(memory)))
+    optimizer = optim.SGD([weight], lr=1.0, momentum=0.5)
+    optimizer.step({weight: sg.tensor(view(gradient))})
+    optimizer.step({weight: sg.ones(1).expand(weight.shape)})
+    np.testing.assert_array_equal(view(memory), -1.5 * view(gradient) - 1)
+
+
+def test_float16_gradients_too_small_to_square_still_train():
+    weight = sg.zeros(2, dtype=sg.float16, requires_grad=True)
+    optim.Adam([weight], lr=0.25).step({weight: sg.full((2,), 1e-4, dtype=sg.float16)})
+    np.testing.assert_allclose(weight, -0.25, rtol=1e-2)
+
+
+def test_a_step_between_forward_and_backward_is_noticed():
+    weight = sg.ones(2, requires_grad=True)
+    loss = (weight * weight).sum()
+    optim.SGD([weight]).step({weight: sg.ones(2)})
+    with pytest.raises(RuntimeError, match="changed in place"):
+        loss.backward()
+
+
+def test_zero_grad_drops_or_zeroes():
+    weight = sg.ones(2, requires_grad=True)
+    optimizer, weight.grad = optim.SGD([weight]), sg.ones(2)
+    optimizer.zero_grad(set_to_none=False)
+    assert weight.grad.tolist() == [0, 0]
+    optimizer.zero_grad()
+    assert weight.grad is None
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda pair: pickle.loads(pickle.dumps(pair))])
+def test_a_copy_goes_on_alike_and_apart(duplicate):
+    original = start(sg, "Adam", {}, [(3,), (2,)])
+    descend(sg, *original, range(2))
+    twin = duplicate(original)
+    np.testing.assert_array_equal(descend(sg, *twin, [2])[0], descend(sg, *original, [2])[0])
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (("SGD", {}, [(3,), (2,)]), "it has no betas"),
+        (("Adam", {}, [(3,), (1,), (2,)]), r"groups hold \[2, 1\] parameters"),
+        (("Adam", {"lr": 5.0}, [(3,), (4,)]), r"parameter 1 has shape \(4,\), not \(2,\)"),
+    ],
+)
+def test_state_that_does_not_fit_changes_nothing(other, message):
+    optimizer, _ = start(sg, "Adam", {}, [(3,), (2,)])
+    source = start(sg, *other)
+    descend(sg, *source, [0])
+    with pytest.raises(sg.CheckpointError, match=message):
+        optimizer.load_state_dict(source[0].state_dict())
+    assert not optimizer.state and optimizer.param_groups[0]["lr"] == 1e-3
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "message"),
+    [
+        (lambda w: optim.SGD(w), TypeError, "put it in a list"),
+        (lambda w: optim.SGD(nn.Linear(1, 1)), TypeError, r"model.parameters\(\)"),
+        (lambda w: optim.SGD([]), ValueError, "no parameters"),
+        (lambda w: optim.SGD({w}), TypeError, "fixed order"),
+        (lambda w: optim.SGD([w, w]), ValueError, "listed twice"),
+        (lambda w: optim.SGD([w * 2]), ValueError, "computed from others"),
+        (lambda w: optim.SGD([w], lr=-1), ValueError, "lr must be at least 0"),
+        (lambda w: optim.SGD([w], lr="1e-3"), TypeError, "lr must be a number"),
+        (lambda w: optim.SGD([w], nesterov=True), ValueError, "needs a momentum"),
+        (lambda w: optim.Adam([w], betas=(0.9, 1.0)), ValueError, "below 1"),
+        (lambda w: optim.Adam([w]).step(lambda: 0), TypeError, "takes a dict"),
+        (lambda w: optim.Adam([w]).step({sg.ones(2): sg.ones(2)}), ValueError, "none of the keys"),
+        (lambda w: optim.Adam([w]).step({w: sg.ones(3)}), sg.ShapeError, r"gradient of shape \(3,\)"),
+        (lambda w: optim.Adam([w]).step({w: sg.arange(2)}), sg.DTypeError, "gradient of int64"),
+    ],
+)
+def test_bad_arguments_are_named(call, kind, message):
+    with pytest.raises(kind, match=message):
+        call(sg.ones(2, requires_grad=True))

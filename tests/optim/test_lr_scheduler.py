@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad import optim
+from shapegrad.optim import lr_scheduler
+
+SCHEDULES = {
+    "step": lambda s, o: s.StepLR(o, 3, 0.5),
+    "multi": lambda s, o: s.MultiStepLR(o, [2, 5, 5]),
+    "exponential": lambda s, o: s.ExponentialLR(o, 0.9),
+    "constant": lambda s, o: s.ConstantLR(o, 0.5, 4),
+    "linear": lambda s, o: s.LinearLR(o, 0.1, 0.8, 6),
+    "lambda": lambda s, o: s.LambdaLR(o, [lambda step: 1 / (1 + step), lambda step: min(step / 4, 1)]),
+    "cosine": lambda s, o: s.CosineAnnealingLR(o, 5, 0.01),
+    "restarts": lambda s, o: s.CosineAnnealingWarmRestarts(o, 3, 2, 0.01),
+    "cycle": lambda s, o: s.OneCycleLR(o, [1.0, 2.0], 15),
+    "linear cycle": lambda s, o: s.OneCycleLR(o, 1.0, epochs=4, steps_per_epoch=4, anneal_strategy="linear"),
+    "warm-up, then cosine": lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1, 1, 4), s.CosineAnnealingLR(o, 10)], [4]),
+    "plateau": lambda s, o: s.ReduceLROnPlateau(o, factor=0.5, patience=1, cooldown=1, min_lr=0.02),
+}
+
+
+def start(library, name):
+    groups = [{"params": [library.zeros(1, requires_grad=True)], "lr": rate} for rate in (0.1, 0.4)]
+    optimizer = library.optim.Adam(groups)
+    return optimizer, SCHEDULES[name](library.optim.lr_scheduler, optimizer)
+
+
+def follow(optimizer, scheduler, steps):
+    seen = []
+    for step in steps:
+        seen.append([(group["lr"], group["betas"][0]) for group in optimizer.param_groups])
+        optimizer.step()
+        scheduler.step(*([abs(step - 3.0)] if hasattr(scheduler, "patience") else []))
+    return seen
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_rates_equal_pytorch(name):
+    torch = pytest.importorskip("torch")
+    np.testing.assert_allclose(follow(*start(sg, name), range(14)), follow(*start(torch, name), range(14)), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_restored_schedule_goes_on_exactly(name, tmp_path):
+    first, second = start(sg, name), start(sg, name)
+    follow(*first, range(6))
+    sg.save_checkpoint(tmp_path / "run", sg.nn.Identity(), *first)
+    sg.load_checkpoint(tmp_path / "run", sg.nn.Identity(), *second)
+    assert follow(*second, range(6, 14)) == follow(*first, range(6, 14))
+
+
+def test_the_next_step_uses_the_new_rate():
+    weight = sg.zeros(1, requires_grad=True)
+    optimizer = optim.SGD([weight], lr=1.0)
+    scheduler = lr_scheduler.StepLR(optimizer, 1, 0.5)
+    for _ in range(3):
+        optimizer.step({weight: sg.ones(1)})
+        scheduler.step()
+    assert (weight.item(), scheduler.get_last_lr()) == (-1.75, [0.125])
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "message"),
+    [
+        (lambda o: lr_scheduler.StepLR(o, 0), ValueError, "step_size must be above 0"),
+        (lambda o: lr_scheduler.StepLR(None, 1), TypeError, "takes an optimiser"),
+        (lambda o: lr_scheduler.LambdaLR(o, [abs] * 3), ValueError, "3 entries for 2 parameter groups"),
+        (lambda o: lr_scheduler.OneCycleLR(o, 1.0), ValueError, "needs total_steps"),
+        (lambda o: lr_scheduler.SequentialLR(o, [lr_scheduler.StepLR(o, 1)], [3]), ValueError, "0 milestones"),
+        (lambda o: start(sg, "cosine")[1].load_state_dict(start(sg, "step")[1].state_dict()), ValueError, "no T_max"),
+    ],
+)
+def test_bad_arguments_are_named(call, kind, message):
+    with pytest.raises(kind, match=message):
+        call(start(sg, "step")[0])
