@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import warnings
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,6 +12,7 @@ from shapegrad import data, distributed, nn, optim
 from shapegrad.core.mode import Observer, observing
 from shapegrad.nn import functional as F
 
+warnings.simplefilter("error", sg.CaptureWarning)
 RANK, RANKS = distributed.rank(), distributed.world_size()
 FEATURES = np.random.default_rng(0).standard_normal((48, 5), np.float32)
 TARGETS = np.sin(FEATURES[:, :2])
@@ -116,12 +118,12 @@ results = {
     "dict": train(with_dict, wrapped()),
     "halves": train(in_halves, wrapped()),
     "copied": train(with_backward, copy.deepcopy(wrapped())),
+    "compiled_backward": train(sg.compile(with_backward), wrapped()),
+    "compiled_halves": train(sg.compile(in_halves), wrapped()),
     "branches": one_branch_each(),
     "models": two_models(),
     "facts": facts(),
 }
-if hasattr(sg, "compile"):
-    results["compiled_backward"] = train(sg.compile(with_backward), wrapped())
-    results["compiled_halves"] = train(sg.compile(in_halves), wrapped())
+
 for way, tensors in results.items():
     sg.save(tensors, f"{sys.argv[1]}/{way}-{RANK}.safetensors")

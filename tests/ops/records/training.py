@@ -73,6 +73,6 @@ RECORDS = [
         order=0,
     ),
     _update("sgd", _two_steps(optim.SGD, momentum=0.5), lambda g: g + 2.5 * g),
-    _update("adam", _two_steps(optim.Adam, betas=(0.5, 0.5)), lambda g: np.sign(g) * (1 + 5 / 3 / np.sqrt(3))),
-    _update("rmsprop", _two_steps(optim.RMSprop, alpha=0.75), lambda g: np.sign(g) * (2 + 2 / np.sqrt(1.1875))),
+    _update("adam", _two_steps(optim.Adam, betas=(0.5, 0.5), eps=0), lambda g: np.sign(g) * (1 + 5 / 3 / np.sqrt(3))),
+    _update("rmsprop", _two_steps(optim.RMSprop, alpha=0.75, eps=0), lambda g: np.sign(g) * (2 + 2 / np.sqrt(1.1875))),
 ]

@@ -5,6 +5,7 @@
 from shapegrad.nn.functional.activation import *
 from shapegrad.nn.functional.linear import cosine_similarity, linear, normalize, pairwise_distance
 from shapegrad.nn.functional.loss import *
+from shapegrad.nn.functional.padding import pad
 from shapegrad.nn.functional.sequence import *
 from shapegrad.nn.functional.vision import *
 
@@ -55,6 +56,7 @@ __all__ = [
     "nll_loss",
     "normalize",
     "one_hot",
+    "pad",
     "pairwise_distance",
     "pixel_shuffle",
     "pixel_unshuffle",

@@ -3,7 +3,7 @@
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import activation
 from shapegrad.ops.activation import NEGATIVE_SLOPE, gelu, sigmoid, tanh
-from shapegrad.ops.elementwise import abs, clip, exp, log1p, where
+from shapegrad.ops.elementwise import abs, exp, log1p, where
 from shapegrad.ops.manipulation import broadcast_to, unflatten, unstack
 
 __all__ = [
@@ -102,7 +102,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     """Return each element limited to the range from `min_val` to `max_val`."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}")
-    return clip(input, min_val, max_val)
+    # Unlike `clip`, this has no gradient at the limits themselves.
+    return where(input <= min_val, min_val, where(input >= max_val, max_val, input))
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:

@@ -1,9 +1,10 @@
 """Linear maps, and lengths and angles of vectors."""
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import abs, clip, where
+from shapegrad.ops.elementwise import clip
 from shapegrad.ops.manipulation import broadcast_arrays
 from shapegrad.ops.matmul import fused_matmul
+from shapegrad.ops.statistics import vector_norm
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -13,7 +14,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def normalize(input: Tensor, p: float = 2.0, axis: int = 1, eps: float = 1e-12) -> Tensor:
     """Return `input` divided by its `p`-norm along `axis`, or by `eps` where that is larger."""
-    return input / clip(_norm(input, p, axis, keepdims=True), eps)
+    return input / clip(vector_norm(input, p, axis, keepdims=True), eps)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
@@ -24,9 +25,4 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdims: bool = False) -> Tensor:
     """Return the `p`-norm of `x1 - x2 + eps` along the last axis: `(*batch, d)` gives `(*batch,)`."""
-    return _norm(x1 - x2 + eps, p, -1, keepdims)
-
-
-def _norm(x: Tensor, p: float, axis: int, keepdims: bool) -> Tensor:
-    total = (abs(x) ** p).sum(axis=axis, keepdims=keepdims)
-    return where(total == 0, 0.0, where(total == 0, 1.0, total) ** (1 / p))
+    return vector_norm(x1 - x2 + eps, p, -1, keepdims)
