@@ -74,7 +74,7 @@ class Algebra(Generic[T]):
             left, right, rows, columns = right, left, columns, rows
         letters = batch + rows + columns
         if not inner or not (rows or columns):
-            # An outer product has nothing to add up, and a sum is more accurate than a product of one row by one column.
+            # An outer product has nothing to add up, and for one row by one column a sum is faster and more accurate.
             a, b = (self._arranged(term, letters + inner, sizes) for term in (left, right))
             return self._summed((self.multiply(a, b), letters + inner), letters)
         a, b = (

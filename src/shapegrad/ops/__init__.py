@@ -1,7 +1,7 @@
 """The ops, one file per family. The names listed here are those of the top level: `sg.sum`, `sg.concat`, ..."""
 
 from shapegrad.ops.activation import erf, relu, sigmoid, tanh
-from shapegrad.ops.conversion import astype, conj, imag, real
+from shapegrad.ops.conversion import astype, conj, imag, real, view_as_complex
 from shapegrad.ops.conversion import copy as clone
 from shapegrad.ops.creation import (
     arange,
@@ -99,6 +99,7 @@ from shapegrad.ops.manipulation import (
     concat,
     expand_dims,
     flatten,
+    hstack,
     matrix_transpose,
     moveaxis,
     permute_dims,
@@ -108,10 +109,26 @@ from shapegrad.ops.manipulation import (
     stack,
     transpose,
     unstack,
+    view_as_real,
+    vstack,
 )
 from shapegrad.ops.matmul import fused_matmul, matmul
-from shapegrad.ops.patterns import diag, diag_embed, diagonal, flip, meshgrid, pad, repeat, roll, tile, tril, triu
-from shapegrad.ops.products import cross, dot, einsum, outer, tensordot, trace, vecdot
+from shapegrad.ops.patterns import (
+    diag,
+    diag_embed,
+    diagonal,
+    flip,
+    meshgrid,
+    pad,
+    repeat,
+    roll,
+    tile,
+    tril,
+    tril_indices,
+    triu,
+    triu_indices,
+)
+from shapegrad.ops.products import addmm, cross, dot, einsum, kron, outer, tensordot, trace, vecdot
 from shapegrad.ops.random import (
     Generator,
     bernoulli,
@@ -121,16 +138,29 @@ from shapegrad.ops.random import (
     rand,
     rand_like,
     randint,
+    randint_like,
     randn,
     randn_like,
     randperm,
 )
 from shapegrad.ops.reduction import all, any, argmax, argmin, count_nonzero, max, mean, min, sum
-from shapegrad.ops.rounding import ceil, copysign, floor, floor_divide, nan_to_num, nextafter, remainder, round, trunc
+from shapegrad.ops.rounding import (
+    ceil,
+    copysign,
+    floor,
+    floor_divide,
+    fmod,
+    nan_to_num,
+    nextafter,
+    remainder,
+    round,
+    trunc,
+)
 from shapegrad.ops.searching import (
     argsort,
     argwhere,
     bincount,
+    bucketize,
     isin,
     nonzero,
     searchsorted,
@@ -142,7 +172,23 @@ from shapegrad.ops.searching import (
     unique_values,
 )
 from shapegrad.ops.softmax import log_softmax, softmax
-from shapegrad.ops.statistics import cumulative_prod, cumulative_sum, diff, logaddexp, logsumexp, norm, prod, std, var
+from shapegrad.ops.special import digamma, erfc, erfinv, lgamma, logit, xlogy
+from shapegrad.ops.statistics import (
+    cdist,
+    cumulative_prod,
+    cumulative_sum,
+    diff,
+    logaddexp,
+    logsumexp,
+    median,
+    nanmean,
+    nansum,
+    norm,
+    prod,
+    quantile,
+    std,
+    var,
+)
 from shapegrad.ops.trigonometry import (
     acos,
     acosh,
@@ -173,6 +219,14 @@ cumprod = cumulative_prod
 as_tensor = asarray
 permute = permute_dims
 unbind = unstack
+mm = matmul
+baddbmm = addmm
+mul = multiply
+div = divide
+sub = subtract
+concatenate = concat
+amax = max
+amin = min
 
 __all__ = [
     "Generator",
@@ -180,8 +234,11 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "addmm",
     "all",
     "allclose",
+    "amax",
+    "amin",
     "angle",
     "any",
     "arange",
@@ -197,6 +254,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "baddbmm",
     "bernoulli",
     "bincount",
     "bitwise_and",
@@ -209,14 +267,17 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "bucketize",
     "can_cast",
     "cat",
+    "cdist",
     "ceil",
     "chunk",
     "clamp",
     "clip",
     "clone",
     "concat",
+    "concatenate",
     "conj",
     "copysign",
     "cos",
@@ -231,6 +292,8 @@ __all__ = [
     "diag_embed",
     "diagonal",
     "diff",
+    "digamma",
+    "div",
     "divide",
     "dot",
     "e",
@@ -239,6 +302,8 @@ __all__ = [
     "empty_like",
     "equal",
     "erf",
+    "erfc",
+    "erfinv",
     "exp",
     "expand_dims",
     "expm1",
@@ -248,12 +313,14 @@ __all__ = [
     "flip",
     "floor",
     "floor_divide",
+    "fmod",
     "full",
     "full_like",
     "fused_matmul",
     "gather",
     "greater",
     "greater_equal",
+    "hstack",
     "hypot",
     "iinfo",
     "imag",
@@ -267,9 +334,11 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "kron",
     "lerp",
     "less",
     "less_equal",
+    "lgamma",
     "linspace",
     "log",
     "log1p",
@@ -281,6 +350,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
     "logsumexp",
     "manual_seed",
     "masked_select",
@@ -289,14 +359,19 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
+    "mm",
     "moveaxis",
+    "mul",
     "multinomial",
     "multiply",
     "nan",
     "nan_to_num",
+    "nanmean",
+    "nansum",
     "negative",
     "newaxis",
     "nextafter",
@@ -315,9 +390,11 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "quantile",
     "rand",
     "rand_like",
     "randint",
+    "randint_like",
     "randn",
     "randn_like",
     "randperm",
@@ -349,6 +426,7 @@ __all__ = [
     "squeeze",
     "stack",
     "std",
+    "sub",
     "subtract",
     "sum",
     "take",
@@ -361,7 +439,9 @@ __all__ = [
     "trace",
     "transpose",
     "tril",
+    "tril_indices",
     "triu",
+    "triu_indices",
     "trunc",
     "unbind",
     "unique",
@@ -373,7 +453,11 @@ __all__ = [
     "unstack",
     "var",
     "vecdot",
+    "view_as_complex",
+    "view_as_real",
+    "vstack",
     "where",
+    "xlogy",
     "zeros",
     "zeros_like",
 ]

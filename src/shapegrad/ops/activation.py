@@ -26,7 +26,7 @@ _SATURATED = 40.0
 """Beyond this, both forms of GELU have a slope of exactly 0 or 1, and their polynomials need not overflow."""
 
 
-def _each(function: Callable[[float], float], x: Array) -> Array:
+def apply_to_each(function: Callable[[float], float], x: Array) -> Array:
     """Apply a function that NumPy lacks, in float64."""
     return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
@@ -39,7 +39,7 @@ def _sigmoid(x: Array) -> Any:
 def _gelu_gate(x: Array, approximate: str) -> Any:
     if approximate == "tanh":
         return _sigmoid(2 * _TANH_SCALE * x * (1 + _CUBIC * x * x))
-    return 0.5 * _each(math.erfc, x * -math.sqrt(0.5))
+    return 0.5 * apply_to_each(math.erfc, x * -math.sqrt(0.5))
 
 
 def _gelu(x: Array, *, approximate: str = "none") -> Any:
@@ -153,7 +153,7 @@ _GELU = Primitive("gelu", rules.gelu, _gelu, _from_input(_GELU_GRADIENT), saves=
 _SILU = Primitive("silu", rules.real_floating, REFERENCES["silu"], _from_input(_SILU_GRADIENT), saves=Saves.INPUTS)
 _SIGMOID = Primitive("sigmoid", rules.real_floating, _sigmoid, _from_output(_SIGMOID_GRADIENT), saves=Saves.OUTPUT)
 _TANH = Primitive("tanh", rules.floating, np.tanh, _from_output(_TANH_GRADIENT), saves=Saves.OUTPUT)
-_ERF = Primitive("erf", rules.real_floating, lambda x: _each(math.erf, x), _erf_gradient, saves=Saves.INPUTS)
+_ERF = Primitive("erf", rules.real_floating, lambda x: apply_to_each(math.erf, x), _erf_gradient, saves=Saves.INPUTS)
 
 
 def relu(x: Tensor, /) -> Tensor:

@@ -8,6 +8,7 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves, set_cast
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import dtype_name, require_cpu
+from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as rules
 
 
@@ -24,6 +25,18 @@ def _cast_back_imaginary(ctx: GradContext) -> Tensor:
     return astype(ctx.backward_input * 1j, ctx.forward_inputs[0].dtype)
 
 
+def _complex(real_part: Array, imaginary_part: Array) -> Array:
+    result = real_part.astype(np.promote_types(real_part.dtype, np.complex64))
+    result.imag = imaginary_part
+    return result
+
+
+def _complex_gradient(ctx: GradContext) -> Tensor:
+    part = imag(ctx.backward_input) if ctx.backward_output_index else real(ctx.backward_input)
+    return astype(part, ctx.forward_inputs[0].dtype, copy=False)
+
+
+_COMPLEX = Primitive("complex", rules.complex_from_parts, _complex, _complex_gradient, saves=Saves.SHAPES)
 _ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES)
 _COPY = Primitive("copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES)
 _CONJ = Primitive("conj", rules.promoted, np.conj, lambda ctx: conj(ctx.backward_input), saves=Saves.SHAPES)
@@ -61,6 +74,13 @@ def real(x: Tensor, /) -> Tensor:
 def imag(x: Tensor, /) -> Tensor:
     """Return the imaginary part of each element, which is zero for a real tensor."""
     return _IMAG(x)
+
+
+def view_as_complex(x: Tensor, /) -> Tensor:
+    """Return a copy of `x` with each pair along its last axis as one complex number: `(..., 2)` gives `(...)`."""
+    if x.ndim == 0 or x.shape[-1] != 2:
+        raise ShapeError(f"view_as_complex: the last axis must have size 2: {x.shape}")
+    return _COMPLEX(x[..., 0], x[..., 1])
 
 
 set_cast(astype)

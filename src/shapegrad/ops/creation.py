@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand, Primitive, Saves
@@ -15,13 +14,12 @@ from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name, require_cpu
 from shapegrad.shapes.rules import creation as rules
 
 
-def _arange(*, start: float, stop: float, step: float, dtype: str) -> Array:
+def _arange(*, start: Any, stop: Any, step: Any, dtype: str) -> Any:
     if any(isinstance(bound, float) for bound in (start, stop, step)):
         return start + float(step) * np.arange(max(math.ceil((stop - start) / step), 0))
-    values = range(start, stop, step)  # type: ignore[arg-type]
     if max(abs(start), abs(stop), abs(step)) >= 2**53:  # NumPy would round such bounds to find the length.
-        return np.array(values, dtype)
-    return np.arange(start, stop, step, dtype)
+        return np.array(range(start, stop, step), dtype)
+    return np.arange(start, stop, step, dtype=dtype)
 
 
 def _linspace_gradient(ctx: GradContext) -> Tensor:
@@ -84,44 +82,36 @@ def full(
 
 
 def zeros(
-    *sizes: int | Sequence[int],
-    shape: int | Sequence[int] | None = None,
+    shape: int | Sequence[int],
+    *sizes: int,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Return zeros, in a shape given as a tuple or as separate sizes."""
-    return full(_chosen_shape(sizes, shape), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full(as_shape((shape, *sizes)), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def ones(
-    *sizes: int | Sequence[int],
-    shape: int | Sequence[int] | None = None,
+    shape: int | Sequence[int],
+    *sizes: int,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Return ones, in a shape given as a tuple or as separate sizes."""
-    return full(_chosen_shape(sizes, shape), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full(as_shape((shape, *sizes)), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def empty(
-    *sizes: int | Sequence[int],
-    shape: int | Sequence[int] | None = None,
+    shape: int | Sequence[int],
+    *sizes: int,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Return a tensor to be filled later, in a shape given as a tuple or as separate sizes. It starts as zeros."""
-    return zeros(*sizes, shape=shape, dtype=dtype, device=device, requires_grad=requires_grad)
-
-
-def _chosen_shape(sizes: tuple[int | Sequence[int], ...], shape: int | Sequence[int] | None) -> tuple[int, ...]:
-    if shape is None:
-        return as_shape(sizes)
-    if sizes:
-        raise TypeError("give the shape by position or by keyword, not both")
-    return as_tuple(shape)
+    return zeros(shape, *sizes, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def full_like(

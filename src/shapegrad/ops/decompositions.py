@@ -210,8 +210,8 @@ def eigvals(x: Tensor, /) -> Tensor:
 def svd(x: Tensor, /, full_matrices: bool = True) -> SVD:
     """Return `(U, S, Vh)`, of shapes `(..., m, m)`, `(..., k)` and `(..., n, n)`, where `k = min(m, n)` and S descends.
 
-    With `full_matrices=False`, U keeps `k` columns and Vh `k` rows, so that `U * S[..., None, :] @ Vh` is `x`. They have
-    a gradient only where the singular values are distinct.
+    With `full_matrices=False`, U keeps `k` columns and Vh `k` rows, so that `U * S[..., None, :] @ Vh` is `x`. They
+    have a gradient only where the singular values are distinct.
     """
     return SVD(*_tracked("svd", x, _SVD.all(x, full_matrices=full_matrices)))
 

@@ -1,9 +1,11 @@
 """Arithmetic, powers, logarithms and selection on each element. Operands broadcast, and may be Python scalars."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -35,6 +37,11 @@ def zero_gradient(ctx: GradContext) -> Tensor:
 def without_zeros(x: Tensor) -> Tensor:
     """Return `x` with ones for its zeros: a safe divisor where the dividend vanishes with it."""
     return where(x == 0, 1, x)
+
+
+def _expm1(x: Array) -> Any:
+    # NumPy's complex version makes NaNs of infinities, and keeps the sign of a zero.
+    return np.where(np.isfinite(x) & (x != 0), np.expm1(x), np.exp(x) - 1) if x.dtype.kind == "c" else np.expm1(x)
 
 
 def _add_gradient(ctx: GradContext) -> Tensor:
@@ -122,7 +129,7 @@ _RSQRT = Primitive(
 )
 _EXP = Primitive("exp", rules.floating, np.exp, lambda ctx: times(ctx, ctx.forward_output), saves=Saves.OUTPUT)
 _EXPM1 = Primitive(
-    "expm1", rules.floating, np.expm1, lambda ctx: times(ctx, exp(ctx.forward_inputs[0])), saves=Saves.INPUTS
+    "expm1", rules.floating, _expm1, lambda ctx: times(ctx, exp(ctx.forward_inputs[0])), saves=Saves.INPUTS
 )
 _LOG = Primitive("log", rules.floating, np.log, lambda ctx: over(ctx, ctx.forward_inputs[0]), saves=Saves.INPUTS)
 _LOG1P = Primitive(
@@ -163,7 +170,7 @@ def divide(x1: Operand, x2: Operand, /) -> Tensor:
 
 def pow(x1: Operand, x2: Operand, /) -> Tensor:
     """Return `x1 ** x2`."""
-    if isinstance(x2, int) and x2 == 2 and isinstance(x1, Tensor):
+    if isinstance(x2, (int, float)) and x2 == 2 and isinstance(x1, Tensor) and x1.dtype.kind == "f":
         return _SQUARE(x1)
     return _POW(x1, x2)
 

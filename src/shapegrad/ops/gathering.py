@@ -33,7 +33,7 @@ def _checked(name: str, index: Array, shape: tuple[int, ...], axis: int) -> Arra
 def _flat_positions(name: str, index: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Return where each entry of `index` points in a contiguous tensor of `shape`."""
     axis %= len(shape)
-    coordinates = list(np.indices(index.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(index.shape, sparse=True))
     coordinates[axis] = np.zeros((), np.int64)
     starts = sum(each * math.prod(shape[position + 1 :]) for position, each in enumerate(coordinates))
     positions: Array = _checked(name, index, shape, axis) * math.prod(shape[axis + 1 :]) + starts
@@ -175,7 +175,7 @@ def masked_select(x: Tensor, /, mask: Tensor) -> Tensor:
 
 
 def take_along_axis(x: Tensor, indices: Tensor, /, axis: int = -1) -> Tensor:
-    """Return, for each line of `x` along `axis`, the elements that its line of `indices` lists. Other axes broadcast."""
+    """Return from each line of `x` along `axis` the elements that its line of `indices` lists. The rest broadcast."""
     return _TAKE_ALONG_AXIS(x, indices, axis=axis)
 
 

@@ -136,6 +136,8 @@ def transpose(x: Tensor, first: int, second: int, /) -> Tensor:
 
 def reverse_axes(x: Tensor, /) -> Tensor:
     """Return the transpose of a matrix. A vector or a scalar stays as it is; for a batch of matrices use `mT`."""
+    if x.ndim > 2:
+        raise ShapeError(f"T: a tensor of shape {x.shape} is no matrix", hint="`.mT` swaps the last two axes")
     return x if x.ndim < 2 else _PERMUTE_DIMS(x, axes=(1, 0))
 
 
@@ -198,6 +200,21 @@ def stack(tensors: Sequence[Tensor], /, axis: int = 0) -> Tensor:
     return _STACK(*tensors, axis=axis)
 
 
+def vstack(tensors: Sequence[Tensor], /) -> Tensor:
+    """Return `tensors` joined along their first axis. A vector counts as one row."""
+    return concat([x if x.ndim > 1 else reshape(x, (1, x.size)) for x in tensors])
+
+
+def hstack(tensors: Sequence[Tensor], /) -> Tensor:
+    """Return `tensors` joined along their second axis, or vectors joined end to end."""
+    return concat(tensors, 1 if any(x.ndim > 1 for x in tensors) else None)
+
+
+def view_as_real(x: Tensor, /) -> Tensor:
+    """Return a copy of `x` with real and imaginary parts along a new last axis: `(...)` gives `(..., 2)`."""
+    return stack([conversion.real(x), conversion.imag(x)], -1)
+
+
 def unstack(x: Tensor, /, axis: int = 0) -> tuple[Tensor, ...]:
     """Return a view for each index of `axis`, without that axis."""
     return tuple([along(x, axis, index) for index in range(x.shape[normalize_axis(axis, x.ndim)])])
@@ -214,7 +231,7 @@ def narrow(x: Tensor, /, axis: int, start: int, length: int) -> Tensor:
 
 
 def split(x: Tensor, /, size: int | Sequence[int], axis: int = 0) -> tuple[Tensor, ...]:
-    """Return views of `size` entries of `axis` each, the last perhaps of fewer; or one view for each of a list of sizes."""
+    """Return views of `size` entries of `axis` each, the last perhaps of fewer, or one for each of a list of sizes."""
     axis = normalize_axis(axis, x.ndim)
     total, before = x.shape[axis], (slice(None),) * axis
     if isinstance(size, (tuple, list)):
@@ -234,7 +251,7 @@ def split(x: Tensor, /, size: int | Sequence[int], axis: int = 0) -> tuple[Tenso
 
 
 def chunk(x: Tensor, /, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
-    """Return `chunks` views of equal size along `axis`. If it does not divide, the last is smaller, or some are missing."""
+    """Return `chunks` equal views along `axis`. If it does not divide, the last is smaller or some are missing."""
     if chunks < 1:
         raise ShapeError(f"chunk: the number of chunks must be at least 1, not {chunks}")
     total = x.shape[normalize_axis(axis, x.ndim)]

@@ -92,7 +92,9 @@ def _is_column_major(x: Tensor) -> bool:
     return 0 < strides[-2] < strides[-1]
 
 
-_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.ALL)
+_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.INPUTS)
+# The same op, but only an activation's gradient needs the output to be kept.
+_ACTIVATED_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.ALL)
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
@@ -121,6 +123,7 @@ def fused_matmul(
         # These two are differentiated from their input, so it has to be stored.
         product = fused_matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b, bias=bias)
         return gelu(product) if activation == "gelu" else silu(product)
+    primitive = _MATMUL if activation is None else _ACTIVATED_MATMUL
     if bias is None:
-        return _MATMUL(a, b, transpose_a=transpose_a, transpose_b=transpose_b, activation=activation)
-    return _MATMUL(a, b, bias, transpose_a=transpose_a, transpose_b=transpose_b, activation=activation)
+        return primitive(a, b, transpose_a=transpose_a, transpose_b=transpose_b, activation=activation)
+    return primitive(a, b, bias, transpose_a=transpose_a, transpose_b=transpose_b, activation=activation)

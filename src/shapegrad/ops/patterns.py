@@ -12,10 +12,11 @@ from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import as_tuple
 from shapegrad.ops.conversion import copy
-from shapegrad.ops.creation import arange, zeros_like
+from shapegrad.ops.creation import arange, ones, zeros_like
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.gathering import index_add
 from shapegrad.ops.manipulation import along, broadcast_to, concat, expand_dims, flatten, moveaxis, reshape
+from shapegrad.ops.searching import argwhere
 from shapegrad.shapes.axes import Axes, normalize_axes, normalize_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import patterns as rules
@@ -199,6 +200,16 @@ def _coordinates(name: str, x: Tensor) -> tuple[Tensor, Tensor]:
     return arange(x.shape[-2])[:, None], arange(x.shape[-1])[None, :]
 
 
+def tril_indices(rows: int, columns: int, k: int = 0) -> Tensor:
+    """Return the int64 rows and columns of the elements that `tril` keeps, of shape `(2, count)`."""
+    return argwhere(tril(ones(rows, columns, dtype="bool"), k)).T
+
+
+def triu_indices(rows: int, columns: int, k: int = 0) -> Tensor:
+    """Return the int64 rows and columns of the elements that `triu` keeps, of shape `(2, count)`."""
+    return argwhere(triu(ones(rows, columns, dtype="bool"), k)).T
+
+
 def diagonal(x: Tensor, /, offset: int = 0, axis1: int = -2, axis2: int = -1) -> Tensor:
     """Return a copy of each matrix's diagonal, `offset` above the main one, as the last axis."""
     if (axis1, axis2) != (-2, -1):
@@ -222,5 +233,5 @@ def diag(x: Tensor, /, k: int = 0) -> Tensor:
 
 
 def unfold(x: Tensor, /, axis: int, size: int, step: int) -> Tensor:
-    """Return windows of `size` entries of `axis`, one every `step`. `axis` counts them, and a new last axis runs along each."""
+    """Return windows of `size` entries of `axis`, one every `step`. A new last axis runs along each."""
     return _UNFOLD(x, axis=axis, size=size, step=step)

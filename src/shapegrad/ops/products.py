@@ -13,6 +13,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj
 from shapegrad.ops.creation import eye
 from shapegrad.ops.manipulation import broadcast_to, moveaxis, reshape, stack, unstack
+from shapegrad.ops.matmul import fused_matmul
 from shapegrad.ops.patterns import diagonal
 from shapegrad.ops.reduction import accumulator, sum
 from shapegrad.shapes.axes import normalize_axes, normalize_axis
@@ -61,7 +62,7 @@ def einsum(equation: str, /, *operands: Tensor) -> Tensor:
     """Return the product of `operands`, summed over the letters that the output lacks: "ij,jk->ik" is `a @ b`.
 
     `...` stands for any further axes, and sizes of 1 broadcast. Without `->`, the output has the letters that occur
-    once, in alphabetical order. Operands are multiplied two at a time as matrices, in an order that keeps results small.
+    once, in alphabetical order. Operands are multiplied two at a time as matrices, in an order that saves memory.
     """
     return _EINSUM(*operands, equation=equation)
 
@@ -116,6 +117,22 @@ def cross(x1: Tensor, x2: Tensor, /, axis: int = -1) -> Tensor:
         raise ShapeError(f"cross: axis {axis} must have size 3: {x1.shape}, {x2.shape}")
     a, b = unstack(x1, axis), unstack(x2, axis)
     return stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]], axis)
+
+
+def addmm(x: Tensor, a: Tensor, b: Tensor, /, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """Return `beta * x + alpha * (a @ b)`. With `beta=0`, `x` is not read, so its NaNs do not spread."""
+    if alpha == 1 and beta == 1:
+        return fused_matmul(a, b, bias=x)
+    product = (a @ b) * alpha
+    return product if beta == 0 else product + broadcast_to(x, product.shape) * beta
+
+
+def kron(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """Return the Kronecker product: a block `x1[i, j] * x2` for each element of `x1`, on any number of axes."""
+    ndim = max(x1.ndim, x2.ndim)
+    x1, x2 = x1[(None,) * (ndim - x1.ndim)], x2[(None,) * (ndim - x2.ndim)]
+    blocks = x1[(slice(None), None) * ndim] * x2[(None, slice(None)) * ndim]
+    return reshape(blocks, [x1.shape[axis] * x2.shape[axis] for axis in range(ndim)])
 
 
 def trace(x: Tensor, /, offset: int = 0, *, dtype: DTypeLike | None = None) -> Tensor:

@@ -84,7 +84,13 @@ def _normal(key: Array, *, shape: tuple[int, ...], dtype: str) -> Any:
 
 
 def _randint(key: Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
-    return _stream(key).integers(low, high, shape, dtype if np.dtype(dtype).kind in "biu" else "int64")  # type: ignore[call-overload]
+    return _stream(key).integers(low, high, shape, dtype if np.dtype(dtype).kind in "biu" else "int64")
+
+
+def _bernoulli(key: Array, p: Array) -> Any:
+    if not ((p >= 0) & (p <= 1)).all():
+        raise ValueError("bernoulli: each probability must be from 0 to 1")
+    return _stream(key).random(p.shape) < p
 
 
 def _multinomial(key: Array, weights: Array, *, num_samples: int, replacement: bool) -> Any:
@@ -111,6 +117,7 @@ _UNIFORM = Primitive("uniform", rules.uniform, _uniform)
 _NORMAL = Primitive("normal", rules.uniform, _normal)
 _RANDINT = Primitive("randint", rules.randint, _randint)
 _RANDPERM = Primitive("randperm", rules.randperm, lambda key, n: _stream(key).permutation(n))
+_BERNOULLI = Primitive("bernoulli", rules.bernoulli, _bernoulli)
 _MULTINOMIAL = Primitive("multinomial", rules.multinomial, _multinomial)
 
 
@@ -121,7 +128,11 @@ def manual_seed(seed: int) -> Generator:
 
 def next_key(generator: Generator | None = None) -> Tensor:
     """Advance a generator, and return the uint64 key of shape `(2,)` for one draw."""
-    return _NEXT_KEY.all((default_generator if generator is None else generator).state)[0]
+    if generator is None:
+        generator = default_generator
+    elif not isinstance(generator, Generator):
+        raise TypeError(f"generator must be an sg.Generator, not {type(generator).__name__}")
+    return _NEXT_KEY(generator.state)
 
 
 def rand(
@@ -167,8 +178,13 @@ def normal(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """Return `mean + std * randn(size)`. `size` defaults to the shape of the operands, which get gradients."""
+    if isinstance(std, (int, float)) and std < 0:
+        raise ValueError(f"normal: std must not be negative, not {std}")
+    tensors = [operand for operand in (mean, std) if isinstance(operand, Tensor)]
     if size is None:
-        size = broadcast_shapes(*[operand.shape for operand in (mean, std) if isinstance(operand, Tensor)])
+        size = broadcast_shapes(*[operand.shape for operand in tensors])
+    if dtype is None and tensors and tensors[0].dtype.kind in "fc":
+        dtype = tensors[0].dtype
     return randn(size, generator=generator, dtype=dtype) * std + mean
 
 
@@ -191,6 +207,19 @@ def randint(
     return created(_RANDINT(next_key(generator), low=low, high=high, shape=shape, dtype=name), device, False)
 
 
+def randint_like(
+    x: Tensor,
+    /,
+    low: int,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Return what `randint` does, in the shape of `x`, and by default in its dtype."""
+    return randint(low, high, x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype)
+
+
 def randperm(n: int, *, generator: Generator | None = None, device: str | None = None) -> Tensor:
     """Return the int64 numbers from 0 to `n - 1` in random order."""
     return created(_RANDPERM(next_key(generator), n=n), device, False)
@@ -198,7 +227,7 @@ def randperm(n: int, *, generator: Generator | None = None, device: str | None =
 
 def bernoulli(p: Tensor, /, *, generator: Generator | None = None) -> Tensor:
     """Return 1 with probability `p` and otherwise 0, in the shape and dtype of `p`."""
-    return (rand_like(p, generator=generator) < p).astype(p.dtype)
+    return _BERNOULLI(next_key(generator), p)
 
 
 def multinomial(

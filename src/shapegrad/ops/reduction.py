@@ -38,7 +38,7 @@ def with_kept_axes(result: Tensor, ctx: GradContext) -> Tensor:
 
 
 def _sum(x: Array, *, axis: Any, keepdims: bool) -> Any:
-    return np.add.reduce(x, axis, accumulator(x), keepdims=keepdims)
+    return x.sum(axis, accumulator(x), keepdims=keepdims)
 
 
 def _mean(x: Array, *, axis: Any, keepdims: bool) -> Any:
@@ -60,8 +60,8 @@ def _extreme_gradient(ctx: GradContext) -> Tensor:
     """Ties share the gradient equally. A NaN is the extreme of whatever holds it."""
     (x,) = ctx.forward_inputs
     chosen = (x == with_kept_axes(ctx.forward_output, ctx)) | (x != x)
-    ties = sum(chosen, ctx.arguments["axis"], keepdims=True)
-    return (with_kept_axes(ctx.backward_input, ctx) / ties).where(chosen, 0)
+    ties = astype(sum(chosen, ctx.arguments["axis"], keepdims=True), "float32")  # float16 could not count them.
+    return astype(with_kept_axes(ctx.backward_input, ctx) / ties, x.dtype, copy=False).where(chosen, 0)
 
 
 _SUM = Primitive("sum", rules.total, _sum, _sum_gradient, saves=Saves.SHAPES)
@@ -88,11 +88,15 @@ def mean(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 def max(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Return the largest values over `axis`, without their positions. Ties share the gradient equally."""
+    if isinstance(axis, Tensor):
+        raise TypeError("max takes one tensor and an axis; sg.maximum compares two tensors")
     return _MAX(x, axis=as_axes(axis), keepdims=keepdims)
 
 
 def min(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Return the smallest values over `axis`, without their positions. Ties share the gradient equally."""
+    if isinstance(axis, Tensor):
+        raise TypeError("min takes one tensor and an axis; sg.minimum compares two tensors")
     return _MIN(x, axis=as_axes(axis), keepdims=keepdims)
 
 

@@ -12,7 +12,8 @@ from shapegrad.shapes.rules import elementwise as rules
 def _remainder_gradient(ctx: GradContext) -> Tensor:
     if ctx.backward_output_index == 0:
         return unbroadcast(ctx, ctx.backward_input)
-    return times(ctx, -floor_divide(*ctx.forward_inputs))
+    x, y = ctx.forward_inputs
+    return times(ctx, round((ctx.forward_output - x) / y))
 
 
 def _copysign_gradient(ctx: GradContext) -> Tensor:
@@ -30,7 +31,8 @@ _CEIL = Primitive("ceil", rules.ordered, np.ceil, zero_gradient, saves=Saves.SHA
 _TRUNC = Primitive("trunc", rules.ordered, np.trunc, zero_gradient, saves=Saves.SHAPES)
 _ROUND = Primitive("round", rules.numeric, np.round, zero_gradient, saves=Saves.SHAPES)
 _FLOOR_DIVIDE = Primitive("floor_divide", rules.real_numeric, np.floor_divide, zero_gradient, saves=Saves.SHAPES)
-_REMAINDER = Primitive("remainder", rules.real_numeric, np.remainder, _remainder_gradient, saves=Saves.INPUTS)
+_REMAINDER = Primitive("remainder", rules.real_numeric, np.remainder, _remainder_gradient)
+_FMOD = Primitive("fmod", rules.real_numeric, np.fmod, _remainder_gradient)
 _COPYSIGN = Primitive("copysign", rules.real_floating, np.copysign, _copysign_gradient)
 _NEXTAFTER = Primitive("nextafter", rules.real_floating, np.nextafter, _nextafter_gradient, saves=Saves.SHAPES)
 
@@ -54,9 +56,10 @@ def round(x: Tensor, /, decimals: int = 0) -> Tensor:
     """Return each element rounded to `decimals` places, with halves going to the even neighbour."""
     if decimals == 0:
         return _ROUND(x)
-    return (
-        _ROUND(x.astype("complex128" if x.dtype.kind == "c" else "float64") * 10.0**decimals) / 10.0**decimals
-    ).astype(x.dtype)
+    if decimals > 0 and x.dtype.kind in "iu":
+        return x.clone()
+    scaled = x.astype("complex128" if x.dtype.kind == "c" else "float64") * 10.0**decimals
+    return (_ROUND(scaled) / 10.0**decimals).astype(x.dtype)
 
 
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
@@ -67,6 +70,11 @@ def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
 def remainder(x1: Operand, x2: Operand, /) -> Tensor:
     """Return `x1 % x2`, which has the sign of `x2`."""
     return _REMAINDER(x1, x2)
+
+
+def fmod(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return the remainder of `x1 / x2` that has the sign of `x1`."""
+    return _FMOD(x1, x2)
 
 
 def copysign(x1: Operand, x2: Operand, /) -> Tensor:

@@ -87,7 +87,7 @@ def sort(x: Tensor, /, axis: int = -1, descending: bool = False, *, stable: bool
 
 
 def topk(x: Tensor, /, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> TopK:
-    """Return `(values, indices)` of the `k` largest or smallest entries of `axis`, always in order. Earlier ties win."""
+    """Return `(values, indices)` of the `k` largest or smallest entries of `axis`, in order. Earlier ties win."""
     indices = _TOPK(x, k=k, axis=axis, largest=largest)
     return TopK(gather(x, axis, indices), indices)
 
@@ -100,6 +100,11 @@ def searchsorted(
     `x1` is a vector, or has a row for each row of `x2`. If it is not sorted, `sorter` is its `argsort`.
     """
     return _SEARCHSORTED(x1 if sorter is None else gather(x1, -1, sorter), x2, side=side)
+
+
+def bucketize(x: Operand, boundaries: Tensor, /, *, right: bool = False) -> Tensor:
+    """Return `searchsorted(boundaries, x)`, with PyTorch's order of arguments."""
+    return searchsorted(boundaries, x, side="right" if right else "left")
 
 
 def argwhere(x: Tensor, /) -> Tensor:

@@ -11,16 +11,14 @@ from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import creation, elementwise, logic, manipulation, random, reduction, rounding
+from shapegrad.ops import creation, elementwise, logic, manipulation, patterns, reduction, rounding
 from shapegrad.ops.arguments import DEVICE, as_shape, require_cpu
-from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.inspection import API_VERSIONS
 from shapegrad.ops.matmul import matmul
-from shapegrad.ops.random import Generator
 from shapegrad.shapes.errors import ShapeError
 
-_COMPARABLE = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
+_COMPARABLE: tuple[type, ...] = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
 
 
 def array_namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
@@ -107,7 +105,13 @@ def cpu(x: Tensor, /) -> Tensor:
 
 
 def to(
-    x: Tensor, target: Tensor | DTypeLike | None = None, /, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: Tensor,
+    target: Tensor | DTypeLike | None = None,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    non_blocking: bool = False,
 ) -> Tensor:
     """Return `x` in a dtype, or in another tensor's, without a copy if it has it already. "cpu" changes nothing."""
     require_cpu(device)
@@ -238,58 +242,25 @@ def new_tensor(x: Tensor, /, data: object, *, dtype: DTypeLike | None = None) ->
     return tensor(data, x.dtype if dtype is None else dtype)
 
 
-def zero_(x: Tensor, /) -> Tensor:
-    """Fill `x` with zeros, and return it."""
-    return assign_(x, 0)
+def clamp_min(x: Tensor, /, min: Operand) -> Tensor:
+    """Return `clip(x, min=min)`."""
+    return elementwise.clip(x, min=min)
 
 
-def add_(x: Tensor, /, other: Operand, *, alpha: float = 1) -> Tensor:
-    """Add `alpha * other` to `x` in place, and return it."""
-    x += other if alpha == 1 else other * alpha
-    return x
+def clamp_max(x: Tensor, /, max: Operand) -> Tensor:
+    """Return `clip(x, max=max)`."""
+    return elementwise.clip(x, max=max)
 
 
-def sub_(x: Tensor, /, other: Operand, *, alpha: float = 1) -> Tensor:
-    """Subtract `alpha * other` from `x` in place, and return it."""
-    x -= other if alpha == 1 else other * alpha
-    return x
+def tile(x: Tensor, /, *repetitions: int | Sequence[int]) -> Tensor:
+    """Return whole copies of `x`, as many along each axis as `repetitions` says, given as a tuple or one by one."""
+    return patterns.tile(x, as_shape(repetitions))
 
 
-def addcmul_(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
-    """Add `value * first * second` to `x` in place, and return it."""
-    return add_(x, first * second, alpha=value)
+def select(x: Tensor, /, axis: int, index: int) -> Tensor:
+    """Return a view of one entry of `axis`, without that axis."""
+    return manipulation.along(x, axis, index)
 
 
-def addcdiv_(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
-    """Add `value * first / second` to `x` in place, and return it."""
-    return add_(x, first / second, alpha=value)
-
-
-def lerp_(x: Tensor, end: Operand, /, weight: Operand) -> Tensor:
-    """Move `x` in place by `weight` of the way to `end`, and return it."""
-    return add_(x, (end - x) * weight)
-
-
-def clamp_(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """Limit `x` in place to the range from `min` to `max`, and return it."""
-    return assign_(x, elementwise.clip(copy(x), min, max))
-
-
-def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
-    """Write `value` where the boolean `mask` holds, and return `x`."""
-    return assign_(x, elementwise.masked_fill(x, mask, value))
-
-
-def uniform_(x: Tensor, /, low: float = 0.0, high: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    """Fill `x` with uniform samples from `low` to `high`, and return it."""
-    return assign_(x, random.rand_like(x, generator=generator) * (high - low) + low)
-
-
-def normal_(x: Tensor, /, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    """Fill `x` with normal samples, and return it."""
-    return assign_(x, random.randn_like(x, generator=generator) * std + mean)
-
-
-def bernoulli_(x: Tensor, /, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
-    """Fill `x` with 1 at probability `p` and otherwise 0, and return it."""
-    return assign_(x, random.rand(x.shape, generator=generator) < p)
+def divide_with_remainder(x: Tensor, other: Operand, /) -> tuple[Tensor, Tensor]:
+    return rounding.floor_divide(x, other), rounding.remainder(x, other)

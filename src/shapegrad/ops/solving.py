@@ -85,7 +85,7 @@ _PINV = Primitive("pinv", rules.pinv, lapack("pinv", np.linalg.pinv, iterates=Tr
 
 
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
-    """Return `y` such that `x1 @ y` is `x2`, which is one vector `(n,)` or matrices `(..., n, k)`. Batches broadcast."""
+    """Return `y` with `x1 @ y` equal to `x2`, which is a vector `(n,)` or matrices `(..., n, k)`. Batches broadcast."""
     return _SOLVE(x1, x2)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from shapegrad.ops.activation import sigmoid
 from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
-from shapegrad.ops.manipulation import along, concat, moveaxis, reshape, squeeze
+from shapegrad.ops.manipulation import along, concat, flatten, moveaxis, narrow, reshape, squeeze
 from shapegrad.ops.patterns import flip, pad_axis
 from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
+from shapegrad.ops.searching import sort
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
@@ -70,7 +71,7 @@ def _root_gradient(ctx: GradContext) -> Tensor:
 
 
 def _prod(x: Array, *, axis: Any, keepdims: bool) -> Any:
-    return np.multiply.reduce(x, axis, accumulator(x), keepdims=keepdims)
+    return x.prod(axis, accumulator(x), keepdims=keepdims)
 
 
 _PROD = Primitive("prod", rules.total, _prod, _prod_gradient, saves=Saves.INPUTS)
@@ -175,6 +176,35 @@ def std(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: b
     return _narrowed(_ROOT(_variance(x, axis, correction, keepdims)), x)
 
 
+def nansum(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return the sum over `axis` of the elements that are not NaN."""
+    return reduction.sum(where(x.isnan(), False, x), axis, keepdims)
+
+
+def nanmean(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return the mean over `axis` of the elements that are not NaN."""
+    return _narrowed(nansum(_widened(x), axis, keepdims) / reduction.sum(~x.isnan(), axis, keepdims), x)
+
+
+def quantile(x: Tensor, /, q: float, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """Return the value that a share `q` of `axis` lies below, interpolated linearly, or NaN if any element is."""
+    if not 0 <= q <= 1:
+        raise ValueError(f"quantile: q must be from 0 to 1, not {q}")
+    if axis is None:
+        return reshape(quantile(flatten(x), q, 0), (1,) * x.ndim if keepdims else ())
+    largest = reduction.max(x.detach(), axis, keepdims=True)
+    ordered, place = sort(_widened(x), axis), q * (x.shape[axis] - 1)
+    result = narrow(ordered, axis, int(place), 1)
+    if place % 1:
+        result = result * (1 - place % 1) + narrow(ordered, axis, int(place) + 1, 1) * (place % 1)
+    return _narrowed(_dropped(where(largest.isnan(), math.nan, result), axis, keepdims), x)
+
+
+def median(x: Tensor, /, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """Return `quantile(x, 0.5)`: of an even number of elements, the mean of the middle two."""
+    return quantile(x, 0.5, axis, keepdims)
+
+
 def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
     """Return `log(exp(x1) + exp(x2))`, without overflow."""
     return _LOGADDEXP(x1, x2)
@@ -221,6 +251,13 @@ def _norm(x: Tensor, ord: float, axis: Axes, keepdims: bool) -> Tensor:
     return _dropped(where(dominant.isinf(), 1, without_zeros(total)) ** (1 / ord) * dominant, axis, keepdims)
 
 
-def norm(x: Tensor, /, p: float = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def cdist(x1: Tensor, x2: Tensor, /, p: float = 2) -> Tensor:
+    """Return the `p`-norm distance from each row to each: `(..., m, d)` and `(..., n, d)` give `(..., m, n)`."""
+    if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise ShapeError(f"cdist: the inputs must be rows of one length: {x1.shape}, {x2.shape}")
+    return vector_norm(x1[..., :, None, :] - x2[..., None, :, :], p, -1)
+
+
+def norm(x: Tensor, /, p: float | Literal["fro"] = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Return `linalg.vector_norm`, with PyTorch's name for its order."""
-    return vector_norm(x, p, axis, keepdims)
+    return vector_norm(x, 2 if p == "fro" else p, axis, keepdims)

@@ -56,7 +56,7 @@ class Values:
 
 
 def t(*shape, low=-2.0, high=2.0, dtype=None, then=None):
-    """A tensor of the dtype under test, or always of `dtype`. `then` may reshape its values, say to a symmetric matrix."""
+    """A tensor of the dtype under test, or always of `dtype`. `then` may change its values, say to sort them."""
     return Values(shape, low, high, dtype, then)
 
 

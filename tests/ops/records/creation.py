@@ -79,8 +79,9 @@ RECORDS = [
     random("randn_like", 0.0, 1.0, np.zeros(COUNT)),
     random("normal", 3.0, 4.0, 3, 2, (COUNT,)),
     random("randint", 3.5, 35 / 12, 1, 7, (COUNT,), errors=[error(ValueError, "high must be above low", 3, 3, (2,))]),
+    random("randint_like", 1.0, 2 / 3, np.zeros(COUNT), 3),
     random("randperm", 49.5, 9999 / 12, 100),
-    random("bernoulli", 0.25, 0.1875, np.full(COUNT, 0.25)),
+    random("bernoulli", 0.25, 0.1875, np.full(COUNT, 0.25), errors=[error(ValueError, "from 0 to 1", np.array(1.5))]),
     random("multinomial", 1.5, 0.75, np.array([1.0, 0, 3]), COUNT, True),
     random(
         "multinomial without replacement",

@@ -3,6 +3,7 @@
 import cmath
 import math
 import operator
+from statistics import NormalDist
 
 import numpy as np
 
@@ -79,6 +80,11 @@ def rounded(x, decimals=0):
     return complex(round(x.real, decimals), round(x.imag, decimals)) if isinstance(x, complex) else round(x, decimals)
 
 
+def digamma(x, step=1e-3):
+    near, far = (math.lgamma(x + each) - math.lgamma(x - each) for each in (step, 2 * step))
+    return (8 * near - far) / (12 * step)
+
+
 def magnitude(function):
     return lambda x: each(function)(x).real
 
@@ -153,6 +159,22 @@ RECORDS = [
     *(unary(name, from_math(name), INEXACT, low=-0.9, high=0.9) for name in ("tan", "asin", "acos", "atanh")),
     unary("acosh", from_math("acosh"), low=1.1),
     unary("erf", math.erf, REAL),
+    unary("erfc", math.erfc, REAL),
+    unary("erfinv", lambda x: NormalDist(0, 0.5**0.5).inv_cdf((1 + x) / 2), FLOAT, low=-1, high=1),
+    unary("lgamma", math.lgamma, FLOAT, low=0.2, high=30, more=[case(t(3, low=-1.9, high=-1.1))], order=4),
+    unary("digamma", digamma, FLOAT, low=0.2, high=30, more=[case(t(3, low=-1.9, high=-1.1))], tolerance=100),
+    unary("logit", lambda x: from_math("log")(x / (1 - x)), INEXACT, low=0.05, high=0.95),
+    binary("xlogy", lambda x, y: x * math.log(y), REAL, "floating", low=0.1),
+    binary("fmod", math.fmod, REAL, low=-7, high=7),
+    Record(
+        "view_as_complex",
+        sg.view_as_complex,
+        lambda x: x @ [1, 1j],
+        [case(t(3, 2))],
+        [error(sg.ShapeError, "must have size 2", t(3))],
+        FLOAT[:2],
+    ),
+    Record("view_as_real", sg.view_as_real, lambda x: np.stack([x.real, x.imag], -1), [case(t(3))], dtypes=INEXACT),
     *(unary(name, getattr(math, name), REAL, None) for name in ("floor", "ceil", "trunc")),
     unary("round", rounded, INEXACT, None, more=[case(t(4, high=300), decimals=1), case(t(4, high=300), decimals=-1)]),
     Record("abs", sg.abs, magnitude(abs), [case(t(2, 3))], dtypes=NUMERIC, order=3),

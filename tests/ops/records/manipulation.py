@@ -108,6 +108,10 @@ RECORDS = [
         [case([t(2, 3), t(2, 3)]), case([t(2), t(2), t(2)], -1)],
         error(sg.ShapeError, "numbers of axes differ", [t(2, 3), t(2)]),
     ),
+    record("vstack", np.vstack, [case([t(2, 3), t(3)])]),
+    record("hstack", np.hstack, [case([t(2, 3), t(2, 1)]), case([t(2), t()])]),
+    record("tril_indices", lambda rows, columns, k: np.array(np.tril_indices(rows, k, columns)), [case(3, 4, -1)]),
+    record("triu_indices", lambda rows, columns, k: np.array(np.triu_indices(rows, k, columns)), [case(3, 4, 1)]),
     record("unstack", np.unstack, [case(t(2, 3), axis=-1)]),
     record(
         "split",

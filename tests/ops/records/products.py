@@ -120,5 +120,13 @@ RECORDS = [
         [error(sg.ShapeError, "must have size 3", t(2), t(2))],
         SIGNED,
     ),
+    Record(
+        "addmm",
+        sg.addmm,
+        lambda x, a, b, beta=1, alpha=1: beta * x + alpha * matmul(a, b),
+        [case(t(4), t(2, 3), t(3, 4)), case(t(2, 1), t(2, 2, 3), t(2, 3, 4), beta=2, alpha=3)],
+        dtypes=SIGNED,
+    ),
+    Record("kron", sg.kron, np.kron, [case(t(2, 3), t(3, 2)), case(t(2), t(2, 3))], dtypes=SIGNED),
     Record("trace", sg.trace, np.linalg.trace, [case(t(2, 3, 4)), case(t(3, 3), offset=-1)], dtypes=NUMERIC),
 ]

@@ -42,6 +42,7 @@ def vector_norm(x, ord=2, axis=None, keepdims=False):
 
 
 RUNNING = [case(t(3, 5), axis=-1), case(t(6, then=with_zeros)), case(t(3, 2), axis=0, include_initial=True)]
+HOLES = np.array([[1, np.nan, 4], [2, 5, 3], [np.nan] * 3], np.float32)
 NEEDS_AXIS = error(sg.ShapeError, "needs an axis", t(2, 3))
 CORRECTED = [case(t(3, 4), axis=0, correction=1), case(t(3, 4), correction=2.5)]
 ORDERS = [case(t(3, 4), ord, 1) for ord in (1, 3, 0.5, -1, 0, math.inf, -math.inf)]
@@ -77,6 +78,23 @@ RECORDS = [
         OVER_AXES + ORDERS,
         [*BAD_AXES, error(ValueError, "ord must be a number", t(3), "fro")],
         INEXACT,
+    ),
+    reduction("nansum", NUMERIC, more=[case(HOLES, 1)]),
+    reduction("nanmean", INEXACT, more=[case(HOLES, 1)]),
+    Record("median", sg.median, np.median, [*OVER_ONE_AXIS, case(HOLES, 1)], [EMPTY], REAL, needs_elements=True),
+    Record(
+        "quantile",
+        sg.quantile,
+        np.quantile,
+        [case(t(3, 5), 0.3, 1), case(t(2, 3), 1.0, keepdims=True), case(t(4), 0.0)],
+        [error(ValueError, "q must be from 0 to 1", t(3), 50)],
+    ),
+    Record(
+        "cdist",
+        sg.cdist,
+        lambda a, b, p=2: np.linalg.norm(a[..., None, :] - b[..., None, :, :], p, -1),
+        [case(t(2, 3, 4), t(5, 4)), case(t(2, 3), t(4, 3), 1)],
+        [error(sg.ShapeError, "rows of one length", t(2, 3), t(2, 1))],
     ),
     Record("norm", sg.norm, vector_norm, [case(t(2, 3)), case(t(2, 3), 1, -1, True)], dtypes=FLOAT),
 ]

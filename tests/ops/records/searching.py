@@ -69,6 +69,13 @@ RECORDS = [
         [error(ValueError, "side must be", t(3), t(3), side="up"), error(sg.ShapeError, "differ", t(2, 3), t(3, 3))],
         REAL,
     ),
+    Record(
+        "bucketize",
+        sg.bucketize,
+        lambda x, edges, right=False: searchsorted(edges, x, "right" if right else "left"),
+        [case(t(2, 3), t(5, then=np.sort)), case(t(4), t(5, then=np.sort), right=True)],
+        dtypes=REAL,
+    ),
     Record("argwhere", sg.argwhere, np.argwhere, [case(mask(3, 4)), case(t(3))], dtypes=ALL),
     Record("nonzero", sg.nonzero, np.nonzero, [case(mask(3, 4))], [error(sg.ShapeError, "at least 1 axis", t())]),
     unique("unique_all", 0, 1, 2, 3),

@@ -79,6 +79,11 @@ def randperm(sizes: Solver, key: Spec, *, n: Size) -> Spec:
     return Spec(checked_shape(sizes, (n,)), "int64")
 
 
+def bernoulli(sizes: Solver, key: Spec, p: Spec) -> Spec:
+    sizes.require_kind(p.dtype, ("float",), "the probabilities")
+    return Spec(p.shape, p.dtype)
+
+
 def multinomial(sizes: Solver, key: Spec, weights: Spec, *, num_samples: Size, replacement: bool) -> Spec:
     sizes.require_kind(weights.dtype, ("int", "float"), "the weights")
     if weights.ndim == 0:

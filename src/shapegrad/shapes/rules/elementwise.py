@@ -73,6 +73,11 @@ def real_valued(sizes: Solver, x: Spec) -> Spec:
     return Spec(x.shape, dtypes.real_of(sizes.promote(x)))
 
 
+def complex_from_parts(sizes: Solver, real: Spec, imaginary: Spec) -> Spec:
+    result = real_floating(sizes, real, imaginary)
+    return Spec(result.shape, dtypes.complex_of(result.dtype))
+
+
 def where(sizes: Solver, condition: Spec, x: Spec, y: Spec) -> Spec:
     sizes.require_kind(condition.dtype, ("bool",), "the condition")
     return _broadcast(sizes, (condition, x, y), sizes.promote(x, y))
