@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, ParamSpec, Protocol, TypeVar
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributed.averaging import Replica, replica_of
@@ -38,7 +38,7 @@ class DataParallel(Module, Generic[_M_co]):
             raise TypeError(f"DataParallel takes a module, not a {type(module).__name__}")
         if not bucket_cap_mb > 0:
             raise ValueError(f"bucket_cap_mb must be above 0, not {bucket_cap_mb}")
-        self.module = module
+        self.module: _M_co = module
         self.bucket_cap_mb = bucket_cap_mb
         self._join()
 
@@ -54,13 +54,13 @@ class DataParallel(Module, Generic[_M_co]):
     def _replica(self) -> Replica:
         return replica_of(self.module, self.bucket_cap_mb * 2**20)
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+    def forward(self: _Wraps[_P, _R_co], *args: _P.args, **kwargs: _P.kwargs) -> _R_co:
         """Return what the module does."""
-        return self.module(*args, **kwargs)
+        return self.module(*args, **kwargs)  # type: ignore[operator, no-any-return]
 
     if TYPE_CHECKING:
 
-        def __call__(self: _Wraps[_P, _R_co], *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...  # type: ignore[override]
+        def __call__(self: _Wraps[_P, _R_co], *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:

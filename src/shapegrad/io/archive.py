@@ -84,7 +84,7 @@ def read_archive(path: Path) -> Archive:
 
 
 def _read(path: Path) -> Archive:
-    with safetensors.safe_open(path, framework="np") as file:  # type: ignore[no-untyped-call]
+    with safetensors.safe_open(path, framework="np") as file:
         metadata, names = file.metadata() or {}, file.keys()
         kinds = {name: file.get_slice(name).get_dtype() for name in names}
         for name, kind in kinds.items():
@@ -108,7 +108,7 @@ def _settled(array: Array, kind: str) -> Array:
         return widened.view(np.float32)
     if kind == "BOOL":  # Kernels count on 0 and 1.
         return array.view(np.uint8).astype(bool)
-    return np.require(array, as_dtype(array.dtype.newbyteorder("=")), "AW")
+    return np.require(array, as_dtype(array.dtype.newbyteorder("=")), ("ALIGNED", "WRITEABLE"))
 
 
 def _names(text: str) -> list[str]:

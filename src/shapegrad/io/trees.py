@@ -20,7 +20,7 @@ def encode(value: object, name: str, arrays: dict[str, Array], depth: int = 0) -
         return encode(item, f"{name}.{key}", arrays, depth + 1)
 
     match value:
-        case np.bool_() | np.integer() | np.float16() | np.float32() | np.float64():
+        case np.bool_() | np.integer() | np.floating() if value.itemsize <= 8:
             return encode(value.item(), name, arrays, depth)
         case float() if not math.isfinite(value):
             return {"float": repr(value)}

@@ -16,12 +16,23 @@ if TYPE_CHECKING:
 
     # With a default, a bare `nn.ModuleList` annotation holds modules instead of `Any`.
     _M = typing_extensions.TypeVar("_M", bound=Module, default=Module)
+
+    class _Unknown(Module):
+        """An entry of a dict of modules, whose type is not known. It may well be a container itself."""
+
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Module]: ...
+        def __getitem__(self, key: int | slice | str) -> _Unknown: ...
+
 else:
     _M = TypeVar("_M", bound=Module)
 
 
 class _List(Module, Generic[_T]):
-    """Items are rebound and never changed in place, which is how a compiled function notices a change."""
+    """Items are rebound and never changed in place, which is how a compiled function notices a change.
+
+    Any module may be added, since the type that mypy infers from the first items is seldom meant as a limit.
+    """
 
     _items: tuple[_T, ...] = ()
 
@@ -45,7 +56,7 @@ class _List(Module, Generic[_T]):
     def __reversed__(self) -> Iterator[_T]:
         return reversed(self._items)
 
-    def __setitem__(self, index: int, item: _T) -> None:
+    def __setitem__(self, index: int, item: _T | Module) -> None:
         items = list(self._items)
         items[index] = self._admit(item)
         self._items = tuple(items)
@@ -55,20 +66,20 @@ class _List(Module, Generic[_T]):
         del items[index]
         self._items = tuple(items)
 
-    def __iadd__(self, items: Iterable[_T]) -> Self:
+    def __iadd__(self, items: Iterable[_T | Module]) -> Self:
         return self.extend(items)
 
-    def append(self, item: _T) -> Self:
+    def append(self, item: _T | Module) -> Self:
         """Add an item at the end, and return this container."""
         self._items = (*self._items, self._admit(item))
         return self
 
-    def extend(self, items: Iterable[_T]) -> Self:
+    def extend(self, items: Iterable[_T | Module]) -> Self:
         """Add several items at the end, and return this container."""
         self._items = (*self._items, *[self._admit(item) for item in items])
         return self
 
-    def insert(self, index: int, item: _T) -> Self:
+    def insert(self, index: int, item: _T | Module) -> Self:
         """Add an item before position `index`, and return this container."""
         self._items = (*self._items[:index], self._admit(item), *self._items[index:])
         return self
@@ -239,7 +250,7 @@ class _Dict(Module, Generic[_T]):
     def __getitem__(self, key: str) -> _T:
         return self._entries[key]
 
-    def __setitem__(self, key: str, item: _T) -> None:
+    def __setitem__(self, key: str, item: _T | Module) -> None:
         self._entries = {**self._entries, key: self._admit(key, item)}
 
     def __delitem__(self, key: str) -> None:
@@ -257,7 +268,7 @@ class _Dict(Module, Generic[_T]):
         """Return each key with its item."""
         return self._entries.items()
 
-    def update(self, entries: Mapping[str, _T] | Iterable[tuple[str, _T]]) -> None:
+    def update(self, entries: Mapping[str, _T | Module] | Iterable[tuple[str, _T | Module]]) -> None:
         """Add or replace several items."""
         pairs = entries.items() if isinstance(entries, _Dict) else dict(entries).items()
         self._entries = {**self._entries, **{key: self._admit(key, item) for key, item in pairs}}
@@ -298,6 +309,16 @@ class ModuleDict(_Dict[_M]):
         super().__init__()
         self._entries = {} if modules is None else dict(modules)
         _require_entries(self._entries)
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[override]
+        def __getitem__(self: ModuleDict[Module], key: str) -> _Unknown: ...
+        @overload
+        def __getitem__(self, key: str) -> _M: ...
+        def __getitem__(self, key: str) -> Module: ...
+
+        def __getattr__(self, name: str) -> _Unknown: ...  # type: ignore[override]
 
 
 class ParameterDict(_Dict[Tensor]):

@@ -20,7 +20,7 @@ class ParamGroup(dict[str, Any]):
 
     if TYPE_CHECKING:
 
-        @overload  # type: ignore[override]
+        @overload
         def __getitem__(self, key: Literal["params"]) -> list[Tensor]: ...
         @overload
         def __getitem__(self, key: Literal["betas"]) -> tuple[float, float]: ...
