@@ -34,6 +34,9 @@ from shapegrad.core.dtypes import (
 from shapegrad.core.guards import assert_shape, checked, reveal_shape
 from shapegrad.core.mode import enable_grad, is_grad_enabled, no_grad, use_backend
 from shapegrad.core.tensor import Tensor
+from shapegrad.export.errors import ExportError
+from shapegrad.export.onnx_file import export_onnx
+from shapegrad.export.summary import Summary, summary
 from shapegrad.io.checkpoints import load_checkpoint, save_checkpoint
 from shapegrad.io.errors import CheckpointError
 from shapegrad.io.weights import load, save
@@ -52,9 +55,11 @@ __all__ = [
     "Compiled",
     "DType",
     "DTypeError",
+    "ExportError",
     "GradContext",
     "GradcheckError",
     "ShapeError",
+    "Summary",
     "Tensor",
     "assert_shape",
     "bool",
@@ -66,6 +71,7 @@ __all__ = [
     "custom_op",
     "detect_anomaly",
     "enable_grad",
+    "export_onnx",
     "float16",
     "float32",
     "float64",
@@ -88,6 +94,7 @@ __all__ = [
     "save",
     "save_checkpoint",
     "set_num_threads",
+    "summary",
     "tensor",
     "uint8",
     "uint16",

@@ -1,0 +1,1 @@
+"""Describes a model to people and to other programs: `summary` and `export_onnx`."""

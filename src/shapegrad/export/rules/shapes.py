@@ -1,0 +1,129 @@
+"""Ops that make tensors, or rearrange them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from shapegrad.export.rules.table import RULES, rule
+from shapegrad.export.sizes import Size, Varying
+from shapegrad.export.writer import Value, element_type
+from shapegrad.shapes.axes import Axes, normalize_axes
+
+
+@rule("copy", "astype", "expect_shape", "class_indices")
+def _same(result: Value, x: Value, **_: Any) -> Value:
+    return x
+
+
+@rule("reshape")
+def _reshape(result: Value, x: Value, *, shape: Sequence[Size]) -> Value:
+    # Where only one size varies, the runtime works it out with no formula.
+    if sum(isinstance(size, Varying) for size in result.shape) == 1 and 0 not in result.shape:
+        shape = [-1 if isinstance(size, Varying) else size for size in result.shape]
+    return x.reshape(shape)
+
+
+@rule("flatten")
+def _flatten(result: Value, x: Value, *, start: int, end: int) -> Value:
+    shape = list(result.shape)
+    if isinstance(shape[axis := start % max(x.ndim, 1)], Varying):
+        shape[axis] = -1
+    return _reshape(result, x, shape=shape)
+
+
+@rule("expand_dims")
+def _expand_dims(result: Value, x: Value, *, axis: Axes) -> Value:
+    axes = normalize_axes(axis, result.ndim)
+    return x.op("Unsqueeze", axes) if axes else x
+
+
+@rule("squeeze")
+def _squeeze(result: Value, x: Value, *, axis: Axes) -> Value:
+    axes = [index for index in normalize_axes(axis, x.ndim) if x.shape[index] == 1]
+    return x.op("Squeeze", axes) if axes else x
+
+
+@rule("permute_dims")
+def _permute_dims(result: Value, x: Value, *, axes: Sequence[int]) -> Value:
+    return x.transpose(axis % x.ndim for axis in axes)
+
+
+@rule("broadcast_to", "full")
+def _broadcast_to(result: Value, x: Value, *, shape: Sequence[Size], **_: Any) -> Value:
+    return x.op("Expand", result.shape)
+
+
+@rule("concat")
+def _concat(result: Value, *inputs: Value, axis: int | None) -> Value:
+    return result.writer.node("Concat", *(x.reshape([-1]) if axis is None else x for x in inputs), axis=axis or 0)
+
+
+@rule("stack")
+def _stack(result: Value, *inputs: Value, axis: int) -> Value:
+    return result.writer.node("Concat", *(x.op("Unsqueeze", [axis]) for x in inputs), axis=axis)
+
+
+@rule("pad")
+def _pad(result: Value, x: Value, value: Value, *, widths: Sequence[tuple[Size, Size]], mode: str) -> Value:
+    return x.op("Pad", [pair[side] for side in (0, 1) for pair in widths], value.cast(x.dtype), mode=mode)
+
+
+def counting(like: Value, count: Size) -> Value:
+    """Return the int64 numbers from 0 up to `count`."""
+    return like.writer.node("Range", *(like.writer.scalar(bound, "int64") for bound in (0, count, 1)))
+
+
+@rule("roll")
+def _roll(result: Value, x: Value, *, shift: Sequence[Size], axis: Sequence[int]) -> Value:
+    for index, each in enumerate(axis):
+        size = result.shape[each]
+        positions = counting(x, size) - shift[index % len(shift)]
+        x = x.op("Gather", positions.op("Mod", positions.like(size)), axis=each)
+    return x
+
+
+@rule("unfold")
+def _unfold(result: Value, x: Value, *, axis: int, size: Size, step: Size) -> Value:
+    axis %= x.ndim
+    stop = x.writer.scalar(x.shape[axis], "int64") - size + 1
+    starts = stop.like(0).op("Range", stop, stop.like(step))
+    windows = x.op("Gather", starts.op("Unsqueeze", [1]) + counting(x, size), axis=axis)
+    return windows.transpose([*range(axis + 1), *range(axis + 2, x.ndim + 1), axis + 1])
+
+
+@rule("arange")
+def _arange(result: Value, *, dtype: str, **bounds: Any) -> Value:
+    numbers = [bounds[name] for name in ("start", "stop", "step")]
+    is_whole = all(isinstance(each.values[0] if isinstance(each, Varying) else each, int) for each in numbers)
+    return result.writer.node(
+        "Range", *(result.writer.scalar(each, "int64" if is_whole else "float64") for each in numbers)
+    )
+
+
+@rule("linspace")
+def _linspace(result: Value, start: Value, stop: Value, *, num: Size, endpoint: bool, dtype: str) -> Value:
+    steps, start = counting(start, num).cast("float64"), start.cast("float64")
+    intervals = (steps.like(num) - int(endpoint)).op("Max", steps.like(1))
+    return start + steps * ((stop.cast("float64") - start) / intervals)
+
+
+@rule("eye")
+def _eye(result: Value, *, rows: Size, columns: Size, k: Size, dtype: str) -> Value:
+    return (counting(result, rows).op("Unsqueeze", [1]) + k).equals(counting(result, columns))
+
+
+@rule("diagonal")
+def _diagonal(result: Value, x: Value, *, offset: Size) -> Value:
+    on_diagonal = _eye(result, rows=x.shape[-2], columns=x.shape[-1], k=offset, dtype="bool").reshape([-1])
+    return x.reshape([*x.shape[:-2], -1]).op("Compress", on_diagonal, axis=-1)
+
+
+def _random(kind: str) -> Any:
+    def draw(result: Value, key: Value, *, shape: Sequence[Size], dtype: str) -> Value:
+        like = result.writer.scalar(0, dtype).op("Expand", shape)
+        return replace(like.op(kind, dtype=element_type(dtype)), dtype=dtype)
+
+    return draw
+
+
+RULES.update(next_key=_same, uniform=_random("RandomUniformLike"), normal=_random("RandomNormalLike"))

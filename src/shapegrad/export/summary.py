@@ -1,0 +1,159 @@
+"""A table of a model's layers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shapegrad.backends.reference import owner
+from shapegrad.capture import costs, trees
+from shapegrad.capture.tables import count, size, table
+from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.mode import Observer, observing
+from shapegrad.core.primitive import Primitive
+from shapegrad.core.tensor import Tensor
+from shapegrad.export.signature import Declared, declared, evaluating, unwrapped
+from shapegrad.nn.module import Module
+from shapegrad.ops.creation import zeros
+from shapegrad.shapes.errors import DTypeError
+
+
+class Summary(str):
+    """The table as text, with its totals as numbers."""
+
+    __module__ = "shapegrad"
+
+    parameters: int
+    """The number of elements in all parameters. A tied one counts once."""
+    trainable: int
+    flops: int
+    """Of one forward pass. A multiply-add counts as two."""
+    parameter_bytes: int
+    activation_bytes: int
+    """The memory of all that one forward pass computes, which bounds what backward keeps."""
+
+    def __repr__(self) -> str:
+        return str.__str__(self)
+
+
+@dataclass
+class _Row:
+    module: Module
+    output: str = ""
+    flops: int = 0
+    nbytes: int = 0
+
+
+class _Meter(Observer):
+    """Charges each op to every module that is running."""
+
+    def __init__(self) -> None:
+        self.rows: list[_Row] = []
+        self._running: list[_Row] = []
+
+    def enter(self, module: Module, args: object) -> None:
+        self.rows.append(_Row(module))
+        self._running.append(self.rows[-1])
+
+    def leave(self, module: Module, args: object, output: object) -> None:
+        shapes = [str(leaf.shape) for leaf in trees.leaves(output) if isinstance(leaf, Tensor)]
+        self._running.pop().output = ", ".join(shapes)
+
+    def ran(
+        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
+    ) -> None:
+        if primitive.view and owner(results[0]._data) is owner(inputs[0]._data):
+            return
+        flops = costs.flops(primitive.name, [x.shape for x in inputs], [y.shape for y in results], arguments)
+        for row in self._running:
+            row.flops += flops
+            row.nbytes += sum(result._data.nbytes for result in results)
+
+
+def summary(
+    model: Module, input_shape: Sequence[int] | Tensor, *more: Sequence[int] | Tensor, dtype: DTypeLike | None = None
+) -> Summary:
+    """Return a table of each layer's output shape, parameters, FLOPs and memory, in the order that they run.
+
+    Give one shape, batch axis included, or one tensor for each argument. The model runs once, in evaluation mode, on
+    zeros of `dtype`: by default what `forward` is annotated with. A layer's figures include those of its parts.
+    """
+    model = unwrapped(model)
+    if not isinstance(model, Module):
+        raise TypeError(f"summary takes a module, not {type(model).__name__}")
+    given = [input_shape, *more]
+    arguments = declared(model, len(given))[0]
+    floating = next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
+    try:
+        rows = _measure(model, [_input(*pair, dtype, floating) for pair in zip(given, arguments, strict=True)])
+    except (DTypeError, TypeError) as error:
+        # Without an annotation, only the first layer can tell that it takes indices.
+        if dtype is not None or "dtype" not in f"{type(error).__name__} {error}".lower():
+            raise
+        try:
+            rows = _measure(model, [_input(*pair, None, np.int64) for pair in zip(given, arguments, strict=True)])
+        except TypeError:
+            raise error from None
+    return _report(model, rows)
+
+
+def _input(given: Sequence[int] | Tensor, argument: Declared, dtype: DTypeLike | None, default: DTypeLike) -> Tensor:
+    if isinstance(given, Tensor):
+        return given
+    if not isinstance(given, Sequence) or not all(isinstance(each, int | np.integer) for each in given):
+        raise TypeError(f"summary: a shape is a tuple of integers, such as (32, 784), not {given!r}")
+    if dtype is None:
+        choices = [np.dtype(default).name, "float32", "int64", *argument.dtypes]  # type: ignore[arg-type]
+        dtype = next(choice for choice in choices if choice in argument.dtypes or not argument.dtypes)
+    return zeros(given, dtype=dtype)
+
+
+def _measure(model: Module, inputs: list[Tensor]) -> list[_Row]:
+    meter = _Meter()
+    with ExitStack() as stack:
+        for module in model.modules():
+            stack.callback(module.register_forward_pre_hook(meter.enter).remove)
+            stack.callback(module.register_forward_hook(meter.leave).remove)
+        with evaluating(model), observing(meter):
+            model(*inputs)
+    return meter.rows
+
+
+def _report(model: Module, rows: list[_Row]) -> Summary:
+    names = {id(module): name for name, module in model.named_modules()}
+    called = {id(row.module) for row in rows}
+    # A layer may own parameters that others use without calling it.
+    rows = rows + [
+        _Row(module)
+        for module in model.modules()
+        if id(module) not in called and any(map(id, module.parameters(recurse=False)))
+    ]
+    cells = []
+    for row in rows:
+        name, kind = names[id(row.module)], type(row.module).__name__
+        label = f"{'  ' * (name.count('.') + 1)}{name} ({kind})" if name else kind
+        printable = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in label)
+        parameters = sum(parameter.size for parameter in row.module.parameters())
+        cells.append([printable, row.output or "-", count(parameters), count(row.flops), size(row.nbytes)])
+
+    totals = {
+        "parameters": sum(parameter.size for parameter in model.parameters()),
+        "trainable": sum(parameter.size for parameter in model.parameters() if parameter.requires_grad),
+        "flops": rows[0].flops,
+        "parameter_bytes": sum(parameter._data.nbytes for parameter in model.parameters()),
+        "activation_bytes": rows[0].nbytes,
+    }
+    lines = [
+        *table(["Layer", "Output shape", "Parameters", "FLOPs", "Memory"], cells, left=2),
+        "",
+        f"Parameters: {count(totals['parameters'])} ({count(totals['trainable'])} trainable)",
+        f"FLOPs: {count(totals['flops'])} in one forward pass",
+        f"Memory: {size(totals['parameter_bytes'])} of parameters, {size(totals['activation_bytes'])} of activations",
+    ]
+    report = Summary("\n".join(lines))
+    vars(report).update(totals)
+    return report

@@ -1,0 +1,248 @@
+"""onnxruntime gives a model's outputs, at sizes that the export never saw."""
+
+import math
+import sys
+
+import numpy as np
+import pytest
+from jaxtyping import Bool, Float, Int
+
+import shapegrad as sg
+from shapegrad import Tensor, nn
+from shapegrad.capture import trees
+from shapegrad.nn import functional as F
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+def axes(values):
+    return {each.name: [dim.dim_param or dim.dim_value for dim in each.type.tensor_type.shape.dim] for each in values}
+
+
+def assert_agrees(model, path, example, *others):
+    """Export with `example`, compare on it and on `others`, and return the file's graph."""
+    sg.export_onnx(model, example, path)
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    if isinstance(model, nn.Module):
+        model.eval()
+    for given in (example, *others):
+        arguments = given if isinstance(given, tuple) else (given,)
+        tensors = [leaf.numpy() for leaf in trees.leaves(arguments) if isinstance(leaf, Tensor)]
+        found = session.run(None, dict(zip([each.name for each in session.get_inputs()], tensors, strict=True)))
+        expected = [leaf for leaf in trees.leaves(model(*arguments)) if isinstance(leaf, Tensor)]
+        for array, tensor in zip(found, expected, strict=True):
+            np.testing.assert_allclose(array, tensor.numpy(), rtol=1e-4, atol=1e-5, strict=True)
+    return onnx.load(path).graph
+
+
+class MLP(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.drop, self.last = nn.Linear(12, 9), nn.Dropout(), nn.Linear(9, 4)
+
+    def forward(self, x: Float[Tensor, "rows 3 4"]) -> Float[Tensor, "rows 4"]:
+        return self.last(self.drop(F.relu(self.first(x.reshape(x.shape[0], 12)))))
+
+
+@pytest.mark.parametrize("rows", [1, 3, 4, 12])
+def test_an_mlp_keeps_its_names_even_where_sizes_coincide(path, rows):
+    model = MLP()
+    sg.export_onnx(model, sg.randn(rows, 3, 4), path)
+    assert model.training and model.drop.training
+    graph = assert_agrees(model, path, *(sg.randn(n, 3, 4) for n in (rows, 1, 37)))
+    assert axes(graph.input) == {"x": ["rows", 3, 4]}
+    assert axes(graph.output) == {"output": ["rows", 4]}
+    assert set(model.state_dict()) <= {each.name for each in graph.initializer}
+
+
+def test_without_an_annotation_the_first_axis_is_the_batch(path):
+    layers = nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(4, 6, 3, groups=2), nn.AvgPool2d(2)
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(24, 3), nn.LogSoftmax(-1))
+    graph = assert_agrees(sg.compile(model), path, *(sg.randn(n, 1, 12, 12) for n in (2, 1, 9)))
+    assert axes(graph.input) == {"x": ["batch", 1, 12, 12]}
+
+
+class ResNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 4, 5, 2, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+        self.block = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1), nn.GroupNorm(2, 4), nn.SiLU())
+        self.pool, self.head = nn.AdaptiveAvgPool2d(2), nn.Linear(16, 5)
+
+    def forward(self, x: Float[Tensor, "b c h w"]) -> tuple[Tensor, Tensor]:
+        features = self.stem(x)
+        out = self.block(features)
+        out += features
+        return self.head(self.pool(out).flatten(1)), F.interpolate(out, size=x.shape[2:], mode="bilinear")
+
+
+def test_a_residual_network_at_other_image_sizes(path):
+    model = ResNet()
+    model(3 * sg.randn(4, 3, 16, 16) + 1)
+    graph = assert_agrees(model, path, sg.randn(1, 3, 16, 16), sg.randn(5, 3, 41, 22))
+    assert axes(graph.output) == {"output_0": ["b", 5], "output_1": ["b", 4, "h", "w"]}
+
+
+class GPT(nn.Module):
+    def __init__(self, fused):
+        super().__init__()
+        self.fused = fused
+        self.tokens, self.positions = nn.Embedding(11, 8), nn.Embedding(16, 8)
+        self.norm, self.qkv, self.last = nn.LayerNorm(8), nn.Linear(8, 24), nn.RMSNorm(8)
+        self.register_buffer("mask", sg.tril(sg.ones(16, 16)))
+
+    def forward(self, tokens: Int[Tensor, "b t"]) -> Float[Tensor, "b t vocabulary"]:
+        b, t = tokens.shape
+        x = self.tokens(tokens) + self.positions(sg.arange(t))
+        q, k, v = (part.reshape(b, t, 2, 4).transpose(1, 2) for part in self.qkv(self.norm(x)).split(8, 2))
+        if self.fused:
+            y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        else:
+            y = F.softmax((q @ k.mT / 2).masked_fill(self.mask[:t, :t] == 0, -math.inf), -1) @ v
+        x = x + F.gelu(y.transpose(1, 2).reshape(b * t, 8)).reshape(b, t, 8)
+        return self.last(x) @ self.tokens.weight.T
+
+
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize("shape", [(1, 16), (4, 4), (2, 1)])
+def test_a_gpt_at_other_lengths(path, fused, shape):
+    graph = assert_agrees(GPT(fused), path, *(sg.randint(11, each) for each in (shape, (7, 13), (1, 1))))
+    assert axes(graph.output) == {"output": ["b", "t", 11]}
+
+
+def test_a_transformer_with_a_padding_mask(path):
+    class Translator(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.TransformerEncoderLayer(8, 2, 12, batch_first=True)
+            self.decoder = nn.TransformerDecoderLayer(8, 2, 12, batch_first=True)
+
+        def forward(self, source: Float[Tensor, "b s 8"], target: Float[Tensor, "b t 8"], pad: Bool[Tensor, "b s"]):
+            memory = self.encoder(source, src_key_padding_mask=pad)
+            mask = nn.Transformer.generate_square_subsequent_mask(target.shape[1])
+            return self.decoder(target, memory, mask, memory_key_padding_mask=pad)
+
+    def inputs(b, s, t):
+        return sg.randn(b, s, 8), sg.randn(b, t, 8), sg.arange(s) > sg.randint(s, (b, 1))
+
+    assert_agrees(Translator(), path, inputs(2, 3, 3), inputs(5, 10, 7))
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN])
+def test_a_recurrent_model_at_other_lengths(path, layer):
+    class Tagger(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rnn = layer(3, 4, 2, batch_first=True, bidirectional=True)
+
+        def forward(self, x: Float[Tensor, "b t 3"]):
+            outputs, state = self.rnn(x)
+            return {"last": outputs[:, -1], "state": state}
+
+    graph = assert_agrees(Tagger(), path, sg.randn(2, 5, 3), sg.randn(6, 17, 3), sg.randn(1, 1, 3))
+    assert axes(graph.output)["last"] == ["b", 8]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, b, t: x.sum(axis=1) / t + x.sum() / math.sqrt(b * t) + x.var(correction=1),
+        lambda x, b, t: x[:, t // 2 :].sum(axis=1) + x[:, t - 1] + x[:, : (t + 2) // 3].sum(axis=1),
+        lambda x, b, t: sg.concat([x, sg.ones(b, 2 * t + 1)], axis=1).reshape(b * (3 * t + 1)),
+        lambda x, b, t: x[sg.arange(b), x.argmax(axis=1)] + sg.tensor([b + t]),
+        lambda x, b, t: sg.roll(sg.pad(x, [(0, 0), (t, 1)]), 3, 1).cumsum(axis=1),
+    ],
+)
+def test_python_arithmetic_on_sizes_follows_the_axes(path, body):
+    def function(x: Float[Tensor, "b t"]):
+        return body(x, *x.shape)
+
+    assert_agrees(function, path, sg.randn(2, 6), sg.randn(9, 31), sg.randn(1, 20))
+
+
+def test_writes_are_seen_through_every_view(path):
+    def function(x: Float[Tensor, "b 4"]):
+        y = x * 2
+        earlier, column = y.clone(), y.T[1]
+        y[:, 1:3] += 1
+        y[y > 1] = 0
+        column *= 3
+        return y, column, earlier
+
+    assert_agrees(function, path, sg.randn(2, 4), sg.randn(11, 4))
+
+
+def test_an_axis_in_terms_of_another(path):
+    def function(x: Float[Tensor, "*batch n"], y: Float[Tensor, "*batch 2*n"], scale: float):
+        return x * scale + y[..., ::2]
+
+    graph = assert_agrees(function, path, (sg.randn(2, 3), sg.randn(2, 6), 3.0), (sg.randn(5, 9), sg.randn(5, 18), 3.0))
+    assert axes(graph.input) == {"x": ["batch", "n"], "y": ["batch", "2*n"]}
+
+
+@pytest.mark.parametrize(
+    "body", [lambda x: sum(x[:, t] for t in range(x.shape[1])), lambda x: x + sg.tensor(np.hanning(x.shape[1]))]
+)
+def test_an_axis_that_cannot_vary_is_fixed_with_a_warning(path, body):
+    def function(x: Float[Tensor, "b t"]):
+        return body(x)
+
+    with pytest.warns(UserWarning, match="axis `t` is fixed at 4"):
+        graph = assert_agrees(function, path, sg.randn(2, 4), sg.randn(7, 4))
+    assert axes(graph.input) == {"x": ["b", 4]}
+
+
+def through_numpy(x):
+    return sg.from_numpy(np.cbrt(x.numpy()))
+
+
+COUNTER = sg.zeros(())
+
+
+@pytest.mark.parametrize(
+    ("function", "named"),
+    [
+        (lambda x: sg.linalg.inv(x[:2]), "`inv`"),
+        (lambda x: x[x > 0], "`index` with a mask"),
+        (lambda x: x * x.sum().item(), r"item\(\)"),
+        (lambda x: sg.custom_op(through_numpy, None)(x), "`through_numpy`"),
+        (lambda x: (COUNTER.__iadd__(1), x)[1], "`assign` to a tensor that outlives"),
+    ],
+)
+def test_what_cannot_be_exported_is_named_and_leaves_the_file_alone(path, function, named):
+    path.write_text("earlier")
+    with pytest.raises(sg.ExportError, match=rf"{named}.*test_onnx_models.py:\d+"):
+        sg.export_onnx(function, sg.randn(2, 2), path)
+    assert path.read_text() == "earlier"
+    assert COUNTER.item() == 0
+
+
+def test_names_stay_text_and_never_collide(path):
+    class Odd(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.output = nn.Parameter(sg.randn(2))
+            self.add_module('<b>"é\n', nn.Linear(2, 2))
+
+        def forward(self, add_0: Float[Tensor, "größe 2"]):
+            return getattr(self, '<b>"é\n')(add_0 + self.output)
+
+    graph = assert_agrees(Odd(), path, sg.randn(3, 2), sg.randn(5, 2))
+    assert axes(graph.input) == {"add_0": ["größe", 2]}
+    assert '<b>"é\n.weight' in {each.name for each in graph.initializer}
+
+
+def test_a_missing_extra_gives_the_install_command(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r'pip install "shapegrad\[onnx\]"'):
+        sg.export_onnx(nn.ReLU(), sg.ones(1), path)
