@@ -35,3 +35,22 @@ SG_INLINE void sg_store_maxima(float *values, float *positions, sg_maxima best, 
 SG_INLINE sg_vec sg_load_routed(const float *dy, const float *positions, int64_t position, int64_t lanes) {
     return sg_keep((sg_ivec)sg_load_partial(positions, lanes) == (int32_t)position, sg_load_partial(dy, lanes));
 }
+
+// Convolution fuses pooling by squares of 2x2 pixels. `y` holds one in reading order, from position `corner` on.
+SG_INLINE sg_maxima sg_square_maxima(const sg_vec y[4], int64_t corner, int64_t width) {
+    sg_maxima best = sg_first_maxima(y[0], corner);
+    SG_UNROLL
+    for (int i = 1; i < 4; i++)
+        sg_challenge(&best, y[i], corner + i / 2 * width + i % 2);
+    return best;
+}
+
+// Whether the height and width of `values`, from `axis` on, are `size`; or half of it, if there are `positions` too.
+static inline bool sg_fits_squares(const sg_array *values, const sg_array *positions, int axis, const int64_t size[2]) {
+    bool fits = sg_is_modest(size, 2) && size[0] * size[1] <= INT32_MAX;
+    for (int i = 0; i < 2; i++)
+        fits &= values->shape[axis + i] == (positions->data ? size[i] / 2 : size[i]);
+    for (int i = 0; positions->data && i < values->rank; i++)
+        fits &= positions->strides[i] == values->strides[i];
+    return fits;
+}

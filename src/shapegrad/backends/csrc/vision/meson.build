@@ -3,10 +3,12 @@ kernel_sources += files(
   'channel_statistics.c',
   'depthwise.c',
   'direct.c',
+  'direct_gradient.c',
   'panel.c',
   'pooling.c',
   'staging.c',
   'table.c',
   'winograd.c',
   'winograd_gradient.c',
+  'winograd_transforms.c',
 )

@@ -1,11 +1,16 @@
 #include "panel.h"
 
-enum { MAX_ROWS = 10 }; // Each row of a tile takes an address register.
+enum {
+    MAX_ROWS = 10,   // Each row of a tile takes an address register.
+    ROUND_STEPS = 4, // One line is fetched ahead for this many steps, which memory can keep up with.
+};
 
 // The rows of the largest tile that the vector registers hold.
 SG_INLINE int tile_rows(int vectors) {
     return vectors == SG_TILE_VECTORS ? SG_TILE_ROWS : vectors == 3 ? 8 : MAX_ROWS;
 }
+
+#define UNROLL_TILE _Pragma("GCC unroll 24")
 
 typedef sg_vec register_tile[MAX_ROWS][SG_TILE_VECTORS];
 
@@ -25,27 +30,51 @@ SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, cons
     }
 }
 
-#define FOR_EACH_IN_TILE(i, j)               \
-    SG_UNROLL for (int i = 0; i < rows; i++) \
-    SG_UNROLL for (int j = 0; j < vectors; j++)
+// tile = A B. Step k reads A at `offsets[k]` if they are `listed`, or else at `k * stride`.
+SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const float *const *a, bool listed, const int64_t *offsets, int64_t stride,
+                             const float *b, int64_t depth, sg_forecast *forecast) {
+    const int64_t width = vectors * SG_LANES;
+    const float *end = b + depth * width;
+    int64_t offset = 0;
+    UNROLL_TILE
+    for (int i = 0; i < rows * vectors; i++)
+        tile[i / vectors][i % vectors] = sg_zero();
+    if (rows == tile_rows(vectors)) {
+        sg_walk ahead = sg_next_walk(forecast, depth / ROUND_STEPS, b);
+        for (const float *last = end - depth % ROUND_STEPS * width; b != last; ahead.line += ahead.step) {
+            __builtin_prefetch((const void *)ahead.line, 0, 2);
+            SG_UNROLL
+            for (int step = 0; step < ROUND_STEPS; step++, offset += stride, b += width)
+                add_outer_product(tile, rows, vectors, a, listed ? *offsets++ : offset, b);
+        }
+    }
+    for (; b != end; offset += stride, b += width)
+        add_outer_product(tile, rows, vectors, a, listed ? *offsets++ : offset, b);
+}
 
 SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, int vectors) {
     register_tile tile;
-    const float *a[MAX_ROWS], *b = p->b, *end = b + p->depth * vectors * SG_LANES;
-    float *c = p->c + first * vectors * SG_LANES;
+    const float *a[MAX_ROWS];
     SG_UNROLL
     for (int i = 0; i < rows; i++)
         a[i] = p->a.data + (first + i) * p->a.row_stride;
-    FOR_EACH_IN_TILE(i, j)
-    tile[i][j] = sg_zero();
-    for (int64_t offset = 0, step = p->a.column_stride; b != end; offset += step, b += vectors * SG_LANES)
-        add_outer_product(tile, rows, vectors, a, offset, b);
-    if (p->accumulate) {
-        FOR_EACH_IN_TILE(i, j)
-        tile[i][j] += sg_load(c + (i * vectors + j) * SG_LANES);
+    if (p->a.column_stride == 1) {
+        multiply_tile(tile, rows, vectors, a, false, NULL, 1, p->b, p->depth, p->forecast);
+    } else {
+        SG_UNROLL
+        for (int i = 0; i < rows; i++)
+            a[i] = p->a.data + first + i;
+        multiply_tile(tile, rows, vectors, a, false, NULL, p->a.column_stride, p->b, p->depth, p->forecast);
     }
-    FOR_EACH_IN_TILE(i, j)
-    sg_store(c + (i * vectors + j) * SG_LANES, tile[i][j]);
+    float *c = p->c + first * vectors * SG_LANES;
+    if (p->accumulate) {
+        UNROLL_TILE
+        for (int i = 0; i < rows * vectors; i++)
+            tile[i / vectors][i % vectors] += sg_load(c + i * SG_LANES);
+    }
+    UNROLL_TILE
+    for (int i = 0; i < rows * vectors; i++)
+        sg_store(c + i * SG_LANES, tile[i / vectors][i % vectors]);
 }
 
 SG_INLINE void panel_tiles(const sg_panel_product *p, int vectors) {
@@ -59,39 +88,44 @@ SG_INLINE void panel_tiles(const sg_panel_product *p, int vectors) {
         panel_tile(p, row, 2, vectors);
 }
 
-// Rows past the last repeat it, and are not stored.
-SG_INLINE void gathered_tile(const sg_gathered_product *p, int64_t first, int rows, int vectors) {
-    register_tile tile;
-    const float *a[MAX_ROWS], *b = p->b;
-    int64_t present = p->rows - first, last_lanes = p->columns - (vectors - 1) * SG_LANES;
-    SG_UNROLL
-    for (int i = 0; i < rows; i++)
-        a[i] = p->a + p->a_rows[first + sg_lesser(i, present - 1)];
-    SG_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes;
-        sg_vec bias = p->bias ? sg_load_partial(p->bias + j * SG_LANES, lanes) : sg_zero();
-        SG_UNROLL
-        for (int i = 0; i < rows; i++)
-            tile[i][j] = bias;
-    }
-    for (const int64_t *offset = p->a_depths, *end = offset + p->depth; offset != end; offset++, b += vectors * SG_LANES)
-        add_outer_product(tile, rows, vectors, a, *offset, b);
-
+SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, int64_t first, int rows, int vectors, int64_t last_lanes) {
+    const int64_t present = p->rows - first, *c_rows = p->c_rows + first;
     const bool accumulate = p->accumulate, clamps = sg_clamps(p->range);
     const sg_range range = p->range;
+    float *const c = p->c;
     SG_UNROLL
     for (int i = 0; i < rows; i++) {
         if (i >= present)
             break;
-        float *c = p->c + p->c_rows[first + i];
+        float *row = c + c_rows[i];
         SG_UNROLL
         for (int j = 0; j < vectors; j++) {
             int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes;
-            sg_vec sum = accumulate ? tile[i][j] + sg_load_partial(c + j * SG_LANES, lanes) : tile[i][j];
-            sg_store_partial(c + j * SG_LANES, clamps ? sg_clamp(sum, range) : sum, lanes);
+            sg_vec sum = accumulate ? tile[i][j] + sg_load_partial(row + j * SG_LANES, lanes) : tile[i][j];
+            sg_store_partial(row + j * SG_LANES, clamps ? sg_clamp(sum, range) : sum, lanes);
         }
     }
+}
+
+// Rows past the last repeat it, and are not stored.
+SG_INLINE void gathered_tile(const sg_gathered_product *p, int64_t first, int rows, int vectors) {
+    register_tile tile;
+    const float *a[MAX_ROWS];
+    SG_UNROLL
+    for (int i = 0; i < rows; i++)
+        a[i] = p->a + p->a_rows[sg_lesser(first + i, p->rows - 1)];
+    multiply_tile(tile, rows, vectors, a, true, p->a_depths, 0, p->b, p->depth, p->forecast);
+    int64_t last_lanes = p->columns - (vectors - 1) * SG_LANES;
+    if (p->bias) {
+        SG_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            sg_vec bias = sg_load_partial(p->bias + j * SG_LANES, j < vectors - 1 ? SG_LANES : last_lanes);
+            SG_UNROLL
+            for (int i = 0; i < rows; i++)
+                tile[i][j] += bias;
+        }
+    }
+    store_gathered(p, tile, first, rows, vectors, last_lanes);
 }
 
 SG_INLINE void gathered_tiles(const sg_gathered_product *p, int vectors) {

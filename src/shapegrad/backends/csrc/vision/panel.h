@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gemm.h"
-#include "image.h"
+#include "lookahead.h"
 
 // A matrix (depth, columns) is packed as panels of SG_TILE_COLUMNS columns, one after the other. The last is narrower
 // if it can be, and is filled up to whole vectors with zeros. So the panel from column j on starts at j * depth.
@@ -13,13 +13,14 @@ SG_INLINE int64_t sg_panel_width(int64_t columns, int64_t first) {
 // The floats that a packed row takes on the widest instruction set.
 SG_INLINE int64_t sg_packed_width(int64_t columns) { return sg_round_up(columns, 16); }
 
-// C (rows, width) = or += A (rows, depth) B (depth, width), all in scratch memory. `rows` is even.
+// C (rows, width) = or += A (rows, depth) B (depth, width), all in scratch memory. `rows` is even, and one of A's strides is 1.
 typedef struct {
     int64_t rows, depth, width;
     sg_matrix a;
     const float *b;
     float *c;
     bool accumulate;
+    sg_forecast *forecast;
 } sg_panel_product;
 
 void sg_multiply_panel(const sg_panel_product *product);
@@ -36,6 +37,7 @@ typedef struct {
     const float *bias; // (columns,), or NULL.
     bool accumulate;
     sg_range range;
+    sg_forecast *forecast;
 } sg_gathered_product;
 
 void sg_multiply_gathered(const sg_gathered_product *product);
@@ -45,3 +47,9 @@ void sg_list_offsets(int64_t *offsets, const sg_array *array, int first_axis, in
 
 // Copies a matrix (depth, columns) into a panel of that many columns, rounded up to whole vectors.
 void sg_fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns);
+
+// Into how many tasks to cut `blocks`: enough to share out evenly, and short enough for Ctrl-C to be noticed.
+SG_INLINE int64_t sg_task_count(int64_t blocks, int64_t work) {
+    int64_t threads = sg_thread_count();
+    return sg_lesser(blocks, sg_greater(threads > 1 ? 12 * threads : 1, work >> 26));
+}

@@ -18,9 +18,9 @@ extern const sg_kernel sg_max_pool_gradient_kernel;
 extern const sg_kernel sg_pad_planes_kernel;
 extern const sg_kernel sg_conv_pack_kernel;
 extern const sg_kernel sg_sum_parts_kernel;
-extern const sg_kernel sg_winograd_pack_kernel;
 extern const sg_kernel sg_winograd_kernel;
 extern const sg_kernel sg_winograd_weight_gradient_kernel;
+extern const sg_kernel sg_winograd_pack_kernel;
 
 const sg_kernel *const sg_vision_kernels[] = {
     &sg_channel_moments_kernel,
@@ -41,8 +41,8 @@ const sg_kernel *const sg_vision_kernels[] = {
     &sg_pad_planes_kernel,
     &sg_conv_pack_kernel,
     &sg_sum_parts_kernel,
-    &sg_winograd_pack_kernel,
     &sg_winograd_kernel,
     &sg_winograd_weight_gradient_kernel,
+    &sg_winograd_pack_kernel,
     NULL,
 };

@@ -6,6 +6,7 @@
 // on no pixel outside its window, and a window of zeros gives exactly the bias.
 #pragma once
 
+#include "maxima.h"
 #include "panel.h"
 
 enum { SG_POINTS = 16 }; // Of a transformed tile, 4x4.
@@ -19,34 +20,57 @@ typedef struct {
     int64_t first, count;
 } sg_tiles;
 
-SG_INLINE sg_tiles sg_all_tiles(const sg_array *y) {
-    int64_t rows = sg_divide_up(y->shape[1], 2), columns = sg_divide_up(y->shape[2], 2);
-    return (sg_tiles){rows, columns, 0, y->shape[0] * rows * columns};
+SG_INLINE sg_tiles sg_all_tiles(int64_t batch, int64_t height, int64_t width) {
+    int64_t rows = sg_divide_up(height, 2), columns = sg_divide_up(width, 2);
+    return (sg_tiles){rows, columns, 0, batch * rows * columns};
 }
 
-// Some channels of an image, which is zero outside its bounds.
+// Some channels of an image, which is zero outside its bounds. With `positions`, the image is the gradient before a
+// pooling of 2x2 squares, and `values` is the gradient after it.
 typedef struct {
-    const sg_array *image;
+    const sg_array *values, *positions;
+    int64_t width; // Before any pooling.
     int64_t top, left; // The padding before the first row and column.
     int64_t first_channel, channels;
     const float *zeros; // At least `channels` of them.
 } sg_tile_source;
 
-// Lists the pixels of a square of `size` rows, starting at a tile's corner.
-SG_INLINE void sg_list_pixels(const float **pixels, int size, const sg_tile_source *source, sg_place tile) {
-    const sg_array *image = source->image;
-    int64_t top = 2 * tile.row - source->top, left = 2 * tile.column - source->left;
+// Where the pixels of a square are, in reading order.
+typedef struct {
+    const float *values[SG_POINTS], *positions[SG_POINTS];
+    int32_t places[SG_POINTS];
+} sg_square;
+
+// Finds the square of `size` rows that starts at a tile's corner.
+SG_INLINE void sg_find_square(sg_square *square, int size, bool pooled, const sg_tile_source *source, sg_place tile) {
+    const sg_array *image = source->values;
+    const int64_t top = 2 * tile.row - source->top, left = 2 * tile.column - source->left;
+    const int64_t down = image->strides[1], right = image->strides[2], origin = tile.sample * image->strides[0] + source->first_channel;
+    const uint64_t height = (uint64_t)image->shape[1] << pooled, width = (uint64_t)image->shape[2] << pooled;
+    const float *values = image->data, *positions = pooled ? source->positions->data : NULL, *zeros = source->zeros;
     SG_UNROLL
     for (int i = 0; i < size; i++) {
-        bool row_inside = (uint64_t)(top + i) < (uint64_t)image->shape[1];
-        const float *row = row_inside ? sg_pixel(image, tile.sample, top + i, 0) + source->first_channel : NULL;
         SG_UNROLL
         for (int j = 0; j < size; j++) {
-            bool inside = row_inside && (uint64_t)(left + j) < (uint64_t)image->shape[2];
-            pixels[i * size + j] = inside ? row + (left + j) * image->strides[2] : source->zeros;
+            uint64_t row = (uint64_t)(top + i), column = (uint64_t)(left + j);
+            bool inside = (row < height) & (column < width);
+            int64_t offset = (int64_t)((uint64_t)origin + (row >> pooled) * (uint64_t)down + (column >> pooled) * (uint64_t)right);
+            square->values[i * size + j] = inside ? values + offset : zeros;
+            if (pooled) {
+                square->positions[i * size + j] = inside ? positions + offset : zeros;
+                square->places[i * size + j] = (int32_t)(row * (uint64_t)source->width + column);
+            }
         }
     }
 }
 
+SG_INLINE sg_vec sg_load_pixel(const sg_square *square, int index, bool pooled, int64_t c, int64_t lanes) {
+    return pooled ? sg_load_routed(square->values[index] + c, square->positions[index] + c, square->places[index], lanes)
+                  : sg_load_partial(square->values[index] + c, lanes);
+}
+
 // Writes B' x B: for each point, a matrix (tiles, channels rounded up to whole vectors).
 void sg_transform_inputs(float *points, int64_t point_stride, const sg_tile_source *source, sg_tiles tiles);
+
+// Expects the pixels under as many tiles again as `tiles`, if the image is dense.
+void sg_expect_tiles(sg_forecast *forecast, const sg_tile_source *source, sg_tiles tiles);

@@ -5,8 +5,9 @@
 enum { INPUT_BLOCK = 64, OUTPUT_BLOCK = 64, TILE_BLOCK = 48 };
 
 typedef struct {
-    const sg_array *dw, *db, *x, *dy;
-    int64_t top, left;
+    const sg_array *dw, *db;
+    sg_tile_source x, dy;
+    sg_tiles tiles;
     int64_t input_stride, output_stride, sum_stride; // Between points, in scratch.
 } gradient_job;
 
@@ -17,17 +18,17 @@ SG_INLINE void mix_gradients(sg_vec *dy, int step) {
 }
 
 // Writes a panel (tiles, channels) for each point, and adds the pixels to `bias_sums`.
-static void transform_gradients(float *points, int64_t point_stride, float *bias_sums, const sg_tile_source *source, sg_tiles tiles) {
+SG_INLINE void transform_gradients(float *points, int64_t point_stride, float *bias_sums, const sg_tile_source *source, sg_tiles tiles, bool pooled) {
     float sums[SG_TILE_COLUMNS] = {0};
     sg_place at = sg_place_at(tiles.first, tiles.rows, tiles.columns);
     for (int64_t t = 0; t < tiles.count; t++, sg_advance(&at, tiles.rows, tiles.columns)) {
-        const float *pixels[4];
-        sg_list_pixels(pixels, 2, source, at);
+        sg_square square;
+        sg_find_square(&square, 2, pooled, source, at);
         for (int64_t c = 0; c < source->channels; c += SG_LANES, points += SG_LANES) {
             sg_vec dy[SG_POINTS];
             SG_UNROLL
             for (int i = 0; i < 4; i++)
-                dy[i / 2 * 4 + i % 2] = sg_load_partial(pixels[i] + c, source->channels - c);
+                dy[i / 2 * 4 + i % 2] = sg_load_pixel(&square, i, pooled, c, source->channels - c);
             mix_gradients(dy, 4);
             mix_gradients(dy + 1, 4);
             SG_UNROLL
@@ -82,15 +83,24 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
     float *sums = output_points + SG_POINTS * job->output_stride, bias_sums[OUTPUT_BLOCK] = {0};
     static const float zeros[INPUT_BLOCK + OUTPUT_BLOCK];
 
-    sg_tiles tiles = sg_all_tiles(job->dy);
+    sg_tile_source x = job->x, dy = job->dy;
+    x.first_channel = first_input, x.channels = inputs, x.zeros = dy.zeros = zeros;
+    sg_tiles tiles = job->tiles;
     int64_t start = sg_part_start(tiles.count, dw->shape[0], part), end = sg_part_start(tiles.count, dw->shape[0], part + 1);
     for (tiles.first = start; tiles.first < end; tiles.first += tiles.count) {
         tiles.count = sg_divide_up(end - tiles.first, sg_divide_up(end - tiles.first, TILE_BLOCK));
-        sg_tile_source source = {job->x, job->top, job->left, first_input, inputs, zeros};
-        sg_transform_inputs(input_points, job->input_stride, &source, tiles);
+        sg_transform_inputs(input_points, job->input_stride, &x, tiles);
+        sg_forecast forecast;
+        forecast.count = 0;
+        dy.first_channel = first_output, dy.channels = outputs;
+        sg_expect_tiles(&forecast, &dy, tiles);
+        sg_expect_tiles(&forecast, &x, tiles);
         for (int64_t j = 0; j < outputs; j += SG_TILE_COLUMNS) {
-            source = (sg_tile_source){job->dy, 0, 0, first_output + j, sg_lesser(SG_TILE_COLUMNS, outputs - j), zeros};
-            transform_gradients(output_points, job->output_stride, bias_sums + j, &source, tiles);
+            dy.first_channel = first_output + j, dy.channels = sg_lesser(SG_TILE_COLUMNS, outputs - j);
+            if (dy.positions)
+                transform_gradients(output_points, job->output_stride, bias_sums + j, &dy, tiles, true);
+            else
+                transform_gradients(output_points, job->output_stride, bias_sums + j, &dy, tiles, false);
             for (int p = 0; p < SG_POINTS; p++)
                 sg_multiply_panel(&(sg_panel_product){
                     .rows = sg_round_up(inputs, 2),
@@ -100,6 +110,7 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
                     .b = output_points + p * job->output_stride,
                     .c = sums + p * job->sum_stride + j * padded_inputs,
                     .accumulate = tiles.first > start,
+.forecast = &forecast,
                 });
         }
     }
@@ -112,7 +123,9 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
 
 static const char *check_gradient(sg_call *call) {
     SG_REQUIRE(sg_none_empty(call) && sg_is_modest(call->integers, 2));
-    SG_REQUIRE(call->operands[0].shape[0] <= sg_all_tiles(&call->operands[3]).count);
+    const sg_array *dy = &call->operands[3];
+    SG_REQUIRE(sg_fits_squares(dy, &call->operands[4], 1, call->integers + 2));
+    SG_REQUIRE(call->operands[0].shape[0] <= sg_all_tiles(dy->shape[0], call->integers[2], call->integers[3]).count);
     return NULL;
 }
 
@@ -121,23 +134,25 @@ static void run_gradient(const sg_call *call) {
     int64_t inputs = sg_round_up(sg_lesser(INPUT_BLOCK, dw->shape[3]), SG_LANES);
     int64_t outputs = sg_round_up(sg_lesser(OUTPUT_BLOCK, dw->shape[4]), SG_LANES);
     gradient_job job = {
-        .dw = dw, .db = &operands[1], .x = &operands[2], .dy = &operands[3],
-        .top = call->integers[0], .left = call->integers[1],
+        .dw = dw, .db = &operands[1], .x = {&operands[2], .top = call->integers[0], .left = call->integers[1]},
+        .dy = {&operands[3], operands[4].data ? &operands[4] : NULL, .width = call->integers[3]},
+        .tiles = sg_all_tiles(operands[3].shape[0], call->integers[2], call->integers[3]),
         .input_stride = sg_point_stride(TILE_BLOCK * inputs),
         .output_stride = sg_point_stride(TILE_BLOCK * sg_panel_width(outputs, 0)),
         .sum_stride = sg_point_stride(inputs * outputs),
     };
     int64_t tasks = dw->shape[0] * sg_divide_up(dw->shape[3], INPUT_BLOCK) * sg_divide_up(dw->shape[4], OUTPUT_BLOCK);
     size_t floats = (size_t)(SG_POINTS * (job.input_stride + job.output_stride + job.sum_stride));
-    sg_parallel(call, tasks, job.dy->size * 4, floats * sizeof(float), gradient_task, &job);
+    sg_parallel(call, tasks, operands[3].size * 16, floats * sizeof(float), gradient_task, &job);
 }
 
-// Gives the gradients of weight and bias for each of `parts` runs of tiles. Integers: the padding above and to the left.
+// Gives the gradients of weight and bias for each of `parts` runs of tiles. With positions, dy is that of the maxima
+// of squares of 2x2 outputs. Integers: the padding above and to the left; the height and width of dy before pooling.
 const sg_kernel sg_winograd_weight_gradient_kernel = {
     .name = "winograd_weight_gradient",
     .signature = "out f32[parts 3 3 inputs outputs] inner, out f32[parts outputs] dense, in f32[batch _ _ inputs] inner, "
-                 "in f32[batch _ _ outputs] inner",
-    .integers = 2,
+                 "in f32[batch height width outputs] inner, in i32[batch height width outputs] optional",
+    .integers = 4,
     .check = check_gradient,
     .run = run_gradient,
 };
