@@ -7,3 +7,8 @@ class _Digits:
     target: NDArray[np.int64]
 
 def load_digits(*, n_class: int = 10) -> _Digits: ...
+
+class _Images:
+    images: list[NDArray[np.uint8]]
+
+def load_sample_images() -> _Images: ...

@@ -13,6 +13,8 @@ _MOVES = frozenset({
     *("expect_shape", "eye", "flatten", "flip", "full", "index", "loss", "next_key", "pad", "permute_dims", "reshape"),
     *("place_slices", "slice", "slice_gradient", "split", "squeeze", "stack"),
 })  # fmt: skip
+_POOLED_OPERANDS = {"conv_max_pool": (-1, 1), "pooled_conv_transpose": (0, 2), "pooled_conv_weight_gradient": (1, 3)}
+"""Among the inputs and outputs of a convolution that is fused with pooling: the pooled image, and the weight."""
 
 
 def flops(name: str, inputs: Sequence[Shape], outputs: Sequence[Shape], arguments: Mapping[str, Any]) -> int:
@@ -25,6 +27,10 @@ def flops(name: str, inputs: Sequence[Shape], outputs: Sequence[Shape], argument
         return 2 * prod(outputs[0]) * prod(inputs[1][1:])
     if name == "conv_transpose":
         return 2 * prod(inputs[0]) * prod(inputs[1][1:])
+    if name in _POOLED_OPERANDS:
+        shapes = (*inputs, *outputs)
+        pooled, weight = (shapes[index] for index in _POOLED_OPERANDS[name])
+        return 2 * prod((*pooled[:2], *arguments["unpooled"], *weight[1:]))
     if name == "conv_weight_gradient":
         return 2 * prod(inputs[1]) * prod(outputs[0][1:])
     if name == "attention":

@@ -117,6 +117,8 @@ def tracked(x, mean, var):
 
 
 def tracked_reference(x, mean, var):
+    if not x.size:
+        return mean, var
     return 0.75 * mean + 0.25 * x.mean((0, 2)), 0.75 * var + 0.25 * x.var((0, 2), ddof=1)
 
 

@@ -9,10 +9,11 @@ from shapegrad.capture.graph import Graph
 from shapegrad.capture.passes.constants import fold_constants
 from shapegrad.capture.passes.dead_work import drop_dead_work
 from shapegrad.capture.passes.fusion import fuse_elementwise
+from shapegrad.capture.passes.images import fuse_images
 from shapegrad.capture.passes.repeats import drop_repeats
 from shapegrad.capture.passes.slices import join_slice_gradients
 
-PASSES = (drop_repeats, drop_dead_work, fold_constants, join_slice_gradients, fuse_elementwise)
+PASSES = (drop_repeats, drop_dead_work, fold_constants, join_slice_gradients, fuse_images, fuse_elementwise)
 
 
 def optimise(graph: Graph) -> Graph:

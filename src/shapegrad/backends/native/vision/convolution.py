@@ -8,15 +8,30 @@ from typing import Any, NamedTuple
 from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, View
-from shapegrad.backends.native.vision import methods
-from shapegrad.backends.native.vision.images import MAX_GEOMETRY, adjacent_channels, allocate, as_image, pad, require_images, zero
-from shapegrad.backends.native.vision.methods import Slide, Slides
+from shapegrad.backends.native.vision.images import (
+    MAX_GEOMETRY,
+    adjacent_channels,
+    allocate,
+    as_image,
+    pad,
+    require_images,
+    zero,
+)
+from shapegrad.backends.native.vision.methods import (
+    Image,
+    Slide,
+    Slides,
+    convolve,
+    is_depthwise,
+    margins,
+    weight_gradient,
+)
 from shapegrad.shapes.rules.windows import CLAMPS
 
 _MAX_PHASES = 1024
 
 
-def slides_of(*, stride: Sizes, dilation: Sizes, padding: Sequence[tuple[int, int]], **_: object) -> Slides:
+def _slides(*, stride: Sizes, dilation: Sizes, padding: Sequence[tuple[int, int]], **_: object) -> Slides:
     """How the window moves down and across, from a convolution's arguments."""
     slides = [Slide(*map(int, axis)) for axis in zip(stride, dilation, (pair[0] for pair in padding), strict=True)]
     if max(map(max, slides)) >= MAX_GEOMETRY:
@@ -24,30 +39,77 @@ def slides_of(*, stride: Sizes, dilation: Sizes, padding: Sequence[tuple[int, in
     return [Slide(1, 1, 0), *slides][-2:]
 
 
-def grouped(program: Builder, weight: View, groups: int) -> View:
+def _grouped(program: Builder, weight: View, groups: int) -> View:
     """A weight (outputs, inputs, *kernel) as (groups, kernel height, kernel width, inputs, outputs / groups)."""
     image = as_image(weight)
     return program.reshape(image, (int(groups), -1, *image.shape[1:])).permute((0, 2, 3, 4, 1))
 
 
-@lowering("conv")
+def _incoming(program: Builder, values: View, positions: View | None, size: Sizes | None) -> Image:
+    if positions is None or size is None:
+        return Image.whole(adjacent_channels(program, as_image(values)))
+    return Image(program.dense(as_image(values)), size, program.dense(as_image(positions)))
+
+
+@lowering("conv", "conv_max_pool")
 def _conv(
-    program: Builder, results: Results, x: View, weight: View, bias: View | None = None, *, groups: int, activation: str | None = None, **geometry: Any
-) -> View:
-    require_images(*results, x, weight, bias)
-    y = allocate(program, results[0])
-    methods.convolve(program, as_image(y), as_image(x), grouped(program, weight, groups), bias, slides_of(**geometry), CLAMPS[activation])
-    return y
+    program: Builder,
+    results: Results,
+    x: View,
+    weight: View,
+    bias: View | None = None,
+    *,
+    groups: int,
+    activation: str | None = None,
+    unpooled: Sizes | None = None,
+    **geometry: Any,
+) -> tuple[View, ...]:
+    """With `unpooled`, the size of its own output, the results are those of pooling that by squares of 2x2."""
+    require_images(results[0], x, weight, bias)
+    views = tuple(allocate(program, result) for result in results)
+    y = Image.whole(as_image(views[0])) if unpooled is None else Image(as_image(views[0]), unpooled, as_image(views[1]))
+    convolve(
+        program,
+        y,
+        Image.whole(as_image(x)),
+        _grouped(program, weight, groups),
+        bias,
+        _slides(**geometry),
+        CLAMPS[activation],
+    )
+    return views
 
 
-@lowering("conv_weight_gradient")
-def _conv_weight_gradient(program: Builder, results: Results, x: View, dy: View, *, groups: int, **geometry: Any) -> tuple[View, View]:
+@lowering("conv_weight_gradient", "pooled_conv_weight_gradient")
+def _conv_weight_gradient(
+    program: Builder,
+    results: Results,
+    x: View,
+    dy: View,
+    positions: View | None = None,
+    *,
+    groups: int,
+    unpooled: Sizes | None = None,
+    **geometry: Any,
+) -> tuple[View, View]:
+    """With `positions`, `dy` is the gradient after a pooling by squares of 2x2, from the size `unpooled`."""
     require_images(*results, x, dy)
     result = program.allocate(results[0].shape)
-    target = grouped(program, result, groups)
-    dw, db = methods.weight_gradient(program, target.shape, as_image(x), as_image(dy), slides_of(**geometry))
+    target = _grouped(program, result, groups)
+    dw, db = weight_gradient(
+        program, target.shape, as_image(x), _incoming(program, dy, positions, unpooled), _slides(**geometry)
+    )
     program.copy(target, dw)
     return result, db
+
+
+@lowering("pooled_conv_transpose")
+def _pooled_conv_transpose(
+    program: Builder, results: Results, dy: View, positions: View, weight: View, *, unpooled: Sizes, **arguments: Any
+) -> View:
+    return _conv_transpose(
+        program, results, dy, weight, source=_incoming(program, dy, positions, unpooled), **arguments
+    )
 
 
 class _Phase(NamedTuple):
@@ -77,10 +139,21 @@ def _take(view: View, down: range, across: range) -> View:
 
 
 @lowering("conv_transpose")
-def _conv_transpose(program: Builder, results: Results, x: View, weight: View, bias: View | None = None, *, groups: int, **geometry: Any) -> View:
+def _conv_transpose(
+    program: Builder,
+    results: Results,
+    x: View,
+    weight: View,
+    bias: View | None = None,
+    *,
+    groups: int,
+    source: Image | None = None,
+    **geometry: Any,
+) -> View:
     require_images(*results, x, weight, bias)
-    result, slides = allocate(program, results[0]), slides_of(**geometry)
-    y, x, weight = as_image(result), adjacent_channels(program, as_image(x)), grouped(program, weight, groups).mT
+    result, slides = allocate(program, results[0]), _slides(**geometry)
+    y, weight = as_image(result), _grouped(program, weight, groups).mT
+    source = source or _incoming(program, x, None, None)
     if prod(min(slide.stride, size) for slide, size in zip(slides, y.shape[1:3], strict=True)) > _MAX_PHASES:
         raise Unsupported("too many steps")
     pairs = list(product(*map(_phases, y.shape[1:3], weight.shape[1:3], slides)))
@@ -88,19 +161,35 @@ def _conv_transpose(program: Builder, results: Results, x: View, weight: View, b
     if len(reached) < len(pairs):
         program.copy(y, bias or zero(program))
     top = left = 0
-    if len(reached) > 1 and not methods.is_depthwise(weight.shape):
-        x, top, left = _pad_once(program, x, reached)
+    if len(reached) > 1 and not is_depthwise(weight.shape):
+        source, top, left = _pad_once(program, source.unpooled(), reached)
     for down, across in reached:
-        moved = [down.slide._replace(padding=down.slide.padding - top), across.slide._replace(padding=across.slide.padding - left)]
-        methods.convolve(program, _take(y, down.outputs, across.outputs), x, _take(weight, down.taps, across.taps), bias, moved, CLAMPS[None])
+        moved = [
+            down.slide._replace(padding=down.slide.padding - top),
+            across.slide._replace(padding=across.slide.padding - left),
+        ]
+        convolve(
+            program,
+            Image.whole(_take(y, down.outputs, across.outputs)),
+            source,
+            _take(weight, down.taps, across.taps),
+            bias,
+            moved,
+            CLAMPS[None],
+        )
     return result
 
 
-def _pad_once(program: Builder, x: View, pairs: Sequence[tuple[_Phase, _Phase]]) -> tuple[View, int, int]:
+def _pad_once(program: Builder, x: View, pairs: Sequence[tuple[_Phase, _Phase]]) -> tuple[Image, int, int]:
     """Return `x` padded enough for every phase, and the padding above it and to its left."""
     needs = [
-        methods.margins(x, [len(phase.outputs) for phase in pair], [len(phase.taps) for phase in pair], [phase.slide for phase in pair])
+        margins(
+            x,
+            [len(phase.outputs) for phase in pair],
+            [len(phase.taps) for phase in pair],
+            [phase.slide for phase in pair],
+        )
         for pair in pairs
     ]
-    margins = [(max(need[axis][0] for need in needs), max(need[axis][1] for need in needs)) for axis in range(2)]
-    return pad(program, x, margins), margins[0][0], margins[1][0]
+    widest = [(max(need[axis][0] for need in needs), max(need[axis][1] for need in needs)) for axis in range(2)]
+    return Image.whole(pad(program, x, widest)), widest[0][0], widest[1][0]

@@ -6,9 +6,9 @@ the inputs and outputs of one group.
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
-from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.backends.native.vision.images import adjacent_channels, pad
 
@@ -16,6 +16,8 @@ Range: TypeAlias = tuple[float, float]
 
 _PACKED_LANES = 16
 """`sg_packed_width` in csrc/vision/panel.h."""
+_WINOGRAD_INPUT_BLOCK, _DIRECT_TAP_BLOCK, _OUTPUT_BLOCK = 64, 600, 64
+"""How much of a weight's gradient the kernels give to one task."""
 _GRADIENT_TASKS = 16
 """A weight's gradient is cut up by its shape alone, so that its bits do not depend on the number of threads."""
 _PART_PIXELS = 256
@@ -35,62 +37,98 @@ class Slide(NamedTuple):
 Slides: TypeAlias = Sequence[Slide]
 
 
-def convolve(program: Builder, y: View, x: View, weight: View, bias: View | None, slides: Slides, clamp: Range) -> None:
+class Image(NamedTuple):
+    """With `positions`, the maxima of the 2x2 squares of an image of this `size`, or their gradient."""
+
+    values: View
+    size: Sizes
+    positions: View | None = None
+
+    @classmethod
+    def whole(cls, values: View) -> Self:
+        return cls(values, values.shape[1:3])
+
+    @property
+    def pixels(self) -> int:
+        return self.values.shape[0] * prod(self.size)
+
+    def unpooled(self) -> View:
+        if self.positions is not None:
+            raise Unsupported("this kernel cannot pool")
+        return self.values
+
+    def by_group(self, groups: int) -> tuple[View, View | None]:
+        return _by_group(self.values, groups), self.positions and _by_group(self.positions, groups)
+
+
+def convolve(
+    program: Builder, y: Image, x: Image, weight: View, bias: View | None, slides: Slides, clamp: Range
+) -> None:
     """Append the steps that fill `y`, whose channels must be adjacent."""
-    groups, *kernel, inputs, outputs = weight.shape
+    groups, *kernel, _, outputs = weight.shape
     bias = bias and program.dense(bias)
     if is_depthwise(weight.shape):
         taps = program.dense(weight.select(4, 0).select(3, 0).permute((1, 2, 0)))
-        program.emit("depthwise", (y, adjacent_channels(program, x), taps, bias), (*slides[0], *slides[1]), clamp)
-    elif suits_winograd(weight.shape, slides, y.shape):
-        operands = (y, adjacent_channels(program, x), pack_for_winograd(program, weight), bias)
-        program.emit("winograd", operands, [slide.padding for slide in slides], clamp)
+        program.emit(
+            "depthwise",
+            (y.unpooled(), adjacent_channels(program, x.unpooled()), taps, bias),
+            (*slides[0], *slides[1]),
+            clamp,
+        )
+    elif _suits_winograd(weight.shape, slides, y):
+        images = (y.values, y.positions, adjacent_channels(program, x.values), x.positions)
+        integers = (slides[0].padding, slides[1].padding, *y.size, *x.size)
+        program.emit("winograd", (*images, _pack_for_winograd(program, weight), bias), integers, clamp)
     else:
-        windows = windows_of(program, x, groups, y.shape[1:3], kernel, slides)
-        operands = (by_group(y, groups), windows, pack(program, weight), bias and program.reshape(bias, (groups, outputs)))
-        program.emit("conv", operands, (), clamp)
+        windows = _windows(program, x.unpooled(), groups, y.size, kernel, slides)
+        bias = bias and program.reshape(bias, (groups, outputs))
+        program.emit("conv", (*y.by_group(groups), windows, _pack(program, weight), bias), (), clamp)
 
 
-def weight_gradient(program: Builder, shape: Sizes, x: View, dy: View, slides: Slides) -> tuple[View, View]:
-    """Return the gradients of a weight of this shape, in any layout, and of the bias."""
-    groups, *kernel, inputs, outputs = shape
-    dy = adjacent_channels(program, dy)
-    pixels = prod(dy.shape[:3])
+def weight_gradient(program: Builder, shape: Sizes, x: View, dy: Image, slides: Slides) -> tuple[View, View]:
+    """Return the gradients of a weight of this shape, in any layout, and of the bias. `dy` has adjacent channels."""
+    groups, *kernel, inputs, _ = shape
     if is_depthwise(shape):
-        parts = min(_parts(pixels, 1), prod(dy.shape[:2]))
+        parts = min(_parts(dy.pixels, 1), dy.pixels // dy.size[1])
         dw, db = program.allocate((parts, *kernel, groups)), program.allocate((parts, groups))
-        program.emit("depthwise_weight_gradient", (dw, db, adjacent_channels(program, x), dy), (*slides[0], *slides[1]))
-        return sum_parts(program, dw).permute((2, 0, 1)).unsqueeze(3).unsqueeze(4), sum_parts(program, db)
-    winograd = suits_winograd(shape, slides, dy.shape)
-    dw, db = partial_gradients(program, shape, pixels, -(-inputs // 64) if winograd else -(-inputs * prod(kernel) // 600))
-    if winograd:
-        operands = (dw.select(1, 0), db.select(1, 0), adjacent_channels(program, x), dy)
-        program.emit("winograd_weight_gradient", operands, [slide.padding for slide in slides])
+        program.emit(
+            "depthwise_weight_gradient",
+            (dw, db, adjacent_channels(program, x), dy.unpooled()),
+            (*slides[0], *slides[1]),
+        )
+        return _sum_parts(program, dw).permute((2, 0, 1)).unsqueeze(3).unsqueeze(4), _sum_parts(program, db)
+    if _suits_winograd(shape, slides, dy):
+        dw, db = _partial_gradients(program, shape, dy.pixels, -(-inputs // _WINOGRAD_INPUT_BLOCK))
+        operands = (dw.select(1, 0), db.select(1, 0), adjacent_channels(program, x), dy.values, dy.positions)
+        program.emit("winograd_weight_gradient", operands, (slides[0].padding, slides[1].padding, *dy.size))
     else:
-        windows = windows_of(program, x, groups, dy.shape[1:3], kernel, slides)
-        program.emit("conv_weight_gradient", (dw, db, windows, by_group(dy, groups)))
-    return sum_parts(program, dw), program.reshape(sum_parts(program, db), (-1,))
+        dw, db = _partial_gradients(program, shape, dy.pixels, -(-inputs * prod(kernel) // _DIRECT_TAP_BLOCK))
+        program.emit(
+            "conv_weight_gradient",
+            (dw, db, _windows(program, x, groups, dy.size, kernel, slides), *dy.by_group(groups)),
+        )
+    return _sum_parts(program, dw), program.reshape(_sum_parts(program, db), (-1,))
 
 
 def is_depthwise(weight: Sizes) -> bool:
     return weight[0] > 1 and weight[3:] == (1, 1)
 
 
-def suits_winograd(weight: Sizes, slides: Slides, y: Sizes) -> bool:
+def _suits_winograd(weight: Sizes, slides: Slides, y: Image) -> bool:
     """Whether there are channels enough to repay the pixels' transforms, and pixels enough to repay the weights'."""
     groups, *kernel, inputs, outputs = weight
     plain = groups == 1 and kernel == [3, 3] and all(slide.stride == slide.dilation == 1 for slide in slides)
-    return plain and min(inputs, outputs) >= 8 and min(y[1:3]) >= 2 and prod(y[:3]) >= 64
+    return plain and min(inputs, outputs) >= 8 and min(y.size) >= 2 and y.pixels >= 64
 
 
-def pack(program: Builder, weight: View) -> View:
+def _pack(program: Builder, weight: View) -> View:
     groups, *taps, outputs = weight.shape
     packed = program.allocate((groups, prod(taps), outputs + -outputs % _PACKED_LANES))
     program.emit("conv_pack", (packed, weight))
     return packed
 
 
-def pack_for_winograd(program: Builder, weight: View) -> View:
+def _pack_for_winograd(program: Builder, weight: View) -> View:
     inputs, outputs = weight.shape[3:]
     packed = program.allocate((16, inputs, outputs + -outputs % _PACKED_LANES))
     program.emit("winograd_pack", (packed, weight.select(0, 0)))
@@ -105,7 +143,9 @@ def margins(x: View, windows: Sequence[int], kernel: Sequence[int], slides: Slid
     ]
 
 
-def windows_of(program: Builder, x: View, groups: int, windows: Sequence[int], kernel: Sequence[int], slides: Slides) -> View:
+def _windows(
+    program: Builder, x: View, groups: int, windows: Sequence[int], kernel: Sequence[int], slides: Slides
+) -> View:
     """A view (groups, batch, *windows, *kernel, inputs) of `x`, or of a padded copy."""
     x = pad(program, x, margins(x, windows, kernel, slides))
     if x.shape[3] >= 8:
@@ -115,26 +155,32 @@ def windows_of(program: Builder, x: View, groups: int, windows: Sequence[int], k
     axes = list(zip(slides, pixel, strict=True))
     return x.restride(
         (groups, x.shape[0], *windows, *kernel, inputs),
-        (inputs * channel, sample, *(slide.stride * step for slide, step in axes), *(slide.dilation * step for slide, step in axes), channel),
+        (
+            inputs * channel,
+            sample,
+            *(slide.stride * step for slide, step in axes),
+            *(slide.dilation * step for slide, step in axes),
+            channel,
+        ),
         sum(max(-slide.padding, 0) * step for slide, step in axes),
     )
 
 
-def by_group(image: View, groups: int) -> View:
+def _by_group(image: View, groups: int) -> View:
     """A view (groups, batch, height, width, channels / groups)."""
     members = image.shape[3] // groups
     return image.restride((groups, *image.shape[:3], members), (members * image.strides[3], *image.strides))
 
 
-def partial_gradients(program: Builder, shape: Sizes, pixels: int, input_blocks: int) -> tuple[View, View]:
+def _partial_gradients(program: Builder, shape: Sizes, pixels: int, input_blocks: int) -> tuple[View, View]:
     """Memory for the gradients of weight and bias, for each of several runs of pixels."""
     groups, outputs = shape[0], shape[4]
-    parts = _parts(pixels, groups * input_blocks * -(-outputs // 64))
+    parts = _parts(pixels, groups * input_blocks * -(-outputs // _OUTPUT_BLOCK))
     # With the inputs outside the kernel's axes, one transposition gives the layer's own layout.
     return program.allocate((parts, *shape), order=(0, 1, 4, 2, 3, 5)), program.allocate((parts, groups, outputs))
 
 
-def sum_parts(program: Builder, parts: View) -> View:
+def _sum_parts(program: Builder, parts: View) -> View:
     """Add up the first axis of a temporary."""
     first = parts.select(0, 0)
     if parts.shape[0] == 1:
