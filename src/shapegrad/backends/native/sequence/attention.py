@@ -88,12 +88,24 @@ def _attention(program: Builder, results: Results, *inputs: View, **options: Any
 
 @lowering("attention_gradient")
 def _attention_gradient(
-    program: Builder, results: Results, gradient: View, *inputs: View, of_scores: bool, **options: Any
+    program: Builder,
+    results: Results,
+    gradient: View,
+    *inputs: View,
+    of_scores: bool,
+    joined: tuple[Sizes, Sequence[tuple[Sizes, Sizes, int]]] | None = None,
+    **options: Any,
 ) -> tuple[View, ...] | None:
+    """A compiled graph may want one `joined` result: its strides, and the window on it for each of the three."""
     if not _is_served(inputs):
         return None
     call = _Call(program, gradient.shape[:-2], inputs, **options)
-    d_query, d_key, d_value = (call.allocate_like(inputs[index], results[index].shape) for index in range(3))
+    if joined is None:
+        returned = parts = [call.allocate_like(inputs[index], results[index].shape) for index in range(3)]
+    else:
+        whole = program.allocate(results[0].shape).restride(results[0].shape, joined[0])
+        returned, parts = [whole], [whole.restride(*window) for window in joined[1]]
+    d_query, d_key, d_value = parts
     d_scores = program.allocate(results[3].shape) if of_scores else None
     rest = [
         call.per_query_head(inner(program, gradient)),
@@ -103,4 +115,4 @@ def _attention_gradient(
         d_scores and call.per_query_head(d_scores),
     ]
     call.emit("attention_gradient", rest)
-    return (d_query, d_key, d_value, *([d_scores] if d_scores else []))
+    return (*returned, d_scores) if d_scores else tuple(returned)

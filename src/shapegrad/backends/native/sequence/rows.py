@@ -130,15 +130,15 @@ def _norm_gradient(
     results: Results,
     gradient: View,
     x: View,
-    weight: View | None = None,
-    *,
+    *extras: View,
     shape: Sizes,
     eps: float | None,
-    addend: View | None = None,
+    added: bool = False,
 ) -> tuple[View, ...] | None:
-    """`addend`, which only a compiled graph passes, is added to the gradient of `x`."""
-    if not all_float32(gradient, x, addend):
+    """`extras` are the weight, if any, and then, if a compiled graph says `added`, what to add to the first result."""
+    if not all_float32(gradient, x, *extras):
         return None
+    weight, addend = extras[0] if len(results) > 1 else None, extras[-1] if added else None
     order = _sample_order(x, len(shape))
     result = program.allocate(x.shape, order=order)
     dx, dy, rows = (as_rows(program, view.permute(order), len(shape)) for view in (result, gradient, x))
@@ -147,8 +147,8 @@ def _norm_gradient(
     if of_parameters:
         parts = max(1, min(rows.size // _PART_ELEMENTS, rows.shape[0] // _PART_ROWS, _MAX_PARTS))
         sums = [*(flat(program, view) for view in of_parameters), program.allocate((parts, 2, rows.shape[1]))]
-    added = addend and as_rows(program, program.dense(addend, order).permute(order), len(shape))
-    operands = [dx, *sums, dy, rows, weight and flat(program, weight), added]
+    addend = addend and as_rows(program, program.dense(addend, order).permute(order), len(shape))
+    operands = [dx, *sums, dy, rows, weight and flat(program, weight), addend]
     program.emit("row_norm_gradient", operands, [centered], [_epsilon(eps)])
     return (result, *of_parameters)
 
