@@ -14,7 +14,7 @@ def info() -> int:
     facts = {
         "shapegrad": shapegrad.__version__,
         "backend": current_mode().backend,
-        **native.info(),
+        **native.info()._asdict(),
         "guards": "on" if guards_are_on() else "off",
         "python": platform.python_version(),
         "numpy": np.__version__,
