@@ -91,6 +91,15 @@ def test_the_layout_in_memory_changes_nothing(record):
             sample.assert_close(sample.results(layout), expected, layout.__name__)
 
 
+@each_record()
+@pytest.mark.filterwarnings("ignore::shapegrad.CaptureWarning")
+def test_a_compiled_call_matches_an_eager_one(record):
+    sample = Sample(record, record.cases[0], record.dtypes[0])
+    compiled = sg.compile(sample.call)
+    compiled(*map(sg.tensor, sample.variables))
+    sample.assert_close(compiled(*map(sg.tensor, sample.variables)), sample.call())
+
+
 def degenerate_cases(case):
     """Return `case` with each of its sizes made 0 in turn, and with no axes at all."""
     sizes = sorted({size for values in running.found_in(Values, case) for size in values.shape})

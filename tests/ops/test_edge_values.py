@@ -1,0 +1,111 @@
+"""Values and gradients where a formula taken literally gives NaN, overflows or loses digits. All worked out by hand."""
+
+import math
+
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad.nn import functional as F
+
+pytestmark = pytest.mark.usefixtures("backend")
+INF, NAN = math.inf, math.nan
+
+GRADIENTS = {
+    "a power of 0": (lambda x: x**0, [0.0, 2], [0, 0]),
+    "a power of 1 at 0": (lambda x: x**1, [0.0], [1]),
+    "the exponent of 0": (lambda x: 0**x, [0.0, 2], [0, 0]),
+    "abs at 0": (sg.abs, [0.0, -1], [0, -1]),
+    "complex abs at 0": (sg.abs, [0j, 2j], [0, 1j]),
+    "hypot at the origin": (lambda x: sg.hypot(x[0], x[1]), [0.0, 0], [0, 0]),
+    "angle at the origin": (sg.angle, [0j], [0]),
+    "a small divisor": (lambda x: 1e-30 / x, [1e-25], [-1e20]),
+    "a tie in maximum": (lambda x: sg.maximum(x[0], x[1]), [1.0, 1], [0.5, 0.5]),
+    "ties along an axis": (lambda x: x.min(1), [[1.0, 1], [3, 2]], [[0.5, 0.5], [0, 1]]),
+    "ties in scatter_reduce": (
+        lambda x: sg.scatter_reduce(x[:1], 0, sg.tensor([0, 0]), x[1:], "amax"),
+        [5.0, 5, 1],
+        [0.5, 0.5, 0],
+    ),
+    "NaN is the maximum": (sg.max, [NAN, 1], [1, 0]),
+    "a bound of clip": (lambda x: x.clip(0, 1), [0.0, 1, 2], [1, 1, 0]),
+    "an unselected infinity": (lambda x: sg.where(x < 9, x, 0), [1.0, INF], [1, 0]),
+    "one zero in a product": (sg.prod, [2.0, 0, 3], [0, 6, 0]),
+    "two zeros in a product": (sg.prod, [0.0, 0, 3], [0, 0, 0]),
+    "a zero in a running product": (sg.cumulative_prod, [2.0, 0, 3], [1, 8, 0]),
+    "the 2-norm at 0": (sg.norm, [0.0, 0], [0, 0]),
+    "the 3-norm at 0": (lambda x: x.norm(3), [0.0, 0], [0, 0]),
+    "a high norm of large values": (lambda x: x.norm(10), [1e10, 0], [1, 0]),
+    "the distance of a point to itself": (lambda x: sg.cdist(x, x), [[0.0], [3]], [[-2], [2]]),
+    "no spread": (sg.std, [1.0, 1], [0, 0]),
+    "logsumexp of large ties": (sg.logsumexp, [1e10, 1e10], [0.5, 0.5]),
+    "logsumexp of nothing": (sg.logsumexp, [-INF, -INF], [0, 0]),
+    "logaddexp of nothing": (lambda x: sg.logaddexp(x[0], x[1]), [-INF, -INF], [0.5, 0.5]),
+    "zero times the log of zero": (lambda x: sg.xlogy(x, x), [0.0], [0]),
+    "saturated tanh": (sg.tanh, [-150.0, 150], [0, 0]),
+    "saturated gelu": (F.gelu, [-1e30, 1e30], [0, 1]),
+    "saturated tanh gelu": (lambda x: F.gelu(x, "tanh"), [-1e30, 1e30], [0, 1]),
+    "saturated silu": (F.silu, [-1e30, 1e30], [0, 1]),
+    "saturated elu": (F.elu, [-1e30, 1e30], [0, 1]),
+    "a singular determinant": (sg.linalg.det, [[1.0, 2], [2, 4]], [[4, -2], [-2, 1]]),
+    "equal eigenvalues": (sg.linalg.eigvalsh, [[1.0, 0], [0, 1]], [[1, 0], [0, 1]]),
+    "equal singular values": (sg.linalg.svdvals, [[1.0, 0], [0, 1]], [[1, 0], [0, 1]]),
+    "the pseudo-inverse of the identity": (sg.linalg.pinv, [[1.0, 0], [0, 1]], [[-1, -1], [-1, -1]]),
+    "a repeat in gather": (lambda x: x.gather(0, sg.tensor([1, 1, -1])), [1.0, 2], [0, 3]),
+    "a repeat in scatter": (lambda x: sg.zeros(1).scatter(0, sg.tensor([0, 0]), x), [1.0, 2], [0, 1]),
+    "the mean of nothing beside it": (lambda x: (x + sg.zeros(0, 1)).mean(1), [1.0], [0]),
+}
+
+
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+@pytest.mark.parametrize(("f", "data", "expected"), GRADIENTS.values(), ids=GRADIENTS)
+def test_the_gradient_of_the_sum(f, data, expected, compiled):
+    gradient = sg.grad(lambda x: f(x).sum())
+    if compiled:
+        gradient = sg.compile(gradient)
+        gradient(sg.ones_like(sg.tensor(data)))
+    np.testing.assert_allclose(gradient(sg.tensor(data)), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_the_second_derivative_of_a_product_with_zeros():
+    hessian_row = sg.grad(lambda x: sg.grad(sg.prod)(x)[0])
+    assert hessian_row(sg.tensor([0.0, 0, 3])).tolist() == [0, 3, 0]
+
+
+def test_the_fifth_derivative_of_a_composition():
+    def f(x):
+        return sg.exp(2 * sg.log(x)) * x**3 + sg.sin(x)
+
+    for _ in range(5):
+        f = sg.grad(f)
+    assert f(sg.tensor(1.5, "float64")).item() == pytest.approx(120 + math.cos(1.5))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_float32_sums_stay_accurate_on_any_axis(axis):
+    # A float32 running total would be wrong by a tenth here, and would stop growing at 2**24 ones.
+    tenths = sg.full((10**7, 2) if axis == 0 else (2, 10**7), 0.1)
+    np.testing.assert_allclose(tenths.sum(axis), 1e6, rtol=1e-6)
+    np.testing.assert_allclose(sg.einsum("ij->" + "ji"[axis], tenths), 1e6, rtol=1e-6)
+
+
+def test_a_sum_of_10_to_the_8_elements_stays_accurate():
+    assert sg.full((100,), 0.1).expand(10**6, 100).sum().item() == pytest.approx(1e7, rel=1e-6)
+
+
+def test_the_variance_survives_a_large_mean():
+    assert sg.var(sg.tensor([1e6, 1e6 + 1, 1e6 + 2]), correction=1).item() == 1
+
+
+def test_half_precision_reductions_do_not_overflow_inside():
+    x = sg.full((1000,), 300.0, dtype="float16")
+    assert x.mean().item() == 300
+    assert x.norm().item() == pytest.approx(300 * 1000**0.5, rel=1e-3)
+    assert (x - x * (sg.arange(1000) % 2) * 2).std().item() == 300
+
+
+def test_integers_beyond_double_precision_stay_exact():
+    big = 2**62 + 1
+    assert sg.arange(big, big + 2).tolist() == [big, big + 1]
+    assert sg.tensor([big, 1]).sum().item() == big + 1
+    assert sg.round(sg.tensor(big), 2).item() == big
