@@ -28,7 +28,7 @@ else:
     _M = TypeVar("_M", bound=Module)
 
 
-class _List(Module, Generic[_T]):
+class _List(Module, Iterable[_T], Generic[_T]):
     """Items are rebound and never changed in place, which is how a compiled function notices a change.
 
     Any module may be added, since the type that mypy infers from the first items is seldom meant as a limit.
@@ -225,7 +225,7 @@ class ParameterList(_List[Tensor]):
         return "\n".join(f"({name}): {value.dtype} {value.shape}" for name, value in self._own_parameters())
 
 
-class _Dict(Module, Generic[_T]):
+class _Dict(Module, Iterable[str], Generic[_T]):
     """Entries are rebound and never changed in place, which is how a compiled function notices a change."""
 
     _entries: Mapping[str, _T] = {}

@@ -22,6 +22,8 @@ static double sum_of_squares(const float *values, sg_share share) {
     for (; i + SUMS * WIDE_LANES <= share.stop; i += SUMS * WIDE_LANES) {
         SG_UNROLL
         for (int sum = 0; sum < SUMS; sum++) {
+            if (sum * WIDE_LANES % SG_LINE_FLOATS == 0)
+                sg_prefetch_beyond(values + i + sum * WIDE_LANES);
             wide_vec x = load_wide(values + i + sum * WIDE_LANES);
             sums[sum] += x * x;
         }
@@ -108,7 +110,7 @@ static void scale_task(const void *context, int64_t index, void *scratch) {
         float *values = vector->data;
         sg_share share = sg_share_of(vector->size, plan->shares, index);
         for (int64_t i = share.start; i < share.stop; i += SG_LANES)
-            sg_store_partial(values + i, sg_load_partial(values + i, share.stop - i) * scale, share.stop - i);
+            sg_store_partial(values + i, sg_load_next(values + i, share.stop - i) * scale, share.stop - i);
     }
 }
 

@@ -39,20 +39,20 @@ typedef struct {
 typedef void (*update_lanes)(const update *u, int64_t i, int64_t lanes);
 
 SG_INLINE sg_vec load_gradient(const update *u, sg_vec parameter, int64_t i, int64_t lanes) {
-    sg_vec gradient = sg_load_partial(u->gradient + i, lanes) * u->sign;
+    sg_vec gradient = sg_load_next(u->gradient + i, lanes) * u->sign;
     return u->weight_decay != 0 ? sg_fma(parameter, sg_splat(u->weight_decay), gradient) : gradient;
 }
 
 // Sets an average to kept * itself + addition, and returns it.
 SG_INLINE sg_vec decay_and_add(float *average, float kept, sg_vec addition, int64_t lanes) {
-    sg_vec result = sg_fma(sg_load_partial(average, lanes), sg_splat(kept), addition);
+    sg_vec result = sg_fma(sg_load_next(average, lanes), sg_splat(kept), addition);
     sg_store_partial(average, result, lanes);
     return result;
 }
 
 // Moves an average by the share `added` of its distance from `target`, and returns it.
 SG_INLINE sg_vec approach(float *average, float added, sg_vec target, int64_t lanes) {
-    sg_vec before = sg_load_partial(average, lanes), result = sg_fma(target - before, sg_splat(added), before);
+    sg_vec before = sg_load_next(average, lanes), result = sg_fma(target - before, sg_splat(added), before);
     sg_store_partial(average, result, lanes);
     return result;
 }
@@ -62,7 +62,7 @@ SG_INLINE void descend(const update *u, sg_vec parameter, sg_vec change, int64_t
 }
 
 SG_INLINE void sgd_lanes(const update *u, int64_t i, int64_t lanes) {
-    sg_vec parameter = sg_load_partial(u->parameter + i, lanes), change = load_gradient(u, parameter, i, lanes);
+    sg_vec parameter = sg_load_next(u->parameter + i, lanes), change = load_gradient(u, parameter, i, lanes);
     if (u->averages[0]) {
         sg_vec velocity = decay_and_add(u->averages[0] + i, u->sgd.kept, change * u->sgd.added, lanes);
         change = u->variant ? sg_fma(velocity, sg_splat(u->sgd.momentum), change) : velocity;
@@ -71,12 +71,12 @@ SG_INLINE void sgd_lanes(const update *u, int64_t i, int64_t lanes) {
 }
 
 SG_INLINE void adam_lanes(const update *u, int64_t i, int64_t lanes) {
-    sg_vec parameter = sg_load_partial(u->parameter + i, lanes), gradient = load_gradient(u, parameter, i, lanes);
+    sg_vec parameter = sg_load_next(u->parameter + i, lanes), gradient = load_gradient(u, parameter, i, lanes);
     sg_vec mean = approach(u->averages[0] + i, u->adam.mean_added, gradient, lanes);
     sg_vec square =
         decay_and_add(u->averages[1] + i, u->adam.square_kept, gradient * u->adam.square_added * gradient, lanes);
     if (u->averages[2]) {
-        square = sg_maximum(sg_load_partial(u->averages[2] + i, lanes), square);
+        square = sg_maximum(sg_load_next(u->averages[2] + i, lanes), square);
         sg_store_partial(u->averages[2] + i, square, lanes);
     }
     sg_vec scale = sg_fma(sg_sqrt(square), sg_splat(u->adam.root_correction), sg_splat(u->adam.eps));
@@ -84,7 +84,7 @@ SG_INLINE void adam_lanes(const update *u, int64_t i, int64_t lanes) {
 }
 
 SG_INLINE void rmsprop_lanes(const update *u, int64_t i, int64_t lanes) {
-    sg_vec parameter = sg_load_partial(u->parameter + i, lanes), gradient = load_gradient(u, parameter, i, lanes);
+    sg_vec parameter = sg_load_next(u->parameter + i, lanes), gradient = load_gradient(u, parameter, i, lanes);
     sg_vec variance = decay_and_add(u->averages[0] + i, u->rmsprop.kept, gradient * u->rmsprop.added * gradient, lanes);
     if (u->variant) {
         sg_vec mean = approach(u->averages[1] + i, u->rmsprop.added, gradient, lanes);
