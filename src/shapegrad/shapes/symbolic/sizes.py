@@ -45,6 +45,8 @@ class Symbol(str):
     born: int
     divisor: Dim | None = None
     """Set on the quotient that stands for an exact division."""
+    is_guessed = False
+    """Set on an argument without annotation, which is only presumed to be an integer."""
     stop: Dim | None = None
     """Set on the counter of a loop that is sure to run through `range(stop)`."""
 

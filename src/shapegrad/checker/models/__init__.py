@@ -1,0 +1,1 @@
+"""What is not read from source: builtins, a little of the standard library, and the core of shapegrad."""

@@ -1,0 +1,61 @@
+"""Calling any value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from shapegrad.checker.models import hosts, primitives, registry
+from shapegrad.checker.path import Frame
+from shapegrad.checker.python import attributes, classes, functions
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.kinds import OTHER_KEYS, UNKNOWN, Maybe, Tensor, Value
+from shapegrad.checker.values.objects import Class, External, Function, Host, Instance, Native, Partial, Primitive
+
+
+def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    kind = type(callee)
+    if kind is Function:
+        return functions.call(frame, callee, arguments, keywords)
+    if kind is Partial:
+        return call(frame, callee.callee, (*callee.arguments, *arguments), {**callee.keywords, **keywords})
+    if kind is Primitive:
+        return primitives.first_result(frame, callee, arguments, keywords)
+    if kind is External and callee.name in registry.CALLS:
+        return _call_native(frame, registry.CALLS[callee.name], arguments, keywords)
+    if kind is Native:
+        return _call_native(frame, callee, arguments, keywords)
+    if kind is Instance:
+        return call(frame, attributes.read(frame, callee, "__call__"), arguments, keywords)
+    if kind is Class:
+        return classes.instantiate(frame, callee, arguments, keywords)
+    if kind is Host:
+        return hosts.call(frame, callee.target, arguments, keywords)
+    if kind is Maybe:
+        return call(frame, callee.value, arguments, keywords)
+    if kind is External and (model := registry.by_family(callee.name)):
+        return _call_native(frame, model, arguments, keywords)
+    return unfollowed(frame, [*arguments, *keywords.values()], may_change=kind is not External)
+
+
+def _call_native(frame: Frame, native: Native, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    if not native.takes_runs and (OTHER_KEYS in keywords or sequences.has_runs(arguments)):
+        return UNKNOWN
+    try:
+        return native.function(frame, *arguments, **keywords)
+    except TypeError as error:
+        if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
+            raise
+        return UNKNOWN  # The model does not take these arguments.
+
+
+def unfollowed(frame: Frame, arguments: Sequence[Value], *, may_change: bool = True) -> Value:
+    """Return the result of a call that is not followed."""
+    for argument in arguments:
+        if isinstance(argument, Tensor) and argument.shape is not None:
+            frame.path.lost = frame.path.lost or "a call could not be followed"
+        elif may_change and isinstance(argument, List):
+            frame.path.heap.replace(argument, sequences.any_number_of(UNKNOWN))
+        elif may_change and isinstance(argument, Table):
+            frame.path.heap.store(argument, OTHER_KEYS, UNKNOWN)
+    return UNKNOWN

@@ -1,0 +1,174 @@
+"""Defining classes, finding their members, and making instances."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from shapegrad.checker.models import registry
+from shapegrad.checker.modules import Namespace
+from shapegrad.checker.path import Frame
+from shapegrad.checker.python import calls, expressions, names
+from shapegrad.checker.typed import hints, matching, probing
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, UNKNOWN, Value
+from shapegrad.checker.values.objects import Class, Descriptor, External, Function, Instance
+
+_HARMLESS_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
+
+
+class Field(NamedTuple):
+    """An annotated name in a class body."""
+
+    name: str
+    statement: ast.AnnAssign
+    namespace: Namespace
+
+    def hint(self, frame: Frame) -> hints.Hint:
+        scope = Frame(frame.path, self.namespace.module)
+        scope.parent = self.namespace.closure
+        return hints.read(scope, self.statement.annotation)
+
+
+class FieldSpecification(NamedTuple):
+    """What `dataclasses.field` returns."""
+
+    default: Value
+    factory: Value
+    init: Value
+
+
+def define(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> Value:
+    """Return a class, after its decorators."""
+    namespace = Namespace(frame.module, node.body, closure)
+    cls = namespace.owner = Class(node.name, namespace)
+    cls.node = node
+    lineages = []
+    for base in expressions.evaluate_all(frame, node.bases):
+        if isinstance(base, Class):
+            lineages.append(base.lineage)
+            cls.is_open |= base.is_open
+            cls.record = cls.record or base.record
+        elif isinstance(base, External) and base.name.startswith(("enum.", "typing.TypedDict")):
+            return UNKNOWN
+        elif isinstance(base, External) and base.name == "typing.NamedTuple":
+            cls.record = "tuple"
+        elif not (isinstance(base, External) and base.name in _HARMLESS_BASES):
+            cls.is_open = True
+    # Keeping each class's last place gives Python's order for all but contrived hierarchies.
+    inherited = [each for lineage in lineages for each in lineage]
+    cls.lineage += [each for index, each in enumerate(inherited) if each not in inherited[index + 1 :]]
+    if closure is frame and frame is frame.path.root:
+        frame.path.nested.append(cls)
+    value: Value = cls
+    for decorator in reversed(node.decorator_list):
+        value = calls.call(frame, expressions.evaluate(frame, decorator), [value], {})
+    return value
+
+
+def member(frame: Frame, cls: Class, name: str) -> Value:
+    """Return what a class or its ancestors give a name, or `MISSING`."""
+    value = cls.found.get(name, cls)
+    if value is cls:
+        value = _first_member(frame, cls.lineage, name)
+        if value is MISSING or isinstance(value, (Function, Descriptor)):
+            cls.found[name] = value
+    return value
+
+
+def inherited(frame: Frame, cls: Value, after: Class, name: str) -> Value:
+    """Return what `super()` finds."""
+    lineage = cls.lineage if isinstance(cls, Class) and after in cls.lineage else after.lineage
+    return _first_member(frame, lineage[lineage.index(after) + 1 :], name)
+
+
+def _first_member(frame: Frame, lineage: Sequence[Class], name: str) -> Value:
+    for cls in lineage:
+        if isinstance(cls.members, dict):
+            value = cls.members.get(name, MISSING)
+        elif cls.members.module.is_library and (model := registry.library_method(cls.name, name)):
+            value = model
+        else:
+            value = names.member(frame.path, cls.members, name)
+        if value is not MISSING:
+            return value
+    return MISSING
+
+
+def fields(cls: Class) -> dict[str, Field]:
+    """Return the annotated names of a class and of its ancestors, in a dataclass's order."""
+    if cls.fields is None:
+        cls.fields = {}
+        for each in reversed(cls.lineage):
+            if each.node is not None and isinstance(each.members, Namespace) and not each.members.module.is_library:
+                for statement in each.node.body:
+                    if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                        if not any(word in ast.unparse(statement.annotation) for word in ("ClassVar", "KW_ONLY")):
+                            cls.fields[statement.target.id] = Field(statement.target.id, statement, each.members)
+    return cls.fields
+
+
+def field_default(frame: Frame, field: Field) -> Value:
+    value = names.member(frame.path, field.namespace, field.name)
+    if not isinstance(value, FieldSpecification):
+        return value
+    return value.default if value.factory is MISSING else calls.call(frame, value.factory, [], {})
+
+
+def is_parameter(frame: Frame, field: Field) -> bool:
+    value = names.member(frame.path, field.namespace, field.name)
+    return not isinstance(value, FieldSpecification) or value.init is not False
+
+
+def has_generated_init(frame: Frame, cls: Class) -> bool:
+    return cls.record is not None and not isinstance(member(frame, cls, "__init__"), Function)
+
+
+def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    if isinstance(member(frame, cls, "__new__"), Function):
+        return calls.unfollowed(frame, arguments)
+    instance = Instance(cls, frame.site())
+    if has_generated_init(frame, cls):
+        _fill_fields(frame, instance, arguments, keywords)
+        finish_record(frame, instance)
+        return instance
+    initialiser = member(frame, cls, "__init__")
+    if initialiser is UNKNOWN or (initialiser is MISSING and cls.is_open):
+        return calls.unfollowed(frame, arguments)
+    if initialiser is not MISSING:
+        calls.call(frame, initialiser, [instance, *arguments], keywords)
+        probing.check_requirements(frame, instance)
+    return instance
+
+
+def _fill_fields(frame: Frame, instance: Instance, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> None:
+    declared = fields(instance.cls)
+    parameters = [name for name, field in declared.items() if is_parameter(frame, field)]
+    is_open = OTHER_KEYS in keywords or sequences.has_runs(arguments)
+    given = {**dict(zip(parameters, () if sequences.has_runs(arguments) else arguments, strict=False)), **keywords}
+    for name, field in declared.items():
+        value = given[name] if name in given else UNKNOWN if is_open else field_default(frame, field)
+        if value is not MISSING:
+            instance.attributes[name] = value
+    matching.match_fields(frame, instance)
+
+
+def finish_record(frame: Frame, instance: Instance) -> None:
+    after = member(frame, instance.cls, "__post_init__")
+    if isinstance(after, Function):
+        extra = [instance.attributes.get(parameter.arg, UNKNOWN) for parameter in after.node.args.args[1:]]
+        calls.call(frame, after, [instance, *extra], {})
+
+
+def as_tuple(frame: Frame, instance: Instance) -> tuple[Value, ...]:
+    return tuple(instance.attributes.get(name, UNKNOWN) for name in fields(instance.cls))
+
+
+def set_property(frame: Frame, instance: Instance, name: str, value: Value) -> None:
+    for cls in instance.cls.lineage:
+        if isinstance(cls.members, Namespace) and len(definitions := cls.members.bindings(name)) > 1:
+            if isinstance(setter := definitions[1], ast.FunctionDef):
+                calls.call(frame, Function(setter, cls.members.module, cls.members.closure, cls), [instance, value], {})
+            return
+    frame.path.heap.store(instance.attributes, name, value)

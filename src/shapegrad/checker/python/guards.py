@@ -1,0 +1,100 @@
+"""`assert condition` and `if condition: raise`: they give facts, and fail where the sizes at hand break them."""
+
+from __future__ import annotations
+
+import ast
+
+from shapegrad.checker import failures
+from shapegrad.checker.path import Frame, RaisedError
+from shapegrad.checker.python import branches, comparisons, expressions
+from shapegrad.checker.values.kinds import AllOf, Flag, Relation, Value, is_size
+from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.symbolic.equalities import judge
+from shapegrad.shapes.symbolic.solver import Finding
+
+
+def assume(frame: Frame, test: ast.expr, outcome: bool) -> bool:
+    """Take it as a fact that `test` has this outcome. Return False if it cannot."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return assume(frame, test.operand, not outcome)
+    if isinstance(test, ast.BoolOp):
+        if isinstance(test.op, ast.And) == outcome:
+            return all(assume(frame, operand, outcome) for operand in test.values)
+        # One operand is enough. The last must do if the others fail.
+        for operand in test.values[:-1]:
+            holds = branches.truth(frame, expressions.evaluate(frame, operand))
+            if holds is None or holds == outcome:
+                return True
+        return assume(frame, test.values[-1], outcome)
+    if isinstance(test, ast.Compare) and len(test.ops) > 1 and outcome:
+        operands = [expressions.evaluate(frame, operand) for operand in (test.left, *test.comparators)]
+        links = zip(test.ops, operands, operands[1:], strict=False)
+        return all(_assume(frame, comparisons.compare(frame, type(op), a, b), outcome) for op, a, b in links)
+    return _assume(frame, expressions.evaluate(frame, test), outcome)
+
+
+def _assume(frame: Frame, value: Value, outcome: bool) -> bool:
+    path, condition = frame.path, branches.as_condition(frame, value)
+    if isinstance(condition, (bool, Flag)):
+        return branches.truth(frame, condition) == outcome
+    if isinstance(condition, (Relation, AllOf)) and outcome != condition.negated and _is_demand(frame):
+        for relation in condition.relations if isinstance(condition, AllOf) else [condition]:
+            if relation.is_equality and not path.facts.is_equal(relation.left, relation.right):
+                verdict = judge(path.facts, relation.left, relation.right, failures.setting(frame, ()))
+                if verdict.outcome == "error":
+                    return False
+    facts = branches.supposing(path.facts, condition, outcome)
+    if facts is not path.facts and facts.is_contradictory():
+        return False
+    path.facts = facts
+    return True
+
+
+def _is_demand(frame: Frame) -> bool:
+    """A function that is checked by itself demands what it asserts of its callers. A helper speaks for them."""
+    return frame.module.is_library or not frame.is_near
+
+
+def violated(frame: Frame, test: ast.expr, outcome: bool) -> RaisedError:
+    """Report a guard that fails for certain, if it is about sizes and not a way to rule this path out."""
+    path = frame.path
+    ruled_out = path.forked_on_sizes or (frame.is_near and (path.variadics or path.choices))
+    if not ruled_out and not frame.module.is_library and _is_about_sizes(frame, test):
+        values = _spell_operands(frame, test)
+        frame.node = test
+        cause = f"`{ast.unparse(test)}` is {'false' if outcome else 'true, which raises'}"
+        failures.report(frame, Finding(ShapeError(cause, values)))
+    return RaisedError()
+
+
+def _is_about_sizes(frame: Frame, test: ast.expr) -> bool:
+    building = frame.function is not None and frame.function.name in ("__init__", "__post_init__")
+    for node in ast.walk(test):
+        if isinstance(node, ast.Attribute) and node.attr in ("shape", "ndim", "size", "dim"):
+            return True
+        if isinstance(node, ast.Compare) and frame is not frame.path.root:
+            operands = [_peek(frame, operand) for operand in (node.left, *node.comparators)]
+            if all(is_size(each) and not isinstance(each, bool) for each in operands):
+                return building or frame.bindings is not None or any(isinstance(n, ast.Mod) for n in ast.walk(node))
+    return False
+
+
+def _spell_operands(frame: Frame, test: ast.expr) -> str:
+    spelled = {}
+    pending: list[ast.AST] = [test]
+    for node in pending:
+        if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
+            value = _peek(frame, node)
+            if is_size(value) or (type(value) is tuple and all(map(is_size, value))):
+                spelled[ast.unparse(node)] = str(value)
+        else:
+            pending += ast.iter_child_nodes(node)
+    return ", ".join(f"{name} is {value}" for name, value in spelled.items() if name != value)
+
+
+def _peek(frame: Frame, node: ast.expr) -> Value:
+    frame.path.doubt += 1
+    try:
+        return expressions.evaluate(frame, node)
+    finally:
+        frame.path.doubt -= 1

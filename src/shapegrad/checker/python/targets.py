@@ -1,0 +1,112 @@
+"""Assignment in its several forms."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from shapegrad.checker import failures
+from shapegrad.checker.path import Frame
+from shapegrad.checker.python import attributes, expressions, items, names, operators
+from shapegrad.checker.typed import hints, matching
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.heap import List
+from shapegrad.checker.values.kinds import UNKNOWN, Value
+from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.spec import format_shape
+from shapegrad.shapes.symbolic.solver import Finding
+
+_SPLITTERS = ("split", "chunk", "unbind", "unstack")
+
+
+def assignment(frame: Frame, statement: ast.Assign) -> None:
+    value = expressions.evaluate(frame, statement.value)
+    for target in statement.targets:
+        assign(frame, target, value, statement.value)
+
+
+def annotated_assignment(frame: Frame, statement: ast.AnnAssign) -> None:
+    if statement.value is not None:
+        value = annotated(frame, statement, expressions.evaluate(frame, statement.value))
+        assign(frame, statement.target, value, statement.value)
+
+
+def annotated(frame: Frame, statement: ast.AnnAssign, value: Value) -> Value:
+    """Hold a value to its variable's annotation, and return what is then known of it."""
+    if frame.module.is_library:
+        return value
+    hint = hints.read(frame, statement.annotation)
+    frame.node = statement.value or statement
+    return matching.declare(frame, hint, value, f"`{ast.unparse(statement.target)}`")
+
+
+def augmented_assignment(frame: Frame, statement: ast.AugAssign) -> None:
+    target = statement.target
+    old = expressions.evaluate(frame, target)
+    operand = expressions.evaluate(frame, statement.value)
+    frame.node = statement
+    assign(frame, target, operators.in_place(frame, type(statement.op), old, operand), statement.value)
+
+
+def delete(frame: Frame, statement: ast.Delete) -> None:
+    for target in statement.targets:
+        if isinstance(target, ast.Subscript):
+            items.delete(frame, expressions.evaluate(frame, target.value), expressions.evaluate(frame, target.slice))
+        elif isinstance(target, (ast.Name, ast.Attribute)):
+            assign(frame, target, UNKNOWN)
+
+
+def assign(frame: Frame, target: ast.expr, value: Value, source: ast.expr | None = None) -> None:
+    """Bind `target`. `source` is the expression that gave the value, if it stands beside the target."""
+    if isinstance(target, ast.Name):
+        names.write(frame, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        attributes.write(frame, expressions.evaluate(frame, target.value), target.attr, value)
+    elif isinstance(target, ast.Subscript):
+        owner, key = expressions.evaluate(frame, target.value), expressions.evaluate(frame, target.slice)
+        frame.node = target
+        items.write(frame, owner, key, value)
+        return
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        for each, part in zip(target.elts, _unpack(frame, target.elts, value, source), strict=True):
+            assign(frame, each.value if isinstance(each, ast.Starred) else each, part)
+        return
+    if frame is frame.path.root:
+        frame.path.observations.binding(frame, target, value)
+
+
+def _unpack(frame: Frame, targets: Sequence[ast.expr], value: Value, source: ast.expr | None) -> list[Value]:
+    facts = frame.path.facts
+    entries = sequences.spelled_out(facts, items.entries(frame, value))
+    star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if not sequences.has_runs(entries):
+        spare = len(entries) - len(targets)
+        if spare == 0 and star is None:
+            return list(entries)
+        if star is None or spare < -1:
+            _report_count(frame, len(targets) - (star is not None), entries, source)
+            return [UNKNOWN] * len(targets)
+    if star is None:
+        return [sequences.item(facts, entries, index) for index in range(len(targets))]
+    after = len(targets) - star - 1
+    return [
+        *[sequences.item(facts, entries, index) for index in range(star)],
+        List(sequences.sliced(facts, entries, slice(star, -after or None))),
+        *[sequences.item(facts, entries, index) for index in range(-after, 0)],
+    ]
+
+
+def _report_count(frame: Frame, wanted: int, entries: Sequence[Value], source: ast.expr | None) -> None:
+    """mypy sees the length of most tuples, but not that of a shape or of a tensor's pieces."""
+    if source is None or frame.module.is_library:
+        return
+    words = {node.attr for node in ast.walk(source) if isinstance(node, ast.Attribute)}
+    shown = source.value if isinstance(source, ast.Subscript) else source
+    if isinstance(shown, ast.Attribute) and shown.attr == "shape":
+        cause = f"cannot unpack {format_shape(entries)} into {wanted} sizes"
+    elif words.intersection(_SPLITTERS):
+        cause = f"cannot unpack {len(entries)} {'piece' if len(entries) == 1 else 'pieces'} into {wanted} names"
+    else:
+        return
+    frame.node = source
+    failures.report(frame, Finding(ShapeError(cause)))

@@ -1,0 +1,1 @@
+"""What the interpreter computes with: abstract values, their heap, and how two of them are joined."""

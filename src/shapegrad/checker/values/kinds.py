@@ -1,0 +1,173 @@
+"""The kinds of abstract value.
+
+Constants, tuples and slices stand for themselves, and an integer may be a symbolic size. Lists and dicts are in
+`heap.py`; functions and classes in `objects.py`.
+"""
+
+from __future__ import annotations
+
+import ast
+from typing import Any, NamedTuple, TypeAlias
+
+from shapegrad.shapes import dtypes
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol
+
+Value: TypeAlias = Any
+
+OTHER_KEYS = "**"
+"""In a dict or among keyword arguments, holds whatever stands under keys that are not known."""
+
+
+class Unknown:
+    """A value that could not be followed. Its Python type may still be known."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type: str | None) -> None:
+        self.type = type
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+UNKNOWN = Unknown(None)
+SOME_BOOL = Unknown("bool")
+SOME_INT = Unknown("int")
+"""Stands only for the items of a `Run`, and becomes a new opaque size each time that it is read."""
+SOME_FLOAT = Unknown("float")
+SOME_NUMBER = Unknown("number")
+SOME_STR = Unknown("str")
+MISSING = Unknown("missing")
+"""What a look-up returns when it finds nothing. It is never a value."""
+
+
+class Site(NamedTuple):
+    """A place in the user's source."""
+
+    path: str
+    node: ast.AST
+
+
+class Tensor:
+    """`shape` is None when not even the rank is known. `origin` is set on a parameter, a buffer or a global."""
+
+    __slots__ = ("dtype", "origin", "shape")
+
+    def __init__(self, shape: tuple[Dim, ...] | None, dtype: str = dtypes.UNKNOWN, origin: Site | None = None) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.origin = origin
+
+
+class DType:
+    """A dtype, or in the checker's terms only a kind of them."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Maybe:
+    """A value or None. It is used as the value, since code tests for None before it uses one."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class Run:
+    """In a tuple or a list, stands for `items` repeated `count` times. The items may mention `counter`, from 0."""
+
+    __slots__ = ("count", "counter", "items")
+
+    def __init__(self, items: tuple[Value, ...], count: Dim, counter: Symbol | None = None) -> None:
+        self.items = items
+        self.count = count
+        self.counter = counter
+
+
+class Relation:
+    """The outcome of comparing two sizes, where the facts leave it open: `left == right`, or `left >= right`."""
+
+    __slots__ = ("is_equality", "left", "negated", "right")
+
+    def __init__(self, left: Dim, right: Dim, *, is_equality: bool, negated: bool = False) -> None:
+        self.left = left
+        self.right = right
+        self.is_equality = is_equality
+        self.negated = negated
+
+
+class AllOf:
+    """The outcome of comparing two shapes: all of `relations` hold, or if `negated`, not all."""
+
+    __slots__ = ("negated", "relations")
+
+    def __init__(self, relations: list[Relation], *, negated: bool = False) -> None:
+        self.relations = relations
+        self.negated = negated
+
+
+class Flag:
+    """A bool that the caller chooses. Each path settles it when it is first tested."""
+
+    __slots__ = ("default", "name", "selects")
+
+    def __init__(self, name: str, *, default: bool, selects: bool) -> None:
+        self.name = name
+        self.default = default
+        self.selects = selects
+
+
+class Option(str):
+    """A string that the caller chooses. Each constant that it is compared with is tried on a path of its own."""
+
+    name: str
+    selects: bool
+
+
+class Ratio:
+    """A float made from sizes, kept exact so that `int(n / 2)` is a size again."""
+
+    __slots__ = ("denominator", "numerator")
+
+    def __init__(self, numerator: Dim, denominator: Dim) -> None:
+        self.numerator = numerator
+        self.denominator = denominator
+
+
+def is_size(value: Value) -> bool:
+    return isinstance(value, (int, Poly))
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, (tuple, list))
+
+
+def is_constant(value: Value) -> bool:
+    """Tell whether Python's own operators give the right answer on `value`."""
+    if type(value) is tuple:
+        return all(map(is_constant, value))
+    return value is None or value is Ellipsis or isinstance(value, (int, float, str, complex, bytes))
+
+
+def scalar_type(value: Value) -> str | None:
+    """Return "bool", "int", "float", "complex" or "number" for a Python number, and otherwise None."""
+    if isinstance(value, (bool, Flag, Relation, AllOf)):
+        return "bool"
+    if isinstance(value, (int, Poly)):
+        return "int"
+    if isinstance(value, (float, Ratio)):
+        return "float"
+    if isinstance(value, Unknown) and value.type != "str":
+        return value.type
+    return "complex" if isinstance(value, complex) else None
+
+
+def present(value: Value) -> Value:
+    return value.value if type(value) is Maybe else value
