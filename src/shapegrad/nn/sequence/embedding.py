@@ -3,8 +3,8 @@
 from typing import Self
 
 from jaxtyping import Float, Integer
-from numpy.typing import DTypeLike
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 
 from jaxtyping import Float
-from numpy.typing import DTypeLike
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
-from shapegrad.ops.creation import ones, zeros
+from shapegrad.ops.creation import full
 from shapegrad.ops.layer_norm import as_shape, layer_norm, rms_norm
+
+
+def _filled(shape: tuple[int, ...], value: float, dtype: DTypeLike | None, wanted: bool) -> Parameter:
+    return Parameter(full(shape, value, dtype=dtype)) if wanted else None  # type: ignore[return-value]
 
 
 class LayerNorm(Module):
@@ -18,6 +22,10 @@ class LayerNorm(Module):
 
     Those axes, `weight` and `bias` have `normalized_shape`.
     """
+
+    # None where the options say so. As with `Linear.bias`, the types leave that out.
+    weight: Parameter
+    bias: Parameter
 
     def __init__(
         self,
@@ -32,8 +40,8 @@ class LayerNorm(Module):
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
-        self.weight = Parameter(ones(self.normalized_shape, dtype=dtype)) if elementwise_affine else None
-        self.bias = Parameter(zeros(self.normalized_shape, dtype=dtype)) if elementwise_affine and bias else None
+        self.weight = _filled(self.normalized_shape, 1.0, dtype, elementwise_affine)
+        self.bias = _filled(self.normalized_shape, 0.0, dtype, elementwise_affine and bias)
 
     def reset_parameters(self) -> None:
         """Set the weight to ones and the bias to zeros."""
@@ -55,6 +63,8 @@ class RMSNorm(Module):
     Those axes and `weight` have `normalized_shape`. `eps` defaults to the machine epsilon of the computation.
     """
 
+    weight: Parameter
+
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -67,7 +77,7 @@ class RMSNorm(Module):
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
-        self.weight = Parameter(ones(self.normalized_shape, dtype=dtype)) if elementwise_affine else None
+        self.weight = _filled(self.normalized_shape, 1.0, dtype, elementwise_affine)
 
     def reset_parameters(self) -> None:
         """Set the weight to ones."""

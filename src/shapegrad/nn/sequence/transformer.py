@@ -4,8 +4,8 @@ import copy
 import math
 
 from jaxtyping import Float
-from numpy.typing import DTypeLike
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.containers import ModuleList

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from jaxtyping import Float
-from numpy.typing import DTypeLike
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.activation import gelu, relu
 from shapegrad.nn.linear import Linear
