@@ -1,4 +1,4 @@
-"""What a guard adds to a call, beside jaxtyping with beartype. Run: python benchmarks/guards.py"""
+"""What a guard adds to a call, beside jaxtyping with beartype. Run: python -m benchmarks.guards"""
 
 import timeit
 from collections.abc import Callable
