@@ -1,9 +1,11 @@
 """Walks the public API. Run it to rewrite the reference, docs/api.md, and the pin, tests/public_api.txt."""
 
+import ast
 import importlib
 import inspect
 import re
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -26,6 +28,8 @@ MODULES = {
     "sg.distributed": "shapegrad.distributed",
 }
 
+NOT_BUILT_BY_USERS = ("Compiled", "GradContext", "ParamGroup", "Summary", "Tensor")
+
 
 class Entry(NamedTuple):
     name: str
@@ -44,7 +48,8 @@ def entries(module_name: str) -> Iterator[Entry]:
     for name in sorted(module.__all__, key=lambda name: (name.lower(), name)):
         value = getattr(module, name)
         if inspect.isclass(value) and value.__module__.startswith("shapegrad"):
-            constructor = "" if issubclass(value, Exception) else _parameters(value.__init__, method=True)
+            given = issubclass(value, Exception) or name in NOT_BUILT_BY_USERS
+            constructor = "" if given else _parameters(value.__init__, method=True)
             yield Entry(name, constructor, _own_doc(value), tuple(_members(value)))
         elif inspect.isroutine(value):
             yield Entry(name, _parameters(value), _own_doc(value))
@@ -63,10 +68,20 @@ def _members(kind: type) -> Iterator[Entry]:
         if name.startswith("_"):
             continue
         if isinstance(member, staticmethod | classmethod) or inspect.isroutine(member):
-            takes_self = not isinstance(member, staticmethod | classmethod)
-            yield Entry(name, _parameters(getattr(kind, name), method=takes_self), _own_doc(getattr(kind, name)))
+            method, takes_self = getattr(kind, name), not isinstance(member, staticmethod | classmethod)
+            doc = f"{_shapes(method)} {_own_doc(method)}" if name == "forward" else _own_doc(method)
+            yield Entry(name, _parameters(method, method=takes_self), doc.strip())
         else:
             yield Entry(name, "", _own_doc(member) if isinstance(member, property) else "")
+
+
+def _shapes(forward: Callable[..., object]) -> str:
+    """Return the shape annotations of a layer's `forward`, as its source spells them."""
+    definition = ast.parse(textwrap.dedent(inspect.getsource(forward))).body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    annotations = {each.arg: each.annotation for each in definition.args.args} | {"returns": definition.returns}
+    spelled = {name: ast.unparse(annotation) for name, annotation in annotations.items() if annotation}
+    return " ".join(f"{name}: `{text}`." for name, text in spelled.items() if "[Tensor, '" in text)
 
 
 def _is_public(kind: type) -> bool:
@@ -110,7 +125,7 @@ def reference() -> str:
         lines += ["", f"## `{module}`", ""]
         for entry in entries(module):
             lines.append(_item(entry._replace(name=f"{prefix}.{entry.name}")))
-            lines += [f"  {_item(member)}" for member in entry.members]
+            lines += [f"  {_item(member)}" for member in entry.members if member.doc]
     return "\n".join(lines) + "\n"
 
 
