@@ -70,7 +70,7 @@ class Session:
         return int(fields["VmRSS"].split()[0]) * 1024, int(fields["VmHWM"].split()[0]) * 1024
 
     def report(self) -> str:
-        return self.trainer.step.explain(profile=next(self.batches))
+        return self.trainer.step.profile(*next(self.batches))
 
 
 class Worker:
