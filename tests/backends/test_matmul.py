@@ -65,7 +65,7 @@ def test_nan_and_infinity_reach_only_their_own_results(activation):
 
 def test_an_epilogue_may_have_several_outputs_and_read_other_tensors():
     rng = np.random.default_rng(3)
-    arrays = normal(rng, 2, 50, 20), normal(rng, 20, 70), normal(rng, 70), scrambled(rng, normal(rng, 2, 50, 70))
+    arrays = normal(rng, 2, 50, 20), normal(rng, 20, 70), normal(rng, 70), normal(rng, 2, 50, 140)[..., ::2]
     p, other = arrays[0].astype(float) @ arrays[1] + arrays[2], arrays[3]
     cases = [
         (lambda p, y: [p, Term("tanh", (p,))], [p, np.tanh(p)]),

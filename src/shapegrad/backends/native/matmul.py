@@ -43,6 +43,8 @@ def multiply(
     if activation is not None:
         result = Term(activation, (result,), arguments=_DEFAULT_SETTINGS.get(activation, {}))
     values = [result] if epilogue is None else list(epilogue(result))
+    if not product.size:
+        return tuple(program.allocate(shape, dtype_of(value)) for value in values)
     values, bias = _take_bias(values, product) if b.ndim > 1 and columns > 1 else (values, None)
     values, relu = _take_relu(values, product)
 
@@ -96,7 +98,7 @@ def _take_bias(values: list[Value], product: View) -> tuple[list[Value], View | 
         other = user.inputs[user.inputs[0] == product]
         if isinstance(other, View) and other != product and other.dtype == "float32":
             row = other.broadcast(product.shape)
-            if row.strides[-1] == 1 and not any(row.strides[:-1]) and row.size:
+            if row.strides[-1] == 1 and not any(row.strides[:-1]):
                 return _replace(values, user, product), row.restride(row.shape[-1:], [1])
     return values, None
 

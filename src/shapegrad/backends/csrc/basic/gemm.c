@@ -7,14 +7,18 @@
 enum {
     GROUP_ROWS = 8 * SG_TILE_ROWS, // Whole cache lines of a transposed A. The epilogue sees as many rows at once.
     MAX_DEPTH = 512,
-    PACKED_A_FLOATS = (GROUP_ROWS / SG_TILE_ROWS + 1) * SG_PACKED_TILE_ROWS * MAX_DEPTH,
-    PACKED_B_FLOATS = SG_PACKING_FLOATS - PACKED_A_FLOATS,
+    PACKED_A_FLOATS = SG_PACKED_TILE_ROWS * MAX_DEPTH,
+    SMALL_BLOCK = 32 * 1024,                          // Floats of B.
+    LARGE_BLOCK = (SG_LANES == 16 ? 128 : 64) * 1024, // Half the L2 that CPUs with such vectors mostly have.
+    TALL = 256,
     FEW_ROWS = 2 * SG_TILE_ROWS, // With no more, B is not read often enough to repay packing.
     STREAMS = 16,                // Rows of an unpacked B that the hardware can prefetch at once.
     L1_FLOATS = 6 * 1024,
     LONGEST_TASK = 1 << 30, // In multiply-adds. Ctrl-C is noticed between tasks.
     SHORTEST_TASK = 1 << 18,
 };
+
+_Static_assert(PACKED_A_FLOATS + LARGE_BLOCK <= SG_PACKING_FLOATS, "the thread's buffer holds both operands");
 
 typedef struct {
     int64_t depth, width;
@@ -42,29 +46,22 @@ static blocking choose_blocking(const sg_product *p) {
     bool in_place = p->b.column_stride == 1 && (p->m <= FEW_ROWS || (small_b && p->m <= GROUP_ROWS));
     if (!p->packed_b && in_place)
         return (blocking){.depth = small_b || p->n <= SG_TILE_COLUMNS ? MAX_DEPTH : STREAMS, .width = 1024};
-    bool packs_a = p->a.row_stride == 1 && p->a.column_stride > SG_PACKED_TILE_ROWS && p->n > SG_TILE_COLUMNS;
-    int64_t depth = even_part(p->k, 256, 16);
-    int64_t floats = sg_lesser(PACKED_B_FLOATS, 1024 * (packs_a ? 128 : 32));
+    bool transposed = p->a.row_stride == 1 && p->a.column_stride > SG_PACKED_TILE_ROWS;
+    // Blocks are long in the direction in which B is adjacent. Only the first is not fetched ahead, so they are small,
+    // but for a tall transposed A, which is packed again for each.
+    int64_t floats = transposed && p->m > TALL ? LARGE_BLOCK : SMALL_BLOCK, deepest = MAX_DEPTH / 2;
+    if (transposed)
+        deepest = sg_greater(MAX_DEPTH / 4, sg_lesser(deepest, sg_round_up(floats / p->n, 16)));
+    else if (p->packed_b || p->b.column_stride != 1)
+        deepest = MAX_DEPTH;
+    int64_t depth = even_part(p->k, deepest, 16);
     int64_t width = even_part(p->n, floats / depth / SG_TILE_COLUMNS * SG_TILE_COLUMNS, SG_TILE_COLUMNS);
-    return (blocking){depth, width, packs_a, !p->packed_b};
+    return (blocking){depth, width, transposed, !p->packed_b};
 }
 
 // Two tiles of four rows are faster than one of six and one of two.
 static int tile_rows(int64_t left) {
     return (int)(left <= SG_TILE_ROWS ? left : left < 2 * SG_TILE_ROWS - 2 ? (left + 1) / 2 : SG_TILE_ROWS);
-}
-
-// Each tile of the group gets `depth` runs of SG_PACKED_TILE_ROWS floats.
-static void pack_group(float *packed, sg_matrix a, int64_t rows, int64_t readable_rows, int64_t depth) {
-    for (int64_t i = 0; i < rows; i += tile_rows(rows - i), packed += depth * SG_PACKED_TILE_ROWS) {
-        if (i + SG_PACKED_TILE_ROWS <= readable_rows)
-            for (int64_t p = 0; p < depth; p++)
-                memcpy(packed + p * SG_PACKED_TILE_ROWS, from(a, i, p).data, SG_PACKED_TILE_ROWS * sizeof(float));
-        else
-            for (int64_t p = 0, count = tile_rows(rows - i); p < depth; p++)
-                for (int64_t row = 0; row < count; row++)
-                    packed[p * SG_PACKED_TILE_ROWS + row] = *from(a, i + row, p).data;
-    }
 }
 
 static sg_lookahead look_at(sg_matrix matrix, int64_t rows, int64_t columns) {
@@ -87,46 +84,75 @@ static b_block block_after(const sg_product *p, blocking sizes, b_block block) {
                                             : block_at(p, sizes, block.column + block.width, 0);
 }
 
+// Where tiles find a block of B: its first `unpacked` columns in `source`, and the others in `panels`.
+typedef struct {
+    sg_matrix source;
+    const float *panels;
+    int64_t unpacked, panel_depth;
+} right_side;
+
+static right_side prepare_right(const sg_product *p, blocking sizes, b_block block, float *buffer) {
+    if (p->packed_b)
+        return (right_side){.panels = p->packed_b + block.column * p->k + block.start * SG_TILE_COLUMNS,
+                            .panel_depth = p->k};
+    right_side b = {from(p->b, block.start, block.column), buffer, 0, block.depth};
+    if (!sizes.packs_b)
+        b.unpacked = block.width % SG_LANES ? block.width / SG_TILE_COLUMNS * SG_TILE_COLUMNS : block.width;
+    if (b.unpacked < block.width)
+        sg_pack(buffer, from(b.source, 0, b.unpacked), block.depth, block.width - b.unpacked);
+    return b;
+}
+
+// One row of tiles, from `row` on. If `packed_a` is given, the first tile packs A there.
+static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_block block, const right_side *b,
+                         float *packed_a) {
+    bool last = block.start + block.depth == p->k;
+    tile->a = from(p->a, row, block.start);
+    for (int64_t j = 0; j < block.width; j += SG_TILE_COLUMNS) {
+        bool unpacked = j < b->unpacked;
+
+        tile->columns = (int)sg_lesser(SG_TILE_COLUMNS, block.width - j);
+        tile->b = unpacked ? b->source.data + j : b->panels + (j - b->unpacked) * b->panel_depth;
+        tile->b_stride = unpacked ? b->source.row_stride : SG_TILE_COLUMNS;
+        tile->c = p->c + row * p->c_stride + block.column + j;
+        tile->bias = p->bias && last ? p->bias + block.column + j : NULL;
+        tile->saved_a = j == 0 ? packed_a : NULL;
+        sg_multiply_tile(tile);
+        if (tile->saved_a)
+            tile->a = (sg_matrix){packed_a, 1, SG_PACKED_TILE_ROWS};
+    }
+}
+
 static void multiply_block(const sg_product *p, blocking sizes, b_block block, b_block next) {
-    float *packed_a = sg_runtime->thread_buffer(), *packed_b = packed_a + PACKED_A_FLOATS;
-    bool first = block.start == 0, last = block.start + block.depth == p->k;
+    float *packed_a = sg_runtime->thread_buffer();
+    right_side b = prepare_right(p, sizes, block, packed_a + PACKED_A_FLOATS);
+    bool last = block.start + block.depth == p->k;
     sg_tile tile = {
         .c_stride = p->c_stride,
         .depth = block.depth,
-        .accumulate = p->accumulate || !first,
+        .accumulate = p->accumulate || block.start > 0,
         .relu = p->relu && last,
     };
-    // Columns before `in_place` are read from B itself, and the others from panels.
-    sg_matrix b = p->packed_b ? (sg_matrix){0} : from(p->b, block.start, block.column);
-    int64_t in_place = 0, panel_depth = p->packed_b ? p->k : block.depth;
-    const float *panels = p->packed_b ? p->packed_b + block.column * p->k + block.start * SG_TILE_COLUMNS : packed_b;
-    if (!p->packed_b && !sizes.packs_b)
-        in_place = block.width % SG_LANES ? block.width / SG_TILE_COLUMNS * SG_TILE_COLUMNS : block.width;
-    if (!p->packed_b && in_place < block.width)
-        sg_pack(packed_b, from(b, 0, in_place), block.depth, block.width - in_place);
-    if (sizes.packs_b && next.width > 0)
-        tile.ahead = look_at(from(p->b, next.start, next.column), next.depth, next.width);
-
+    sg_lookahead next_b = {0};
+    if (!p->packed_b && next.width > 0 && p->m > FEW_ROWS)
+        next_b = look_at(from(p->b, next.start, next.column), next.depth, next.width);
     for (int64_t group = 0, rows; group < p->m; group += rows) {
         rows = p->m - group < GROUP_ROWS + SG_TILE_ROWS ? p->m - group : GROUP_ROWS;
-        sg_matrix a = from(p->a, group, block.start);
-        if (sizes.packs_a) {
-            pack_group(packed_a, a, rows, p->m - group, block.depth);
-            if (group + rows < p->m)
-                tile.ahead = look_at(from(a, rows, 0), sg_lesser(GROUP_ROWS, p->m - group - rows), block.depth);
-        }
-        const float *next_packed = packed_a;
-        for (int64_t i = 0; i < rows; i += tile.rows, next_packed += block.depth * SG_PACKED_TILE_ROWS) {
-            tile.rows = tile_rows(rows - i);
-            tile.a = sizes.packs_a ? (sg_matrix){next_packed, 1, SG_PACKED_TILE_ROWS} : from(a, i, 0);
-            for (int64_t j = 0; j < block.width; j += SG_TILE_COLUMNS) {
-                tile.columns = (int)sg_lesser(SG_TILE_COLUMNS, block.width - j);
-                tile.b = j < in_place ? b.data + j : panels + (j - in_place) * panel_depth;
-                tile.b_stride = j < in_place ? b.row_stride : SG_TILE_COLUMNS;
-                tile.c = p->c + (group + i) * p->c_stride + block.column + j;
-                tile.bias = p->bias && last ? p->bias + block.column + j : NULL;
-                sg_multiply_tile(&tile);
-            }
+        // The hardware sees a row of A coming, but not a column. What time is left goes to the next block of B.
+        sg_lookahead next_a = {0};
+        if (p->a.row_stride == 1 && group + rows < p->m)
+            next_a =
+                look_at(from(p->a, group + rows, block.start), sg_lesser(GROUP_ROWS, p->m - group - rows), block.depth);
+        else if (p->a.row_stride == 1 && next.width > 0)
+            next_a = look_at(from(p->a, 0, next.start), sg_lesser(GROUP_ROWS, p->m), next.depth);
+        for (int64_t row = group; row < group + rows; row += tile.rows) {
+            sg_lookahead *ahead = next_a.lines_left > 0 ? &next_a : &next_b;
+            tile.rows = tile_rows(group + rows - row);
+            tile.ahead = *ahead;
+            bool packs = sizes.packs_a && block.width > SG_TILE_COLUMNS && tile.rows == SG_TILE_ROWS &&
+                         row + SG_PACKED_TILE_ROWS <= p->m;
+            multiply_row(p, &tile, row, block, &b, packs ? packed_a : NULL);
+            *ahead = tile.ahead;
         }
         if (last && p->epilogue)
             p->epilogue(p->context,

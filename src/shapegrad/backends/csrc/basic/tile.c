@@ -1,7 +1,11 @@
 // One copy of the microkernel for each size of tile, and two more for the layouts that large products have.
 #include "tile.h"
 
-enum { UNROLLED_STEPS = 4 }; // And one line is fetched ahead for as many, which memory can keep up with.
+enum {
+    ROUND_STEPS = 4, // Memory can keep up with one line for as many.
+    LINE_FLOATS = SG_CACHE_LINE / sizeof(float),
+    ROW_LINES = (SG_TILE_COLUMNS + LINE_FLOATS - 1) / LINE_FLOATS,
+};
 
 typedef sg_vec registers[SG_TILE_ROWS][SG_TILE_VECTORS];
 
@@ -46,43 +50,63 @@ SG_INLINE void multiply_any(const sg_tile *tile, int rows, int vectors) {
         finish(sums, tile, rows, vectors, last);
 }
 
-// A whole tile with B packed. Constant strides leave registers and issue slots for fetching ahead.
-SG_INLINE void multiply_whole(sg_tile *tile, sg_matrix a) {
+// Where a whole tile has got to.
+typedef struct {
+    sg_matrix a;
+    const float *b;
+    int64_t b_stride;
+    float *saved_a;
+} cursor;
+
+SG_INLINE void take_step(registers sums, cursor *at, bool saves_a) {
+    sg_tile_accumulate(sums, SG_TILE_ROWS, SG_TILE_VECTORS, 1, at->a, at->b, 0);
+    if (saves_a) {
+        memcpy(at->saved_a, at->a.data, SG_PACKED_TILE_ROWS * sizeof(float));
+        at->saved_a += SG_PACKED_TILE_ROWS;
+    }
+    at->a.data += at->a.column_stride, at->b += at->b_stride;
+}
+
+SG_INLINE void take_round(registers sums, cursor *at, bool saves_a, sg_lookahead *ahead) {
+    __builtin_prefetch((const void *)ahead->line, 0, 2);
+    if ((ahead->line += SG_CACHE_LINE) >= ahead->run_end)
+        ahead->run_end += ahead->stride, ahead->line = ahead->run_end - ahead->run_bytes;
+    SG_UNROLL
+    for (int step = 0; step < ROUND_STEPS; step++)
+        take_step(sums, at, saves_a);
+}
+
+// Each round fetches one line ahead, and the first rounds also one of C: all at once, they would stall it.
+SG_INLINE void multiply_whole(sg_tile *tile, sg_matrix a, int64_t b_stride, bool saves_a) {
     registers sums;
     start(sums, SG_TILE_ROWS, SG_TILE_VECTORS);
-    SG_UNROLL
-    for (int i = 0; i < SG_TILE_ROWS; i++) {
-        SG_UNROLL
-        for (int j = 0; j < SG_TILE_COLUMNS; j += SG_CACHE_LINE / sizeof(float))
-            __builtin_prefetch(tile->c + i * tile->c_stride + j, 0, 2);
+    cursor at = {a, tile->b, b_stride, tile->saved_a};
+    int64_t rounds = tile->depth / ROUND_STEPS, round = 0;
+    sg_lookahead ahead = tile->ahead;
+    if (ahead.lines_left <= 0) // Then it stays on a line that is in cache already.
+        ahead = (sg_lookahead){.line = (uintptr_t)tile, .run_end = (uintptr_t)tile};
+    for (; round < sg_lesser(rounds, SG_TILE_ROWS * ROW_LINES); round++) {
+        __builtin_prefetch(tile->c + round / ROW_LINES * tile->c_stride + round % ROW_LINES * LINE_FLOATS, 0, 2);
+        take_round(sums, &at, saves_a, &ahead);
     }
-    const float *b = tile->b;
-    sg_lookahead *ahead = &tile->ahead;
-    int64_t rounds = tile->depth / UNROLLED_STEPS;
-    if (ahead->lines_left <= 0)
-        *ahead = (sg_lookahead){.line = (uintptr_t)b};
-    ahead->lines_left -= rounds;
-    uintptr_t line = ahead->line, run_end = ahead->run_end;
-    for (; rounds > 0; rounds--) {
-        __builtin_prefetch((const void *)line, 0, 2);
-        if ((line += SG_CACHE_LINE) >= run_end)
-            run_end += ahead->stride, line = run_end - ahead->run_bytes;
-        SG_UNROLL
-        for (int step = 0; step < UNROLLED_STEPS; step++, a.data += a.column_stride, b += SG_TILE_COLUMNS)
-            sg_tile_accumulate(sums, SG_TILE_ROWS, SG_TILE_VECTORS, 1, a, b, 0);
-    }
-    ahead->line = line, ahead->run_end = run_end;
-    sg_tile_accumulate(sums, SG_TILE_ROWS, SG_TILE_VECTORS, tile->depth % UNROLLED_STEPS, a, b, SG_TILE_COLUMNS);
+    for (; round < rounds; round++)
+        take_round(sums, &at, saves_a, &ahead);
+    for (int64_t left = tile->depth & (ROUND_STEPS - 1); left > 0; left--)
+        take_step(sums, &at, saves_a);
+    ahead.lines_left -= rounds;
+    tile->ahead = ahead;
     finish(sums, tile, SG_TILE_ROWS, SG_TILE_VECTORS, SG_LANES);
 }
 
-__attribute__((noinline)) static void multiply_adjacent(sg_tile *tile) {
-    multiply_whole(tile, (sg_matrix){tile->a.data, tile->a.row_stride, 1});
-}
-
-__attribute__((noinline)) static void multiply_packed(sg_tile *tile) {
-    multiply_whole(tile, (sg_matrix){tile->a.data, 1, SG_PACKED_TILE_ROWS});
-}
+// Constant strides leave more registers and issue slots.
+#define WHOLE(name, a_row_stride, a_column_stride, b_stride, saves_a)                                      \
+    __attribute__((noinline)) static void name(sg_tile *tile) {                                            \
+        multiply_whole(tile, (sg_matrix){tile->a.data, a_row_stride, a_column_stride}, b_stride, saves_a); \
+    }
+WHOLE(multiply_adjacent, tile->a.row_stride, 1, SG_TILE_COLUMNS, false)
+WHOLE(multiply_packed, 1, SG_PACKED_TILE_ROWS, SG_TILE_COLUMNS, false)
+WHOLE(multiply_saving_a, 1, tile->a.column_stride, SG_TILE_COLUMNS, true)
+WHOLE(multiply_strided, tile->a.row_stride, tile->a.column_stride, tile->b_stride, false)
 
 SG_INLINE void multiply_rows(const sg_tile *tile, int rows) {
     if (tile->columns <= SG_LANES)
@@ -110,11 +134,15 @@ void sg_multiply_tile(sg_tile *tile) {
     static void (*const by_rows[SG_TILE_ROWS])(const sg_tile *) = {
         multiply_1_rows, multiply_2_rows, multiply_3_rows, multiply_4_rows, multiply_5_rows, multiply_6_rows,
     };
-    bool whole = tile->rows == SG_TILE_ROWS && tile->columns == SG_TILE_COLUMNS && tile->b_stride == SG_TILE_COLUMNS;
-    if (whole && tile->a.column_stride == 1)
+    bool packed_b = tile->b_stride == SG_TILE_COLUMNS;
+    if (tile->rows < SG_TILE_ROWS || tile->columns < SG_TILE_COLUMNS)
+        by_rows[tile->rows - 1](tile);
+    else if (tile->saved_a)
+        multiply_saving_a(tile);
+    else if (packed_b && tile->a.column_stride == 1)
         multiply_adjacent(tile);
-    else if (whole && tile->a.row_stride == 1 && tile->a.column_stride == SG_PACKED_TILE_ROWS)
+    else if (packed_b && tile->a.row_stride == 1 && tile->a.column_stride == SG_PACKED_TILE_ROWS)
         multiply_packed(tile);
     else
-        by_rows[tile->rows - 1](tile);
+        multiply_strided(tile);
 }

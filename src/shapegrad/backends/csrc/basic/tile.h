@@ -20,6 +20,9 @@ typedef struct {
     sg_matrix a;
     const float *b, *bias;
     float *c;
+    // Where a whole tile whose B is packed leaves a packed copy of a transposed A, for the tiles beside it. It reads
+    // SG_PACKED_TILE_ROWS rows.
+    float *saved_a;
     int64_t b_stride, c_stride, depth;
     int rows, columns;
     bool accumulate, relu;

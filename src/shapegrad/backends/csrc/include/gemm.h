@@ -48,6 +48,17 @@ sg_product sg_part_of_product(const sg_product *product, sg_block block);
 void sg_pack(float *packed, sg_matrix b, int64_t k, int64_t n);
 SG_INLINE int64_t sg_packed_floats(int64_t k, int64_t n) { return k * sg_round_up(n, SG_TILE_COLUMNS); }
 
+// *sum += a b. Left to choose among x86's three forms of it, GCC moves a tile's registers about, and spills some.
+SG_INLINE void sg_accumulate(sg_vec *sum, sg_vec a, sg_vec b) {
+#if (defined(SG_AVX512) || defined(SG_AVX2)) && !defined(__clang__)
+    sg_vec value = *sum;
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
+    *sum = value;
+#else
+    *sum = sg_fma(a, b, *sum);
+#endif
+}
+
 // The microkernel: tile (rows, vectors) += A (rows, depth) B (depth, vectors), where a row of B is whole vectors.
 // `rows` and `vectors` must be constants, so that the tile stays in registers.
 SG_INLINE void sg_tile_accumulate(sg_vec tile[SG_TILE_ROWS][SG_TILE_VECTORS], int rows, int vectors, int64_t depth,
@@ -62,7 +73,7 @@ SG_INLINE void sg_tile_accumulate(sg_vec tile[SG_TILE_ROWS][SG_TILE_VECTORS], in
             sg_vec left = sg_splat(column[i * a.row_stride]);
             SG_UNROLL
             for (int j = 0; j < vectors; j++)
-                tile[i][j] = sg_fma(left, right[j], tile[i][j]);
+                sg_accumulate(&tile[i][j], left, right[j]);
         }
     }
 }

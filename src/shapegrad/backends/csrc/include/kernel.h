@@ -98,7 +98,7 @@ typedef struct {
     float *(*thread_buffer)(void); // This thread's own: SG_PACKING_FLOATS for the GEMM, then SG_CHAIN_FLOATS.
 } sg_runtime_services;
 
-enum { SG_PACKING_FLOATS = 192 * 1024, SG_CHAIN_FLOATS = 64 * 1024 };
+enum { SG_PACKING_FLOATS = 132 * 1024, SG_CHAIN_FLOATS = 64 * 1024 };
 
 extern const sg_runtime_services *sg_runtime;
 

@@ -8,13 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "intrinsics.h"
 #include "kernel.h"
-
-#if defined(SG_AVX512) || defined(SG_AVX2) || defined(__SSE2__)
-#include <immintrin.h>
-#elif defined(SG_NEON)
-#include <arm_neon.h>
-#endif
 
 #if defined(SG_AVX512)
 #define SG_LANES 16

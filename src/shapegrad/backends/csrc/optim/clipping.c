@@ -7,7 +7,7 @@ typedef double wide_vec __attribute__((vector_size(8 * WIDE_LANES)));
 typedef float narrow_vec __attribute__((vector_size(4 * WIDE_LANES), aligned(4), may_alias));
 
 SG_INLINE wide_vec load_wide(const float *from) {
-#if defined(SG_AVX512) && !defined(SG_EMULATED) // GCC would convert it in two halves.
+#if defined(SG_AVX512) // GCC would convert it in two halves.
     return _mm512_cvtps_pd(_mm256_loadu_ps(from));
 #elif defined(SG_AVX2)
     return _mm256_cvtps_pd(_mm_loadu_ps(from));
