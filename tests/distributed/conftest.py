@@ -22,7 +22,12 @@ def launch():
         # MPICH's launcher ends its ranks after MPIEXEC_TIMEOUT, so a hang fails the test and leaves nothing behind.
         environment = {**os.environ, "FI_TCP_IFACE": "lo", "UCX_NET_DEVICES": "lo", "MPIEXEC_TIMEOUT": "60"}
         environment.pop("SHAPEGRAD_NUM_THREADS", None)
-        command = [*([mpiexec, "-n", str(ranks)] if ranks else []), sys.executable, PROGRAMS / program, *arguments]
+        command = [
+            *([os.path.realpath(mpiexec), "-n", str(ranks)] if ranks else []),
+            sys.executable,
+            PROGRAMS / program,
+            *arguments,
+        ]
         return subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180
         )

@@ -65,6 +65,8 @@ def test_collectives_combine_the_ranks(together, ranks):
     ("fault", "message"),
     [
         ("early", "no data on this machine"),
+        ("early-exit", "rank 1 has ended while rank 0 waits for it"),
+        ("out-of-step", "2 gradients (16 numbers of float32), but rank 1 at all_reduce (sum) of float32 (18,)"),
         ("shapes", "weight: trained float32 (4, 3) on rank 0, but trained float32 (5, 3) on rank 1"),
         ("exception", "(on rank 1, which ends the job)"),
         ("exit", "rank 1 has ended while rank 0 waits for it"),

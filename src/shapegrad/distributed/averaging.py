@@ -26,7 +26,9 @@ class Replica(Watched):
     def buckets(self, leaves: Collection[Tensor]) -> list[Bucket]:
         """Return the buckets, last layers first, if a backward that reaches `leaves` concerns this model."""
         module = self._module()
-        trained = [parameter for parameter in module.parameters() if parameter.requires_grad] if module is not None else []
+        trained = (
+            [parameter for parameter in module.parameters() if parameter.requires_grad] if module is not None else []
+        )
         if not any(parameter in leaves for parameter in trained) or not self.averaging:
             return []
         key = tuple((id(parameter), parameter.shape, parameter.dtype) for parameter in trained)

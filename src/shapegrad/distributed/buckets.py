@@ -38,7 +38,8 @@ def _send(ticket: Array, buffer: Array, *gradients: Array, bounds: tuple[int, ..
         else:
             buffer[start:stop] = 0
     buffer[bounds[-1] :] = present
-    _travelling[buffer.ctypes.data] = world.start_all_reduce(buffer, "sum")
+    purpose = f"a backward that averages {len(present)} gradients ({bounds[-1]} numbers of {buffer.dtype.name})"
+    _travelling[buffer.ctypes.data] = world.start_all_reduce(buffer, "sum", purpose)
 
 
 def _await(ticket: Array, buffer: Array) -> None:

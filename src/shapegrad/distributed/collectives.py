@@ -22,7 +22,8 @@ _WIDENED = {np.dtype(np.float16): np.float32, np.dtype(np.bool_): np.uint8}
 def _all_reduce(ticket: Array, x: Array, *, op: str) -> tuple[()]:
     if world := current_world():
         values = np.array(x, _WIDENED.get(x.dtype, x.dtype), order="C")
-        world.wait(world.start_all_reduce(values, "sum" if op == "mean" else op))
+        purpose = f"all_reduce ({op}) of {x.dtype} {x.shape}"
+        world.wait(world.start_all_reduce(values, "sum" if op == "mean" else op, purpose))
         x[...] = values / world.size if op == "mean" else values
     return ()
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import signal
+import stat
 import sys
 import time
+from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -34,9 +37,7 @@ def current_world() -> World | None:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second says that mpi4py found no MPI library.
-        raise ImportError(
-            "several ranks need mpi4py and an MPI library: pip install 'shapegrad[mpi]' mpich"
-        ) from error
+        raise ImportError("several ranks need mpi4py and an MPI library: pip install 'shapegrad[mpi]' mpich") from error
     from shapegrad.distributed.world import World
 
     size = MPI.COMM_WORLD.Get_size()
@@ -75,5 +76,22 @@ def _end_job_on_exception() -> None:
     sys.excepthook = end_job
 
 
+def _join_to_leave() -> None:
+    """Start MPI in a rank that exits without it, since MPICH's launcher would let the others wait for it for ever."""
+    # A rank's own subprocesses inherit its variables, but only a rank leads a session.
+    if "mpi4py.MPI" not in sys.modules and os.getsid(0) == os.getpid() and _holds_launcher_socket():
+        with suppress(ImportError):
+            if world := current_world():
+                world.leave()
+
+
+def _holds_launcher_socket() -> bool:
+    try:
+        return stat.S_ISSOCK(os.fstat(int(os.environ["PMI_FD"])).st_mode)
+    except (KeyError, ValueError, OSError):
+        return False
+
+
 if (_announced_size() or 1) > 1:
     _end_job_on_exception()
+    atexit.register(_join_to_leave)

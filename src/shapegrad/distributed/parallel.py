@@ -46,7 +46,8 @@ class DataParallel(Module, Generic[_M_co]):
         if world := current_world():
             tensors = dict((*self.module.named_parameters(), *self.module.named_buffers()))
             layout = {name: _describe(tensor) for name, tensor in tensors.items()}
-            _require_alike(world.gather({**layout, "(the bucket size)": f"{float(self.bucket_cap_mb)} MB"}))
+            layout["(the bucket size)"] = f"{float(self.bucket_cap_mb)} MB"
+            _require_alike(world.gather(layout, "DataParallel(...)"))
             for tensor in tensors.values():
                 _adopt_first(tensor)
         self._replica()

@@ -6,8 +6,11 @@ import atexit
 import json
 import os
 import time
+from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -20,60 +23,82 @@ _OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN}
 _SPIN_SECONDS = 0.05
 """MPI moves data only while it is being called, so a wait sleeps only once another rank is clearly busy elsewhere."""
 _NAP_SECONDS = 0.0005
+_PURPOSE_BYTES = 128
+_MOST_BYTES = 2**30
+"""In one broadcast. Before MPI 4, a count is a C int."""
 
 
-class Pending(NamedTuple):
+@dataclass(eq=False)
+class Pending:
     """A collective under way. All ranks start the same ones in the same order, and count them."""
 
-    request: MPI.Request
     number: int
+    purposes: Array
+    """What each rank says that it is doing, as a row of text."""
+    begin: Callable[[], MPI.Request]
+    request: MPI.Request
+    """First the exchange of purposes, and then the collective itself."""
 
 
 class World:
     """The ranks of this job.
 
+    MPI leaves undefined what collectives do that do not match, so the ranks compare their purposes before each one.
     A rank that leaves tells the others how many collectives it took part in. Whoever waits for a later one raises.
     """
 
     def __init__(self) -> None:
-        self._channel = MPI.COMM_WORLD.Dup()
+        # Two channels, because collectives must start in one order on each, and purposes run ahead of the data.
+        self._channel, self._agenda = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
         self.rank, self.size = self._channel.Get_rank(), self._channel.Get_size()
         self._started = 0
-        self._unfinished: list[Pending] = []
+        self._announced: deque[Pending] = deque()
+        self._running: list[Pending] = []
         self._left: dict[int, int] = {}
         self._process = os.getpid()
         self._share_cores()
-        atexit.register(self._leave)
+        atexit.register(self.leave)
 
-    def start_all_reduce(self, array: Array, op: str) -> Pending:
-        """Begin to combine a dense array with the other ranks', in place."""
-        return self._start(self._channel.Iallreduce(MPI.IN_PLACE, array, _OPERATIONS[op]))
+    def start_all_reduce(self, array: Array, op: str, purpose: str) -> Pending:
+        """Begin to combine a dense array with the other ranks', in place. `purpose` must tell its size and dtype."""
+        return self._start(purpose, partial(self._channel.Iallreduce, MPI.IN_PLACE, array, _OPERATIONS[op]))
 
     def broadcast(self, array: Array, source: int) -> None:
         """Overwrite a dense array with that of rank `source`."""
-        self.wait(self._start(self._channel.Ibcast(array.reshape(-1).view(np.uint8), source)))
+        purpose = f"broadcast of {array.dtype} {array.shape} from rank {source}"
+        data = array.reshape(-1).view(np.uint8)
+        for start in range(0, max(data.size, 1), _MOST_BYTES):
+            self.wait(self._start(purpose, partial(self._channel.Ibcast, data[start : start + _MOST_BYTES], source)))
 
     def barrier(self) -> None:
-        self.wait(self._start(self._channel.Ibarrier()))
+        self.wait(self._start("barrier", self._channel.Ibarrier))
 
-    def gather(self, value: object) -> list[Any]:
+    def gather(self, value: object, purpose: str) -> list[Any]:
         """Return every rank's `value`, which travels as JSON."""
         text = json.dumps(value).encode()
         longest = np.array([len(text)])
-        self.wait(self.start_all_reduce(longest, "max"))
+        self.wait(self.start_all_reduce(longest, "max", purpose))
         texts = np.empty((self.size, longest.item()), np.uint8)
-        self.wait(self._start(self._channel.Iallgather(text.ljust(longest.item()), texts)))
+        self.wait(self._start(purpose, partial(self._channel.Iallgather, text.ljust(longest.item()), texts)))
         return [json.loads(row.tobytes()) for row in texts]
 
-    def _start(self, request: MPI.Request) -> Pending:
+    def _start(self, purpose: str, begin: Callable[[], MPI.Request]) -> Pending:
         self._started += 1
-        self._unfinished.append(pending := Pending(request, self._started))
+        purposes = np.zeros(self.size, f"S{_PURPOSE_BYTES}")
+        purposes[self.rank] = purpose.encode()
+        request = self._agenda.Iallgather(MPI.IN_PLACE, purposes.view(np.uint8))
+        self._announced.append(pending := Pending(self._started, purposes, begin, request))
         self.advance()
         return pending
 
     def advance(self) -> None:
-        """Let MPI move the unfinished collectives along."""
-        self._unfinished = [pending for pending in self._unfinished if not pending.request.Test()]
+        """Let MPI move the unfinished collectives along, and begin those on which the ranks have agreed."""
+        while self._announced and self._announced[0].request.Test():
+            pending = self._announced.popleft()
+            _require_agreement(pending.purposes.tolist())
+            pending.request = pending.begin()
+            self._running.append(pending)
+        self._running = [pending for pending in self._running if not pending.request.Test()]
 
     def wait(self, pending: Pending) -> None:
         def finished() -> bool:
@@ -83,7 +108,8 @@ class World:
                         f"rank {rank} has ended while rank {self.rank} waits for it; "
                         "every rank must take the same number of steps"
                     )
-            return pending.request.Test()
+            self.advance()
+            return pending not in self._announced and pending not in self._running
 
         self._wait_until(finished)
 
@@ -103,7 +129,8 @@ class World:
             rank, started = farewell.tolist()
             self._left[rank] = started
 
-    def _leave(self) -> None:
+    def leave(self) -> None:
+        """Wait until all ranks have ended, without holding up any of them."""
         if os.getpid() != self._process or MPI.Is_finalized():
             return
         farewell = np.array([self.rank, self._started], np.int64)
@@ -124,3 +151,12 @@ class World:
         host.Free()
         if not os.environ.get("SHAPEGRAD_NUM_THREADS", "").strip() and get_num_threads() == available_cores():
             set_num_threads(max(1, available_cores() // sum(1 for other in neighbours if other & cores)))
+
+
+def _require_agreement(purposes: list[bytes]) -> None:
+    for rank, purpose in enumerate(purposes):
+        if purpose != purposes[0]:
+            raise RuntimeError(
+                f"the ranks are out of step: rank 0 is at {purposes[0].decode()}, but rank {rank} at "
+                f"{purpose.decode()}; all ranks must make the same collective calls, in the same order"
+            )

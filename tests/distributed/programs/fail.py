@@ -10,6 +10,8 @@ from shapegrad import distributed, nn
 fault = sys.argv[1] if os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK")) == "1" else None
 if fault == "early":
     raise FileNotFoundError("no data on this machine")
+if fault == "early-exit":
+    sys.exit("no data on this machine")
 model = distributed.DataParallel(nn.Linear(3, 5 if fault == "shapes" else 4))
 for step in range(3):
     model(sg.ones(3)).sum().backward()
@@ -19,6 +21,8 @@ for step in range(3):
                 raise ZeroDivisionError("only here")
             case "exit":
                 sys.exit(0)
+            case "out-of-step":
+                distributed.all_reduce(sg.ones(18))
             case "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
 print("finished")
