@@ -164,3 +164,44 @@ def test_state_that_does_not_fit_changes_nothing(other, message):
 def test_bad_arguments_are_named(call, kind, message):
     with pytest.raises(kind, match=message):
         call(sg.ones(2, requires_grad=True))
+
+
+class Plain(optim.Optimizer):
+    """A user's optimiser, which reads the rate in Python."""
+
+    def __init__(self, params, lr):
+        super().__init__(params, {"lr": lr})
+
+    @sg.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                parameter -= group["lr"] * parameter.grad
+
+
+@pytest.mark.parametrize("kind", [Plain, optim.SGD])
+@pytest.mark.parametrize("halved", ["outside", "before", "after", "by hand"])
+def test_a_compiled_step_never_keeps_an_old_rate(kind, halved):
+    weight = nn.Parameter(sg.zeros(1))
+    optimizer = kind([weight], lr=2.0 if halved == "before" else 1.0)
+    scheduler = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+    @sg.compile
+    def step(x):
+        optimizer.zero_grad()
+        (weight * x).sum().backward()
+        if halved == "before":
+            scheduler.step()
+        optimizer.step()
+        if halved == "after":
+            scheduler.step()
+        if halved == "by hand":
+            optimizer.param_groups[0]["lr"] /= 2
+
+    for _ in range(6):
+        step(sg.ones(1))
+        if halved == "outside":
+            scheduler.step()
+    assert weight.item() == -(2 - 2**-5)
+    if kind is optim.SGD and halved != "by hand":
+        assert len(step._all()) <= 2

@@ -28,6 +28,8 @@ class Listener(Protocol):
 
 class _Current(threading.local):
     listener: Listener | None = None
+    repeating: Listener | None = None
+    """The listener, once it has been given an action to repeat."""
 
 
 _current = _Current()
@@ -72,7 +74,7 @@ def listening(listener: Listener) -> Iterator[None]:
     try:
         yield
     finally:
-        _current.listener = previous
+        _current.listener, _current.repeating = previous, None
         with _listeners_lock:
             _listeners -= 1
             if not _listeners:
@@ -96,6 +98,13 @@ def guard(read: Callable[[], _T]) -> _T:
     return value
 
 
+def guard_changing(read: Callable[[], _T]) -> _T:
+    """The same as `guard`, for what a repeated action may change. Guards run first, so after one nothing can hold."""
+    if _current.listener is not None and _current.listener is _current.repeating:
+        guard(object)
+    return guard(read)
+
+
 def live(read: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     """Return the array `read()`. Each replay calls it again for new values, of the same shape and dtype."""
     if _current.listener is None:
@@ -112,3 +121,4 @@ def repeat(action: Callable[[], object]) -> None:
     else:
         _unheard(action)
         _current.listener.repeat(action)
+        _current.repeating = _current.listener

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from shapegrad.optim.fused import FusedOptimizer, Recipe
-from shapegrad.optim.group import ParamGroup
 from shapegrad.optim.optimizer import Params
 from shapegrad.optim.updates import ADAM_UPDATE, RMSPROP_UPDATE, SGD_UPDATE
 
@@ -33,11 +32,11 @@ class SGD(FusedOptimizer):
         numbers = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
         super().__init__(params, {**numbers, "nesterov": nesterov, "maximize": maximize})
 
-    def _recipe(self, group: ParamGroup) -> Recipe:
+    def _recipe(self, group: Mapping[str, Any]) -> Recipe:
         averages = ("momentum_buffer",) if group["momentum"] else ()
         return Recipe(SGD_UPDATE, averages, {"nesterov": group["nesterov"], "maximize": group["maximize"]})
 
-    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+    def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         return group["lr"], group["weight_decay"], group["momentum"], group["dampening"]
 
     def _require_valid(self, group: Mapping[str, Any]) -> None:
@@ -67,11 +66,13 @@ class Adam(FusedOptimizer):
         flags = {"amsgrad": amsgrad, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
         super().__init__(params, {**numbers, **flags})
 
-    def _recipe(self, group: ParamGroup) -> Recipe:
+    def _recipe(self, group: Mapping[str, Any]) -> Recipe:
         averages = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
-        return Recipe(ADAM_UPDATE, averages, {"decoupled": group["decoupled_weight_decay"], "maximize": group["maximize"]})
+        return Recipe(
+            ADAM_UPDATE, averages, {"decoupled": group["decoupled_weight_decay"], "maximize": group["maximize"]}
+        )
 
-    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+    def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         return group["lr"], group["weight_decay"], *group["betas"], group["eps"]
 
 
@@ -114,11 +115,11 @@ class RMSprop(FusedOptimizer):
         numbers = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
         super().__init__(params, {**numbers, "centered": centered, "maximize": maximize})
 
-    def _recipe(self, group: ParamGroup) -> Recipe:
+    def _recipe(self, group: Mapping[str, Any]) -> Recipe:
         averages: tuple[str, ...] = ("square_avg", "grad_avg") if group["centered"] else ("square_avg",)
         if group["momentum"]:
             averages += ("momentum_buffer",)
         return Recipe(RMSPROP_UPDATE, averages, {"centered": group["centered"], "maximize": group["maximize"]})
 
-    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+    def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         return group["lr"], group["weight_decay"], group["alpha"], group["eps"], group["momentum"]

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from shapegrad.capture.state import guard, live
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
-from shapegrad.optim.group import ParamGroup
 from shapegrad.optim.optimizer import Optimizer, Params
 
 
@@ -31,10 +30,10 @@ class FusedOptimizer(Optimizer, ABC):
         self._vectors: dict[int, tuple[tuple[float, ...], NDArray[np.float64]]] = {}
 
     @abstractmethod
-    def _recipe(self, group: ParamGroup) -> Recipe: ...
+    def _recipe(self, group: Mapping[str, Any]) -> Recipe: ...
 
     @abstractmethod
-    def _settings(self, group: ParamGroup) -> tuple[float, ...]:
+    def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         """Return the numbers that may change from step to step, in the order that the update reads them."""
 
     def step(self, gradients: Mapping[Tensor, Tensor] | None = None) -> None:
@@ -44,7 +43,7 @@ class FusedOptimizer(Optimizer, ABC):
         """
         if gradients is not None:
             self._require_gradients(gradients)
-        for index, group in enumerate(self.param_groups):
+        for index, group in enumerate(map(dict.copy, self.param_groups)):
             update, averages, options = self._recipe(group)
             names = ("step", *averages)
             tensors: list[Tensor] = []
@@ -66,7 +65,7 @@ class FusedOptimizer(Optimizer, ABC):
         return tensor
 
     def _settings_vector(self, index: int) -> NDArray[np.float64]:
-        group = self.param_groups[index]
+        group = self.param_groups[index].copy()
         settings = self._settings(group)
         cached = self._vectors.get(index)
         if cached is None or cached[0] != settings:
@@ -75,7 +74,8 @@ class FusedOptimizer(Optimizer, ABC):
         return cached[1]
 
     def _structure(self) -> object:
-        return self._loads, len(self.state), [(len(each["params"]), self._recipe(each)) for each in self.param_groups]
+        groups = map(dict.copy, self.param_groups)
+        return self._loads, len(self.state), [(len(group["params"]), self._recipe(group)) for group in groups]
 
     def _require_gradients(self, gradients: object) -> None:
         if not isinstance(gradients, Mapping):

@@ -8,7 +8,7 @@ from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from shapegrad.capture.state import repeat
+from shapegrad.capture.state import guard_changing, repeat
 from shapegrad.core.tensor import Tensor
 
 _NumberKey = Literal["lr", "initial_lr", "weight_decay", "momentum", "dampening", "eps", "alpha"]
@@ -31,6 +31,16 @@ class ParamGroup(dict[str, Any]):
         @overload
         def __getitem__(self, key: str) -> Any: ...
         def __getitem__(self, key: str) -> Any: ...
+
+    else:
+
+        def __getitem__(self, key):
+            value = super().__getitem__(key)
+            # A number that Python has seen is a constant of the capture. The built-in steps read a plain copy.
+            return guard_changing(partial(super().get, key)) if isinstance(value, int | float | tuple) else value
+
+        def get(self, key, default=None):
+            return self[key] if key in self else default  # noqa: SIM401
 
     def __setitem__(self, key: str, value: object) -> None:
         if isinstance(value, Tensor) and value.ndim == 0:
