@@ -35,6 +35,16 @@ def optional(
     return x, x
 
 
+def cached(
+    x: Float[Tensor, "b d"], cache: tuple[Float[Tensor, "b d"], Float[Tensor, "b d"]] | None
+) -> Float[Tensor, "b d"]:
+    return x
+
+
+def listed(xs: list[Float[Tensor, "b d"]]) -> Float[Tensor, "b d"]:
+    return xs[0]
+
+
 def microseconds(calls: list[Callable[[], object]]) -> list[float]:
     """Return each call's least time over interleaved rounds."""
     rounds = [[timeit.timeit(call, number=CALLS) for call in calls] for _ in range(ROUNDS)]
@@ -48,6 +58,8 @@ def main() -> None:
         "three tensors": (three, (x, sg.zeros(64, 64), sg.zeros(64))),
         "{self.width}": (method, (Layer(), x)),
         "optional, tuple": (optional, (x, x)),
+        "optional pair": (cached, (x, (x, x))),
+        "list of three": (listed, ([x, x, x],)),
     }
     print(f"{'added, in us':16} {'sg.checked':>10} {'jaxtyping':>10} {'ratio':>6}")
     for name, (function, arguments) in cases.items():

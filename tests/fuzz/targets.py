@@ -21,51 +21,15 @@ PATIENCE = 10
 """CPU-seconds after which the checker counts as hung."""
 
 HEADER = "import einops\nimport shapegrad as sg\nfrom jaxtyping import Float\nfrom shapegrad import Tensor\n"
-SHAPE_WORDS = (
-    *[
-        "a",
-        "b",
-        "é",
-        "0",
-        "1",
-        "3",
-        "12",
-        "_",
-        "...",
-        "*",
-        "#",
-        "?",
-        "=",
-        "+",
-        "-",
-        "//",
-        "/",
-        "%",
-        "**",
-        "(",
-        ")",
-        "{",
-        "}",
-        "{n}",
-        "{self.n}",
-        "min(",
-        ",",
-        ".",
-        "[",
-        "]",
-        "'",
-        "\\",
-        "!",
-        ":",
-        "1e3",
-        "lambda",
-    ],
-    *" " * 12,
-)
-PATTERN_WORDS = (
-    *["a", "b", "c", "d", "é", "1", "2", "0", "_", "(", ")", "()", "...", "…", "->", ",", "*", "-"],
-    *"abc" * 3,
-)
+
+
+def _words(text):
+    return tuple(text.split())
+
+
+SHAPE_WORDS = _words("a b é 0 1 3 12 _ ... * # ? = + - // / % ** ( ) { } {n} {self.n} min( , . [ ] ' \\ ! : 1e3 lambda")
+SHAPE_WORDS += (" ",) * 12
+PATTERN_WORDS = _words("a b c a b c a b c a b c d é 1 2 0 _ ( ) () ... … -> , * -")
 
 _files = {}
 

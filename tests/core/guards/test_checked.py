@@ -156,6 +156,10 @@ Vector = Float[Tensor, "n"]
         (Vector | Int[Tensor, "n n"], zeros(3, 3, dtype="int32"), zeros(3, 3)),
         (tuple[Vector, int], (zeros(3), 1), (zeros(4), 1)),
         (tuple[Vector, Vector], (zeros(3), zeros(3)), (zeros(3),)),
+        (tuple[Vector, Vector] | None, (zeros(3), zeros(3)), [zeros(3), zeros(3)]),
+        (tuple[Vector, Vector] | None, None, (zeros(3), None)),
+        (list[tuple[Vector, Vector | None]], [(zeros(3), None)], [(zeros(3), zeros(4))]),
+        (list[list[Vector]], [[zeros(3)]], [(zeros(3),)]),
         (tuple[int, ...], (1, 2), (1, "2")),
         (list[Float[Tensor, "t n"]], [zeros(1, 3), zeros(2, 3)], [zeros(1, 3), zeros(1, 4)]),
         (Sequence[Vector], (), zeros(3)),
@@ -181,7 +185,7 @@ def test_each_kind_of_hint_admits_and_refuses(hint, good, bad):
 
 def test_a_hint_that_cannot_be_checked_admits_everything():
     @sg.checked
-    def f(a: Sized, b: "not python", c: 3, mask: Vector = None):  # noqa: RUF013
+    def f(a: Sized, b: "not python", c: 3, mask: Vector = None):
         return a, b, c, mask
 
     assert f(1, 2, 4) == (1, 2, 4, None)

@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from shapegrad.core.guards import scope
-from shapegrad.core.guards.hints import ANY, Array, Hint, Instance
+from shapegrad.core.guards.hints import ANY, MAX_ITEMS, Array, Collection, Either, Hint, Instance, Record
 from shapegrad.core.guards.signature import Signature
 from shapegrad.core.tensor import Tensor
 
@@ -62,6 +62,11 @@ def specialize(guard: FunctionType, function: Callable[..., object], outer: dict
         _sg_storage=scope.storage,
         _sg_memo_stack=scope.memo_stack,
         _sg_type=type,
+        _sg_isinstance=isinstance,
+        _sg_len=len,
+        _sg_tuple=tuple,
+        _sg_sequences=(list, tuple),
+        _sg_Tensor=Tensor,
         _sg_Exception=Exception,
     )
     # A decorated function gets its arguments just as they were given, since the decorator may care.
@@ -106,11 +111,30 @@ def _write(signature: Signature, namespace: dict[str, Any], *, direct: bool) -> 
     )
 
 
-def _write_key(name: str, hint: Hint, namespace: dict[str, Any]) -> str:
-    """Return source for what `hint.key` returns, with the two commonest hints written out."""
+def _write_key(value: str, hint: Hint, namespace: dict[str, Any], *, must_fit: bool = True) -> str:
+    """Return source that tells values apart as `hint.key` does, with the commonest hints written out.
+
+    Where the value must fit the hint, the source may raise if it does not: the full check then says why.
+    """
+
+    def write(part: str, hint: Hint) -> str:
+        return _write_key(part, hint, namespace, must_fit=must_fit)
+
+    kind = f"_sg_type({value})"
     if isinstance(hint, Instance):
-        return f"_sg_type({name})"
+        return kind
     if isinstance(hint, Array) and hint.kind is Tensor:
-        return f"_sg_type({name}), {name}._data.shape, {name}._data.dtype"
-    namespace[f"_sg_key_{name}"] = hint.key
-    return f"_sg_key_{name}({name})"
+        layout = f"{kind}, {value}._data.shape, {value}._data.dtype"
+        return layout if must_fit else f"(({layout}) if _sg_isinstance({value}, _sg_Tensor) else {kind})"
+    if isinstance(hint, Either):
+        return ", ".join(_write_key(value, part, namespace, must_fit=False) for part in hint.parts)
+    if isinstance(hint, Record):
+        items = "".join(f"{write(f'{value}[{index}]', part)}, " for index, part in enumerate(hint.parts))
+        fits = f"_sg_isinstance({value}, _sg_tuple) and _sg_len({value}) == {len(hint.parts)}"
+        return f"(({items}) if {fits} else None)"
+    function = f"_sg_key_{len(namespace)}"
+    namespace[function] = hint.key
+    if isinstance(hint, Collection):
+        items = f"[({write('_sg_item', hint.parts[0])}) for _sg_item in {value}[:{MAX_ITEMS}]]"
+        return f"(({kind}, *{items}) if {kind} in _sg_sequences else {function}({value}))"
+    return f"{function}({value})"
