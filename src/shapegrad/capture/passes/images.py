@@ -56,6 +56,11 @@ class _Editor:
         """Tell whether `view` may as well be read later."""
         return view.buffer in self._producers and view.buffer not in self._written
 
+    def readers(self, view: View) -> list[Call]:
+        """Return the calls that read a result and may be rewritten; or none, if it is changed."""
+        calls = self._readers[view.buffer] if self.is_steady(view) else []
+        return [call for call in calls if _is_plain(call) and call not in self.changes]
+
     def users(self, view: View) -> list[Call]:
         """Return the calls that read a result; or none, if it is also returned, changed or read through another view."""
         calls = self._readers[view.buffer]
@@ -122,7 +127,7 @@ def _clamp_in_producer(editor: _Editor, activation: Call) -> None:
         return
     fused = [_with(source, outputs=(y, *source.outputs[1:]), activation=activation.name)]
     changes: dict[Call, Sequence[Call]] = {activation: (), source: fused}
-    for mask in editor.users(y) if source.name in _NORMS else ():
+    for mask in editor.readers(y) if source.name in _NORMS else ():
         if mask.name != f"{activation.name}_gradient" or mask.inputs[1] != y or not editor.is_steady(mask.inputs[0]):
             continue
         match editor.users(mask.outputs[0]):
