@@ -170,6 +170,26 @@ def test_python_arithmetic_on_sizes_follows_the_axes(path, body):
     assert_agrees(function, path, sg.randn(2, 6), sg.randn(9, 31), sg.randn(1, 20))
 
 
+@pytest.mark.parametrize("length", [5, 40, 200])
+def test_a_window_holds_on_both_sides_of_its_limit(path, length):
+    def function(x: Float[Tensor, "b t"]):
+        recent = x[:, -40:]
+        return recent * sg.arange(recent.shape[1]) / x.shape[1]
+
+    assert_agrees(function, path, *(sg.randn(2, t) for t in (length, 1, 17, 40, 77)))
+
+
+def test_a_wrapped_model_keeps_its_names_and_its_cache(path):
+    class Cached(MLP):
+        def forward(self, x: Float[Tensor, "rows 3 4"]):
+            self.latest = x
+            return super().forward(x)
+
+    model = Cached()
+    sg.export_onnx(sg.compile(sg.distributed.DataParallel(model)), sg.randn(2, 3, 4), path)
+    assert axes(onnx.load(path).graph.input) == {"x": ["rows", 3, 4]} and not hasattr(model, "latest")
+
+
 def test_writes_are_seen_through_every_view(path):
     def function(x: Float[Tensor, "b 4"]):
         y = x * 2
@@ -213,6 +233,7 @@ COUNTER = sg.zeros(())
     ("function", "named"),
     [
         (lambda x: sg.linalg.inv(x[:2]), "`inv`"),
+        (lambda x: -x.astype(sg.uint8), "`negative` on uint8"),
         (lambda x: x[x > 0], "`index` with a mask"),
         (lambda x: x * x.sum().item(), r"item\(\)"),
         (lambda x: sg.custom_op(through_numpy, None)(x), "`through_numpy`"),

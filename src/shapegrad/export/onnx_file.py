@@ -22,9 +22,6 @@ from shapegrad.nn.module import Module
 if TYPE_CHECKING:
     import onnx
 
-_LARGEST_FILE = 2**31 - 1
-"""Protocol buffers allow no more."""
-
 
 def export_onnx(model: Callable[..., object], example: object, path: str | os.PathLike[str]) -> None:
     """Write what `model` computes in evaluation mode to an ONNX file.
@@ -42,8 +39,6 @@ def export_onnx(model: Callable[..., object], example: object, path: str | os.Pa
         raise TypeError(f"export_onnx: the example is a tensor or a tuple of arguments that holds one, not {example!r}")
     with evaluating(model):
         message = _export(model, arguments)
-    if (nbytes := message.ByteSize()) > _LARGEST_FILE:
-        raise ExportError(f"export_onnx: the model takes {nbytes:,} bytes, and one ONNX file holds 2 GiB")
     with replacing(path) as draft:
         draft.write_bytes(message.SerializeToString())
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shapegrad.capture import trees
@@ -12,8 +12,13 @@ from shapegrad.export.errors import ExportError
 from shapegrad.export.signature import declared
 from shapegrad.export.trace import Trace, named_tensors, resized, trace
 from shapegrad.shapes.annotation import Axis, parse_expression
+from shapegrad.shapes.rules.indexing import Slice
 
 Sizes = dict[str, int]
+
+_LARGEST_LIMIT = 4096
+_MOST_LIMITS = 4
+"""Each costs two runs of the model at about that size."""
 
 
 class Input(NamedTuple):
@@ -92,7 +97,7 @@ class Prober:
         outline = base.trace.outline()
         probes, joint = [base], dict(base.sizes)
         for name in [name for name in self.example if name not in self.pinned]:
-            for choices in _other_sizes(base.sizes[name]):
+            for choices in _other_sizes(base.sizes[name], _limits(probes)):
                 attempts = (base.sizes | {name: size} for size in choices)
                 tried = [probe.sizes for probe in probes]
                 found_probes = (
@@ -113,14 +118,41 @@ class Prober:
         return probes
 
 
-def _other_sizes(size: int) -> list[list[int]]:
-    """Return sizes near, far above and below, each with others to try if the model refuses the first."""
+def _limits(probes: list[Probe]) -> Iterator[int]:
+    """Yield the fixed bounds of slices of an axis that varies in `probes`, as those are when first asked.
+
+    The size of `x[:, -64:]` seems to be that of `x`, or else to be 64, until sizes on both sides have been seen.
+    """
+    first, other = probes[0].trace, probes[-1].trace
+    limits = set()
+    for op, twin in zip(first.ops, other.ops, strict=True):
+        if op.name in ("slice", "index") and first.shapes[op.inputs[0]] != other.shapes[op.inputs[0]]:
+            key, shapes = op.arguments["key"], (first.shapes[op.inputs[0]], other.shapes[op.inputs[0]])
+            for axis, item in _sliced_axes(key, len(shapes[0])):
+                if item in twin.arguments["key"] and shapes[0][axis] != shapes[1][axis]:
+                    limits |= {abs(bound) for bound in (item.start, item.stop) if bound}
+    yield from sorted(limit for limit in limits if 2 < limit <= _LARGEST_LIMIT)[:_MOST_LIMITS]
+
+
+def _sliced_axes(key: Sequence[object], rank: int) -> Iterator[tuple[int, Slice]]:
+    items, axis = [item for item in key if item is not None], 0
+    for item in items:
+        if isinstance(item, Slice):
+            yield axis, item
+        axis += rank - len(items) + 1 if item is ... else 1
+
+
+def _other_sizes(size: int, limits: Iterable[int]) -> Iterator[list[int]]:
+    """Yield sizes near, far above, below and across each limit, each with others to try if the model refuses it."""
     groups = [
         [size + 1, size + 2, size + 4, size - 1, size + 8, size + 16, size + 32],
         [2 * size + 3, 2 * size, 3 * size, size - 2],
         [size // 2 + 1, size // 2, size + 5, 3 * size],
     ]
-    return [[each for each in group if each > 1] for group in groups]
+    yield from ([each for each in group if each > 1] for group in groups)
+    for limit in limits:
+        yield [limit + 3, 2 * limit]
+        yield [limit - 1, max(limit // 2, 2)]
 
 
 def _tree(label: str) -> ast.expr | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.capture.compiled import Compiled
 from shapegrad.core.mode import no_grad
+from shapegrad.distributed.parallel import DataParallel
 from shapegrad.nn.module import Module
 from shapegrad.shapes.annotation import Axis, parse_shape
 
@@ -36,10 +37,12 @@ class Declared(NamedTuple):
 
 
 def unwrapped(model: Any) -> Any:
-    """Return the module or function inside `sg.compile`."""
+    """Return the module or function inside `sg.compile` and `DataParallel`."""
     if not callable(model):
         raise TypeError(f"expected a module or a function, not {type(model).__name__}")
-    return model._function if isinstance(model, Compiled) else model
+    if isinstance(model, Compiled):
+        return unwrapped(model._function)
+    return unwrapped(model.module) if isinstance(model, DataParallel) else model
 
 
 def declared(model: Callable[..., Any], count: int) -> tuple[list[Declared], Declared]:
@@ -70,13 +73,19 @@ def declared(model: Callable[..., Any], count: int) -> tuple[list[Declared], Dec
 
 @contextmanager
 def evaluating(model: object) -> Iterator[None]:
-    """Turn off gradients, dropout and the update of running statistics, and then put each module's mode back."""
-    training = [module for module in model.modules() if module.training] if isinstance(model, Module) else []
+    """Turn off gradients, dropout and the update of running statistics, and then put every attribute back.
+
+    That includes a cache that `forward` has filled from made-up inputs.
+    """
+    before = [(module, dict(vars(module))) for module in model.modules()] if isinstance(model, Module) else []
     try:
-        for module in training:
+        for module, _ in before:
             module.training = False
         with no_grad():
             yield
     finally:
-        for module in training:
-            module.training = True
+        for module, attributes in before:
+            for name in vars(module).keys() - attributes.keys():
+                delattr(module, name)
+            vars(module).update(attributes)
+            module.training = module.training  # An assignment tells compiled functions to look again.

@@ -14,10 +14,16 @@ import onnx
 from onnx import helper, numpy_helper
 
 from shapegrad.backends.reference import Array
+from shapegrad.export.errors import ExportError, Unsupported
 from shapegrad.export.sizes import Size, Varying, Whole, fixed, real_formula, whole_formula
 
 OPSET = 19
 IR_VERSION = 9
+
+_LARGEST_FILE = 2**31 - 1
+"""Protocol buffers allow no more."""
+_ENTRY_BYTES = 128
+"""Room for a tensor's shape and dtype."""
 
 _PREDICATES = frozenset({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"})
 _POSITIONS = frozenset({"Shape", "Size", "ArgMax", "ArgMin", "NonZero"})
@@ -112,6 +118,7 @@ class Writer:
     ) -> list[Value]:
         """Append a node of `count` results, and return them."""
         inputs = [each if each is None or isinstance(each, Value) else self.integers(each) for each in operands]
+        _require_accepted(kind, inputs)
         names = [self.fresh_name(kind.lower()) for _ in range(count)]
         settings = {key: fixed(value) for key, value in attributes.items()}
         self.nodes.append(helper.make_node(kind, [each.name if each else "" for each in inputs], names, **settings))
@@ -190,10 +197,29 @@ class Writer:
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(graph, producer_name="shapegrad", opset_imports=opsets, ir_version=IR_VERSION)
         used = set(_inputs_of(self.nodes))
-        for key, array in self.initializers.items():
-            if key in used:
-                model.graph.initializer.append(numpy_helper.from_array(np.asarray(array, order="C"), key))
+        arrays = {key: array for key, array in self.initializers.items() if key in used}
+        # Counted beforehand, since a message that is too large cannot even be measured.
+        nbytes = model.ByteSize() + sum(array.nbytes + len(key) + _ENTRY_BYTES for key, array in arrays.items())
+        if nbytes > _LARGEST_FILE:
+            raise ExportError(f"export_onnx: the model takes {nbytes:,} bytes, and one ONNX file holds 2 GiB")
+        for key, array in arrays.items():
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(array, order="C"), key))
         return model
+
+
+def _require_accepted(kind: str, inputs: Sequence[Value | None]) -> None:
+    """Refuse a dtype that the specification does not give the operator."""
+    accepted = _accepted_types(kind)
+    for position, value in enumerate(inputs):
+        if value is not None:
+            spelled = onnx.TensorProto.DataType.Name(element_type(value.dtype)).lower()
+            if f"tensor({spelled})" not in accepted[min(position, len(accepted) - 1)]:
+                raise Unsupported(f"on {value.dtype}")
+
+
+@functools.cache
+def _accepted_types(kind: str) -> list[set[str]]:
+    return [set(each.types) for each in onnx.defs.get_schema(kind, OPSET).inputs]
 
 
 def _inputs_of(nodes: Iterable[onnx.NodeProto]) -> Iterable[str]:

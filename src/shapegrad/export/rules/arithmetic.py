@@ -2,6 +2,7 @@
 
 import functools
 import math
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from shapegrad.export.rules.table import RULES, rule
 from shapegrad.export.writer import Value
 from shapegrad.ops.activation import NEGATIVE_SLOPE
 from shapegrad.shapes.axes import Axes, normalize_axes
+from shapegrad.shapes.rules import einsum
 
 _NAMESAKES = (
     "abs acos acosh asin asinh atan atanh ceil cos cosh equal erf exp floor greater less log pow relu round sigmoid "
@@ -93,6 +95,9 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "trunc": lambda x: (x < 0).choose(x.op("Ceil"), x.op("Floor")),
     "remainder": _remainder,
     "floor_divide": _floor_divide,
+    "fmod": lambda x, y: x.op("Mod", y, fmod=1),
+    "xlogy": lambda x, y: x.equals(0).choose(x, x * y.op("Log")),
+    "erfc": lambda x: 1 - x.op("Erf"),
     "hypot": lambda x, y: (x * x + y * y).op("Sqrt"),
     "atan2": _atan2,
     "copysign": lambda x, y: _is_negative(y).choose(-x.op("Abs"), x.op("Abs")),
@@ -157,6 +162,22 @@ RULES.update(argmax=functools.partial(_position, "ArgMax"), argmin=functools.par
 @rule("cumulative_sum")
 def _cumulative_sum(result: Value, x: Value, *, axis: int) -> Value:
     return x.cast(result.dtype).op("CumSum", x.writer.scalar(axis, "int64"))
+
+
+@rule("einsum")
+def _einsum(result: Value, *inputs: Value, equation: str) -> Value:
+    spelled = str(einsum.parse(equation, [x.ndim for x in inputs]))
+    letters = list(dict.fromkeys(filter(str.isalpha, spelled)))
+    if len(letters) > len(string.ascii_lowercase):
+        raise Unsupported("with more than 26 letters")
+    # ONNX has only lower-case letters, and stretches a size of 1 only under `...`.
+    spelled = spelled.translate(dict(zip(map(ord, letters), string.ascii_lowercase, strict=False)))
+    terms = spelled.partition("->")[0].split(",")
+    axes = [list(zip(term, x.shape, strict=True)) for term, x in zip(terms, inputs, strict=True)]
+    sizes = {letter: size for pairs in axes for letter, size in pairs if size != 1}
+    shapes = [tuple(sizes.get(letter, 1) for letter in term) for term in terms]
+    operands = [x if shape == x.shape else x.op("Expand", shape) for x, shape in zip(inputs, shapes, strict=True)]
+    return result.writer.node("Einsum", *operands, equation=spelled)
 
 
 @rule("matmul")

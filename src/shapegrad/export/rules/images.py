@@ -26,6 +26,8 @@ def _conv(result: Value, x: Value, *parameters: Value, activation: str | None = 
 
 @rule("conv_transpose")
 def _conv_transpose(result: Value, x: Value, *parameters: Value, output_padding: Sizes, **arguments: Any) -> Value:
+    if any(extra >= step for extra, step in zip(fixed(output_padding), fixed(arguments["stride"]), strict=True)):
+        raise Unsupported("with an output_padding as large as its stride")
     return x.op("ConvTranspose", *parameters, output_padding=output_padding, **_geometry(**arguments))
 
 
@@ -108,7 +110,9 @@ def _interpolate(
     else:
         coordinates = "align_corners" if align_corners else "half_pixel"
         options = {"mode": "cubic" if mode == "bicubic" else "linear", "coordinate_transformation_mode": coordinates}
-    if scale_factor is None or recompute_scale_factor or any(isinstance(each, Varying) for each in scale_factor):
+    # With scales, ONNX aligns the corners of an output whose size has not been rounded.
+    by_size = recompute_scale_factor or align_corners
+    if scale_factor is None or by_size or any(isinstance(each, Varying) for each in scale_factor):
         return x.op("Resize", None, None, result.shape, **options)
     scales = [x.writer.scalar(float(each), "float32").reshape([1]) for each in (1, 1, *scale_factor)]
     return x.op("Resize", None, x.writer.node("Concat", *scales, axis=0), **options)

@@ -134,8 +134,16 @@ def _index_add(result: Value, x: Value, index: Value, source: Value, *, axis: in
     return _scattered(x, spread, source, axis, "add")
 
 
+@rule("isin")
+def _isin(result: Value, x: Value, choices: Value) -> Value:
+    matches = x.op("Unsqueeze", [-1]).equals(choices.reshape([-1]))
+    return matches.cast("int32").op("ReduceSum", [-1], keepdims=0) > 0
+
+
 @rule("topk")
 def _topk(result: Value, x: Value, *, k: Size, axis: int, largest: bool) -> Value:
+    if k == 0:
+        return x.op("Slice", [0], [0], [axis]).cast("int64")
     return replace(x.writer.several("TopK", 2, x, [k], axis=axis, largest=int(largest))[1], dtype="int64")
 
 

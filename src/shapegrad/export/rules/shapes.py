@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from shapegrad.export.rules.table import RULES, rule
-from shapegrad.export.sizes import Size, Varying
+from shapegrad.export.sizes import Size, Varying, fixed
 from shapegrad.export.writer import Value, element_type
 from shapegrad.shapes.axes import Axes, normalize_axes
 
@@ -65,7 +67,28 @@ def _stack(result: Value, *inputs: Value, axis: int) -> Value:
 
 @rule("pad")
 def _pad(result: Value, x: Value, value: Value, *, widths: Sequence[tuple[Size, Size]], mode: str) -> Value:
-    return x.op("Pad", [pair[side] for side in (0, 1) for pair in widths], value.cast(x.dtype), mode=mode)
+    def is_within(width: Size, size: Size) -> bool:
+        return bool(np.all(np.less(*(each.values if isinstance(each, Varying) else each for each in (width, size)))))
+
+    is_narrow = all(is_within(width, size) for pair, size in zip(widths, x.shape, strict=True) for width in pair)
+    if mode in ("constant", "edge") or (mode != "symmetric" and is_narrow):
+        return x.op("Pad", [pair[side] for side in (0, 1) for pair in widths], value.cast(x.dtype), mode=mode)
+    # ONNX has no symmetric mode, and runtimes go round the axis only once.
+    for axis, (pair, size) in enumerate(zip(widths, x.shape, strict=True)):
+        if pair != (0, 0):
+            x = x.op("Gather", _folded(counting(x, result.shape[axis]) - pair[0], size, mode), axis=axis)
+    return x
+
+
+def _folded(positions: Value, size: Size, mode: str) -> Value:
+    """Return the position within `size` that each of `positions` shows."""
+    length = positions.like(size)
+    if mode == "wrap":
+        return positions.op("Mod", length)
+    repeated = int(mode == "symmetric")
+    period = (2 * (length - 1 + repeated)).op("Max", length.like(1))
+    forward = positions.op("Mod", period)
+    return forward.op("Min", period - repeated - forward)
 
 
 def counting(like: Value, count: Size) -> Value:
@@ -116,6 +139,18 @@ def _eye(result: Value, *, rows: Size, columns: Size, k: Size, dtype: str) -> Va
 def _diagonal(result: Value, x: Value, *, offset: Size) -> Value:
     on_diagonal = _eye(result, rows=x.shape[-2], columns=x.shape[-1], k=offset, dtype="bool").reshape([-1])
     return x.reshape([*x.shape[:-2], -1]).op("Compress", on_diagonal, axis=-1)
+
+
+@rule("diagonal_matrix")
+def _diagonal_matrix(result: Value, x: Value, *, offset: int, rows: Size, columns: Size) -> Value:
+    on_diagonal = _eye(result, rows=rows, columns=columns, k=offset, dtype="bool")
+    return on_diagonal.choose(_by_row(x, max(-fixed(offset), 0), rows).op("Unsqueeze", [-1]), 0)
+
+
+def _by_row(x: Value, first: int, rows: Size) -> Value:
+    """Return the last axis of `x` moved to start at `first`, with a length of `rows`."""
+    positions = counting(x, rows) - first
+    return x.op("Gather", positions.op("Clip", positions.like(0), positions.like(x.shape[-1]) - 1), axis=-1)
 
 
 def _random(kind: str) -> Any:
