@@ -14,6 +14,7 @@ enum {
     SEED,   // Dropout's key. Optional.
     OUTPUT, // (targets, value_size). Backward reads its gradient here.
 };
+enum { D_QUERY = OUTPUT + 1, D_KEY, D_VALUE, D_SCORES }; // Backward's results. The last is optional.
 #define ATTENTION_INPUTS \
     "in f32[...] inner, in f32[...] inner, in f32[...] inner, in f32[...] optional, in u64[2] dense optional,"
 
@@ -34,3 +35,7 @@ static inline head_matrix matrix_of(const sg_array *stack, int64_t head) {
 
 attention_sizes sg_attention_sizes(const sg_call *call);
 const char *sg_check_attention(sg_call *call);
+const char *sg_check_strips(sg_call *call); // Also that the bias is adjacent along the targets.
+
+// Whether `stack` has the query's leading axes, and then these two.
+bool sg_is_stack(const sg_call *call, const sg_array *stack, int64_t rows, int64_t columns);

@@ -1,11 +1,14 @@
 kernel_sources += files(
   'attention.c',
   'attention_decode.c',
+  'attention_gradient.c',
+  'attention_weights.c',
   'cross_entropy.c',
   'dropout.c',
   'embedding.c',
   'norm.c',
   'recurrence.c',
   'softmax.c',
+  'strips.c',
   'table.c',
 )

@@ -1,0 +1,143 @@
+#include "attention_weights.h"
+
+static float *take(workspace *w, char *scratch, int64_t floats) {
+    float *taken = scratch ? (float *)(scratch + w->bytes) : NULL;
+    w->bytes += (size_t)sg_round_up(floats * (int64_t)sizeof(float), 64);
+    return taken;
+}
+
+static panel take_panel(workspace *w, char *scratch, int64_t rows, int64_t size) {
+    int64_t width = sg_round_up(size, SG_LANES);
+    return (panel){take(w, scratch, rows * width), size, width};
+}
+
+workspace sg_lay_out_attention(const problem *p, char *scratch) {
+    int64_t sources = sg_round_up(p->sizes.sources, BAND), size = p->sizes.size, value_size = p->sizes.value_size;
+    workspace w = {0};
+    w.keys = take_panel(&w, scratch, sources, size);
+    w.values = take_panel(&w, scratch, sources, value_size);
+    w.queries = take_panel(&w, scratch, STRIP, size);
+    w.outputs = take_panel(&w, scratch, STRIP, value_size);
+    w.columns = take(&w, scratch, sg_greater(w.keys.width, w.values.width) * STRIP);
+    w.weights = take(&w, scratch, sources * STRIP);
+    if (p->backward) {
+        w.d_keys = take_panel(&w, scratch, sources, size);
+        w.d_values = take_panel(&w, scratch, sources, value_size);
+        w.d_queries = take_panel(&w, scratch, STRIP, size);
+        w.d_weights = take(&w, scratch, sources * STRIP);
+        w.kept = take(&w, scratch, p->drops ? sources * STRIP : 0);
+    }
+    return w;
+}
+
+lookahead sg_look_ahead_to_head(const problem *p, int64_t head) {
+    static const int operands[FETCHED_MATRICES] = {QUERY, KEY, VALUE, OUTPUT, D_QUERY, D_KEY, D_VALUE};
+    attention_sizes n = p->sizes;
+    lookahead ahead = {.width = sg_lesser(n.size, n.value_size)};
+    if (head < n.heads)
+        ahead.count = p->backward ? 7 : 4, ahead.rows = sg_lesser(sg_lesser(n.targets, n.sources), FETCHED_ROWS);
+    for (int i = 0; i < ahead.count; i++)
+        ahead.matrices[i] = matrix_of(&p->call->operands[operands[i]], head);
+    return ahead;
+}
+
+void sg_load_sources(const problem *p, const workspace *w, int64_t head) {
+    sg_load_rows(w->keys, matrix_of(&p->call->operands[KEY], head), 0, p->sizes.sources, BAND, p->scale);
+    sg_load_rows(w->values, matrix_of(&p->call->operands[VALUE], head), 0, p->sizes.sources, BAND, 1);
+}
+
+// ---- From scores to weights ----
+
+// The bias between one source and the strip's queries from `lane` on.
+SG_INLINE sg_vec bias_at(head_matrix bias, const strip *s, int64_t source, int64_t lane) {
+    const float *column = bias.data + source * bias.column_stride;
+    return bias.row_stride ? sg_load_padded(column + s->first + lane, s->count - lane, -INFINITY) : sg_splat(*column);
+}
+
+static bool is_hidden(head_matrix bias, const strip *s, int64_t source) {
+    sg_ivec seen = {0};
+    for (int64_t lane = 0; lane < s->count; lane += SG_LANES)
+        seen |= bias_at(bias, s, source, lane) != -INFINITY;
+    return !sg_any(seen);
+}
+
+strip sg_new_strip(const problem *p, int64_t head, int64_t first, lookahead *ahead) {
+    strip s = {head, first, sg_lesser(STRIP, p->sizes.targets - first), p->sizes.sources, p->call->integers[0], ahead};
+    s.visible = reach(&s, s.count);
+    // A causal or padding mask that comes as a bias saves the same work.
+    if (p->call->operands[BIAS].data)
+        for (head_matrix bias = matrix_of(&p->call->operands[BIAS], head); s.visible > 0; s.visible--)
+            if (!is_hidden(bias, &s, s.visible - 1))
+                break;
+    s.visible = sg_round_up(s.visible, BAND);
+    return s;
+}
+
+// `scores` points at the vector of queries from `lane` on, as in the functions that follow.
+static void apply_masks(const problem *p, const strip *s, float *scores, int64_t lane) {
+    int64_t stop = reach(s, lane + SG_LANES), real = sg_lesser(stop, p->sizes.sources);
+    sg_vec hidden = sg_splat(-INFINITY);
+    if (p->call->operands[BIAS].data) {
+        head_matrix matrix = matrix_of(&p->call->operands[BIAS], s->head);
+        for (int64_t source = 0; source < real; source++) {
+            sg_vec bias = bias_at(matrix, s, source, lane), sum = sg_load(scores + source * STRIP) + bias;
+            sg_store(scores + source * STRIP, sg_select(bias == hidden, hidden, sum));
+        }
+    }
+    for (int64_t diagonal = s->first + lane, source = diagonal + 1; s->causal && source < real; source++)
+        sg_store(scores + source * STRIP,
+                 sg_select(sg_iota() < (int32_t)(source - diagonal), hidden, sg_load(scores + source * STRIP)));
+    for (int64_t source = real; source < stop; source++)
+        sg_store(scores + source * STRIP, hidden);
+}
+
+// Turns scores into exp(score - peak). Returns 1 over their sum, or 0 for a query that sees nothing.
+static sg_vec exponentiate(float *scores, int64_t sources, lookahead *ahead) {
+    sg_vec peaks[4] = {sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY)};
+    for (int64_t source = 0; source < sources; source += 4) {
+        SG_UNROLL
+        for (int i = 0; i < 4; i++)
+            peaks[i] = sg_max(sg_load(scores + (source + i) * STRIP), peaks[i]);
+    }
+    sg_vec peak = sg_max(sg_max(peaks[0], peaks[1]), sg_max(peaks[2], peaks[3])), total = sg_zero();
+    peak = sg_keep(peak != -INFINITY, peak);
+    for (int64_t source = 0; source < sources; source += 4) {
+        sg_vec powers[4];
+        fetch_row(ahead);
+        SG_UNROLL
+        for (int i = 0; i < 4; i++) {
+            powers[i] = sg_exp_nonpositive(sg_load(scores + (source + i) * STRIP) - peak);
+            sg_store(scores + (source + i) * STRIP, powers[i]);
+        }
+        total += (powers[0] + powers[1]) + (powers[2] + powers[3]);
+    }
+    return sg_keep(total != 0.0f, 1.0f / total);
+}
+
+void sg_drop_weights(const problem *p, const strip *s, float *weights, float *kept, int64_t lane) {
+    uint32_t query = (uint32_t)(s->head * p->sizes.targets + s->first + lane);
+    sg_uvec positions = ((sg_uvec)sg_iota() + query) * (uint32_t)p->sizes.sources;
+    for (int64_t source = 0, stop = reach(s, lane + SG_LANES); source < stop; source++) {
+        sg_vec factors = dropout_factors(p->dropout, positions + (uint32_t)source);
+        sg_store(weights + source * STRIP, sg_load(weights + source * STRIP) * factors);
+        if (kept)
+            sg_store(kept + source * STRIP, factors);
+    }
+}
+
+void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, float normalizers[STRIP]) {
+    sg_load_rows(w->queries, matrix_of(&p->call->operands[QUERY], s->head), s->first, s->count, SG_LANES, 1);
+    sg_score_strip(s, w->weights, w->keys, w->queries, w->columns);
+    for (int64_t lane = 0; lane < s->count; lane += SG_LANES) {
+        apply_masks(p, s, w->weights + lane, lane);
+        sg_store(normalizers + lane, exponentiate(w->weights + lane, reach(s, lane + SG_LANES), s->ahead));
+    }
+}
+
+problem sg_read_attention(const sg_call *call, bool backward) {
+    const uint64_t *seed = call->operands[SEED].data;
+    problem p = {call, sg_attention_sizes(call), .scale = (float)call->reals[0], .drops = seed, .backward = backward};
+    if (seed)
+        p.dropout = new_dropout_mask(seed, call->reals[1]);
+    return p;
+}
