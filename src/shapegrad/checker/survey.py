@@ -64,7 +64,7 @@ def scope_statements(body: Iterable[ast.stmt], *, in_loop: bool = False) -> Iter
     """Yield every statement of one scope, each with whether a loop holds it."""
     for statement in body:
         yield statement, in_loop
-        if isinstance(statement, DEFINITIONS) or not hasattr(statement, "body") and not hasattr(statement, "cases"):
+        if isinstance(statement, DEFINITIONS) or (not hasattr(statement, "body") and not hasattr(statement, "cases")):
             continue
         looping = in_loop or isinstance(statement, (ast.For, ast.AsyncFor, ast.While))
         for holder in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):

@@ -1,25 +1,35 @@
 """Tensors from Python data, NumPy arrays and other libraries' arrays."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
 from shapegrad.core.mode import no_grad
+from shapegrad.core.protocols import DeviceType
 from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.spec import MAX_RANK
 
+DEVICE = "cpu"
 _NARROWED = {"float64": "float32", "complex128": "complex64"}
 
 
-def tensor(data: object, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
+def require_cpu(device: str | None) -> None:
+    if device is not None and device != DEVICE:
+        raise ValueError(f"the only device is {DEVICE!r}, not {device!r}")
+
+
+def tensor(
+    data: object, dtype: DTypeLike | None = None, requires_grad: bool = False, *, device: str | None = None
+) -> Tensor:
     """Return a new leaf with a copy of `data`: a scalar, nested sequences, an array or a tensor.
 
     Python floats give float32 and ints int64; arrays keep their dtype.
     """
+    require_cpu(device)
     wanted = None if dtype is None else as_dtype(dtype)
     if isinstance(data, Tensor):
         with no_grad():
@@ -52,17 +62,31 @@ def from_numpy(array: Array | Tensor) -> Tensor:
         raise TypeError("from_numpy would drop the mask of a masked array; pass array.filled(value)")
     if not array.dtype.isnative:
         raise DTypeError("from_numpy cannot share an array of foreign byte order", hint="sg.tensor converts it")
-    return _adopt(np.asarray(array).view(as_dtype(array.dtype)), "from_numpy")
+    view = np.asarray(array).view(as_dtype(array.dtype))
+    if view.size and any(stride == 0 and size > 1 for size, stride in zip(view.shape, view.strides, strict=True)):
+        view.flags.writeable = False  # One write would change many elements.
+    return _adopt(view, "from_numpy")
 
 
-def from_dlpack(x: Any, /, *, device: Literal["cpu"] | None = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """Return a tensor that shares the memory of another library's CPU array, or with `copy=True`, copies it."""
-    if device not in (None, "cpu"):
-        raise ValueError(f"from_dlpack: the only device is 'cpu', not {device!r}")
+    require_cpu(device)
     if isinstance(x, Tensor):
         return tensor(x) if copy else x.detach()
-    array = x if isinstance(x, np.ndarray) else np.from_dlpack(x)
+    array = x if isinstance(x, np.ndarray) else _imported(x, device, copy)
     return from_numpy(array.copy() if copy else array)
+
+
+def _imported(x: Any, device: str | None, copy: bool | None) -> Array:
+    try:
+        if device is not None and x.__dlpack_device__()[0] != DeviceType.CPU:
+            return np.from_dlpack(x, device="cpu", copy=copy)
+        try:
+            return np.from_dlpack(x, copy=None if copy else copy)
+        except TypeError:  # A library from before version 1 of the protocol, which never copies.
+            return np.from_dlpack(x)
+    except RuntimeError as error:  # How NumPy reports a dtype or a device that it lacks.
+        raise BufferError(f"from_dlpack: cannot take this {getattr(x, 'dtype', '')} array: {error}") from None
 
 
 def _adopt(array: Array, name: str) -> Tensor:

@@ -117,8 +117,10 @@ class Primitive(_dispatch.Dispatcher):
         self, key: object, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
     ) -> Plan | Conversions:
         """Make the plan for a call that found none."""
-        if any(isinstance(value, Tensor) for value in arguments.values()):
-            raise TypeError(f"{self.name}: expected a number, not a tensor; item() gives its value")
+        if any(map(_holds_tensor, arguments.values())):
+            # A tensor hashes by identity, so its plan would outlive its value. The call starts again with integers.
+            arguments.update({name: self._without_tensors(value) for name, value in arguments.items()})
+            return (None,) * len(inputs)
         try:
             hash(key)
         except TypeError:
@@ -128,6 +130,15 @@ class Primitive(_dispatch.Dispatcher):
             self._plans.clear()
         plan = self._plans[key] = self._plan(inputs, dict(arguments), backend)
         return plan
+
+    def _without_tensors(self, argument: object) -> object:
+        if isinstance(argument, tuple) and _holds_tensor(argument):
+            return tuple(map(self._without_tensors, argument))
+        if not isinstance(argument, Tensor):
+            return argument
+        if argument.ndim or argument.dtype.kind not in "iu":
+            raise TypeError(f"{self.name}: expected a number, not a tensor; item() gives its value")
+        return int(argument)
 
     def _plan(self, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str) -> Plan | Conversions:
         if not all(isinstance(value, Tensor) or type(value) in SCALARS for value in inputs):
@@ -200,6 +211,10 @@ def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
         return Spec(value.shape, NAMES[value.dtype])
     return Spec((), SCALARS[type(value)], weak=True)
+
+
+def _holds_tensor(argument: object) -> bool:
+    return any(map(_holds_tensor, argument)) if isinstance(argument, tuple) else isinstance(argument, Tensor)
 
 
 def _conversion(value: object, dtype: str) -> DType | Callable[[Any], Tensor] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,13 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_DLPACK_CPU = (1, 0)
 _DEFAULT_DTYPES = ("float32", "int64", "bool", "complex64")
+
+
+class DeviceType(enum.IntEnum):
+    """DLPack's code for the one device that we have."""
+
+    CPU = 1
 
 
 class ArrayProtocols:
@@ -103,12 +109,16 @@ class ArrayProtocols:
         if self.requires_grad and not copy:
             raise BufferError("a tensor that requires a gradient cannot be shared through DLPack; detach() it first")
         array = self._read("__dlpack__()")
-        if any(stride < 0 for stride in array.strides) and copy is None:
-            array = array.copy()  # PyTorch aborts the process on a negative stride
+        # Before version 1 there is no mark for read-only memory, and PyTorch aborts the process on a negative stride.
+        unmarked = not array.flags.writeable and (max_version is None or max_version[0] < 1)
+        if copy is None and (unmarked or any(stride < 0 for stride in array.strides)):
+            copy = True
+        if stream is not None:
+            raise ValueError(f"a CPU tensor has no stream, so `stream` must be None, not {stream!r}")
         return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return DeviceType.CPU, 0
 
     def __repr__(self) -> str:
         array = self._read("repr()")

@@ -165,6 +165,7 @@ def created(tensor: Tensor) -> Tensor:
 
 
 def _rebuild(kind: type[Tensor], array: Array, requires_grad: bool, grad: Tensor | None) -> Tensor:
+    array = array.view(array.dtype.name)  # Pickle makes a dtype that equals ours, but is another object.
     tensor = created(wrap(array if array.flags.writeable else array.copy(), kind)).requires_grad_(requires_grad)
     tensor._grad = grad
     return tensor

@@ -6,8 +6,6 @@ from typing import Any
 from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
 from shapegrad.shapes.axes import Axes
 
-DEVICE = "cpu"
-
 
 def as_shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     """Return the shape meant by `f(2, 3)`, `f((2, 3))` or `f([2, 3])`."""
@@ -26,8 +24,3 @@ def as_tuple(values: int | Sequence[int]) -> tuple[int, ...]:
 
 def dtype_name(dtype: DTypeLike) -> str:
     return NAMES[as_dtype(dtype)]
-
-
-def require_cpu(device: str | None) -> None:
-    if device is not None and device != DEVICE:
-        raise ValueError(f"the only device is {DEVICE!r}, not {device!r}")

@@ -21,7 +21,7 @@ from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.indexing import Key, numpy_key, select, split_key
-from shapegrad.ops.manipulation import reshape
+from shapegrad.ops.manipulation import reshape, stack
 from shapegrad.ops.reduction import sum_to_shape
 from shapegrad.shapes.errors import RuleError
 from shapegrad.shapes.rules import indexing as rules
@@ -63,7 +63,7 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
 
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
     if isinstance(value, list | tuple | np.ndarray):
-        value = tensor(value, None if np.iscomplexobj(value) else x.dtype)
+        value = _gathered(value, x)
     if isinstance(value, Tensor) and np.may_share_memory(value._data, x._data):
         value = copy(value)
     tracked = _is_tracked(x, value)
@@ -77,6 +77,13 @@ def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
         _ASSIGN.all(select(x.detach(), key, ()) if key else x, value)
     if tracked:
         _record(x, key, tensors, value)
+
+
+def _gathered(value: Any, x: Tensor) -> Tensor:
+    """Return nested lists as one tensor to write to `x`. Tensors among them keep their history."""
+    if isinstance(value, list | tuple) and any(isinstance(each, Tensor | list | tuple) for each in value):
+        return stack([_gathered(each, x) for each in value])
+    return value if isinstance(value, Tensor) else tensor(value, None if np.iscomplexobj(value) else x.dtype)
 
 
 def _is_tracked(x: Tensor, value: object) -> bool:

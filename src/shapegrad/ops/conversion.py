@@ -4,10 +4,11 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.creation import require_cpu
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves, set_cast
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import dtype_name, require_cpu
+from shapegrad.ops.arguments import dtype_name
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as rules
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from shapegrad.core.context import GradContext
+from shapegrad.core.creation import require_cpu
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name, require_cpu
+from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
 from shapegrad.shapes.rules import creation as rules
 
 

@@ -146,6 +146,8 @@ _MINIMUM = Primitive("minimum", rules.ordered, np.minimum, _choice_gradient)
 _CLIP_BELOW = Primitive("clip_below", rules.ordered, np.maximum, _clip_gradient)
 _CLIP_ABOVE = Primitive("clip_above", rules.ordered, np.minimum, _clip_gradient)
 _WHERE = Primitive("where", rules.where, np.where, _where_gradient, saves=Saves.INPUTS)
+# The same op, but the value takes the tensor's dtype.
+_MASKED_FILL = Primitive("where", rules.masked_fill, np.where, _where_gradient, saves=Saves.INPUTS)
 
 
 def add(x1: Operand, x2: Operand, /) -> Tensor:
@@ -269,8 +271,8 @@ def where(condition: Tensor | bool, x1: Operand, x2: Operand, /) -> Tensor:
 
 
 def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
-    """Return `x` with `value` where the boolean `mask` holds."""
-    return _WHERE(mask, value, x)
+    """Return `x` with `value` where the boolean `mask` holds. The result has the dtype of `x`."""
+    return _MASKED_FILL(mask, value, x)
 
 
 def lerp(start: Tensor, end: Operand, /, weight: Operand) -> Tensor:

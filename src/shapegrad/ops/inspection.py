@@ -7,10 +7,9 @@ from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapegrad.core.creation import from_numpy, tensor
+from shapegrad.core.creation import DEVICE, from_numpy, require_cpu, tensor
 from shapegrad.core.dtypes import NAMES, SCALARS, DType, DTypeLike, as_dtype
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import DEVICE, require_cpu
 from shapegrad.ops.conversion import astype
 from shapegrad.shapes.dtypes import DEFAULTS, promote, promote_weak
 from shapegrad.shapes.errors import DTypeError

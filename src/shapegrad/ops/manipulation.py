@@ -1,10 +1,12 @@
 """Ops that rearrange axes, and that join and split tensors. All but the joins give views where they can."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -27,6 +29,11 @@ def _permute_back(ctx: GradContext) -> Tensor:
     for position, axis in enumerate(axes):
         inverse[axis] = position
     return _PERMUTE_DIMS(ctx.backward_input, axes=tuple(inverse))
+
+
+def _broadcast_to(x: Array, *, shape: tuple[int, ...]) -> Array:
+    # Unless elements are shared, the view stays writable: code that writes to a reshaped copy also runs at batch 1.
+    return x.reshape(shape) if x.size == math.prod(shape) else np.broadcast_to(x, shape)
 
 
 def _broadcast_to_gradient(ctx: GradContext) -> Tensor:
@@ -66,7 +73,7 @@ _PERMUTE_DIMS = Primitive(
     "permute_dims", rules.permute_dims, lambda x, axes: x.transpose(axes), _permute_back, saves=Saves.SHAPES, view=True
 )
 _BROADCAST_TO = Primitive(
-    "broadcast_to", rules.broadcast_to, np.broadcast_to, _broadcast_to_gradient, saves=Saves.SHAPES, view=True
+    "broadcast_to", rules.broadcast_to, _broadcast_to, _broadcast_to_gradient, saves=Saves.SHAPES, view=True
 )
 _CONCAT = Primitive(
     "concat", rules.concat, lambda *arrays, axis: np.concatenate(arrays, axis), _concat_gradient, saves=Saves.SHAPES
@@ -165,12 +172,12 @@ def moveaxis(x: Tensor, source: int | Sequence[int], destination: int | Sequence
 
 
 def broadcast_to(x: Tensor, /, shape: int | Sequence[int]) -> Tensor:
-    """Return a read-only view of `x` stretched to `shape`."""
+    """Return a view of `x` stretched to `shape`. It is read-only if it repeats elements."""
     return _BROADCAST_TO(x, shape=as_tuple(shape))
 
 
 def expand(x: Tensor, /, *shape: int | Sequence[int]) -> Tensor:
-    """Return a read-only view of `x` stretched to `shape`, where -1 keeps an axis as it is."""
+    """Return `broadcast_to(x, shape)`, where -1 keeps an axis as it is."""
     sizes = as_shape(shape)
     added = len(sizes) - x.ndim
     kept = [x.shape[axis - added] if axis >= added and size == -1 else size for axis, size in enumerate(sizes)]
@@ -183,7 +190,7 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
 
 
 def broadcast_arrays(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """Return read-only views of `tensors`, stretched to their common shape."""
+    """Return views of `tensors`, stretched to their common shape."""
     shape = broadcast_shapes(*[x.shape for x in tensors])
     return tuple(broadcast_to(x, shape) for x in tensors)
 

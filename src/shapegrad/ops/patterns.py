@@ -1,4 +1,4 @@
-"""Ops that pad, flip, shift and repeat a tensor, or pick out its triangles and diagonals. Each returns a copy."""
+"""Ops that pad, flip, shift and repeat a tensor, or pick out its triangles and diagonals. All but `diagonal` copy."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
@@ -63,6 +63,12 @@ def _repeated_positions(counts: Array, *, size: int) -> Array:
     return np.repeat(np.arange(size), counts.astype(np.int64))
 
 
+def _diagonal(x: Array, *, offset: int) -> Array:
+    view = x.diagonal(offset, -2, -1)
+    view.flags.writeable = x.flags.writeable
+    return view
+
+
 def _diagonal_matrix(x: Array, *, offset: int, rows: int, columns: int) -> Array:
     matrix, steps = np.zeros((*x.shape[:-1], rows, columns), x.dtype), np.arange(x.shape[-1])
     matrix[..., steps + max(-offset, 0), steps + max(offset, 0)] = x
@@ -89,7 +95,7 @@ def _unfold_gradient(ctx: GradContext) -> Tensor:
 _PAD = Primitive("pad", rules.pad, _pad, _pad_gradient, saves=Saves.SHAPES)
 _ROLL = Primitive("roll", rules.roll, np.roll, _roll_gradient, saves=Saves.SHAPES)
 _REPEATED_POSITIONS = Primitive("repeated_positions", rules.repeated_positions, _repeated_positions)
-_DIAGONAL = Primitive("diagonal", rules.diagonal, np.linalg.diagonal, _diagonal_gradient, saves=Saves.SHAPES)
+_DIAGONAL = Primitive("diagonal", rules.diagonal, _diagonal, _diagonal_gradient, saves=Saves.SHAPES, view=True)
 _DIAGONAL_MATRIX = Primitive(
     "diagonal_matrix",
     rules.diagonal_matrix,
@@ -211,7 +217,7 @@ def triu_indices(rows: int, columns: int, k: int = 0) -> Tensor:
 
 
 def diagonal(x: Tensor, /, offset: int = 0, axis1: int = -2, axis2: int = -1) -> Tensor:
-    """Return a copy of each matrix's diagonal, `offset` above the main one, as the last axis."""
+    """Return a view of each matrix's diagonal, `offset` above the main one, as the last axis."""
     if (axis1, axis2) != (-2, -1):
         x = moveaxis(x, (axis1, axis2), (-2, -1))
     return _DIAGONAL(x, offset=offset)
@@ -229,7 +235,7 @@ def diag(x: Tensor, /, k: int = 0) -> Tensor:
     """Return the matrix that has a vector on its `k`-th diagonal, or that diagonal of a matrix."""
     if x.ndim > 2:
         raise ShapeError(f"diag: the input must have 1 or 2 axes, not shape {x.shape}")
-    return diagonal(x, k) if x.ndim == 2 else diag_embed(x, k)
+    return copy(diagonal(x, k)) if x.ndim == 2 else diag_embed(x, k)
 
 
 def unfold(x: Tensor, /, axis: int, size: int, step: int) -> Tensor:

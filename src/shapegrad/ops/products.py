@@ -58,12 +58,15 @@ def _einsum_gradient(ctx: GradContext) -> Tensor:
 _EINSUM = Primitive("einsum", rules.einsum, _einsum, _einsum_gradient, saves=Saves.INPUTS)
 
 
-def einsum(equation: str, /, *operands: Tensor) -> Tensor:
+def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Return the product of `operands`, summed over the letters that the output lacks: "ij,jk->ik" is `a @ b`.
 
     `...` stands for any further axes, and sizes of 1 broadcast. Without `->`, the output has the letters that occur
     once, in alphabetical order. Operands are multiplied two at a time as matrices, in an order that saves memory.
+    They may also come as one list.
     """
+    if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
+        return _EINSUM(*operands[0], equation=equation)
     return _EINSUM(*operands, equation=equation)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from shapegrad.core.creation import tensor
+from shapegrad.core.creation import DEVICE, require_cpu, tensor
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, logic, manipulation, patterns, reduction, rounding
-from shapegrad.ops.arguments import DEVICE, as_shape, require_cpu
+from shapegrad.ops.arguments import as_shape
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.inspection import API_VERSIONS
 from shapegrad.ops.matmul import matmul
@@ -205,7 +205,7 @@ def reshape_as(x: Tensor, other: Tensor, /) -> Tensor:
 
 
 def expand_as(x: Tensor, other: Tensor, /) -> Tensor:
-    """Return a read-only view of `x` stretched to the shape of `other`."""
+    """Return a view of `x` stretched to the shape of `other`."""
     return manipulation.broadcast_to(x, other.shape)
 
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import SupportsIndex, TypeAlias
 
-from shapegrad.shapes.errors import BoundsError, DTypeError, ShapeError
+from shapegrad.shapes.errors import ArgumentError, BoundsError, ShapeError
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -12,7 +12,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 def normalize_axis(axis: SupportsIndex, ndim: int) -> int:
     """Return `axis` counted from the front."""
     if isinstance(axis, bool) or not hasattr(axis, "__index__"):
-        raise DTypeError(f"an axis must be an integer, not {axis!r}")
+        raise ArgumentError(f"an axis must be an integer, not {axis!r}")
     index = operator.index(axis)
     if not -ndim <= index < ndim:
         raise BoundsError(f"axis {index} is out of range for {ndim} {'axis' if ndim == 1 else 'axes'}")

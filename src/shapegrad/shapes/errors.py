@@ -41,3 +41,10 @@ class DTypeError(RuleError, TypeError):
 
     def _spell(self, spec: Spec) -> str:
         return spec.dtype
+
+
+class ArgumentError(DTypeError):
+    """A size, an axis or another argument of the wrong type, in which the operands play no part."""
+
+    def within(self, op: str, inputs: Sequence[Spec]) -> Self:
+        return super().within(op, ())

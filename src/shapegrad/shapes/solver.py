@@ -10,7 +10,7 @@ from typing import Any
 
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.dtypes import DType
-from shapegrad.shapes.errors import BoundsError, DTypeError, ShapeError
+from shapegrad.shapes.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from shapegrad.shapes.spec import Shape, Size, Spec
 
 
@@ -37,7 +37,7 @@ class Solver:
     def size(self, value: Any, what: str = "a size") -> Size:
         """Return a user's argument as a size, or raise a TypeError if it is no integer."""
         if isinstance(value, bool) or not hasattr(value, "__index__"):
-            raise DTypeError(f"{what} must be an integer, not {value!r}")
+            raise ArgumentError(f"{what} must be an integer, not {value!r}")
         return operator.index(value)
 
     def is_equal(self, left: Size, right: Size) -> bool:

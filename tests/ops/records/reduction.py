@@ -7,7 +7,7 @@ from tests.ops.records import ALL, FLOAT, INEXACT, NUMERIC, ORDERED, REAL, Recor
 
 OVER_ONE_AXIS = [case(t(2, 3, 4), axis=1), case(t(2, 3)), case(t(2, 3), axis=-1, keepdims=True)]
 OVER_AXES = [*OVER_ONE_AXIS, case(t(2, 3, 4), axis=(2, 0)), case(t(2, 3), axis=()), case(t())]
-LARGE = [case(t(37, 131), axis=axis) for axis in (0, 1, None)] + [case(t(3, 70, 19), axis=1)]
+LARGE = [case(t(37, 131, low=-1), axis=axis) for axis in (0, 1, None)] + [case(t(3, 70, 19), axis=1)]
 BAD_AXES = [
     error(IndexError, "axis 2 is out of range for 2 axes", t(2, 3), axis=2),
     error(TypeError, "an axis must be an integer", t(2, 3), axis=1.0),

@@ -112,7 +112,7 @@ class Builder:
 
         def locate(view: View) -> tuple[int, int, tuple[str, Sizes, Sizes]]:
             index, start = homes[view.buffer]
-            return index, start + view.offset * view.itemsize, _layout(view)
+            return index, start + view.offset * view.itemsize if view.size else 0, _layout(view)
 
         return Program(
             machine.kernels(),

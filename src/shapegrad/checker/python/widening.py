@@ -47,7 +47,10 @@ class Widening:
                 heap.replace(container, self._widen_list(container, old, last=last))
             else:
                 changed = {key: new for key, new in container.items() if old.get(key, MISSING) is not new}
-                widened = {key: self._widen(container, key, old.get(key, MISSING), new, last=last) for key, new in changed.items()}
+                widened = {
+                    key: self._widen(container, key, old.get(key, MISSING), new, last=last)
+                    for key, new in changed.items()
+                }
                 heap.replace(container, {**old, **widened})
 
     def _widen_list(self, container: List, old: list[Value], *, last: bool) -> Sequence[Value]:
@@ -73,7 +76,9 @@ class Widening:
         earlier = self._growths.get((id(container), key))
         base = earlier.base if earlier else tuple(old)
         previous = earlier.items if earlier else base[-len(added) :]
-        is_regular = not sequences.has_runs(added) and (not earlier or earlier.is_regular and len(previous) == len(added))
+        is_regular = not sequences.has_runs(added) and (
+            not earlier or (earlier.is_regular and len(previous) == len(added))
+        )
         if not is_regular:
             added = (sequences.any_item(self.path.facts, [*added, *(previous if earlier else ())]),)
         alike = len(previous) == len(added) and not sequences.has_runs(previous)

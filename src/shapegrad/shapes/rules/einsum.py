@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shapegrad.shapes.errors import DTypeError, ShapeError
+from shapegrad.shapes.errors import ArgumentError, ShapeError
 from shapegrad.shapes.rules.elementwise import NUMERIC_KINDS
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Size, Spec
@@ -32,7 +32,7 @@ def unused_letters(text: str) -> Iterator[str]:
 def parse(text: str, ranks: Sequence[int]) -> Equation:
     """Return the equation that `text` means for operands with these numbers of axes."""
     if not isinstance(text, str):
-        raise DTypeError(f"the equation must be a string, not {type(text).__name__}")
+        raise ArgumentError(f"the equation must be a string, not {type(text).__name__}")
     left, arrow, right = "".join(text.split()).partition("->")
     terms = left.split(",")
     if len(terms) != len(ranks):

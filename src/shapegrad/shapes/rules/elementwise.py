@@ -83,6 +83,13 @@ def where(sizes: Solver, condition: Spec, x: Spec, y: Spec) -> Spec:
     return _broadcast(sizes, (condition, x, y), sizes.promote(x, y))
 
 
+def masked_fill(sizes: Solver, mask: Spec, value: Spec, x: Spec) -> Spec:
+    sizes.require_kind(mask.dtype, ("bool",), "the mask")
+    if dtypes.kind(x.dtype) in REAL_KINDS:
+        sizes.require_kind(value.dtype, REAL_KINDS, f"a value for {x.dtype}")
+    return _broadcast(sizes, (mask, value, x), sizes.cast([value], x.dtype))
+
+
 def gelu(sizes: Solver, *inputs: Spec, approximate: str) -> Spec:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
