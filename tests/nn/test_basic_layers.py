@@ -10,15 +10,26 @@ from shapegrad.nn import functional as F
 RANDOM = np.random.default_rng(0)
 X, Y, Z = (RANDOM.standard_normal((4, 5), np.float32) * 2 for _ in range(3))
 KINKS = np.array([[-200, -6, -3.5, -1, 0], [1, 2.5, 6, 25, 200]], np.float32)
+EDGES = np.array([[-3, -0.5, 0.5, 3, 1e-8], [-1e-8, -20, 20, -88, 88]], np.float32)
 P, Q = (RANDOM.uniform(0.05, 0.95, (4, 5)).astype(np.float32) for _ in range(2))
 SIGNS, LABELS = np.array([1, -1, -1, 1]), np.array([4, -100, 0, 2])
 
 SETTINGS = {"LeakyReLU": (0.2,), "ELU": (0.7,), "CELU": (0.7,), "Softplus": (2.0, 5.0), "PReLU": (5,), "GLU": (0,)}
 LAYERS = [
-    *[(name, SETTINGS.get(name, ()), {}, (np.concatenate([X, KINKS]),)) for name in nn.activation.__all__],
+    *[(name, SETTINGS.get(name, ()), {}, (np.concatenate([X, KINKS, EDGES]),)) for name in nn.activation.__all__],
     ("GELU", ("tanh",), {}, (X,)),
     ("Linear", (5, 3), {}, (np.stack([X, Y]),)),
     ("Linear", (5, 3, False), {}, (X[0],)),
+    ("Bilinear", (5, 4, 3), {}, (np.stack([X, Y]), np.stack([Z, X])[..., :4])),
+    ("CosineSimilarity", (0,), {}, (X, Y)),
+    ("PairwiseDistance", (1.0,), {}, (X, Y)),
+    ("PReLU", (), {}, (np.stack([X, Y]),)),
+    ("Hardtanh", (-3.5, 2.5), {}, (KINKS,)),
+    *[
+        (name, (widths, 3.0) if "Constant" in name else (widths,), {}, (np.stack([X, Y]),))
+        for name in nn.padding.__all__
+        for widths in (2, (1, 2) if "1d" in name else (1, 2, 3, 0))
+    ],
     ("Flatten", (), {}, (np.stack([X, Y]),)),
     ("Unflatten", (0, (2, -1)), {}, (X,)),
     ("Identity", (7,), {}, (X,)),
@@ -35,7 +46,12 @@ LOSSES = [
     ("KLDivLoss", {"log_target": True}, (np.log(P), np.log(Q))),
     ("NLLLoss", {"weight": P[0]}, (X, LABELS)),
     ("NLLLoss", {"ignore_index": 1}, (np.stack([X, Y]), RANDOM.integers(0, 4, (2, 5)))),
+    ("NLLLoss", {}, (X[0], np.array(3))),
+    ("GaussianNLLLoss", {"eps": 0.2}, (X, Y, P)),
+    ("GaussianNLLLoss", {"full": True}, (X, Y, P[:, 0])),
+    ("SmoothL1Loss", {"beta": 0.0}, (X, Y)),
     ("MarginRankingLoss", {"margin": 0.5}, (X[:, 0], Y[:, 0], SIGNS)),
+    ("MarginRankingLoss", {}, (X[:, 0], X[:, 0], SIGNS)),
     ("CosineEmbeddingLoss", {"margin": -0.5}, (X, Y, SIGNS)),
     ("TripletMarginLoss", {"p": 3.0}, (X, Y, Z)),
 ]
@@ -68,6 +84,21 @@ def test_outputs_gradients_and_state_equal_pytorch(name, args, kwargs, arrays):
     assert list(ours.state_dict()) == list(theirs.state_dict())
     theirs.load_state_dict({key: torch.from_dlpack(value) for key, value in ours.state_dict().items()})
     assert_alike(run(sg, ours, arrays, ours.parameters()), run(torch, theirs, arrays, theirs.parameters()))
+
+
+def test_every_layer_outside_the_vision_and_sequence_families_is_compared():
+    inherited = nn.Module.forward
+    computing = {name for name in nn.__all__ if getattr(getattr(nn, name), "forward", inherited) is not inherited}
+    assert computing - {*nn.vision.__all__, *nn.sequence.__all__, "Sequential"} == {layer[0] for layer in LAYERS}
+
+
+def test_gumbel_softmax_chooses_by_the_probabilities():
+    logits = sg.log(sg.tensor([[0.1], [0.2], [0.7]])).expand(3, 4000).clone().requires_grad_()
+    hard = F.gumbel_softmax(logits, hard=True, axis=0)
+    assert set(hard.flatten().tolist()) == {0, 1} and (hard.sum(axis=0) == 1).all()
+    np.testing.assert_allclose(hard.mean(axis=1), [0.1, 0.2, 0.7], atol=0.025)
+    hard[0].sum().backward()
+    assert logits.grad[0].mean() > 0 > logits.grad[2].mean()
 
 
 @pytest.mark.torch

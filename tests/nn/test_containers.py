@@ -31,6 +31,11 @@ def test_sequential_applies_its_layers_in_order_and_keeps_their_names():
     assert model(sg.tensor([[[-1.0, 2.0]]])).tolist() == [[[-1], [2]]]
 
 
+def test_sequential_hands_on_more_than_tensors():
+    outputs, (hidden, _) = nn.Sequential(nn.Embedding(5, 3), nn.LSTM(3, 4))(sg.tensor([[1], [2]]))
+    assert (outputs.shape, hidden.shape) == ((2, 1, 4), (1, 1, 4))
+
+
 def test_a_dict_of_modules_is_read_by_key_or_by_attribute():
     parts = nn.ModuleDict({"a": nn.Linear(1, 1)})
     parts["b"], parts.c = nn.ReLU(), nn.Linear(1, 1, bias=False)
@@ -62,4 +67,6 @@ def test_bad_arguments_are_named(call, kind, message):
 @pytest.mark.parametrize("package", ["shapegrad.nn", "shapegrad.nn.functional"])
 def test_the_public_names_include_every_familys(package):
     for family in ("activation", "loss", "sequence", "vision"):
-        assert set(importlib.import_module(f"{package}.{family}").__all__) <= set(importlib.import_module(package).__all__)
+        assert set(importlib.import_module(f"{package}.{family}").__all__) <= set(
+            importlib.import_module(package).__all__
+        )

@@ -135,6 +135,34 @@ def test_loading_without_strict_returns_what_it_passed_over():
     assert layer.bias.item() == 2
 
 
+def test_keys_of_a_model_around_or_inside_this_one_get_a_hint():
+    inner = nn.Linear(1, 1)
+    outer = nn.ModuleDict({"module": inner})
+    with pytest.raises(sg.CheckpointError, match=r"take 'module\.' off the keys"):
+        inner.load_state_dict(outer.state_dict())
+    with pytest.raises(sg.CheckpointError, match=r"put 'module\.' before the keys"):
+        outer.load_state_dict(inner.state_dict())
+
+
+def test_a_file_may_be_older_than_batch_norms_counter():
+    state = nn.BatchNorm1d(2).state_dict()
+    del state["num_batches_tracked"]
+    assert nn.BatchNorm1d(2).load_state_dict(state) == ([], [])
+
+
+def negated(module, args, output):
+    return -output
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copied_handle_removes_the_copys_hook(duplicate):
+    layer = nn.Identity()
+    layer.handle = layer.register_forward_hook(negated)
+    twin = duplicate(layer)
+    twin.handle.remove()
+    assert (layer(sg.tensor(1)).item(), twin(sg.tensor(1)).item()) == (-1, 1)
+
+
 def test_tied_weights_cannot_take_two_values():
     model = Tied()
     with pytest.raises(sg.CheckpointError, match=r"head\.weight: tied to body\.0\.weight"):

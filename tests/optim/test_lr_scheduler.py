@@ -43,6 +43,33 @@ def test_rates_equal_pytorch(name):
     np.testing.assert_allclose(follow(*start(sg, name), range(14)), follow(*start(torch, name), range(14)), rtol=1e-9)
 
 
+@pytest.mark.torch
+@pytest.mark.filterwarnings("ignore:Detected call")
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("StepLR", (3,)),
+        ("MultiStepLR", ([3, 5],)),
+        ("ExponentialLR", (0.9,)),
+        ("ConstantLR", ()),
+        ("LinearLR", ()),
+        ("LambdaLR", (lambda step: 1 / (1 + step),)),
+        ("CosineAnnealingLR", (9,)),
+        ("CosineAnnealingWarmRestarts", (5,)),
+    ],
+)
+def test_a_schedule_that_starts_at_last_epoch_equals_pytorch(name, args):
+    def rates(library):
+        optimizer = library.optim.Adam([{"params": [library.zeros(1, requires_grad=True)], "initial_lr": 1.0}], 0.5)
+        return follow(optimizer, getattr(library.optim.lr_scheduler, name)(optimizer, *args, last_epoch=2), range(5))
+
+    np.testing.assert_allclose(rates(sg), rates(pytest.importorskip("torch")), rtol=1e-9)
+
+
+def test_every_schedule_is_compared():
+    assert {type(start(sg, name)[1]).__name__ for name in SCHEDULES} == {*lr_scheduler.__all__} - {"LRScheduler"}
+
+
 @pytest.mark.parametrize("name", SCHEDULES)
 def test_a_restored_schedule_goes_on_exactly(name, tmp_path):
     first, second = start(sg, name), start(sg, name)

@@ -15,7 +15,8 @@ from shapegrad.capture import trees
 from shapegrad.core.creation import from_numpy
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.errors import CannotVary, ExportError
-from shapegrad.export.signature import declared, evaluating, unwrapped
+from shapegrad.export.evaluation import evaluating, unwrapped
+from shapegrad.export.signature import declared
 from shapegrad.io.atomic import replacing
 from shapegrad.nn.module import Module
 

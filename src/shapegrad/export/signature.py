@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shapegrad.capture.compiled import Compiled
-from shapegrad.core.mode import no_grad
-from shapegrad.distributed.parallel import DataParallel
 from shapegrad.nn.module import Module
 from shapegrad.shapes.annotation import Axis, parse_shape
 
@@ -36,15 +32,6 @@ class Declared(NamedTuple):
         return found if len(found) == rank else None
 
 
-def unwrapped(model: Any) -> Any:
-    """Return the module or function inside `sg.compile` and `DataParallel`."""
-    if not callable(model):
-        raise TypeError(f"expected a module or a function, not {type(model).__name__}")
-    if isinstance(model, Compiled):
-        return unwrapped(model._function)
-    return unwrapped(model.module) if isinstance(model, DataParallel) else model
-
-
 def declared(model: Callable[..., Any], count: int) -> tuple[list[Declared], Declared]:
     """Return what is declared of the first `count` arguments, and of the result."""
     from shapegrad.core.guards.hints import Array, Either, read_hint
@@ -69,23 +56,3 @@ def declared(model: Callable[..., Any], count: int) -> tuple[list[Declared], Dec
     arguments = [read(each.name, each.annotation) for each in named[:count]]
     arguments += [Declared(f"input_{index}") for index in range(len(arguments), count)]
     return arguments, read("output", signature.return_annotation)
-
-
-@contextmanager
-def evaluating(model: object) -> Iterator[None]:
-    """Turn off gradients, dropout and the update of running statistics, and then put every attribute back.
-
-    That includes a cache that `forward` has filled from made-up inputs.
-    """
-    before = [(module, dict(vars(module))) for module in model.modules()] if isinstance(model, Module) else []
-    try:
-        for module, _ in before:
-            module.training = False
-        with no_grad():
-            yield
-    finally:
-        for module, attributes in before:
-            for name in vars(module).keys() - attributes.keys():
-                delattr(module, name)
-            vars(module).update(attributes)
-            module.training = module.training  # An assignment tells compiled functions to look again.

@@ -16,7 +16,8 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.mode import Observer, observing
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
-from shapegrad.export.signature import Declared, declared, evaluating, unwrapped
+from shapegrad.export.evaluation import evaluating, unwrapped
+from shapegrad.export.signature import Declared, declared
 from shapegrad.nn.module import Module
 from shapegrad.ops.creation import zeros
 from shapegrad.shapes.errors import DTypeError

@@ -125,7 +125,9 @@ def _access(name: str, part: Any) -> _Access:
         return _Access(lambda: bits.state, lambda state: setattr(bits, "state", _checked_numpy_state(state)))
     if hasattr(part, "state_dict") and hasattr(part, "load_state_dict"):
         return _Access(part.state_dict, part.load_state_dict)
-    raise TypeError(f"{name} is a {type(part).__name__}, which has no state_dict; plain values go in extra={{...}}")
+    is_swapped = name == "model" and isinstance(part, str | Path)
+    hint = "the path comes first" if is_swapped else "plain values go in extra={...}"
+    raise TypeError(f"{name} is a {type(part).__name__}, which has no state_dict; {hint}")
 
 
 def _global_generators() -> dict[str, _Access]:

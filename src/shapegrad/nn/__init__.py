@@ -6,10 +6,13 @@ import shapegrad._methods  # noqa: F401
 from shapegrad.nn import functional, init, utils
 from shapegrad.nn.activation import *
 from shapegrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from shapegrad.nn.linear import Flatten, Identity, Linear, Unflatten
+from shapegrad.nn.distance import CosineSimilarity, PairwiseDistance
+from shapegrad.nn.linear import Bilinear, Linear
 from shapegrad.nn.loss import *
 from shapegrad.nn.module import Module
+from shapegrad.nn.padding import *
 from shapegrad.nn.parameter import Buffer, Parameter
+from shapegrad.nn.reshaping import Flatten, Identity, Unflatten
 from shapegrad.nn.sequence import *
 from shapegrad.nn.vision import *
 
@@ -33,18 +36,25 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Bilinear",
     "Buffer",
+    "CircularPad1d",
+    "CircularPad2d",
+    "ConstantPad1d",
+    "ConstantPad2d",
     "Conv1d",
     "Conv2d",
     "ConvTranspose1d",
     "ConvTranspose2d",
     "CosineEmbeddingLoss",
+    "CosineSimilarity",
     "CrossEntropyLoss",
     "Dropout",
     "Dropout2d",
     "Embedding",
     "Flatten",
     "GRUCell",
+    "GaussianNLLLoss",
     "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
@@ -72,6 +82,7 @@ __all__ = [
     "MultiheadAttention",
     "NLLLoss",
     "PReLU",
+    "PairwiseDistance",
     "Parameter",
     "ParameterDict",
     "ParameterList",
@@ -81,12 +92,17 @@ __all__ = [
     "RNNCell",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
     "Sequential",
     "SiLU",
     "Sigmoid",
     "SmoothL1Loss",
     "Softmax",
     "Softplus",
+    "Softshrink",
     "Softsign",
     "Tanh",
     "Transformer",
@@ -97,6 +113,8 @@ __all__ = [
     "TripletMarginLoss",
     "Unflatten",
     "Upsample",
+    "ZeroPad1d",
+    "ZeroPad2d",
     "functional",
     "init",
     "utils",

@@ -27,6 +27,7 @@ __all__ = [
     "SiLU",
     "Sigmoid",
     "Softplus",
+    "Softshrink",
     "Softsign",
     "Tanh",
 ]
@@ -169,6 +170,20 @@ class Softsign(Module):
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
         return activation.softsign(x)
+
+
+class Softshrink(Module):
+    """Moves each element towards 0 by `lambd`, and no further."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
+        return activation.softshrink(x, self.lambd)
+
+    def extra_repr(self) -> str:
+        return f"lambd={self.lambd}"
 
 
 class Hardtanh(Module):

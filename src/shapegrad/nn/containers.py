@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, overload
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.module import Module, require_member
@@ -24,8 +24,11 @@ if TYPE_CHECKING:
         def __iter__(self) -> Iterator[Module]: ...
         def __getitem__(self, key: int | slice | str) -> _Unknown: ...
 
+    _Passed: TypeAlias = Tensor
+
 else:
     _M = TypeVar("_M", bound=Module)
+    _Passed = Any  # Unguarded, since layers may hand on anything, such as an LSTM's pair.
 
 
 class _List(Module, Iterable[_T], Generic[_T]):
@@ -137,7 +140,7 @@ class Sequential(_List[Module]):
             self._items = layers
             _require_modules(layers, self)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: _Passed) -> _Passed:
         """Return the last layer's output."""
         for layer in self._items:
             x = layer(x)
@@ -184,6 +187,8 @@ class Sequential(_List[Module]):
         return [*self._labels, *[None] * (len(self._items) - len(self._labels))]
 
     def _names(self) -> list[str]:
+        if not self._labels:
+            return super()._names()
         names: list[str] = []
         for index, label in enumerate(self._all_labels()):
             free = (str(number) for number in itertools.count(index) if str(number) not in (*names, *self._labels))

@@ -16,12 +16,12 @@ class Hook:
 class RemovableHandle:
     """Takes a hook off its module, by `remove()` or at the end of a `with` block."""
 
-    def __init__(self, remove: Callable[[], None]) -> None:
-        self._remove = remove
+    def __init__(self, module: Any, hook: Hook) -> None:
+        self._module, self._hook = module, hook
 
     def remove(self) -> None:
         """Stop calling the hook."""
-        self._remove()
+        self._module._hooks = tuple(hook for hook in self._module._hooks if hook is not self._hook)
 
     def __enter__(self) -> Self:
         return self

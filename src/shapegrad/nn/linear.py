@@ -1,18 +1,16 @@
-"""The fully connected layer, and layers that only rearrange."""
+"""Fully connected layers."""
 
 import math
-from collections.abc import Sequence
 
-from jaxtyping import Inexact, Shaped
+from jaxtyping import Inexact
 from numpy.typing import DTypeLike
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
-from shapegrad.nn.functional.linear import linear
+from shapegrad.nn.functional.linear import bilinear, linear
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.creation import empty
-from shapegrad.ops.manipulation import flatten, unflatten
 
 
 class Linear(Module):
@@ -34,10 +32,7 @@ class Linear(Module):
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within `1 / sqrt(in_features)` of 0."""
-        bound = 1 / math.sqrt(max(self.in_features, 1))
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        _draw(self.weight, self.bias, self.in_features)
 
     def forward(self, x: Inexact[Tensor, "*batch {self.in_features}"]) -> Inexact[Tensor, "*batch {self.out_features}"]:
         return linear(x, self.weight, self.bias)
@@ -46,41 +41,45 @@ class Linear(Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
-class Identity(Module):
-    """Returns its input. It takes any arguments, so that it can stand in for another layer's class."""
+class Bilinear(Module):
+    """`x1 @ weight[k] @ x2 + bias[k]` for each output `k`."""
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
+    weight: Parameter
+    bias: Parameter
+    """None with `bias=False`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
         super().__init__()
+        self.in1_features = in1_features
+        self.in2_features = in2_features
+        self.out_features = out_features
+        self.weight = Parameter(empty((out_features, in1_features, in2_features), dtype=dtype))
+        self.bias = Parameter(empty((out_features,), dtype=dtype)) if bias else None  # type: ignore[assignment]
+        self.reset_parameters()
 
-    def forward(self, x: Shaped[Tensor, "*shape"]) -> Shaped[Tensor, "*shape"]:
-        return x
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly from within `1 / sqrt(in1_features)` of 0."""
+        _draw(self.weight, self.bias, self.in1_features)
 
-
-class Flatten(Module):
-    """Merges the axes from `start` to `end`: by default, all but the batch axis."""
-
-    def __init__(self, start: int = 1, end: int = -1) -> None:
-        super().__init__()
-        self.start = start
-        self.end = end
-
-    def forward(self, x: Shaped[Tensor, "..."]) -> Shaped[Tensor, "..."]:
-        return flatten(x, self.start, self.end)
+    def forward(
+        self, x1: Inexact[Tensor, "*batch {self.in1_features}"], x2: Inexact[Tensor, "*batch {self.in2_features}"]
+    ) -> Inexact[Tensor, "*batch {self.out_features}"]:
+        return bilinear(x1, x2, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        return f"start={self.start}, end={self.end}"
+        return f"{self.in1_features}, {self.in2_features}, {self.out_features}, bias={self.bias is not None}"
 
 
-class Unflatten(Module):
-    """Splits one axis into several, of which one size may be -1."""
-
-    def __init__(self, axis: int, unflattened_size: Sequence[int]) -> None:
-        super().__init__()
-        self.axis = axis
-        self.unflattened_size = tuple(unflattened_size)
-
-    def forward(self, x: Shaped[Tensor, "..."]) -> Shaped[Tensor, "..."]:
-        return unflatten(x, self.axis, self.unflattened_size)
-
-    def extra_repr(self) -> str:
-        return f"axis={self.axis}, unflattened_size={self.unflattened_size}"
+def _draw(weight: Parameter, bias: Parameter | None, inputs: int) -> None:
+    bound = 1 / math.sqrt(max(inputs, 1))
+    init.uniform_(weight, -bound, bound)
+    if bias is not None:
+        init.uniform_(bias, -bound, bound)

@@ -22,7 +22,9 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], module: str, strict: bool) -> IncompatibleKeys:
+def load_into(
+    targets: Mapping[str, Tensor], state: Mapping[str, object], module: str, strict: bool
+) -> IncompatibleKeys:
     """Copy `state` into `targets`, or raise an error that lists every misfit and leave them as they are."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
@@ -44,10 +46,11 @@ def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], module
 
     # Publishers store a tied weight under only one of its names.
     offered = {id(target) for name, target in targets.items() if name in state}
-    missing = [name for name, target in targets.items() if id(target) not in offered]
+    missing = [name for name, target in targets.items() if id(target) not in offered and not _is_optional(name)]
     unexpected = [name for name in state if name not in targets]
     if strict:
         problems += [f"{name}: missing" for name in missing] + [f"{name}: unexpected" for name in unexpected]
+        problems += _prefix_hint(missing, unexpected)
     if problems:
         raise CheckpointError("\n  ".join([f"the state does not fit {module}, so nothing was loaded:", *problems]))
 
@@ -55,6 +58,21 @@ def load_into(targets: Mapping[str, Tensor], state: Mapping[str, object], module
         for name, values in copies.values():
             assign_(targets[name], wrap(values.astype(targets[name].dtype, copy=False)))
     return IncompatibleKeys(missing, unexpected)
+
+
+def _is_optional(name: str) -> bool:
+    """Many published files are older than batch norm's counter, and PyTorch loads them strictly too."""
+    return name.rpartition(".")[2] == "num_batches_tracked"
+
+
+def _prefix_hint(missing: list[str], unexpected: list[str]) -> list[str]:
+    """Notice a state that was saved from a model around this one, or from a part of it."""
+    for short, long, advice in ((missing, unexpected, "take {!r} off"), (unexpected, missing, "put {!r} before")):
+        for name in map(str, long if short else ()):
+            prefix = name.removesuffix(str(short[0]))
+            if prefix != name and prefix.endswith(".") and {f"{prefix}{each}" for each in short} <= set(long):
+                return [f"hint: {advice.format(prefix)} the keys"]
+    return []
 
 
 def _as_array(value: object) -> NDArray[Any]:

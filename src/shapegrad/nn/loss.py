@@ -10,6 +10,7 @@ __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
     "CosineEmbeddingLoss",
+    "GaussianNLLLoss",
     "HuberLoss",
     "KLDivLoss",
     "L1Loss",
@@ -111,6 +112,20 @@ class NLLLoss(_Loss):
 
     def forward(self, input: Float[Tensor, "..."], target: Integer[Tensor, "..."]) -> Float[Tensor, "..."]:
         return loss.nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
+
+
+class GaussianNLLLoss(_Loss):
+    """Minus the log-density of a target under normals with predicted means and variances."""
+
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.full = full
+        self.eps = eps
+
+    def forward(
+        self, input: Float[Tensor, "*shape"], target: Shaped[Tensor, "*shape"], var: Float[Tensor, "..."]
+    ) -> Float[Tensor, "..."]:
+        return loss.gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
 
 
 class MarginRankingLoss(_Loss):

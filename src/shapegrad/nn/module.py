@@ -117,11 +117,8 @@ class Module(Watched):
         return self._add_hook(Hook(hook, before=True))
 
     def _add_hook(self, hook: Hook) -> RemovableHandle:
-        def remove() -> None:
-            self._hooks = tuple(other for other in self._hooks if other is not hook)
-
         self._hooks = (*self._hooks, hook)
-        return RemovableHandle(remove)
+        return RemovableHandle(self, hook)
 
     def _members(self) -> Iterable[tuple[str, object]]:
         """Return everything that may be a parameter, a buffer or a submodule. Containers add their items."""
@@ -253,6 +250,8 @@ class Module(Watched):
         """
         if isinstance(dtype, str) and dtype == "cpu":
             return self
+        if isinstance(dtype, str) and dtype.startswith(("cuda", "mps")):
+            raise ValueError(f'shapegrad runs on the CPU, so the only device is "cpu", not {dtype!r}')
         target = as_dtype(dtype)
         if target.kind not in "fc":
             raise TypeError(f"a module converts only to a float or complex dtype, not {target}")
@@ -262,6 +261,10 @@ class Module(Watched):
                 tensor.data = wrap(tensor._data.astype(target))
                 if gradient is not None:
                     tensor.grad = wrap(gradient._data.astype(target))
+        return self
+
+    def cpu(self) -> Self:
+        """Return this module, which is always on the CPU."""
         return self
 
     def half(self) -> Self:

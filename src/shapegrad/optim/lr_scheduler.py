@@ -71,11 +71,17 @@ class _Schedule:
 class LRScheduler(_Schedule):
     """The base of the schedules. A subclass sets its attributes, calls this constructor and defines `get_lr`."""
 
+    _resumes_in_place = False
+    """Whether, given a `last_epoch`, the optimiser's rates are taken to be those of the next step already."""
+
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         super().__init__(optimizer)
         self.base_lrs: list[float] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self.last_epoch = last_epoch
-        self._advance()
+        if last_epoch >= 0 and self._resumes_in_place:
+            self.last_epoch += 1
+        else:
+            self._advance()
 
     def get_lr(self) -> list[float]:
         """Return each group's rate for step number `self.last_epoch`."""
@@ -148,6 +154,8 @@ class MultiStepLR(LRScheduler):
 class ExponentialLR(LRScheduler):
     """Multiplies the rate by `gamma` at every step."""
 
+    _resumes_in_place = True
+
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
@@ -170,6 +178,8 @@ class ConstantLR(LRScheduler):
 
 class LinearLR(LRScheduler):
     """A linear warm-up or decay: a factor that goes from `start_factor` to `end_factor` in `total_iters` steps."""
+
+    _resumes_in_place = True
 
     def __init__(
         self,
@@ -198,6 +208,8 @@ class LinearLR(LRScheduler):
 
 class CosineAnnealingLR(LRScheduler):
     """Lowers the rate to `eta_min` along half a cosine wave of `T_max` steps. After that it rises again."""
+
+    _resumes_in_place = True
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         self.T_max = _positive("T_max", T_max)

@@ -105,10 +105,11 @@ class Optimizer:
             raise ValueError(f"its groups hold {sizes} parameters, and the optimiser's {own_sizes}")
         groups, state = [], {}
         for own, group in zip(self.param_groups, saved["param_groups"], strict=True):
-            if absent := [name for name in self.defaults if name not in group]:
+            # Options were added over the years, so an older state may lack some.
+            if absent := [name for name, value in self.defaults.items() if not (name in group or type(value) is bool)]:
                 raise ValueError(f"it has no {', '.join(absent)}; is it another optimiser's?")
-            self._require_valid(group)
-            groups.append({**group, "params": own["params"]})
+            groups.append({**own, **group, "params": own["params"]})
+            self._require_valid(groups[-1])
             for number, parameter in zip(group["params"], own["params"], strict=True):
                 if number in saved["state"]:
                     state[parameter] = self._read_state(saved["state"][number], parameter, number)

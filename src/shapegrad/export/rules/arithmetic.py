@@ -14,7 +14,7 @@ from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.rules import einsum
 
 _NAMESAKES = (
-    "abs acos acosh asin asinh atan atanh ceil cos cosh equal erf exp floor greater less log pow relu round sigmoid "
+    "abs acos acosh asin asinh atan atanh ceil cos cosh equal erf exp floor greater less log pow round sigmoid "
     "sign sin sinh sqrt tan tanh"
 )
 _OPERATORS = {name: name.capitalize() for name in _NAMESAKES.split()} | {
@@ -43,7 +43,7 @@ def _gelu(x: Value, approximate: str = "none") -> Value:
 def _log1p(x: Value) -> Value:
     """The quotient makes up for what `1 + x` rounded away."""
     whole = 1 + x
-    return (whole.equals(1) | whole.op("IsInf")).choose(x, whole.op("Log") * (x / (whole - 1)))
+    return (whole.equals(1) | whole.equals(math.inf)).choose(x, whole.op("Log") * (x / (whole - 1)))
 
 
 def _expm1(x: Value) -> Value:
@@ -107,6 +107,7 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "isinf": lambda x: x.cast("float64").op("IsInf"),
     "isfinite": lambda x: x.cast("float64").op("Abs") < math.inf,
     "where": lambda condition, x, y: condition.cast("bool").choose(x, y),
+    "relu": lambda x: x.op("Relu") if x.dtype.startswith("float") else x.op("Max", x.like(0)),
     "relu6": lambda x: x.op("Clip", x.like(0), x.like(6)),
     "leaky_relu": lambda x, negative_slope=NEGATIVE_SLOPE: x.op("LeakyRelu", alpha=float(negative_slope)),
     "elu": lambda x, alpha=1.0: x.op("Elu", alpha=float(alpha)),

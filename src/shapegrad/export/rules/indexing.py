@@ -142,6 +142,7 @@ def _isin(result: Value, x: Value, choices: Value) -> Value:
 
 @rule("topk")
 def _topk(result: Value, x: Value, *, k: Size, axis: int, largest: bool) -> Value:
+    x = x.cast("int32") if x.dtype == "bool" else x
     if k == 0:
         return x.op("Slice", [0], [0], [axis]).cast("int64")
     return replace(x.writer.several("TopK", 2, x, [k], axis=axis, largest=int(largest))[1], dtype="int64")

@@ -3,7 +3,8 @@
 # ruff: noqa: F403, F405
 
 from shapegrad.nn.functional.activation import *
-from shapegrad.nn.functional.linear import cosine_similarity, linear, normalize, pairwise_distance
+from shapegrad.nn.functional.distance import cosine_similarity, normalize, pairwise_distance
+from shapegrad.nn.functional.linear import bilinear, linear
 from shapegrad.nn.functional.loss import *
 from shapegrad.nn.functional.padding import pad
 from shapegrad.nn.functional.sequence import *
@@ -18,6 +19,7 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
+    "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "celu",
@@ -32,9 +34,11 @@ __all__ = [
     "dropout2d",
     "elu",
     "embedding",
+    "gaussian_nll_loss",
     "gelu",
     "glu",
     "group_norm",
+    "gumbel_softmax",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -71,6 +75,7 @@ __all__ = [
     "smooth_l1_loss",
     "softmax",
     "softplus",
+    "softshrink",
     "softsign",
     "tanh",
     "triplet_margin_loss",

@@ -1,10 +1,8 @@
-"""Linear maps, and lengths and angles of vectors."""
+"""Linear maps."""
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import clip
-from shapegrad.ops.manipulation import broadcast_arrays
 from shapegrad.ops.matmul import fused_matmul
-from shapegrad.ops.statistics import vector_norm
+from shapegrad.ops.products import einsum
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -12,17 +10,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return fused_matmul(input, weight, transpose_b=True, bias=bias)
 
 
-def normalize(input: Tensor, p: float = 2.0, axis: int = 1, eps: float = 1e-12) -> Tensor:
-    """Return `input` divided by its `p`-norm along `axis`, or by `eps` where that is larger."""
-    return input / clip(vector_norm(input, p, axis, keepdims=True), eps)
-
-
-def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
-    """Return the cosine of the angle between the vectors along `axis`, in the broadcast shape without that axis."""
-    x1, x2 = broadcast_arrays(x1, x2)
-    return (normalize(x1, 2.0, axis, eps) * normalize(x2, 2.0, axis, eps)).sum(axis=axis)
-
-
-def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdims: bool = False) -> Tensor:
-    """Return the `p`-norm of `x1 - x2 + eps` along the last axis: `(*batch, d)` gives `(*batch,)`."""
-    return vector_norm(x1 - x2 + eps, p, -1, keepdims)
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input1 @ weight[k] @ input2 + bias[k]` for each `k`, of shape `(*batch, outputs)`."""
+    product = einsum("...m,kmn,...n->...k", input1, weight, input2)
+    return product if bias is None else product + bias

@@ -3,13 +3,16 @@
 Each returns a 0-d tensor, or with `reduction="none"` one loss for each element of the target.
 """
 
+import math
+
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.activation import logsigmoid
-from shapegrad.nn.functional.linear import cosine_similarity, pairwise_distance
+from shapegrad.nn.functional.distance import cosine_similarity, pairwise_distance
 from shapegrad.ops import loss as primitives
 from shapegrad.ops.activation import relu
 from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import abs, clip, exp, log, square, where
+from shapegrad.ops.gathering import take_along_axis
 from shapegrad.ops.loss import class_indices, require_paired
 from shapegrad.ops.manipulation import broadcast_to, moveaxis
 
@@ -17,6 +20,7 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cosine_embedding_loss",
+    "gaussian_nll_loss",
     "huber_loss",
     "kl_div",
     "l1_loss",
@@ -109,9 +113,23 @@ def nll_loss(
     shares = counted.astype(input.dtype)
     if weight is not None:
         shares = shares * broadcast_to(weight, scores.shape[-1:])[labels]
-    picked = where(labels[..., None] == arange(scores.shape[-1]), scores, 0.0).sum(axis=-1)
+    picked = take_along_axis(scores, labels[..., None])[..., 0]
     losses = where(counted, -picked, 0.0) * shares
     return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
+
+
+def gaussian_nll_loss(
+    input: Tensor, target: Tensor, var: Tensor, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Tensor:
+    """Return the mean of minus the log-density of `target` under normals with means `input` and variances `var`.
+
+    `var` may lack the last axis, and counts as at least `eps`. Only `full` adds the constant term.
+    """
+    require_paired(input, target)
+    var = broadcast_to(var[..., None] if var.ndim < input.ndim else var, input.shape)
+    var = clip(var.detach(), eps) + (var - var.detach())  # The floor does not cut off the gradient.
+    losses = 0.5 * (log(var) + square(input - target) / var)
+    return _reduce(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
 
 
 def margin_ranking_loss(
@@ -120,7 +138,7 @@ def margin_ranking_loss(
     """Return the mean of `max(0, margin - target * (input1 - input2))`, where `target` is 1 or -1."""
     require_paired(input1, input2)
     require_paired(input1, target)
-    return _reduce(relu(margin - target * (input1 - input2)), reduction)
+    return _reduce(clip(margin - target * (input1 - input2), 0.0), reduction)
 
 
 def cosine_embedding_loss(
