@@ -205,3 +205,11 @@ def test_a_compiled_step_never_keeps_an_old_rate(kind, halved):
     assert weight.item() == -(2 - 2**-5)
     if kind is optim.SGD and halved != "by hand":
         assert len(step._all()) <= 2
+
+
+def test_a_saved_flag_that_is_not_a_boolean_is_refused():
+    optimizer = sg.optim.Adam([sg.nn.Parameter(sg.zeros(1))])
+    state = optimizer.state_dict()
+    state["param_groups"][0]["maximize"] = [1.0]
+    with pytest.raises(sg.CheckpointError, match="maximize must be True or False"):
+        optimizer.load_state_dict(state)

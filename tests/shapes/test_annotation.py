@@ -96,7 +96,8 @@ def test_what_we_accept_jaxtyping_reads_the_same_way(text):
         index for index in [theirs.index_variadic] if index is not None
     ]
     for axis, dim in zip(ours, theirs.dims, strict=True):
-        assert axis.kind in type(dim).__name__.lower()
+        # Older releases of jaxtyping mark an anonymous axis with a bare `object()`.
+        assert axis.kind in type(dim).__name__.lower().replace("object", "anonymous")
         assert axis.broadcastable == getattr(dim, "broadcastable", False)
 
 
