@@ -10,12 +10,13 @@ MODEL = ROOT / "examples" / "digits.py"
 RIGHT, WRONG = "nn.Linear(64, hidden)", "nn.Linear(46, hidden)"
 
 
-def run(title: str, *arguments: str, status: int = 0, folder: Path) -> None:
+def run(title: str, *arguments: str, expect: str, folder: Path) -> None:
     print(f"\n{title}\n$ {' '.join(arguments)}", flush=True)
     command = arguments[1:] if arguments[0] == "python" else ("-m", *arguments)
-    found = subprocess.run([sys.executable, *command], cwd=folder, check=False).returncode
-    if found != status:
-        sys.exit(f"expected exit status {status}, not {found}")
+    output = subprocess.run([sys.executable, *command], cwd=folder, stdout=subprocess.PIPE, text=True).stdout
+    print(output, end="", flush=True)
+    if expect not in output:
+        sys.exit(f"expected to see {expect!r}")
 
 
 def main() -> None:
@@ -25,11 +26,11 @@ def main() -> None:
         settings = f"[mypy]\nplugins = shapegrad.mypy_plugin\nmypy_path = {ROOT / 'typings'}\n"
         (folder / "mypy.ini").write_text(settings, encoding="utf-8")
         (folder / "digits.py").write_text(source.replace(RIGHT, WRONG), encoding="utf-8")
-        run(f"1. With {WRONG}, mypy finds the bug. Nothing runs.", "mypy", "digits.py", status=1, folder=folder)
+        run(f"1. With {WRONG}, mypy finds the bug.", "mypy", "digits.py", expect="[shape]", folder=folder)
         (folder / "digits.py").write_text(source, encoding="utf-8")
-        run(f"2. With {RIGHT}, it passes.", "mypy", "digits.py", folder=folder)
-        run("3. It trains on the C core.", "shapegrad", "info", folder=folder)
-        run("", "python", "digits.py", folder=folder)
+        run(f"2. With {RIGHT}, it passes.", "mypy", "digits.py", expect="Success", folder=folder)
+        run("3. The C core is ready.", "shapegrad", "info", expect="native", folder=folder)
+        run("4. The model trains on it.", "python", "digits.py", expect="held-out accuracy", folder=folder)
 
 
 if __name__ == "__main__":
