@@ -1,6 +1,7 @@
 """Runs one primitive as a fresh native program, on arrays in awkward layouts."""
 
 import gc
+import os
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,13 @@ import shapegrad as sg
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import lower
 from shapegrad.core.primitive import Primitive
+from tests.ops.records import all_records
+
+SANITIZED = "ASAN_OPTIONS" in os.environ
+
+
+def float32_records():
+    return [record for record in all_records() if "float32" in record.dtypes]
 
 
 @cache

@@ -78,6 +78,8 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     import_array();
     if (!sg_pool_initialise())
         return PyErr_NoMemory();
+    if (!sg_find_main_thread())
+        return NULL;
     PyObject *errors = PyImport_ImportModule("shapegrad.shapes.errors");
     sg_bounds_error = errors ? PyObject_GetAttrString(errors, "BoundsError") : NULL;
     Py_XDECREF(errors);

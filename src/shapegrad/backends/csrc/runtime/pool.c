@@ -17,8 +17,12 @@ enum {
     WORKER_SPIN_NANOSECONDS = 400 * 1000, // Bridges the Python between two eager ops; a wake-up takes about 50 us.
     CALLER_SPIN_NANOSECONDS = 200 * 1000, // Then it sleeps, which offers its core to a worker that lost its own.
     SPINS_PER_YIELD = 64,
-    KEPT_SCRATCH_BYTES = 32 << 20,
     WORKER_STACK_BYTES = 2 << 20,
+#if defined(SG_SANITIZED)
+    KEPT_SCRATCH_BYTES = 0, // A larger block from an earlier job would hide an overrun.
+#else
+    KEPT_SCRATCH_BYTES = 32 << 20,
+#endif
 };
 
 // The gate is one word, so that joining a job and closing it cannot race.
@@ -63,8 +67,10 @@ static struct {
     share shares[SG_MAX_THREADS];
 } pool = {.thread_count = 1};
 
+// Not _Thread_local: in a loaded library, glibc allocates that at first use, and aborts if it has no memory.
 static pthread_key_t memory_key;
-static _Thread_local thread_memory *memory;
+
+static thread_memory *own_memory(void) { return pthread_getspecific(memory_key); }
 
 static void *allocate_lines(size_t bytes) {
     void *data;
@@ -79,7 +85,7 @@ static void release_thread_memory(void *pointer) {
 }
 
 bool sg_pool_prepare_thread(void) {
-    if (memory)
+    if (own_memory())
         return true;
     thread_memory *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
@@ -89,12 +95,12 @@ bool sg_pool_prepare_thread(void) {
         release_thread_memory(fresh);
         return false;
     }
-    memory = fresh;
     return true;
 }
 
 // The block leaves the thread while it is in use, so a nested job gets another.
 static bool borrow_scratch(scratch_block *block, size_t bytes) {
+    thread_memory *memory = own_memory();
     *block = memory->scratch;
     memory->scratch = (scratch_block){0};
     if (block->bytes >= bytes)
@@ -105,6 +111,7 @@ static bool borrow_scratch(scratch_block *block, size_t bytes) {
 }
 
 static void return_scratch(scratch_block block) {
+    thread_memory *memory = own_memory();
     if (memory->scratch.data || block.bytes > KEPT_SCRATCH_BYTES)
         free(block.data);
     else
@@ -122,6 +129,7 @@ static void fail(const sg_call *call, sg_error error, const char *format, ...) {
 }
 
 static void work(const job *job, int first_share, void *scratch, bool polls) {
+    thread_memory *memory = own_memory();
     bool was_in_task = memory->in_task;
     memory->in_task = true;
     for (int turn = 0; turn < job->share_count; turn++) {
@@ -272,7 +280,7 @@ static void parallel(const sg_call *call, int64_t count, bool serial, size_t scr
     }
     share everything = {.next = 0, .end = count};
     job job = {task, context, call->status, scratch_bytes, 1, &everything};
-    bool large = !serial && !memory->in_task, polls = large && call->status->poll;
+    bool large = !serial && !own_memory()->in_task, polls = large && call->status->poll;
     int threads = large ? (int)sg_lesser(thread_count(), count) : 1;
     // While another Python thread has the pool, this one does its own work.
     if (threads > 1 && !atomic_exchange(&pool.owned, true)) {
@@ -284,7 +292,7 @@ static void parallel(const sg_call *call, int64_t count, bool serial, size_t scr
     return_scratch(scratch);
 }
 
-static float *thread_buffer(void) { return memory->buffer; }
+static float *thread_buffer(void) { return own_memory()->buffer; }
 
 const sg_runtime_services sg_services = {parallel, fail, thread_count, thread_buffer};
 

@@ -50,5 +50,8 @@ extern PyObject *sg_layout_error, *sg_bounds_error;
 extern PyArray_Descr *sg_dtypes[SG_DTYPE_COUNT];
 extern const char *const sg_dtype_names[SG_DTYPE_COUNT];
 
+// Call once, before any program runs. Returns false with an exception set.
+bool sg_find_main_thread(void);
+
 PyObject *sg_program_call(PyObject *self, PyObject *const *arguments, size_t flags, PyObject *keywords);
 PyObject *sg_program_profile(PyObject *self, PyObject *const *arguments, Py_ssize_t count);

@@ -1,6 +1,11 @@
 // Runs a program: binds its buffers, then takes its steps without the GIL.
 #include "program.h"
 
+#include <pthread.h>
+#if defined(SG_SANITIZED)
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "allocator.h"
 #include "float_mode.h"
 #include "pool.h"
@@ -25,6 +30,23 @@ typedef struct {
     sg_float_mode python_mode;
     int64_t next_poll;
 } execution;
+
+// Only the main thread polls for signals. Python would give no other thread any, and at exit it ends a daemon thread
+// that asks for the GIL, while the workers still use that thread's stack.
+static unsigned long main_thread;
+
+static void become_main_thread(void) { main_thread = PyThread_get_thread_ident(); }
+
+bool sg_find_main_thread(void) {
+    PyObject *threading = PyImport_ImportModule("threading");
+    PyObject *thread = threading ? PyObject_CallMethod(threading, "main_thread", NULL) : NULL;
+    PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
+    main_thread = ident ? PyLong_AsUnsignedLong(ident) : 0;
+    Py_XDECREF(ident);
+    Py_XDECREF(thread);
+    Py_XDECREF(threading);
+    return !PyErr_Occurred() && (pthread_atfork(NULL, NULL, become_main_thread) == 0 || PyErr_NoMemory());
+}
 
 static void leave_python(execution *run) {
     run->thread = run->program->releases_gil ? PyEval_SaveThread() : NULL;
@@ -148,6 +170,22 @@ static bool call_python(const sg_step *step, const binding *bindings) {
     return succeeded;
 }
 
+// Temporaries lie side by side, so AddressSanitizer must be told which of them a step may touch. NULL allows all.
+static void fence_arena(const execution *run, const sg_step *step) {
+#if defined(SG_SANITIZED)
+    char *arena = run->bindings[run->program->arena_index].data;
+    (step ? __asan_poison_memory_region : __asan_unpoison_memory_region)(arena, (size_t)run->program->arena_bytes);
+    for (int i = 0; step && i < step->call.operand_count; i++) {
+        const sg_operand *operand = &step->operands[i];
+        if (operand->buffer == run->program->arena_index)
+            __asan_unpoison_memory_region(arena + operand->offset + operand->layout.low,
+                                          (size_t)(operand->layout.high - operand->layout.low));
+    }
+#else
+    (void)run, (void)step;
+#endif
+}
+
 static void take_step(execution *run, const sg_step *step) {
     if (!step->kernel) {
         enter_python(run);
@@ -166,16 +204,19 @@ static void take_step(execution *run, const sg_step *step) {
     sg_call call = step->call;
     call.operands = operands;
     call.status = &run->status;
+    fence_arena(run, step);
     step->kernel->run(&call);
+    fence_arena(run, NULL);
 }
 
 static bool take_steps(sg_program *program, binding *bindings, int64_t *nanoseconds) {
     execution run; // Not zeroed: the message is long, and a tiny program's call is short.
     atomic_init(&run.status.error, SG_OK);
     run.program = program, run.bindings = bindings, run.next_poll = 0;
+    Py_ssize_t polled_steps = PyThread_get_thread_ident() == main_thread ? program->first_write : 0;
     leave_python(&run);
     for (Py_ssize_t index = 0; index < program->step_count && !sg_has_failed(&run.status); index++) {
-        run.status.poll = index < program->first_write ? poll_signals : NULL;
+        run.status.poll = index < polled_steps ? poll_signals : NULL;
         int64_t start = nanoseconds ? sg_nanoseconds() : 0;
         take_step(&run, &program->steps[index]);
         if (nanoseconds)
