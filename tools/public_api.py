@@ -22,6 +22,7 @@ MODULES = {
     "F": "shapegrad.nn.functional",
     "nn.init": "shapegrad.nn.init",
     "nn.utils": "shapegrad.nn.utils",
+    "nn.utils.rnn": "shapegrad.nn.utils.rnn",
     "optim": "shapegrad.optim",
     "optim.lr_scheduler": "shapegrad.optim.lr_scheduler",
     "sg.data": "shapegrad.data",

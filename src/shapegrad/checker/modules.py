@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 _find_in_library = search_path([os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))])
 
 _READ = re.compile(r"shapegrad(\._api|\._methods|\.(ops|nn|linalg|fft|random|einops|special)\b.*)?")
-_MODELLED = frozenset({"shapegrad.nn.module", "shapegrad.nn.parameter", "shapegrad.nn.init", "shapegrad.nn.utils"})
+_MODELLED = frozenset(
+    {"shapegrad.nn.module", "shapegrad.nn.parameter", "shapegrad.nn.init", "shapegrad.nn.utils.parameters"}
+)
 _FOREIGN = sys.stdlib_module_names - {"this", "test"} | {
     *("numpy", "scipy", "torch", "jax", "jaxtyping", "beartype", "typeguard", "einops", "typing_extensions"),
     *("matplotlib", "pandas", "sklearn", "transformers", "tqdm", "pytest", "hypothesis", "mypy", "pydantic", "attrs"),

@@ -110,7 +110,9 @@ def _unfused(
 ) -> Tensor:
     plain, smoothed = _probabilities(logits, target, ignore_index, label_smoothing)
     shares = smoothed if weight is None else smoothed * weight
-    surprise = -log_softmax(_classes_last(logits))
+    # An ignored sample gets no gradient, even if its logits are NaN or the mean is over nothing.
+    counted = True if target.dtype.kind == "f" else (target != ignore_index)[..., None]
+    surprise = -log_softmax(elementwise.where(counted, _classes_last(logits), 0))
     impossible = (shares == 0) & logic.isinf(surprise)
     losses = reductions.sum(shares * elementwise.where(impossible, 0, surprise), axis=-1)
     if reduction == "none":

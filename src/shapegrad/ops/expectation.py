@@ -1,9 +1,22 @@
-"""A shape that a layer demands of an argument, stated as an op so that the checker sees the demand too."""
+"""What a layer demands of an argument, stated as an op so that the checker and a compiled step see the demand too."""
+
+from typing import Any
+
+from numpy.typing import NDArray
 
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.rules import sequence as rules
 
+
+def _checked_lengths(lengths: NDArray[Any], padded: NDArray[Any], *, shortest: int) -> NDArray[Any]:
+    stray = lengths[(lengths < shortest) | (lengths > len(padded))]
+    if stray.size:
+        raise ValueError(f"a sequence's length must be from {shortest} to the {len(padded)} steps, not {stray[0]}")
+    return lengths.copy()
+
+
+_EXPECT_LENGTHS = Primitive("expect_lengths", rules.expect_lengths, _checked_lengths)
 _EXPECT_SHAPE = Primitive(
     "expect_shape",
     rules.expect_shape,
@@ -17,3 +30,8 @@ _EXPECT_SHAPE = Primitive(
 def expect_shape(x: Tensor, shape: tuple[int, ...], what: str) -> Tensor:
     """Return a view of `x`, or raise a ShapeError that names `what` unless it has exactly `shape`."""
     return _EXPECT_SHAPE(x, shape=shape, what=what)
+
+
+def expect_lengths(lengths: Tensor, padded: Tensor, shortest: int = 1) -> Tensor:
+    """Return `lengths` as int64, or raise unless there is one that fits for each of `(steps, batch, ...)` sequences."""
+    return _EXPECT_LENGTHS(lengths, padded, shortest=shortest)

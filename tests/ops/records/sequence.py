@@ -4,7 +4,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad.nn import functional as F
-from shapegrad.ops.expectation import expect_shape
+from shapegrad.ops.expectation import expect_lengths, expect_shape
 from shapegrad.ops.recurrence import recurrence
 from tests.ops.records import INEXACT, Record, case, error, indices, mask, t
 
@@ -234,6 +234,15 @@ RECORDS = [
             recurrent("relu", 1, 2, 3),
         ],
         large=[recurrent("lstm", 5, 13, 37, reverse=True), recurrent("gru", 4, 3, 70), recurrent("tanh", 3, 25, 17)],
+        needs_elements=True,
+    ),
+    Record(
+        "expect_lengths",
+        expect_lengths,
+        lambda lengths, padded: lengths,
+        cases=[case(indices(3, low=1, high=5), t(4, 3, dtype="float32"))],
+        errors=[error(ValueError, "from 1 to the 4 steps, not 5", np.array([5]), t(4, 1))],
+        dtypes=("int64",),
         needs_elements=True,
     ),
     Record(

@@ -1,6 +1,7 @@
 """Recurrent layers over whole sequences."""
 
 import math
+from typing import TYPE_CHECKING, overload
 
 from jaxtyping import Float
 
@@ -11,17 +12,28 @@ from shapegrad.nn.functional.linear import linear
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
 from shapegrad.nn.sequence.cells import plain_cell
-from shapegrad.ops.creation import zeros
+from shapegrad.nn.utils.rnn import PackedSequence, fill_past_ends
+from shapegrad.ops.creation import arange, zeros
 from shapegrad.ops.dropout import dropout
+from shapegrad.ops.elementwise import where
 from shapegrad.ops.expectation import expect_shape
 from shapegrad.ops.manipulation import concat, stack
 from shapegrad.ops.recurrence import recurrence
+from shapegrad.ops.shorthands import contiguous
 from shapegrad.shapes.axes import require_rank
 from shapegrad.shapes.rules.sequence import GATES, require_probability
+
+_Pair = tuple[Tensor, Tensor]
 
 
 def _suffix(layer: int, direction: int) -> str:
     return f"_l{layer}_reverse" if direction else f"_l{layer}"
+
+
+def _mirrored(x: Tensor, lengths: Tensor) -> Tensor:
+    """Return `(steps, batch, size)` sequences each reversed within its own length."""
+    steps = arange(x.shape[0])[:, None]
+    return x[where(steps < lengths, lengths - 1 - steps, steps), arange(x.shape[1])]
 
 
 class _Recurrent(Module):
@@ -80,11 +92,23 @@ class _Recurrent(Module):
     def flatten_parameters(self) -> None:
         """Do nothing: ported code calls this for the sake of a GPU."""
 
-    def _run(self, input: Tensor, given: tuple[Tensor, ...] | None) -> tuple[Tensor, list[Tensor]]:
+    def _run(
+        self, input: Tensor | PackedSequence, given: tuple[Tensor, ...] | None
+    ) -> tuple[Tensor | PackedSequence, list[Tensor]]:
         """Return the output and the parts of the final state, in the caller's layout."""
+        if isinstance(input, Tensor):
+            return self._run_tensor(input, given, self.batch_first, None)
+        require_rank(input.padded.ndim, (3,), "the padded input")
+        padded = expect_shape(input.padded, (*input.padded.shape[:2], self.input_size), "the padded input")
+        output, final = self._run_tensor(padded, given, False, input.lengths)
+        return PackedSequence(padded=fill_past_ends(output, input.lengths), lengths=input.lengths), final
+
+    def _run_tensor(
+        self, input: Tensor, given: tuple[Tensor, ...] | None, batch_first: bool, lengths: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
         require_rank(input.ndim, (2, 3), "the input")
         batched = input.ndim == 3
-        x = input if not batched or not self.batch_first else input.transpose(0, 1)
+        x = input if not batched or not batch_first else input.transpose(0, 1)
         sizes = (self._state_size, self.hidden_size) if self._cell == "lstm" else (self._state_size,)
         shapes = [(self.num_layers * self._directions, *x.shape[1:-1], size) for size in sizes]
         if given is None:
@@ -92,26 +116,39 @@ class _Recurrent(Module):
         else:
             initial = [expect_shape(part, shapes[index], "the initial state") for index, part in enumerate(given)]
         if batched:
-            x, final = self._layers(x, initial)
+            x, final = self._layers(x, initial, lengths)
         else:
-            x, final = self._layers(x[:, None], [part[:, None] for part in initial])
-        output = x.transpose(0, 1) if batched and self.batch_first else x
+            x, final = self._layers(x[:, None], [part[:, None] for part in initial], None)
+        output = x.transpose(0, 1) if batched and batch_first else x
         # These drop the batch axis that an unbatched input was lent, and state each shape for any number of layers.
         output = output.reshape(*input.shape[:-1], self.output_size)
         return output, [final[index].reshape(shape) for index, shape in enumerate(shapes)]
 
-    def _layers(self, x: Tensor, initial: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        finals = []
+    def _layers(self, x: Tensor, initial: list[Tensor], lengths: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        # With its rows in time order, the input is projected by one product, not one for each step.
+        x, finals = contiguous(x), []
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training and layer > 0)
             outputs = []
             for direction in range(self._directions):
                 state = [part[layer * self._directions + direction] for part in initial]
-                states = self._scan(x, state, _suffix(layer, direction), reverse=direction == 1)
-                outputs.append(states[0])
-                finals.append([part[0 if direction else -1] for part in states])
-            x = concat(outputs, axis=-1)
+                output, final = self._one_way(x, state, _suffix(layer, direction), direction == 1, lengths)
+                outputs.append(output)
+                finals.append(final)
+            x = concat(outputs, axis=-1) if self.bidirectional else outputs[0]
         return x, [stack([final[index] for final in finals]) for index in range(len(initial))]
+
+    def _one_way(
+        self, x: Tensor, state: list[Tensor], suffix: str, reverse: bool, lengths: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Return the output and the final state of one layer in one direction."""
+        if lengths is None:
+            states = self._scan(x, state, suffix, reverse)
+            return states[0], [part[0 if reverse else -1] for part in states]
+        # The padding always comes last, where it changes nothing that is kept.
+        states = self._scan(_mirrored(x, lengths) if reverse else x, state, suffix, reverse=False)
+        final = [part[lengths - 1, arange(x.shape[1])] for part in states]
+        return _mirrored(states[0], lengths) if reverse else states[0], final
 
     def _scan(self, x: Tensor, state: list[Tensor], suffix: str, reverse: bool) -> list[Tensor]:
         """Return each part of the state after every step of one layer in one direction, as `(steps, batch, size)`."""
@@ -136,10 +173,19 @@ class _Recurrent(Module):
 
 class _SingleState(_Recurrent):
     def forward(
-        self, input: Float[Tensor, "*sequence {self.input_size}"], hx: Float[Tensor, "..."] | None = None
-    ) -> tuple[Float[Tensor, "*sequence {self.output_size}"], Float[Tensor, "... {self.hidden_size}"]]:
+        self,
+        input: Float[Tensor, "*sequence {self.input_size}"] | PackedSequence,
+        hx: Float[Tensor, "..."] | None = None,
+    ) -> tuple[Float[Tensor, "*sequence {self.output_size}"] | PackedSequence, Float[Tensor, "... {self.hidden_size}"]]:
         output, final = self._run(input, None if hx is None else (hx,))
         return output, final[0]
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[no-overload-impl]
+        def __call__(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]: ...
+        @overload
+        def __call__(self, input: PackedSequence, hx: Tensor | None = None) -> tuple[PackedSequence, Tensor]: ...
 
 
 class RNN(_SingleState):
@@ -148,7 +194,7 @@ class RNN(_SingleState):
     The input is `(steps, batch, input_size)`, or `(batch, steps, input_size)` with `batch_first`, or
     `(steps, input_size)`. The output is laid out alike, with `directions * hidden_size` features. A state is
     `(num_layers * directions, batch, hidden_size)` whatever `batch_first` says, and starts as zeros by default.
-    `dropout` applies between layers.
+    `dropout` applies between layers. A `PackedSequence` gives another, and the state at each sequence's own end.
     """
 
     def __init__(
@@ -214,11 +260,18 @@ class LSTM(_Recurrent):
 
     def forward(
         self,
-        input: Float[Tensor, "*sequence {self.input_size}"],
+        input: Float[Tensor, "*sequence {self.input_size}"] | PackedSequence,
         hx: tuple[Float[Tensor, "..."], Float[Tensor, "..."]] | None = None,
     ) -> tuple[
-        Float[Tensor, "*sequence {self.output_size}"],
+        Float[Tensor, "*sequence {self.output_size}"] | PackedSequence,
         tuple[Float[Tensor, "..."], Float[Tensor, "... {self.hidden_size}"]],
     ]:
         output, final = self._run(input, hx)
         return output, (final[0], final[1])
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[no-overload-impl]
+        def __call__(self, input: Tensor, hx: _Pair | None = None) -> tuple[Tensor, _Pair]: ...
+        @overload
+        def __call__(self, input: PackedSequence, hx: _Pair | None = None) -> tuple[PackedSequence, _Pair]: ...

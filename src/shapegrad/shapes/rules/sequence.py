@@ -152,7 +152,15 @@ def recurrence(
 
 
 def recurrence_gradient(
-    sizes: Solver, gradient: Spec, drive: Spec, feedback: Spec, previous: Spec, weight: Spec, *, cell: str, reverse: bool
+    sizes: Solver,
+    gradient: Spec,
+    drive: Spec,
+    feedback: Spec,
+    previous: Spec,
+    weight: Spec,
+    *,
+    cell: str,
+    reverse: bool,
 ) -> tuple[Spec, ...]:
     """The gradients of the initial state and of the drive, and for a GRU that of the feedback, which differs."""
     parts, _, batch, hidden = previous.shape
@@ -163,6 +171,15 @@ def recurrence_gradient(
 def expect_shape(sizes: Solver, x: Spec, *, shape: Shape, what: str) -> Spec:
     _require_shape(sizes, x, shape, what, f"the expected {format_shape(shape)}")
     return Spec(shape, x.dtype)
+
+
+def expect_lengths(sizes: Solver, lengths: Spec, padded: Spec, *, shortest: int) -> Spec:
+    sizes.require_kind(lengths.dtype, ("int",), "the lengths")
+    if padded.ndim < 2:
+        raise ShapeError("padded sequences need an axis of steps and a batch axis")
+    _require_shape(sizes, lengths, (padded.shape[1],), "the lengths", "the batch")
+    sizes.cast((lengths,), "int64")
+    return Spec(lengths.shape, "int64")
 
 
 def require_probability(p: float, what: str) -> None:
