@@ -14,7 +14,11 @@ from benchmarks.training.contenders.in_shapegrad import CNN, GPT, MLP
 from shapegrad import Tensor, distributed, nn, optim
 from shapegrad.nn import functional as F
 
-MODELS = {"mlp": (MLP, workloads.MLP()), "cnn": (CNN, workloads.CNN()), "gpt": (GPT, workloads.GPT())}
+MODELS: dict[str, tuple[Callable[..., nn.Module], workloads.Workload]] = {
+    "mlp": (MLP, workloads.MLP()),
+    "cnn": (CNN, workloads.CNN()),
+    "gpt": (GPT, workloads.GPT()),
+}
 STEPS = 3
 
 

@@ -16,7 +16,7 @@ from shapegrad.distributed.launch import current_world
 def _results(launch, ranks, folder):
     finished = launch(ranks, "train.py", folder)
     assert finished.returncode == 0, finished.stderr
-    return {path.stem: sg.load(path) for path in folder.iterdir()}
+    return {path.stem: sg.load(path) for path in folder.glob("*.safetensors")}
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +49,10 @@ def test_ranks_equal_one_process_on_the_whole_batch(alone, together, ranks):
 def test_buckets_leave_during_backward_and_ranks_share_the_cores(together, ranks):
     assert together["facts-0"]["overlapped"].item() > 0
     assert together["facts-0"]["threads"].item() == max(1, available_cores() // ranks)
+
+
+def test_each_rank_resumes_bit_for_bit(together, ranks):
+    assert all(together[f"facts-{rank}"]["resumed"].item() for rank in range(ranks))
 
 
 def test_collectives_combine_the_ranks(together, ranks):

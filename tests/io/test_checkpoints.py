@@ -71,6 +71,46 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(path, compiled):
         assert resumed.train(6) == (losses[7:], weights)
 
 
+FUSED = {
+    "images": lambda: nn.Sequential(
+        *(nn.Unflatten(1, (1, 8, 8)), nn.Conv2d(1, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU()),
+        *(nn.Conv2d(32, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout(), nn.Linear(512, 3)),
+    ),
+    "sequences": lambda: nn.Sequential(
+        nn.Unflatten(1, (4, 16)),
+        nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", batch_first=True),
+        *(nn.Flatten(), nn.Linear(64, 3)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_resuming_survives_fusion(path, name):
+    """A resumed run records, and so runs unfused, the step that an unbroken one replays."""
+
+    def start():
+        model = FUSED[name]()
+        optimizer = optim.AdamW(model.parameters(), lr=0.01)
+
+        @sg.compile
+        def step():
+            optimizer.step(sg.gradients(F.cross_entropy(model(sg.randn(8, 64)), sg.randint(3, (8,)))))
+
+        def train():
+            for _ in range(3):
+                step()
+            return {key: tensor.numpy().tobytes() for key, tensor in model.state_dict().items()}
+
+        return (model, optimizer), train
+
+    (unbroken, train), (resumed, resume) = start(), start()
+    train()
+    sg.save_checkpoint(path, *unbroken)
+    expected = train()
+    sg.load_checkpoint(path, *resumed)
+    assert resume() == expected
+
+
 def test_plain_values_come_back_with_their_types(path):
     plain = {"a": [1, 2.0, (None, True)], "b": {3: "é\ud800", "3": -math.inf}, "c": 2**200, "d": {"tensor": "x"}}
     arrays = {"x.y": sg.tensor([1j], sg.complex128), "x": {"y": np.arange(3)[::-1]}, "n": np.float32(0.5)}

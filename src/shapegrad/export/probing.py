@@ -124,13 +124,13 @@ def _limits(probes: list[Probe]) -> Iterator[int]:
     The size of `x[:, -64:]` seems to be that of `x`, or else to be 64, until sizes on both sides have been seen.
     """
     first, other = probes[0].trace, probes[-1].trace
-    limits = set()
+    limits: set[int] = set()
     for op, twin in zip(first.ops, other.ops, strict=True):
         if op.name in ("slice", "index") and first.shapes[op.inputs[0]] != other.shapes[op.inputs[0]]:
             key, shapes = op.arguments["key"], (first.shapes[op.inputs[0]], other.shapes[op.inputs[0]])
             for axis, item in _sliced_axes(key, len(shapes[0])):
                 if item in twin.arguments["key"] and shapes[0][axis] != shapes[1][axis]:
-                    limits |= {abs(bound) for bound in (item.start, item.stop) if bound}
+                    limits |= {abs(bound) for bound in (item.start, item.stop) if isinstance(bound, int)}
     yield from sorted(limit for limit in limits if 2 < limit <= _LARGEST_LIMIT)[:_MOST_LIMITS]
 
 

@@ -108,7 +108,7 @@ def _input(given: Sequence[int] | Tensor, argument: Declared, dtype: DTypeLike |
     if not isinstance(given, Sequence) or not all(isinstance(each, int | np.integer) for each in given):
         raise TypeError(f"summary: a shape is a tuple of integers, such as (32, 784), not {given!r}")
     if dtype is None:
-        choices = [np.dtype(default).name, "float32", "int64", *argument.dtypes]  # type: ignore[arg-type]
+        choices = [np.dtype(default).name, "float32", "int64", *argument.dtypes]
         dtype = next(choice for choice in choices if choice in argument.dtypes or not argument.dtypes)
     return zeros(given, dtype=dtype)
 

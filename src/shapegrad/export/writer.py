@@ -83,10 +83,11 @@ class Value:
     def choose(self, chosen: Any, other: Any) -> Value:
         """Return `chosen` where this is true, and elsewhere `other`. One of them may be a number."""
         model = chosen if isinstance(chosen, Value) else other
-        chosen, other = model.like(chosen), model.like(other)
+        first: Value = model.like(chosen)
+        second: Value = model.like(other)
         if model.dtype == "bool":  # runtimes lack that Where
-            return (self & chosen) | (~self & other)
-        return replace(self.op("Where", chosen, other), dtype=model.dtype)
+            return (self & first) | (~self & second)
+        return replace(self.op("Where", first, second), dtype=model.dtype)
 
     def reshape(self, shape: Sequence[Size]) -> Value:
         return self.op("Reshape", shape, allowzero=int(-1 not in shape))
@@ -184,11 +185,11 @@ class Writer:
         inputs = [Value(self, self.fresh_name("step"), dtype) for _ in range(count)]
         outputs = [value.op("Identity") for value in body(*inputs)]
         nodes, self.nodes = self.nodes, outer
-        described = [
+        taken, given = (
             [helper.make_tensor_value_info(each.name, element_type(dtype), None) for each in values]
             for values in (inputs, outputs)
-        ]
-        return helper.make_graph(nodes, self.fresh_name("body"), *described)
+        )
+        return helper.make_graph(nodes, self.fresh_name("body"), taken, given)
 
     def model(
         self, name: str, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]

@@ -317,7 +317,7 @@ class ModuleDict(_Dict[_M]):
 
     if TYPE_CHECKING:
 
-        @overload  # type: ignore[override]
+        @overload
         def __getitem__(self: ModuleDict[Module], key: str) -> _Unknown: ...
         @overload
         def __getitem__(self, key: str) -> _M: ...

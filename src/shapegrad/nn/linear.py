@@ -3,8 +3,8 @@
 import math
 
 from jaxtyping import Inexact
-from numpy.typing import DTypeLike
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.functional.linear import bilinear, linear

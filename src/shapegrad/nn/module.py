@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from reprlib import recursive_repr
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, overload
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from shapegrad.capture.state import Watched
-from shapegrad.core.dtypes import as_dtype
+from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.guards import guard_forward
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.nn.hooks import Hook, RemovableHandle, call_with_hooks

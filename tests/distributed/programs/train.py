@@ -83,6 +83,30 @@ def two_models():
     return {"first": first.module.weight.grad, "second": second.module.weight.grad, "input": x.grad[0] / RANKS}
 
 
+def resumed():
+    """Each rank has random numbers and running statistics of its own, and so a checkpoint of its own."""
+
+    def start():
+        layers = nn.Linear(5, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 2)
+        model = distributed.DataParallel(nn.Sequential(*layers))
+        batches = data.Batches(FEATURES, TARGETS, batch_size=12, shuffle=True, rank=RANK, world_size=RANKS)
+        return {"model": model, "optimizer": optim.Adam(model.parameters()), "batches": batches}
+
+    def epoch(model, optimizer, batches):
+        step = sg.compile(with_backward)
+        for x, y in batches:
+            step(model, optimizer, x, y)
+        return [tensor.tolist() for tensor in model.state_dict().values()]
+
+    sg.manual_seed(RANK)
+    unbroken, other, path = start(), start(), f"{sys.argv[1]}/checkpoint-{RANK}"
+    epoch(**unbroken)
+    sg.save_checkpoint(path, **unbroken)
+    expected = epoch(**unbroken)
+    sg.load_checkpoint(path, **other)
+    return epoch(**other) == expected
+
+
 class Order(Observer):
     """Counts the gradient rules that run after the first bucket has left."""
 
@@ -104,6 +128,7 @@ def facts():
     mine = sg.tensor([[1.0, 2.0], [3.0, 4.0]]) * (RANK + 1)
     return {
         "threads": sg.tensor(sg.get_num_threads()),
+        "resumed": sg.tensor(resumed()),
         "overlapped": sg.tensor(order.overlapped),
         "sum": distributed.all_reduce(mine.clone().T),
         "mean": distributed.all_reduce(mine.astype(sg.float16), "mean"),

@@ -68,7 +68,8 @@ def _stack(result: Value, *inputs: Value, axis: int) -> Value:
 @rule("pad")
 def _pad(result: Value, x: Value, value: Value, *, widths: Sequence[tuple[Size, Size]], mode: str) -> Value:
     def is_within(width: Size, size: Size) -> bool:
-        return bool(np.all(np.less(*(each.values if isinstance(each, Varying) else each for each in (width, size)))))
+        widths, sizes = (np.asarray(each.values if isinstance(each, Varying) else each) for each in (width, size))
+        return bool((widths < sizes).all())
 
     is_narrow = all(is_within(width, size) for pair, size in zip(widths, x.shape, strict=True) for width in pair)
     if mode in ("constant", "edge") or (mode != "symmetric" and is_narrow):
