@@ -12,8 +12,8 @@ from shapegrad.core import declarations
 
 
 def declared():
-    tree = ast.parse(inspect.getsource(declarations))
-    return {node.name: node.args for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    trees = [ast.parse(inspect.getsource(each)) for each in declarations.TensorMethods.__mro__[:-1]]
+    return {node.name: node.args for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
 
 
 def test_every_method_is_declared_and_every_declaration_is_filled():
@@ -57,6 +57,20 @@ SHARED = """
     x.clone().tril_(); x.clone().triu_(1); s.clone().fill_diagonal_(0); x.clone().scatter_(0, i[:1], y[:1])
     x.clone().scatter_add_(0, i, y); x.clone().scatter_reduce_(0, i, y, "amin"); x.clone().index_add_(1, i[0], y)
     x.clone().index_fill_(1, i[0], 2); x.clone().index_copy_(0, i[0, :1], y[:1])
+    x.add(y, alpha=2); x.sub(y, alpha=2); (i - 5).div(2, rounding_mode="trunc"); x.div(p, rounding_mode="floor")
+    x.exp2(); x.frac(); x.sinc(); x.addcmul(y, p, value=2); x.addcdiv(y, p); x.logaddexp(y); x.rad2deg(); x.ravel()
+    x.logcumsumexp(1); x.cummax(1).values; i.cummin(1).indices; x.kthvalue(2).values; i.unique_consecutive()
+    x.tensor_split(3, 1)[1]; x.rot90(); x.take_along_dim(i, 0); x.mv(y[0]); (x @ x.T).logdet(); x.type(i.dtype)
+    x.masked_scatter(y > 0, p); x.index_fill(1, i[0], 2); x.clone().masked_scatter_(y > 0, p); i.mean(dtype=x.dtype)
+    (x > 0).masked_fill(y > 0, 0); i.masked_fill(y > 0, 2.5); x.clone().diagonal().add_(1); x[:1].expand(1, 4) * 1
+    x.clone().sin_().cos_().square_().log1p_(); p.clone().rsqrt_(); x.tanh().clone().erfinv_()
+    p.clone().reciprocal_(); x.clone().floor_()
+    x.clone().ceil_(); x.clone().round_().sign_(); x.clone().clamp_min_(0).clamp_max_(1)
+    x.new_zeros(2, device=x.device); x.to(x.dtype, copy=True); x.new_ones(i.max(), 2); x.topk(i.max()).values
+    lib.stft(x.flatten(), 8, 2, 6, lib.hann_window(6), return_complex=True, normalized=True).abs()
+    lib.cov(x); lib.corrcoef(x); lib.linalg.matrix_exp(s); lib.cholesky_solve(x, s.tril()); lib.block_diag(x, y[0])
+    lib.cartesian_prod(x[0], y[:, 0]); lib.complex(x, y).angle(); lib.einsum("ij,kj->ik", [x, y])
+    lib.tensor([1, 2], dtype=lib.long, device="cpu"); lib.ones(2, dtype=lib.double); lib.hamming_window(1)
 """
 
 
@@ -73,7 +87,7 @@ def test_a_method_gives_pytorchs_values_and_gradients(expression):
 
     def run(library):
         leaves = {name: library.tensor(array, requires_grad=True) for name, array in arrays.items()}
-        result = eval(expression, {**leaves, "i": library.tensor(indices)})
+        result = eval(expression, {**leaves, "lib": library, "i": library.tensor(indices)})
         if result.requires_grad and "//" not in expression:  # PyTorch has no gradient for it.
             (result.flatten() * library.linspace(1, 2, result.numel())).sum().backward()
         gradients = [0 * leaf if leaf.grad is None else leaf.grad for leaf in leaves.values()]

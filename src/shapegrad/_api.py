@@ -32,7 +32,7 @@ from shapegrad.core.dtypes import (
     uint64,
 )
 from shapegrad.core.guards import assert_shape, checked, reveal_shape
-from shapegrad.core.mode import enable_grad, is_grad_enabled, no_grad, use_backend
+from shapegrad.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled, use_backend
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.errors import ExportError
 from shapegrad.export.onnx_file import export_onnx
@@ -46,6 +46,16 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 
 __array_api_version__ = API_VERSIONS[-1]
 __array_namespace_info__ = NamespaceInfo
+
+# PyTorch's names for the same things.
+long = int64
+int = int32
+half = float16
+float = float32
+double = float64
+cfloat = complex64
+cdouble = complex128
+inference_mode = no_grad
 
 __all__ = [
     "AnomalyError",
@@ -63,6 +73,8 @@ __all__ = [
     "Tensor",
     "assert_shape",
     "bool",
+    "cdouble",
+    "cfloat",
     "checked",
     "checkpoint",
     "compile",
@@ -70,8 +82,10 @@ __all__ = [
     "complex128",
     "custom_op",
     "detect_anomaly",
+    "double",
     "enable_grad",
     "export_onnx",
+    "float",
     "float16",
     "float32",
     "float64",
@@ -81,6 +95,9 @@ __all__ = [
     "grad",
     "gradcheck",
     "gradients",
+    "half",
+    "inference_mode",
+    "int",
     "int8",
     "int16",
     "int32",
@@ -89,10 +106,12 @@ __all__ = [
     "iter_gradients",
     "load",
     "load_checkpoint",
+    "long",
     "no_grad",
     "reveal_shape",
     "save",
     "save_checkpoint",
+    "set_grad_enabled",
     "set_num_threads",
     "summary",
     "tensor",

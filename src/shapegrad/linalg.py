@@ -20,7 +20,7 @@ from shapegrad.ops.manipulation import matrix_transpose
 from shapegrad.ops.matmul import matmul
 from shapegrad.ops.patterns import diagonal
 from shapegrad.ops.products import cross, outer, tensordot, trace, vecdot
-from shapegrad.ops.solving import det, inv, matrix_power, pinv, solve, solve_triangular
+from shapegrad.ops.solving import det, inv, matrix_exp, matrix_power, pinv, solve, solve_triangular
 from shapegrad.ops.statistics import vector_norm
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "eigvalsh",
     "inv",
     "matmul",
+    "matrix_exp",
     "matrix_norm",
     "matrix_power",
     "matrix_rank",

@@ -26,10 +26,23 @@ CASES = {
 }
 
 
+@pytest.fixture(params=["eager", "compiled"])
+def run(request):
+    """Calls a step on tensors. A compiled step is recorded on other tensors first, so that this call is a replay."""
+
+    def compiled(step, *tensors):
+        step = sg.compile(step)
+        for _ in range(2):
+            step(*[sg.ones_like(x, requires_grad=x.requires_grad) for x in tensors])
+        return step(*tensors)
+
+    return compiled if request.param == "compiled" else lambda step, *tensors: step(*tensors)
+
+
 @pytest.mark.parametrize(("f", "data", "expected"), CASES.values(), ids=CASES)
-def test_the_gradient_is_right(f, data, expected):
+def test_the_gradient_is_right(f, data, expected, run):
     x = sg.tensor(data, requires_grad=True)
-    f(x).sum().backward()
+    run(lambda x: f(x).sum().backward(), x)
     assert (x.grad.shape, x.grad.dtype) == (x.shape, x.dtype)
     np.testing.assert_allclose(x.grad.numpy(), expected, atol=1e-6)
 
@@ -46,11 +59,15 @@ def test_a_deep_graph_overflows_no_stack_in_backward_or_when_freed():
     assert x.grad.item() == 1
 
 
-def test_a_fully_masked_attention_row_gives_zeros():
+def test_a_fully_masked_attention_row_gives_zeros(run):
+    def step(q, k, v, mask):
+        out = F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+        out.sum().backward()
+        return out.detach()
+
     q, k, v = (sg.randn(1, 2, 3, 4).requires_grad_() for _ in range(3))
     mask = sg.tensor([[True, False, True], [False, False, False], [True, True, True]])
-    out = F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
-    out.sum().backward()
+    out = run(step, q, k, v, mask)
     assert not out.numpy()[:, :, 1].any()
     assert not q.grad.numpy()[:, :, 1].any()
     assert all(np.isfinite(each.numpy()).all() for each in (out, q.grad, k.grad, v.grad))
@@ -75,3 +92,21 @@ def test_changing_a_saved_value_is_an_error(write):
     with pytest.raises(RuntimeError, match=r"multiply: backward needs its input 1.*changed in place"):
         y.backward()
     assert w.grad is None
+
+
+def test_changing_a_saved_value_inside_a_step_is_an_error(run):
+    def step(w, x):
+        y = (w * x).sum()
+        x[0] = 9
+        y.backward()
+
+    with pytest.raises(RuntimeError, match="changed in place"):
+        run(step, sg.ones(2, requires_grad=True), sg.ones(2))
+
+
+def test_a_step_that_changes_a_value_saved_outside_it_makes_backward_an_error(run):
+    w, x = sg.ones(2, requires_grad=True), sg.ones(2)
+    y = (w * x).sum()
+    run(lambda x: x.add_(1), x)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()

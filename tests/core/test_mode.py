@@ -34,7 +34,9 @@ def test_each_thread_has_its_own_mode():
             seen[name] = (sg.is_grad_enabled(), current_mode().backend)
             both_inside.wait()
 
-    threads = [threading.Thread(target=work, args=each) for each in (("a", sg.no_grad()), ("b", sg.use_backend("numpy")))]
+    threads = [
+        threading.Thread(target=work, args=each) for each in (("a", sg.no_grad()), ("b", sg.use_backend("numpy")))
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -45,3 +47,12 @@ def test_each_thread_has_its_own_mode():
 def test_an_unknown_back_end_is_refused():
     with pytest.raises(ValueError, match="'native' or 'numpy'"):
         sg.use_backend("cuda")
+
+
+def test_set_grad_enabled_acts_at_once_and_a_block_undoes_it():
+    with sg.set_grad_enabled(False):
+        assert not sg.is_grad_enabled()
+        sg.set_grad_enabled(True)
+        assert sg.is_grad_enabled()
+        sg.set_grad_enabled(False)
+    assert sg.is_grad_enabled()

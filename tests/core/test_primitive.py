@@ -68,3 +68,12 @@ def test_dispatch_leaks_no_references():
     for _ in range(20):
         work()
     assert [sys.getrefcount(each) for each in watched] == before
+
+
+def test_a_size_given_as_a_tensor_is_read_at_each_call():
+    size = sg.tensor(2)
+    assert (sg.zeros(size, 1).shape, sg.arange(6).reshape(size, -1).shape) == ((2, 1), (2, 3))
+    size += 1
+    assert (sg.zeros(size, 1).shape, sg.arange(6).reshape(size, -1).shape) == ((3, 1), (3, 2))
+    with pytest.raises(TypeError, match="expected a number, not a tensor"):
+        sg.zeros(sg.tensor(2.0), 1)

@@ -136,3 +136,40 @@ def test_tensors_print_like_numpy():
     assert repr(sg.tensor(array, requires_grad=True)) == "tensor([[1. , 2.5],\n        [3. , 4. ]], requires_grad=True)"
     assert repr(sg.tensor([1], sg.uint8)) == "tensor([1], dtype=uint8)"
     assert f"{sg.tensor(0.126):.2f}" == "0.13"
+
+
+def test_dlpack_copies_only_what_it_cannot_share():
+    x = sg.arange(3.0)
+    assert np.shares_memory(np.from_dlpack(x), x.numpy())
+    assert not np.shares_memory(np.from_dlpack(x, copy=True), x.numpy())
+    stretched = x.expand(2, 3)
+    assert not np.from_dlpack(stretched).flags.writeable
+    assert "dltensor" in repr(stretched.__dlpack__())
+    with pytest.raises(BufferError):
+        stretched.__dlpack__(copy=False)
+    with pytest.raises(BufferError):
+        x.__dlpack__(dl_device=(2, 0))
+    with pytest.raises(ValueError, match="stream"):
+        x.__dlpack__(stream=1)
+
+
+@pytest.mark.parametrize("copy", [None, False, True])
+def test_dlpack_takes_a_library_from_before_version_1(copy):
+    array = np.arange(3)
+
+    class Old:
+        __dlpack_device__ = array.__dlpack_device__
+
+        def __dlpack__(self, stream=None):
+            return array.__dlpack__()
+
+    assert np.shares_memory(sg.from_dlpack(Old(), device="cpu", copy=copy).numpy(), array) == (not copy)
+
+
+@pytest.mark.torch
+def test_dlpack_refuses_a_foreign_dtype_and_writes_to_repeated_elements():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(BufferError, match="bfloat16"):
+        sg.from_dlpack(torch.ones(2, dtype=torch.bfloat16))
+    with pytest.raises(ValueError, match="broadcast"):
+        sg.from_dlpack(torch.ones(1).expand(3)).add_(sg.arange(3))

@@ -47,7 +47,8 @@ def masked(x):
 
 
 @pytest.mark.parametrize(
-    "f", [fill_rows, view_taken_before_the_write, write_through_a_transposed_view, overlapping, repeated_indices, masked]
+    "f",
+    [fill_rows, view_taken_before_the_write, write_through_a_transposed_view, overlapping, repeated_indices, masked],
 )
 def test_writes_have_right_first_and_second_gradients(f):
     x = sg.tensor([0.5, 1.5, 2.0])
@@ -117,3 +118,7 @@ def test_read_only_memory_is_refused():
     for x in (sg.from_numpy(array), sg.broadcast_to(sg.zeros(1), (2,))):
         with pytest.raises(ValueError, match="read-only"):
             x[0] = 1
+
+
+def test_a_stretch_that_repeats_nothing_stays_writable():
+    assert sg.ones(3).expand(1, 3).reshape(-1).add_(1).tolist() == [2, 2, 2]

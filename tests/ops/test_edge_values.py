@@ -41,6 +41,8 @@ GRADIENTS = {
     "logsumexp of large ties": (sg.logsumexp, [1e10, 1e10], [0.5, 0.5]),
     "logsumexp of nothing": (sg.logsumexp, [-INF, -INF], [0, 0]),
     "logaddexp of nothing": (lambda x: sg.logaddexp(x[0], x[1]), [-INF, -INF], [0.5, 0.5]),
+    "logcumsumexp from nothing": (lambda x: x.logcumsumexp(0), [-INF, -INF, 1e10, 0], [0, 0, 2, 0]),
+    "sinc at 0": (sg.sinc, [0.0, 1e-4], [0, -(math.pi**2) / 3e4]),
     "zero times the log of zero": (lambda x: sg.xlogy(x, x), [0.0], [0]),
     "saturated tanh": (sg.tanh, [-150.0, 150], [0, 0]),
     "saturated gelu": (F.gelu, [-1e30, 1e30], [0, 1]),

@@ -19,7 +19,7 @@ from tests.ops.running import Sample
 
 RECORDS = all_records()
 CLEAR_ERRORS = (ValueError, TypeError, IndexError)
-NO_TENSORS = (bool, tuple[int, ...], sg.DType, sg.Generator, FloatInfo, IntegerInfo)
+NO_TENSORS = (bool, int, tuple[int, ...], sg.DType, sg.Generator, FloatInfo, IntegerInfo)
 
 
 def each_record(keep=lambda record: True):

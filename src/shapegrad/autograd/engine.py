@@ -241,6 +241,8 @@ def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:
 def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode: Mode) -> list[tuple[int, Tensor]]:
     """Return `(index, gradient)` for each input that needs one, checked against that input."""
     operation = node.operation
+    for hook in operation.hooks:
+        gradient = hook(gradient)
     indices = itertools.compress(itertools.count(), needed)
     ctx = GradContext(node if node.recompute is None else node.recompute(), gradient, needed)
     for observer in mode.observers:

@@ -30,6 +30,8 @@ class Operation:
     output: Tensor
     """A hollow tensor, with the output's shape and dtype."""
     unfused: Callable[..., Tensor] | None = None
+    hooks: tuple[Callable[[Tensor], Tensor], ...] = ()
+    """Each may replace the output's gradient before the rule sees it. Only a node's own copy has any."""
 
 
 class Node:

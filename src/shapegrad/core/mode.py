@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
@@ -126,6 +127,24 @@ def no_grad() -> Scope:
 def enable_grad() -> Scope:
     """Return a context manager, or decorator, that undoes an enclosing `no_grad`."""
     return _RECORDING
+
+
+def set_grad_enabled(enabled: bool, /) -> AbstractContextManager[None]:
+    """Switch recording on or off in this thread now. Return a context manager that switches back on leaving."""
+    outer = MODE.get()
+    MODE.set(outer._replace(recording=bool(enabled)))
+    return _Restoring(outer)
+
+
+class _Restoring:
+    def __init__(self, mode: Mode) -> None:
+        self._mode = mode
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        MODE.set(self._mode)
 
 
 def is_grad_enabled() -> bool:

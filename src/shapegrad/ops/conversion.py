@@ -27,14 +27,16 @@ def _cast_back_imaginary(ctx: GradContext) -> Tensor:
 
 
 def _complex(real_part: Array, imaginary_part: Array) -> Array:
-    result = real_part.astype(np.promote_types(real_part.dtype, np.complex64))
-    result.imag = imaginary_part
+    shape = np.broadcast_shapes(real_part.shape, imaginary_part.shape)
+    result = np.empty(shape, np.promote_types(real_part.dtype, np.complex64))
+    result.real, result.imag = real_part, imaginary_part
     return result
 
 
 def _complex_gradient(ctx: GradContext) -> Tensor:
     part = imag(ctx.backward_input) if ctx.backward_output_index else real(ctx.backward_input)
-    return astype(part, ctx.forward_inputs[0].dtype, copy=False)
+    x = ctx.forward_inputs[ctx.backward_output_index]
+    return astype(part.sum_to_size(x.shape), x.dtype, copy=False)
 
 
 _COMPLEX = Primitive("complex", rules.complex_from_parts, _complex, _complex_gradient, saves=Saves.SHAPES)
@@ -75,6 +77,11 @@ def real(x: Tensor, /) -> Tensor:
 def imag(x: Tensor, /) -> Tensor:
     """Return the imaginary part of each element, which is zero for a real tensor."""
     return _IMAG(x)
+
+
+def from_parts(real: Tensor, imag: Tensor, /) -> Tensor:
+    """Return the complex numbers with these real and imaginary parts, which broadcast."""
+    return _COMPLEX(real, imag)
 
 
 def view_as_complex(x: Tensor, /) -> Tensor:

@@ -187,6 +187,22 @@ def linspace(
     return created(_LINSPACE(start, stop, num=num, endpoint=endpoint, dtype=dtype_name(dtype)), device, requires_grad)
 
 
+def logspace(
+    start: float,
+    stop: float,
+    /,
+    num: int,
+    base: float = 10.0,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return `base ** linspace(start, stop, num)`."""
+    powers = base ** linspace(start, stop, num, dtype="float64")
+    return created(powers.astype("float32" if dtype is None else dtype), device, requires_grad)
+
+
 def eye(
     n_rows: int,
     n_cols: int | None = None,

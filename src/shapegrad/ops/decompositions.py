@@ -184,6 +184,12 @@ def slogdet(x: Tensor, /) -> SignedLog:
     return SignedLog(*_tracked("slogdet", x, _SLOGDET.all(x)))
 
 
+def logdet(x: Tensor, /) -> Tensor:
+    """Return `log(det(x))` without overflow: `(..., n, n)` gives `(...)`. A negative determinant gives NaN."""
+    sign, magnitude = slogdet(x)
+    return magnitude + 1j * sign.angle() if sign.dtype.kind == "c" else where(sign < 0, math.nan, magnitude)
+
+
 def eigh(x: Tensor, /) -> Eigen:
     """Return the real `eigenvalues` of the Hermitian part of `x`, ascending, and its `eigenvectors` as columns.
 

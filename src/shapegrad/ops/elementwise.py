@@ -278,3 +278,18 @@ def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
 def lerp(start: Tensor, end: Operand, /, weight: Operand) -> Tensor:
     """Return `start + weight * (end - start)`."""
     return start + multiply(weight, subtract(end, start))
+
+
+def exp2(x: Tensor, /) -> Tensor:
+    """Return 2 to the power of each element."""
+    return _POW(2.0, x)
+
+
+def addcmul(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
+    """Return `x + value * first * second`."""
+    return x + first * second * value
+
+
+def addcdiv(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
+    """Return `x + value * first / second`."""
+    return x + first / second * value

@@ -1,6 +1,7 @@
 """Reading and writing through a tensor of positions along one axis. A negative position counts from the end."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,9 +11,9 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.creation import arange, zeros, zeros_like
-from shapegrad.ops.elementwise import where
+from shapegrad.ops.elementwise import masked_fill, where
 from shapegrad.ops.indexing import place, split_key
-from shapegrad.ops.manipulation import along, broadcast_arrays, broadcast_to, flatten, reshape
+from shapegrad.ops.manipulation import along, broadcast_arrays, broadcast_to, concat, flatten, reshape
 from shapegrad.ops.reduction import accumulator, sum_to_shape
 from shapegrad.shapes.axes import normalize_axis
 from shapegrad.shapes.errors import BoundsError, DTypeError, ShapeError
@@ -231,3 +232,24 @@ def _bound(x: Tensor, upper: bool) -> float:
 def index_add(x: Tensor, /, axis: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Return a copy of `x` with `alpha` times entry `i` of `source` added to entry `index[i]`, along `axis`."""
     return _INDEX_ADD(x, index, source if alpha == 1 else source * alpha, axis=axis)
+
+
+def index_copy(x: Tensor, /, axis: int, index: Tensor, source: Operand) -> Tensor:
+    """Return a copy of `x` with `source`, or one value, in the entries of `axis` that the vector `index` lists."""
+    result = x.clone()
+    result[(slice(None),) * normalize_axis(axis, x.ndim) + (index,)] = source
+    return result
+
+
+def masked_scatter(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
+    """Return a copy of `x` with the first elements of `source`, in order, where the boolean `mask` holds."""
+    # Counting from 1 leaves entry 0 for the places before the first, so no shape depends on the mask's values.
+    counts = reshape(flatten(broadcast_to(mask, x.shape)).cumsum(), x.shape)
+    return masked_fill(x, mask, concat([source.new_zeros(1), flatten(source)])[counts])
+
+
+def unravel_index(indices: Tensor, /, shape: Sequence[int]) -> tuple[Tensor, ...]:
+    """Return the coordinates in `shape`, one tensor for each axis, of positions in the flattened tensor."""
+    if indices.dtype.kind not in "iu":
+        raise DTypeError(f"unravel_index: the indices must be integers, not {indices.dtype}")
+    return tuple([indices // math.prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))])

@@ -1,5 +1,7 @@
 """Comparisons, tests and bitwise ops on each element. Operands broadcast, and may be Python scalars."""
 
+import math
+
 import numpy as np
 
 from shapegrad.core.primitive import Operand, Primitive
@@ -66,6 +68,16 @@ def isnan(x: Tensor, /) -> Tensor:
 def isinf(x: Tensor, /) -> Tensor:
     """Return whether each element is infinite."""
     return _ISINF(x)
+
+
+def isposinf(x: Tensor, /) -> Tensor:
+    """Return whether each element is +inf."""
+    return _EQUAL(x, math.inf)
+
+
+def isneginf(x: Tensor, /) -> Tensor:
+    """Return whether each element is -inf."""
+    return _EQUAL(x, -math.inf)
 
 
 def isfinite(x: Tensor, /) -> Tensor:

@@ -207,16 +207,6 @@ def stack(tensors: Sequence[Tensor], /, axis: int = 0) -> Tensor:
     return _STACK(*tensors, axis=axis)
 
 
-def vstack(tensors: Sequence[Tensor], /) -> Tensor:
-    """Return `tensors` joined along their first axis. A vector counts as one row."""
-    return concat([x if x.ndim > 1 else reshape(x, (1, x.size)) for x in tensors])
-
-
-def hstack(tensors: Sequence[Tensor], /) -> Tensor:
-    """Return `tensors` joined along their second axis, or vectors joined end to end."""
-    return concat(tensors, 1 if any(x.ndim > 1 for x in tensors) else None)
-
-
 def view_as_real(x: Tensor, /) -> Tensor:
     """Return a copy of `x` with real and imaginary parts along a new last axis: `(...)` gives `(..., 2)`."""
     return stack([conversion.real(x), conversion.imag(x)], -1)

@@ -159,14 +159,32 @@ def randn(
     return created(_NORMAL(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
 
 
-def rand_like(x: Tensor, /, *, generator: Generator | None = None, dtype: DTypeLike | None = None) -> Tensor:
+def rand_like(
+    x: Tensor,
+    /,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return uniform samples from [0, 1) in the shape of `x`, and by default in its dtype."""
-    return rand(x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype)
+    dtype = x.dtype if dtype is None else dtype
+    return rand(x.shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-def randn_like(x: Tensor, /, *, generator: Generator | None = None, dtype: DTypeLike | None = None) -> Tensor:
+def randn_like(
+    x: Tensor,
+    /,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Return standard normal samples in the shape of `x`, and by default in its dtype."""
-    return randn(x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype)
+    dtype = x.dtype if dtype is None else dtype
+    return randn(x.shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def normal(
@@ -176,6 +194,7 @@ def normal(
     *,
     generator: Generator | None = None,
     dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return `mean + std * randn(size)`. `size` defaults to the shape of the operands, which get gradients."""
     if isinstance(std, (int, float)) and std < 0:
@@ -185,7 +204,7 @@ def normal(
         size = broadcast_shapes(*[operand.shape for operand in tensors])
     if dtype is None and tensors and tensors[0].dtype.kind in "fc":
         dtype = tensors[0].dtype
-    return randn(size, generator=generator, dtype=dtype) * std + mean
+    return randn(size, generator=generator, dtype=dtype, device=device) * std + mean
 
 
 def randint(
@@ -215,9 +234,10 @@ def randint_like(
     *,
     generator: Generator | None = None,
     dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """Return what `randint` does, in the shape of `x`, and by default in its dtype."""
-    return randint(low, high, x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype)
+    return randint(low, high, x.shape, generator=generator, dtype=x.dtype if dtype is None else dtype, device=device)
 
 
 def randperm(n: int, *, generator: Generator | None = None, device: str | None = None) -> Tensor:

@@ -81,9 +81,9 @@ def sum(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DType
     return astype(sum(astype(x, dtype, copy=False), axis, keepdims), dtype, copy=False)
 
 
-def mean(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """Return the mean over `axis`. Booleans and integers give float32."""
-    return _MEAN(x, axis=as_axes(axis), keepdims=keepdims)
+def mean(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return the mean over `axis`. Booleans and integers give float32, unless `dtype` says otherwise."""
+    return _MEAN(x if dtype is None else astype(x, dtype, copy=False), axis=as_axes(axis), keepdims=keepdims)
 
 
 def max(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:

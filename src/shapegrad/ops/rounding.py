@@ -1,11 +1,13 @@
 """Rounding, remainders and other piecewise functions of each element."""
 
+from typing import Literal
+
 import numpy as np
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import sign, times, unbroadcast, where, zero_gradient
+from shapegrad.ops.elementwise import divide, sign, times, unbroadcast, where, zero_gradient
 from shapegrad.shapes.rules import elementwise as rules
 
 
@@ -65,6 +67,25 @@ def round(x: Tensor, /, decimals: int = 0) -> Tensor:
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
     """Return `x1 // x2`."""
     return _FLOOR_DIVIDE(x1, x2)
+
+
+def div(x1: Operand, x2: Operand, /, *, rounding_mode: Literal["floor", "trunc"] | None = None) -> Tensor:
+    """Return `x1 / x2`, or that rounded down or towards zero, which keeps integers exact."""
+    if rounding_mode is None:
+        return divide(x1, x2)
+    if rounding_mode not in ("floor", "trunc"):
+        raise ValueError(f"div: rounding_mode must be 'floor', 'trunc' or None, not {rounding_mode!r}")
+    floored = _FLOOR_DIVIDE(x1, x2)
+    if rounding_mode == "floor":
+        return floored
+    if floored.dtype.kind == "f":
+        return trunc(divide(x1, x2))
+    return floored + ((floored < 0) & (_REMAINDER(x1, x2) != 0))
+
+
+def frac(x: Tensor, /) -> Tensor:
+    """Return `x - trunc(x)`."""
+    return x - trunc(x)
 
 
 def remainder(x1: Operand, x2: Operand, /) -> Tensor:

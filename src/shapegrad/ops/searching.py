@@ -5,12 +5,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.declarations import TopK
+from shapegrad.core.declarations import Picked
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.creation import zeros_like
+from shapegrad.ops.creation import ones_like, zeros_like
 from shapegrad.ops.gathering import gather, index_add
-from shapegrad.ops.manipulation import flatten, unstack
+from shapegrad.ops.manipulation import concat, flatten, narrow, squeeze, unstack
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import searching as rules
 
@@ -86,10 +86,19 @@ def sort(x: Tensor, /, axis: int = -1, descending: bool = False, *, stable: bool
     return gather(x, axis, argsort(x, axis, descending))
 
 
-def topk(x: Tensor, /, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> TopK:
+def topk(x: Tensor, /, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> Picked:
     """Return `(values, indices)` of the `k` largest or smallest entries of `axis`, in order. Earlier ties win."""
     indices = _TOPK(x, k=k, axis=axis, largest=largest)
-    return TopK(gather(x, axis, indices), indices)
+    return Picked(gather(x, axis, indices), indices)
+
+
+def kthvalue(x: Tensor, /, k: int, axis: int = -1, keepdims: bool = False) -> Picked:
+    """Return `(values, indices)` of the `k`-th smallest entry of `axis`, counting from 1."""
+    if k < 1:
+        raise ValueError(f"kthvalue: k counts from 1, and cannot be {k}")
+    indices = narrow(_TOPK(x, k=k, axis=axis, largest=False), axis, k - 1, 1)
+    values = gather(x, axis, indices)
+    return Picked(values, indices) if keepdims else Picked(squeeze(values, axis), squeeze(indices, axis))
 
 
 def searchsorted(
@@ -143,6 +152,12 @@ def unique_inverse(x: Tensor, /) -> UniqueInverse:
 def unique_values(x: Tensor, /) -> Tensor:
     """Return the vector of the distinct elements of `x`, in ascending order."""
     return unique_all(x).values
+
+
+def unique_consecutive(x: Tensor, /) -> Tensor:
+    """Return the vector of the elements of `x`, in order, with each run of equal ones reduced to its first."""
+    flat = flatten(x)
+    return flat[concat([ones_like(flat[:1], dtype="bool"), flat[1:] != flat[:-1]])]
 
 
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:

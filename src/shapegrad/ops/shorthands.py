@@ -112,8 +112,9 @@ def to(
     *,
     device: str | None = None,
     non_blocking: bool = False,
+    copy: bool = False,
 ) -> Tensor:
-    """Return `x` in a dtype, or in another tensor's, without a copy if it has it already. "cpu" changes nothing."""
+    """Return `x` in a dtype, or in another tensor's: `x` itself if it has it and `copy` is false."""
     require_cpu(device)
     if isinstance(target, Tensor):
         dtype = target.dtype
@@ -121,12 +122,17 @@ def to(
         require_cpu(target)
     elif target is not None:
         dtype = target
-    return x if dtype is None else astype(x, dtype, copy=False)
+    return astype(x, x.dtype if dtype is None else dtype, copy=copy)
 
 
 def type_as(x: Tensor, other: Tensor, /) -> Tensor:
     """Return `x` in the dtype of `other`."""
     return astype(x, other.dtype, copy=False)
+
+
+def to_dtype(x: Tensor, dtype: DTypeLike, /) -> Tensor:
+    """Return `x` in `dtype`, without a copy if it has it already."""
+    return astype(x, dtype, copy=False)
 
 
 def to_bool(x: Tensor, /) -> Tensor:
@@ -222,26 +228,6 @@ def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:
     return elementwise.where(condition, x, other)
 
 
-def new_full(x: Tensor, /, shape: Sequence[int], fill_value: Operand, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Return `fill_value` in `shape`, by default in the dtype of `x`."""
-    return creation.full(shape, fill_value, dtype=x.dtype if dtype is None else dtype)
-
-
-def new_zeros(x: Tensor, /, *shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Tensor:
-    """Return zeros in `shape`, by default in the dtype of `x`."""
-    return new_full(x, as_shape(shape), 0, dtype=dtype)
-
-
-def new_ones(x: Tensor, /, *shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Tensor:
-    """Return ones in `shape`, by default in the dtype of `x`."""
-    return new_full(x, as_shape(shape), 1, dtype=dtype)
-
-
-def new_tensor(x: Tensor, /, data: object, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Return a copy of `data`, by default in the dtype of `x`."""
-    return tensor(data, x.dtype if dtype is None else dtype)
-
-
 def clamp_min(x: Tensor, /, min: Operand) -> Tensor:
     """Return `clip(x, min=min)`."""
     return elementwise.clip(x, min=min)
@@ -264,3 +250,75 @@ def select(x: Tensor, /, axis: int, index: int) -> Tensor:
 
 def divide_with_remainder(x: Tensor, other: Operand, /) -> tuple[Tensor, Tensor]:
     return rounding.floor_divide(x, other), rounding.remainder(x, other)
+
+
+def new_full(
+    x: Tensor,
+    /,
+    shape: Sequence[int],
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return `fill_value` in `shape`, by default in the dtype of `x`."""
+    dtype = x.dtype if dtype is None else dtype
+    return creation.full(shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def new_zeros(
+    x: Tensor,
+    /,
+    *shape: int | Sequence[int],
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return zeros in `shape`, by default in the dtype of `x`."""
+    return new_full(x, as_shape(shape), 0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def new_ones(
+    x: Tensor,
+    /,
+    *shape: int | Sequence[int],
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return ones in `shape`, by default in the dtype of `x`."""
+    return new_full(x, as_shape(shape), 1, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def new_tensor(
+    x: Tensor,
+    /,
+    data: object,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return a copy of `data`, by default in the dtype of `x`."""
+    return tensor(data, x.dtype if dtype is None else dtype, requires_grad, device=device)
+
+
+def add(x: Tensor, other: Operand, /, *, alpha: float = 1) -> Tensor:
+    """Return `x + alpha * other`."""
+    return elementwise.add(x, other if alpha == 1 else other * alpha)
+
+
+def sub(x: Tensor, other: Operand, /, *, alpha: float = 1) -> Tensor:
+    """Return `x - alpha * other`."""
+    return elementwise.subtract(x, other if alpha == 1 else other * alpha)
+
+
+def ravel(x: Tensor, /) -> Tensor:
+    """Return the elements of `x`, in order, as a vector."""
+    return manipulation.flatten(x)
+
+
+def nbytes(x: Tensor, /) -> int:
+    """The number of bytes in all elements."""
+    return x.size * x.dtype.itemsize

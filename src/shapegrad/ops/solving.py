@@ -11,13 +11,16 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj, copy
-from shapegrad.ops.creation import eye
+from shapegrad.ops.creation import eye, zeros_like
 from shapegrad.ops.elementwise import unbroadcast
 from shapegrad.ops.inspection import finfo
-from shapegrad.ops.manipulation import adjoint, broadcast_to
+from shapegrad.ops.manipulation import adjoint, broadcast_to, concat
 from shapegrad.ops.patterns import tril, triu
 from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.rules import linalg as rules
+
+_SERIES_TERMS = 18
+"""Enough for double precision in the exponential of a matrix whose norm is below 1."""
 
 
 def lapack(name: str, routine: Callable[..., Any], *, iterates: bool = False) -> Callable[..., Any]:
@@ -41,6 +44,27 @@ def _cofactors(x: Array) -> Any:
     others = np.where(np.eye(x.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
     phase = np.asarray(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
     return np.where(finite, phase * ((u * others[..., None, :]) @ vh).conj(), np.nan)
+
+
+def _matrix_exp(x: Array) -> Any:
+    """Halve each matrix until its series converges fast, then square the sum as often."""
+    x = x.astype(np.promote_types(x.dtype, np.float64))
+    norm = np.abs(x).sum(-1, keepdims=True).max(-2, keepdims=True, initial=0)
+    halvings = np.maximum(np.frexp(norm)[1], 0)
+    small, identity = x * 0.5**halvings, np.eye(x.shape[-1])
+    result = identity
+    for power in range(_SERIES_TERMS, 0, -1):
+        result = identity + small @ result / power
+    for done in range(halvings.max(initial=0)):
+        result = np.where(done < halvings, result @ result, result)
+    return result
+
+
+def _matrix_exp_gradient(ctx: GradContext) -> Tensor:
+    """The derivative in a direction is the corner of the exponential of a block matrix."""
+    x, size = adjoint(ctx.forward_inputs[0]), ctx.backward_input.shape[-1]
+    blocks = concat([concat([x, ctx.backward_input], -1), concat([zeros_like(x), x], -1)], -2)
+    return matrix_exp(blocks)[..., :size, size:]
 
 
 def _solve_gradient(ctx: GradContext) -> Tensor:
@@ -81,6 +105,7 @@ _SOLVE = Primitive("solve", rules.solve, lapack("solve", np.linalg.solve), _solv
 _INV = Primitive("inv", rules.square, lapack("inv", np.linalg.inv), _inv_gradient, saves=Saves.OUTPUT)
 _DET = Primitive("det", rules.det, np.linalg.det, _det_gradient, saves=Saves.INPUTS)
 _COFACTORS = Primitive("cofactors", rules.square, _cofactors, _cofactors_gradient)
+_MATRIX_EXP = Primitive("matrix_exp", rules.square, _matrix_exp, _matrix_exp_gradient, saves=Saves.INPUTS)
 _PINV = Primitive("pinv", rules.pinv, lapack("pinv", np.linalg.pinv, iterates=True), _pinv_gradient)
 
 
@@ -92,6 +117,14 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
 def solve_triangular(x1: Tensor, x2: Tensor, /, *, upper: bool) -> Tensor:
     """Return `solve(x1, x2)`, reading only the upper or the lower triangle of `x1`."""
     return _SOLVE(triu(x1) if upper else tril(x1), x2)
+
+
+def cholesky_solve(b: Tensor, factor: Tensor, /, upper: bool = False) -> Tensor:
+    """Return `solve(a, b)`, given the `factor` that `linalg.cholesky(a, upper=upper)` returns."""
+    lower = adjoint(triu(factor)) if upper else tril(factor)
+    if b.ndim == 1:
+        return cholesky_solve(b[:, None], lower)[..., 0]
+    return _SOLVE(adjoint(lower), _SOLVE(lower, b))
 
 
 def inv(x: Tensor, /) -> Tensor:
@@ -131,3 +164,8 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
         return copy(x if n else broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape))
     half = matrix_power(x, n // 2)
     return half @ half @ x if n % 2 else half @ half
+
+
+def matrix_exp(x: Tensor, /) -> Tensor:
+    """Return the exponential of each square matrix: `I + x + x @ x / 2 + ...`."""
+    return _MATRIX_EXP(x)

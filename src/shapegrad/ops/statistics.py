@@ -1,7 +1,6 @@
-"""Products, running totals, spreads and norms. `axis` and `keepdims` mean what they do for `sum`."""
+"""Products, spreads and norms. `axis` and `keepdims` mean what they do for `sum`."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -16,18 +15,15 @@ from shapegrad.ops.activation import sigmoid
 from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
-from shapegrad.ops.manipulation import along, concat, flatten, moveaxis, narrow, reshape, squeeze
-from shapegrad.ops.patterns import flip, pad_axis
+from shapegrad.ops.manipulation import flatten, moveaxis, narrow, reshape, squeeze
+from shapegrad.ops.patterns import flip
 from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
+from shapegrad.ops.scanning import products_before
 from shapegrad.ops.searching import sort
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
 from shapegrad.shapes.rules import reduction as rules
-
-
-def _products_before(x: Tensor, axis: int) -> Tensor:
-    return along(cumulative_prod(x, axis, include_initial=True), axis, slice(-1))
 
 
 def _prod_gradient(ctx: GradContext) -> Tensor:
@@ -37,27 +33,9 @@ def _prod_gradient(ctx: GradContext) -> Tensor:
     kept = x.ndim - len(axes)
     moved = moveaxis(x, axes, range(kept, x.ndim))
     lines = reshape(moved, (*moved.shape[:kept], math.prod(moved.shape[kept:])))
-    others = _products_before(lines, -1) * flip(_products_before(flip(lines, -1), -1), -1)
+    others = products_before(lines, -1) * flip(products_before(flip(lines, -1), -1), -1)
     others = moveaxis(reshape(others, moved.shape), range(kept, x.ndim), axes)
     return with_kept_axes(ctx.backward_input, ctx) * conj(others)
-
-
-def _cumulative_sum_gradient(ctx: GradContext) -> Tensor:
-    axis = ctx.arguments["axis"]
-    return flip(cumulative_sum(flip(ctx.backward_input, axis), axis), axis)
-
-
-def _cumulative_prod_gradient(ctx: GradContext) -> Tensor:
-    """Solve `total[i] = gradient[i] + x[i + 1] * total[i + 1]` in steps that double, again without dividing."""
-    x, axis = conj(ctx.forward_inputs[0]), ctx.arguments["axis"]
-
-    def ahead(values: Tensor, step: int) -> Tensor:
-        return along(pad_axis(values, axis, (0, step), 0), axis, slice(step, None))
-
-    total, factor, step = ctx.backward_input, ahead(x, 1), 1
-    while step < x.shape[axis]:
-        total, factor, step = total + factor * ahead(total, step), factor * ahead(factor, step), 2 * step
-    return total * _products_before(x, axis)
 
 
 def _logaddexp_gradient(ctx: GradContext) -> Tensor:
@@ -75,20 +53,6 @@ def _prod(x: Array, *, axis: Any, keepdims: bool) -> Any:
 
 
 _PROD = Primitive("prod", rules.total, _prod, _prod_gradient, saves=Saves.INPUTS)
-_CUMULATIVE_SUM = Primitive(
-    "cumulative_sum",
-    rules.cumulative,
-    lambda x, axis: np.cumsum(x, axis, accumulator(x)),
-    _cumulative_sum_gradient,
-    saves=Saves.SHAPES,
-)
-_CUMULATIVE_PROD = Primitive(
-    "cumulative_prod",
-    rules.cumulative,
-    lambda x, axis: np.cumprod(x, axis, accumulator(x)),
-    _cumulative_prod_gradient,
-    saves=Saves.INPUTS,
-)
 _LOGADDEXP = Primitive(
     "logaddexp", elementwise_rules.real_floating, np.logaddexp, _logaddexp_gradient, saves=Saves.INPUTS
 )
@@ -101,47 +65,6 @@ def prod(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTyp
     if dtype is None:
         return _PROD(x, axis=as_axes(axis), keepdims=keepdims)
     return astype(prod(astype(x, dtype, copy=False), axis, keepdims), dtype, copy=False)
-
-
-def cumulative_sum(
-    x: Tensor, /, axis: int | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False
-) -> Tensor:
-    """Return the running sum along `axis`, which only a vector may omit. `include_initial` puts a 0 in front."""
-    return _accumulate(_CUMULATIVE_SUM, x, axis, dtype, 0 if include_initial else None)
-
-
-def cumulative_prod(
-    x: Tensor, /, axis: int | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False
-) -> Tensor:
-    """Return the running product along `axis`, which only a vector may omit. `include_initial` puts a 1 in front."""
-    return _accumulate(_CUMULATIVE_PROD, x, axis, dtype, 1 if include_initial else None)
-
-
-def _accumulate(
-    scan: Callable[..., Tensor], x: Tensor, axis: int | None, dtype: DTypeLike | None, initial: int | None
-) -> Tensor:
-    if axis is None:
-        if x.ndim > 1:
-            raise ShapeError(f"a running total of shape {x.shape} needs an axis")
-        axis = 0
-    if dtype is None:
-        result = scan(x, axis=axis)
-    else:
-        result = astype(scan(astype(x, dtype, copy=False), axis=axis), dtype, copy=False)
-    return result if initial is None else pad_axis(result, axis, (1, 0), initial)
-
-
-def diff(
-    x: Tensor, /, n: int = 1, axis: int = -1, *, prepend: Tensor | None = None, append: Tensor | None = None
-) -> Tensor:
-    """Return the differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append` on."""
-    if n < 0:
-        raise ValueError(f"diff: n must not be negative, not {n}")
-    x = concat([piece for piece in (prepend, x, append) if piece is not None], axis)
-    for _ in range(n):
-        later, earlier = along(x, axis, slice(1, None)), along(x, axis, slice(-1))
-        x = later != earlier if x.dtype == "bool" else later - earlier
-    return x
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -174,6 +97,36 @@ def var(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: b
 def std(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
     """Return the square root of `var`. Where it is 0, so is its gradient."""
     return _narrowed(_ROOT(_variance(x, axis, correction, keepdims)), x)
+
+
+def var_mean(
+    x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Return `var` and `mean` over `axis`."""
+    return var(x, axis, correction=correction, keepdims=keepdims), reduction.mean(x, axis, keepdims)
+
+
+def std_mean(
+    x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Return `std` and `mean` over `axis`."""
+    return std(x, axis, correction=correction, keepdims=keepdims), reduction.mean(x, axis, keepdims)
+
+
+def cov(x: Tensor, /, *, correction: float = 1.0) -> Tensor:
+    """Return the covariance of each pair of rows: `(m, n)` gives `(m, m)`. It divides by `n - correction`."""
+    if x.ndim != 2:
+        raise ShapeError(f"cov: the input must have a row for each variable, not shape {x.shape}")
+    wide = _widened(x)
+    centred = wide - reduction.mean(wide, 1, keepdims=True)
+    return _narrowed(centred @ centred.mH / max(x.shape[1] - correction, 0), x)
+
+
+def corrcoef(x: Tensor, /) -> Tensor:
+    """Return the correlation of each pair of rows: `(m, n)` gives `(m, m)`."""
+    covariance = cov(_widened(x))
+    scale = covariance.diagonal().real.rsqrt()
+    return _narrowed(covariance * scale[:, None] * scale[None, :], x)
 
 
 def nansum(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:

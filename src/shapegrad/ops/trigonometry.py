@@ -1,11 +1,13 @@
 """Circular and hyperbolic functions of each element, and their inverses. Angles are in radians."""
 
+import math
+
 import numpy as np
 
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import over, sqrt, square, times, without_zeros
+from shapegrad.ops.elementwise import over, sqrt, square, times, where, without_zeros
 from shapegrad.shapes.rules import elementwise as rules
 
 
@@ -162,3 +164,25 @@ def angle(x: Tensor, /) -> Tensor:
 def polar(magnitude: Tensor, phase: Tensor, /) -> Tensor:
     """Return the complex numbers `magnitude * exp(1j * phase)`."""
     return magnitude * (1j * phase).exp()
+
+
+def deg2rad(x: Tensor, /) -> Tensor:
+    """Return angles in degrees as radians."""
+    return x * (math.pi / 180)
+
+
+def rad2deg(x: Tensor, /) -> Tensor:
+    """Return angles in radians as degrees."""
+    return x * (180 / math.pi)
+
+
+def sinc(x: Tensor, /) -> Tensor:
+    """Return `sin(pi * x) / (pi * x)`, and 1 at 0."""
+    # Near 0 the quotient's derivatives cancel to noise, so its series takes over.
+    phase = math.pi * x
+    near = abs(phase) < 0.25
+    far, squared = where(near, 1, phase), square(where(near, phase, 0))
+    series = 1 - squared / 110
+    for divisor in (72, 42, 20, 6):
+        series = 1 - squared / divisor * series
+    return where(near, series, sin(far) / far)

@@ -5,7 +5,7 @@ from typing import Literal
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import activation, elementwise, gathering, patterns, random
+from shapegrad.ops import activation, elementwise, gathering, patterns, random, rounding, special, trigonometry
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import copy
 from shapegrad.ops.creation import eye
@@ -84,42 +84,122 @@ def bernoulli_(x: Tensor, /, p: Operand = 0.5, *, generator: Generator | None = 
 
 
 def abs_(x: Tensor, /) -> Tensor:
+    """Write the result of `abs` to `x`, and return `x`."""
     return _store(x, elementwise.abs(_before(x)))
 
 
 def neg_(x: Tensor, /) -> Tensor:
+    """Write the result of `neg` to `x`, and return `x`."""
     return _store(x, elementwise.negative(x))
 
 
 def exp_(x: Tensor, /) -> Tensor:
+    """Write the result of `exp` to `x`, and return `x`."""
     return _store(x, elementwise.exp(x))
 
 
 def log_(x: Tensor, /) -> Tensor:
+    """Write the result of `log` to `x`, and return `x`."""
     return _store(x, elementwise.log(_before(x)))
 
 
 def sqrt_(x: Tensor, /) -> Tensor:
+    """Write the result of `sqrt` to `x`, and return `x`."""
     return _store(x, elementwise.sqrt(x))
 
 
 def relu_(x: Tensor, /) -> Tensor:
+    """Write the result of `relu` to `x`, and return `x`."""
     return _store(x, activation.relu(x))
 
 
 def sigmoid_(x: Tensor, /) -> Tensor:
+    """Write the result of `sigmoid` to `x`, and return `x`."""
     return _store(x, activation.sigmoid(x))
 
 
 def tanh_(x: Tensor, /) -> Tensor:
+    """Write the result of `tanh` to `x`, and return `x`."""
     return _store(x, activation.tanh(x))
 
 
+def floor_(x: Tensor, /) -> Tensor:
+    """Write the result of `floor` to `x`, and return `x`."""
+    return _store(x, rounding.floor(x))
+
+
+def ceil_(x: Tensor, /) -> Tensor:
+    """Write the result of `ceil` to `x`, and return `x`."""
+    return _store(x, rounding.ceil(x))
+
+
+def round_(x: Tensor, /) -> Tensor:
+    """Write the result of `round` to `x`, and return `x`."""
+    return _store(x, rounding.round(x))
+
+
+def sign_(x: Tensor, /) -> Tensor:
+    """Write the result of `sign` to `x`, and return `x`."""
+    return _store(x, elementwise.sign(_before(x)))
+
+
+def square_(x: Tensor, /) -> Tensor:
+    """Write the result of `square` to `x`, and return `x`."""
+    return _store(x, elementwise.square(_before(x)))
+
+
+def reciprocal_(x: Tensor, /) -> Tensor:
+    """Write the result of `reciprocal` to `x`, and return `x`."""
+    return _store(x, elementwise.reciprocal(_before(x)))
+
+
+def rsqrt_(x: Tensor, /) -> Tensor:
+    """Write the result of `rsqrt` to `x`, and return `x`."""
+    return _store(x, elementwise.rsqrt(x))
+
+
+def log1p_(x: Tensor, /) -> Tensor:
+    """Write the result of `log1p` to `x`, and return `x`."""
+    return _store(x, elementwise.log1p(_before(x)))
+
+
+def sin_(x: Tensor, /) -> Tensor:
+    """Write the result of `sin` to `x`, and return `x`."""
+    return _store(x, trigonometry.sin(_before(x)))
+
+
+def cos_(x: Tensor, /) -> Tensor:
+    """Write the result of `cos` to `x`, and return `x`."""
+    return _store(x, trigonometry.cos(_before(x)))
+
+
+def erfinv_(x: Tensor, /) -> Tensor:
+    """Write the result of `erfinv` to `x`, and return `x`."""
+    return _store(x, special.erfinv(x))
+
+
+def clamp_min_(x: Tensor, /, min: Operand) -> Tensor:
+    """Write the result of `clamp_min` to `x`, and return `x`."""
+    return clamp_(x, min=min)
+
+
+def clamp_max_(x: Tensor, /, max: Operand) -> Tensor:
+    """Write the result of `clamp_max` to `x`, and return `x`."""
+    return clamp_(x, max=max)
+
+
+def masked_scatter_(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
+    """Write the result of `masked_scatter` to `x`, and return `x`."""
+    return assign_(x, gathering.masked_scatter(x, mask, source))
+
+
 def tril_(x: Tensor, /, k: int = 0) -> Tensor:
+    """Write the result of `tril` to `x`, and return `x`."""
     return assign_(x, patterns.tril(x, k))
 
 
 def triu_(x: Tensor, /, k: int = 0) -> Tensor:
+    """Write the result of `triu` to `x`, and return `x`."""
     return assign_(x, patterns.triu(x, k))
 
 
@@ -131,10 +211,12 @@ def fill_diagonal_(x: Tensor, /, value: Operand) -> Tensor:
 
 
 def scatter_(x: Tensor, /, axis: int, index: Tensor, src: Operand) -> Tensor:
+    """Write the result of `scatter` to `x`, and return `x`."""
     return assign_(x, gathering.scatter(x, axis, index, src))
 
 
 def scatter_add_(x: Tensor, /, axis: int, index: Tensor, src: Operand) -> Tensor:
+    """Write the result of `scatter_add` to `x`, and return `x`."""
     return assign_(x, gathering.scatter_add(x, axis, index, src))
 
 
@@ -148,10 +230,12 @@ def scatter_reduce_(
     *,
     include_self: bool = True,
 ) -> Tensor:
+    """Write the result of `scatter_reduce` to `x`, and return `x`."""
     return _store(x, gathering.scatter_reduce(_before(x), axis, index, src, reduce, include_self=include_self))
 
 
 def index_add_(x: Tensor, /, axis: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """Write the result of `index_add` to `x`, and return `x`."""
     return assign_(x, gathering.index_add(x, axis, index, source, alpha=alpha))
 
 

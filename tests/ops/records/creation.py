@@ -27,6 +27,10 @@ def random(name, mean, variance, *args, errors=(), **kwargs):
     return Record(name, moments, lambda *_, **__: (mean, variance), cases, errors, FLOAT[:1], tolerance=8)
 
 
+def window(symmetric):
+    return lambda length, periodic=True: symmetric(length + periodic)[:length]
+
+
 RECORDS = [
     *filled("zeros", "zeros"),
     *filled("ones", "ones"),
@@ -94,5 +98,10 @@ RECORDS = [
             error(ValueError, "finite and not negative", np.array([1.0, -1]), 1),
             error(sg.ShapeError, "too few categories", np.ones(2), 3),
         ],
+    ),
+    Record("logspace", sg.logspace, np.logspace, [case(-1, 2, 4), case(0, 3, 3, base=2)], dtypes=FLOAT[:1]),
+    *(
+        Record(name, getattr(sg, name), window(symmetric), [case(6), case(5, False), case(0)], dtypes=FLOAT[:1])
+        for name, symmetric in {"hann_window": np.hanning, "hamming_window": np.hamming}.items()
     ),
 ]

@@ -1,7 +1,7 @@
 import numpy as np
 
 import shapegrad as sg
-from tests.ops.records import Record, case, error, t
+from tests.ops.records import FLOAT, Record, case, error, t
 
 REAL_INPUT = ("float32", "float64", "int64")
 ANY_INPUT = ("complex64", "complex128", *REAL_INPUT)
@@ -28,6 +28,15 @@ def dft(x):
     return x @ np.exp(-2j * np.pi * np.outer(steps, steps) / len(steps))
 
 
+def stft(x, n_fft, hop_length=None, win_length=None, window=None, center=True):
+    if center:
+        x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(n_fft // 2, n_fft // 2)], "reflect")
+    weights = np.zeros(n_fft)
+    weights[(n_fft - (win_length or n_fft)) // 2 :][:win_length] = 1 if window is None else window
+    starts = range(0, x.shape[-1] - n_fft + 1, hop_length or n_fft // 4)
+    return np.stack([np.fft.rfft(x[..., start : start + n_fft] * weights) for start in starts], -1)
+
+
 RECORDS = [
     *(transform(name, ONE_AXIS) for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")),
     *(transform(name + suffix, SEVERAL_AXES) for name in ("fft", "ifft", "rfft", "irfft") for suffix in "n2"),
@@ -39,5 +48,14 @@ RECORDS = [
     *(
         Record(f"fft.{name}", getattr(sg.fft, name), getattr(np.fft, name), [case(5), case(6, 0.1), case(1)])
         for name in ("fftfreq", "rfftfreq")
+    ),
+    Record(
+        "stft",
+        sg.stft,
+        stft,
+        [case(t(2, 13), 8), case(t(12), 6, 2, 3, t(3), center=False)],
+        [error(sg.ShapeError, "vector of 8 samples", t(20), 8, window=t(4))],
+        FLOAT[:2],
+        needs_elements=True,
     ),
 ]

@@ -56,6 +56,18 @@ SCATTER_ERRORS = [
     error(sg.DTypeError, "a source for int64 must be bool or int", indices(3, high=3), 0, indices(2, high=3), t(2)),
 ]
 
+
+def written(x, key, values):
+    result = x.copy()
+    result[key] = values
+    return result
+
+
+def masked_scatter(x, keep, source):
+    keep = np.broadcast_to(keep, x.shape)
+    return written(x, keep, source.ravel()[: keep.sum()])
+
+
 RECORDS = [
     Record(
         "take",
@@ -144,5 +156,28 @@ RECORDS = [
             error(sg.ShapeError, "the index and the source differ", t(3), 0, indices(2, high=3), t(3)),
         ],
         REAL,
+    ),
+    Record(
+        "index_copy",
+        sg.index_copy,
+        lambda x, axis, index, source: written(x, (*[slice(None)] * range(x.ndim)[axis], index), source),
+        [case(t(3, 4), 1, indices(2, high=4), t(3, 2)), case(t(3, 4), -2, indices(2, high=3), 1)],
+        [error(IndexError, "index 3", t(3), 0, np.array([3]), 0)],
+        ALL,
+    ),
+    Record(
+        "masked_scatter",
+        sg.masked_scatter,
+        masked_scatter,
+        [case(t(3, 4), mask(3, 4), t(3, 4)), case(t(2, 4), mask(4), t(5))],
+        [error(IndexError, "index 2", t(2), np.ones(2, bool), t(1))],
+        ALL,
+    ),
+    Record(
+        "unravel_index",
+        sg.unravel_index,
+        np.unravel_index,
+        [case(indices(5, high=24), (2, 3, 4))],
+        [error(sg.DTypeError, "must be integers", t(2), (2, 2))],
     ),
 ]

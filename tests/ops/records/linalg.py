@@ -6,7 +6,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad.linalg import LinAlgError
-from tests.ops.records import Record, case, error, t
+from tests.ops.records import COMPLEX, FLOAT, Record, case, error, t
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
 
@@ -80,6 +80,18 @@ NOT_FINITE = error(LinAlgError, "an infinity or a NaN", np.array([[1, np.inf], [
 RECTANGLES = [case(t(2, 3, 3)), case(t(4, 2)), case(t(2, 4))]
 MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
+
+def matrix_exp(x):
+    values, vectors = np.linalg.eig(x)
+    result = vectors * np.exp(values)[..., None, :] @ np.linalg.inv(vectors)
+    return result if np.iscomplexobj(x) else result.real
+
+
+def cholesky_solve(b, factor, upper=False):
+    lower = np.triu(factor).conj().mT if upper else np.tril(factor)
+    return np.linalg.solve(lower @ lower.conj().mT, b)
+
+
 RECORDS = [
     record(
         "solve",
@@ -137,5 +149,27 @@ RECORDS = [
         "norm",
         [case(t(2, 3, 4)), case(t(2, 3), 1), case(t(2, 3), 1, 0), case(t(2, 3, 2), "nuc", (2, 0), True)],
         error(sg.ShapeError, "does not apply to 3 axes", t(2, 2, 2), 2),
+    ),
+    Record(
+        "linalg.matrix_exp",
+        sg.linalg.matrix_exp,
+        matrix_exp,
+        [case(t(2, 3, 3)), case(t(2, 2, low=-1e-3, high=1e-3))],
+        [error(sg.ShapeError, "rows and columns", t(2, 3))],
+        (*FLOAT[:2], *COMPLEX),
+    ),
+    Record(
+        "logdet",
+        sg.logdet,
+        lambda x: np.log(np.linalg.det(x)),
+        [case(t(2, 3, 3, then=lambda x: x + 7 * np.eye(*x.shape[-2:])))],
+        dtypes=(*FLOAT[:2], *COMPLEX),
+    ),
+    Record(
+        "cholesky_solve",
+        sg.cholesky_solve,
+        cholesky_solve,
+        [case(t(2, 3, 4), t(3, 3, low=1)), case(t(3), t(2, 3, 3, low=1), upper=True)],
+        dtypes=(*FLOAT[:2], *COMPLEX),
     ),
 ]

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 
 import shapegrad as sg
@@ -39,6 +41,12 @@ def matrices(function):
 
 NO_MATRIX = error(sg.ShapeError, "at least 2 axes", t(3))
 
+
+def block_diag(*blocks):
+    blocks = np.atleast_2d(*blocks)
+    return np.block([[a if a is b else np.zeros((len(a), b.shape[1]), a.dtype) for b in blocks] for a in blocks])
+
+
 RECORDS = [
     record(
         "reshape",
@@ -61,7 +69,6 @@ RECORDS = [
         "unflatten",
         lambda x, axis, sizes: x.reshape(*x.shape[:axis], *sizes, *x.shape[axis:][1:]),
         [case(t(2, 6), -1, (2, 3)), case(t(6, 2), 0, (-1, 2))],
-        op=Tensor.unflatten,
     ),
     record(
         "expand_dims",
@@ -131,7 +138,6 @@ RECORDS = [
         lambda x, axis, start, length: x.take(range(start, start + length), axis),
         [case(t(2, 5), 1, 1, 3), case(t(5), 0, -2, 2)],
         error(sg.ShapeError, "do not lie within", t(5), 0, 3, 3),
-        op=Tensor.narrow,
         needs_elements=True,
     ),
     record(
@@ -192,5 +198,27 @@ RECORDS = [
         [case(t(2, 6), -1, 3, 2), case(t(5, 2), 0, 2, 1)],
         error(sg.ShapeError, "shorter than a window", t(3), 0, 4, 1),
         op=Tensor.unfold,
+    ),
+    record("ravel", np.ravel, [case(t(2, 3))]),
+    record("atleast_1d", np.atleast_1d, [case(t(2, 3))]),
+    record("atleast_2d", np.atleast_2d, [case(t(3)), case(t(2, 3))]),
+    record("column_stack", np.column_stack, [case([t(2, 3), t(2)])]),
+    record("block_diag", block_diag, [case(t(2, 3), t(2), t())], error(sg.ShapeError, "at most 2 axes", t(2, 2, 2))),
+    record(
+        "cartesian_prod",
+        lambda a, b: np.array(list(itertools.product(a, b)), a.dtype).reshape(-1, 2),
+        [case(t(2), t(3))],
+    ),
+    record(
+        "tensor_split",
+        np.array_split,
+        [case(t(7, 2), 3), case(t(2, 5), [1, 4, 9], 1), case(t(2), 3)],
+        error(sg.ShapeError, "at least 1", t(5), 0),
+    ),
+    record(
+        "rot90",
+        np.rot90,
+        [case(t(2, 3)), *(case(t(2, 3, 4), k, (2, 1)) for k in (0, 2, -1))],
+        error(sg.ShapeError, "needs 2 axes", t(2, 3), 1, (0,)),
     ),
 ]

@@ -47,6 +47,19 @@ NEEDS_AXIS = error(sg.ShapeError, "needs an axis", t(2, 3))
 CORRECTED = [case(t(3, 4), axis=0, correction=1), case(t(3, 4), correction=2.5)]
 ORDERS = [case(t(3, 4), ord, 1) for ord in (1, 3, 0.5, -1, 0, math.inf, -math.inf)]
 
+
+def best_so_far(find):
+    def reference(x, axis):
+        lines = np.moveaxis(x, axis, -1)
+        positions = np.zeros(lines.shape, np.int64)
+        for end in range(lines.shape[-1]):
+            positions[..., end] = end - find(lines[..., end::-1], -1)
+        positions = np.moveaxis(positions, -1, axis)
+        return np.take_along_axis(x, positions, axis), positions
+
+    return reference
+
+
 RECORDS = [
     reduction("sum", ALL, large=LARGE),
     reduction("mean", ALL, large=LARGE),
@@ -97,4 +110,26 @@ RECORDS = [
         [error(sg.ShapeError, "rows of one length", t(2, 3), t(2, 1))],
     ),
     Record("norm", sg.norm, vector_norm, [case(t(2, 3)), case(t(2, 3), 1, -1, True)], dtypes=FLOAT),
+    Record("var_mean", sg.var_mean, lambda x, **how: (x.var(**how), x.mean(**how)), OVER_ONE_AXIS),
+    Record("std_mean", sg.std_mean, lambda x, **how: (x.std(**how), x.mean(**how)), OVER_ONE_AXIS),
+    Record(
+        "cov",
+        sg.cov,
+        np.cov,
+        [case(t(3, 5))],
+        [error(sg.ShapeError, "a row for each", t(3))],
+        INEXACT,
+        needs_elements=True,
+    ),
+    Record("corrcoef", sg.corrcoef, np.corrcoef, [case(t(3, 5))], dtypes=INEXACT, needs_elements=True),
+    Record(
+        "logcumsumexp",
+        sg.logcumsumexp,
+        lambda x, axis: np.log(running(np.cumsum, 0)(np.exp(1.0 * x), axis)),
+        [case(t(3, 5), -1), case(t(4, 2), 0)],
+        BAD_AXES,
+        REAL,
+    ),
+    Record("cummax", sg.cummax, best_so_far(np.argmax), [case(t(3, 5), -1), case(t(4, 2), 0)], BAD_AXES, ORDERED),
+    Record("cummin", sg.cummin, best_so_far(np.argmin), [case(t(3, 5), -1), case(HOLES, 0)], BAD_AXES, ORDERED),
 ]

@@ -1,4 +1,5 @@
 import bisect
+import itertools
 
 import numpy as np
 
@@ -95,5 +96,20 @@ RECORDS = [
         np.bincount,
         [case(indices(7, high=4)), case(indices(7, high=4), t(7), 6)],
         [error(ValueError, "must not be negative", np.array([-1])), error(sg.DTypeError, "must be int", t(3))],
+    ),
+    Record(
+        "kthvalue",
+        sg.kthvalue,
+        lambda x, k, axis=-1: [each.take(k - 1, axis) for each in topk(x, k, axis, largest=False)],
+        [case(t(3, 5), 2), case(t(4, 2), 4, 0)],
+        [error(ValueError, "counts from 1", t(3), 0), error(sg.ShapeError, "fewer than k", t(3), 4)],
+        REAL,
+    ),
+    Record(
+        "unique_consecutive",
+        sg.unique_consecutive,
+        lambda x: np.array([value for value, _ in itertools.groupby(x.ravel())], x.dtype),
+        [case(t(3, 4))],
+        dtypes=ALL,
     ),
 ]

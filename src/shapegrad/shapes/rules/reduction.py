@@ -29,11 +29,6 @@ def mean(sizes: Solver, x: Spec, *, axis: Axes, keepdims: bool) -> Spec:
     return Spec(reduced(sizes, x.shape, axis, keepdims), sizes.promote(x, floating=True))
 
 
-def logsumexp(sizes: Solver, x: Spec, *, axis: Axes, keepdims: bool) -> Spec:
-    sizes.require_kind(x.dtype, REAL_KINDS)
-    return mean(sizes, x, axis=axis, keepdims=keepdims)
-
-
 def extreme(sizes: Solver, x: Spec, *, axis: Axes, keepdims: bool) -> Spec:
     sizes.require_kind(x.dtype, REAL_KINDS)
     for position in normalize_axes(axis, x.ndim):
@@ -54,3 +49,13 @@ def truth(sizes: Solver, x: Spec, *, axis: Axes, keepdims: bool) -> Spec:
 def cumulative(sizes: Solver, x: Spec, *, axis: int) -> Spec:
     normalize_axis(axis, x.ndim)
     return Spec(x.shape, _widened(x.dtype))
+
+
+def logcumsumexp(sizes: Solver, x: Spec, *, axis: int) -> Spec:
+    sizes.require_kind(x.dtype, REAL_KINDS)
+    return Spec(cumulative(sizes, x, axis=axis).shape, sizes.promote(x, floating=True))
+
+
+def running_extreme(sizes: Solver, x: Spec, *, axis: int, largest: bool) -> Spec:
+    sizes.require_kind(x.dtype, REAL_KINDS)
+    return Spec(cumulative(sizes, x, axis=axis).shape, "int64")
