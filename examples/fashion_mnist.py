@@ -70,7 +70,9 @@ def plot(losses: list[float], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("data/fashion-mnist"), help="of the four IDX files")
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path("data/fashion-mnist"), help="of the four IDX files"
+    )
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--curve", type=Path, default=Path("loss.png"), help="where to save the loss curve")
     options = parser.parse_args()

@@ -16,7 +16,9 @@ def run(path: Path, images: NDArray[np.float32]) -> NDArray[np.float32]:
     def layer(x: torch.Tensor, conv: str, norm: str, stride: int) -> torch.Tensor:
         kernel = weights[f"{conv}.weight"]
         x = F.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
-        return F.batch_norm(x, *(weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")))
+        return F.batch_norm(
+            x, *(weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias"))
+        )
 
     x = F.max_pool2d(layer(torch.tensor(images), "conv1", "bn1", 2).relu(), 3, stride=2, padding=1)
     for block in (f"layer{stage}.{index}" for stage in (1, 2, 3, 4) for index in (0, 1)):

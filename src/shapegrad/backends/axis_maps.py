@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 _Entries: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 """Output positions, input positions and weights, which broadcast together."""
 
-# The slope of the cubic kernel at distance 1, as PyTorch and OpenCV choose it.
-_CUBIC_SLOPE = -0.75
+# The slope of the cubic kernel at distance 1, as PyTorch and OpenCV choose it; and as Pillow does, for antialiasing.
+_CUBIC_SLOPE, _FILTER_SLOPE = -0.75, -0.5
 
 
 class Taps(NamedTuple):
@@ -93,6 +93,7 @@ def interpolate_maps(
     mode: str,
     align_corners: bool | None,
     recompute_scale_factor: bool,
+    antialias: bool = False,
     **_: object,
 ) -> Maps:
     if mode == "area":
@@ -102,6 +103,8 @@ def interpolate_maps(
         step = inputs / outputs if scale_factor is None or recompute_scale_factor else 1 / float(scale_factor[axis])
         if mode.startswith("nearest"):
             maps.append(AxisMap("nearest", inputs, outputs, (step, 0.5 if mode == "nearest-exact" else 0.0)))
+        elif antialias:
+            maps.append(AxisMap("filtered", inputs, outputs, (step, mode == "bicubic")))
         else:
             kind = "cubic" if mode == "bicubic" else "linear"
             maps.append(AxisMap(kind, inputs, outputs, (step, bool(align_corners))))
@@ -151,10 +154,26 @@ def _linear(inputs: int, outputs: int, step: float, align_corners: bool) -> _Ent
 def _cubic(inputs: int, outputs: int, step: float, align_corners: bool) -> _Entries:
     sources = _sources(inputs, outputs, step, align_corners)
     columns = np.floor(sources).astype(np.int64) + np.arange(-1, 3)
-    distance = np.abs(columns - sources)
-    near = ((_CUBIC_SLOPE + 2) * distance - (_CUBIC_SLOPE + 3)) * distance**2 + 1
-    far = _CUBIC_SLOPE * (distance - 1) * (distance - 2) ** 2
-    return np.arange(outputs)[:, None], np.clip(columns, 0, inputs - 1), np.where(distance <= 1, near, far)
+    weights = _cubic_weights(np.abs(columns - sources), _CUBIC_SLOPE)
+    return np.arange(outputs)[:, None], np.clip(columns, 0, inputs - 1), weights
+
+
+def _cubic_weights(distance: NDArray[Any], slope: float) -> NDArray[Any]:
+    near = ((slope + 2) * distance - (slope + 3)) * distance**2 + 1
+    far = slope * (distance - 1) * (np.minimum(distance, 2) - 2) ** 2
+    return np.where(distance <= 1, near, far)
+
+
+def _filtered(inputs: int, outputs: int, step: float, cubic: bool) -> _Entries:
+    """The kernel is stretched over every pixel that an output stands for, and the part inside the image sums to 1."""
+    stretch = max(step, 1)
+    reach = int(np.ceil(stretch * (2 if cubic else 1)))
+    sources = _sources(inputs, outputs, step, align_corners=False)
+    columns = np.floor(sources).astype(np.int64) + np.arange(1 - reach, reach + 1)
+    distance = np.abs(columns - sources) / stretch
+    weights = _cubic_weights(distance, _FILTER_SLOPE) if cubic else np.maximum(1 - distance, 0)
+    weights = weights * ((columns >= 0) & (columns < inputs))
+    return np.arange(outputs)[:, None], columns, weights / weights.sum(axis=1, keepdims=True)
 
 
 _KINDS: dict[str, Callable[..., _Entries]] = {
@@ -164,4 +183,5 @@ _KINDS: dict[str, Callable[..., _Entries]] = {
     "nearest": _nearest,
     "linear": _linear,
     "cubic": _cubic,
+    "filtered": _filtered,
 }

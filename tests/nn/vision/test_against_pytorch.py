@@ -61,6 +61,22 @@ CASES = [
     case(IMAGE, "Upsample", (20, 9), mode="bicubic"),
     case(IMAGE, "Upsample", (20, 9), mode="bicubic", align_corners=True),
     case(VOLUME, "Upsample", scale_factor=2, mode="trilinear"),
+    case(IMAGE, "UpsamplingNearest2d", scale_factor=3),
+    case(IMAGE, "UpsamplingBilinear2d", (5, 20)),
+    case(VOLUME, "Conv3d", 6, 4, (2, 3, 3), (1, 2, 1), 1, groups=2),
+    case(VOLUME[1:], "ConvTranspose3d", 6, 2, 3, 2, 1, 1),
+    case(VOLUME, "MaxPool3d", 3, 2, 1),
+    case(VOLUME, "AvgPool3d", (1, 2, 3), divisor_override=2),
+    case(VOLUME, "AdaptiveAvgPool3d", (2, None, 3)),
+    case(VOLUME[1:], "AdaptiveMaxPool3d", 2),
+    case(VOLUME, "BatchNorm3d", 6),
+    case(VOLUME, "InstanceNorm3d", 6),
+    *(case(SIGNAL, f"{kind}Pad1d", (3, 1)) for kind in ("Zero", "Reflection", "Replication")),
+    *(case(IMAGE, f"{kind}Pad2d", (3, 0, 1, 2)) for kind in ("Zero", "Reflection", "Replication")),
+    case(SIGNAL, "ConstantPad1d", 2, 1.5),
+    case(IMAGE, "ConstantPad2d", (1, -2, 0, 3), -4.0),
+    case(IMAGE, "Unfold", (2, 3), (2, 1), (0, 1), (1, 3)),
+    case(IMAGE[1:], "Unfold", 4, stride=4),
     case((2, 18, 3, 4), "PixelShuffle", 3),
     case((2, 3, 4, 6), "PixelUnshuffle", 2),
 ]
@@ -93,6 +109,19 @@ def test_outputs_gradients_and_state_match(backend, shape, name, args, kwargs):
             assert_close(our.grad, their.grad)
         for key, value in theirs.state_dict().items():
             assert_close(ours.state_dict()[key], value)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("target", [{"size": (4, 5)}, {"size": (30, 3)}, {"size": 1}, {"scale_factor": 0.45}], ids=str)
+def test_antialiasing_matches(backend, mode, target):
+    our_x = sg.randn(*IMAGE, requires_grad=True)
+    their_x = torch.tensor(our_x.numpy(), requires_grad=True)
+    our_y = nn.functional.interpolate(our_x, mode=mode, antialias=True, **target)
+    their_y = torch.nn.functional.interpolate(their_x, mode=mode, antialias=True, **target)
+    assert_close(our_y, their_y)
+    our_y.sin().sum().backward()
+    their_y.sin().sum().backward()
+    assert_close(our_x.grad, their_x.grad)
 
 
 @pytest.mark.parametrize("size", [(21, 28), (3, 4, 22, 27)])

@@ -62,7 +62,7 @@ class _Editor:
         return [call for call in calls if _is_plain(call) and call not in self.changes]
 
     def users(self, view: View) -> list[Call]:
-        """Return the calls that read a result; or none, if it is also returned, changed or read through another view."""
+        """Return the calls that read a result; or none, if it is also returned, changed or read as another view."""
         calls = self._readers[view.buffer]
         is_private = view.buffer not in self._written and view.buffer not in self._returned
         as_it_is = all(each == view for call in calls for each in call.inputs if each.buffer is view.buffer)

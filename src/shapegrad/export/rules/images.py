@@ -96,7 +96,10 @@ def _interpolate(
     mode: str,
     align_corners: bool | None,
     recompute_scale_factor: bool,
+    antialias: bool,
 ) -> Value:
+    if antialias:
+        raise Unsupported("with antialias")
     if mode == "area":
         return _adaptive(result, x, largest=False)
     if mode == "nearest":

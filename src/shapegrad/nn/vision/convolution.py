@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from jaxtyping import Inexact
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.functional import vision as F
@@ -13,16 +14,19 @@ from shapegrad.nn.functional.vision.convolution import margins
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.creation import empty
-from shapegrad.ops.patterns import pad
+from shapegrad.ops.patterns import PadMode, pad
 from shapegrad.shapes.errors import ShapeError
 
-_PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_PAD_MODES: dict[str, PadMode] = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class _Convolution(Module):
     """What the plain and the transposed layers share."""
 
     _rank: int
+    weight: Parameter
+    bias: Parameter
+    """None with `bias=False`. Its type leaves that out, so that code which reads it need not narrow it first."""
 
     def __init__(
         self,
@@ -33,6 +37,7 @@ class _Convolution(Module):
         dilation: Sizes,
         groups: int,
         bias: bool,
+        dtype: DTypeLike | None,
         transposed: bool,
     ) -> None:
         super().__init__()
@@ -47,8 +52,8 @@ class _Convolution(Module):
         self.dilation = self._positive(dilation, "dilation")
         self.groups = groups
         channels = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
-        self.weight = Parameter(empty((*channels, *self.kernel_size)))
-        self.bias = Parameter(empty(out_channels)) if bias else None
+        self.weight = Parameter(empty((*channels, *self.kernel_size), dtype=dtype))
+        self.bias = Parameter(empty(out_channels, dtype=dtype)) if bias else None  # type: ignore[assignment]
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -67,7 +72,7 @@ class _Convolution(Module):
             "padding_mode": "zeros",
         }
         changed = [
-            f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name, usual) != usual
+            f"{name}={getattr(self, name)!r}" for name, usual in defaults.items() if getattr(self, name, usual) != usual
         ]
         sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"
         return ", ".join([sizes, *changed, *(["bias=False"] if self.bias is None else [])])
@@ -94,15 +99,18 @@ class _Conv(_Convolution):
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
+        *,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups, bias, transposed=False)
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, dilation, groups, bias, dtype, transposed=False
+        )
         if padding_mode not in _PAD_MODES:
             raise ValueError(f"padding_mode must be one of {', '.join(map(repr, _PAD_MODES))}, not {padding_mode!r}")
         self.padding: tuple[int, ...] | str = padding if isinstance(padding, str) else each_axis(padding, self._rank)
         self.padding_mode = padding_mode
-        margins(
-            self.padding, self.kernel_size, self.stride, self.dilation
-        )  # Refuses a wrong string now, not at the first call.
+        # Refuses a wrong string now, not at the first call.
+        margins(self.padding, self.kernel_size, self.stride, self.dilation)
 
     def _padded(self, x: Tensor) -> tuple[Tensor, Sizes | str]:
         """Return the input with any padding but zeros in place, and the padding that is left to the convolution."""
@@ -124,8 +132,13 @@ class _ConvTranspose(_Convolution):
         groups: int = 1,
         bias: bool = True,
         dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        *,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups, bias, transposed=True)
+        super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups, bias, dtype, transposed=True)
+        if padding_mode != "zeros":
+            raise ValueError(f"a transposed convolution's padding_mode must be 'zeros', not {padding_mode!r}")
         self.padding: tuple[int, ...] = each_axis(padding, self._rank)
         self.output_padding: tuple[int, ...] = each_axis(output_padding, self._rank)
 
@@ -138,7 +151,11 @@ class _ConvTranspose(_Convolution):
         extra = []
         for axis in range(-self._rank, 0):
             span = self.dilation[axis] * (self.kernel_size[axis] - 1) + 1
-            extra.append(output_size[axis] - ((x.shape[axis] - 1) * self.stride[axis] + span - 2 * self.padding[axis]))
+            least = (x.shape[axis] - 1) * self.stride[axis] + span - 2 * self.padding[axis]
+            most = least + self.stride[axis] - 1
+            if not least <= output_size[axis] <= most:
+                raise ShapeError(f"output_size asks for {output_size[axis]}, where {x.shape} gives {least} to {most}")
+            extra.append(output_size[axis] - least)
         return tuple(extra)
 
 
@@ -172,6 +189,22 @@ class Conv2d(_Conv):
         return F.conv2d(padded, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
 
+class Conv3d(_Conv):
+    """Maps (batch, in_channels, depth, height, width) to (batch, out_channels, *new_sizes), by `F.conv3d`.
+
+    `weight` is (out_channels, in_channels / groups, *kernel_size). `padding_mode` is `"zeros"`, `"reflect"`,
+    `"replicate"` or `"circular"`.
+    """
+
+    _rank = 3
+
+    def forward(
+        self, x: Inexact[Tensor, "*batch inputs depth height width"]
+    ) -> Inexact[Tensor, "*batch outputs new_depth new_height new_width"]:
+        padded, padding = self._padded(x)
+        return F.conv3d(padded, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
+
 class ConvTranspose1d(_ConvTranspose):
     """Maps (batch, in_channels, length) to (batch, out_channels, new_length), by `F.conv_transpose1d`.
 
@@ -190,7 +223,7 @@ class ConvTranspose1d(_ConvTranspose):
 
 
 class ConvTranspose2d(_ConvTranspose):
-    """Maps (batch, in_channels, height, width) to (batch, out_channels, new_height, new_width), by `F.conv_transpose2d`.
+    """Maps (batch, in_channels, height, width) to (batch, out_channels, *new_sizes), by `F.conv_transpose2d`.
 
     `weight` is (in_channels, out_channels / groups, *kernel_size). A call's `output_size` overrides `output_padding`.
     """
@@ -202,5 +235,22 @@ class ConvTranspose2d(_ConvTranspose):
     ) -> Inexact[Tensor, "*batch outputs new_height new_width"]:
         extra = self._extra(x, output_size)
         return F.conv_transpose2d(
+            x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """Maps (batch, in_channels, depth, height, width) to (batch, out_channels, *new_sizes), by `F.conv_transpose3d`.
+
+    `weight` is (in_channels, out_channels / groups, *kernel_size). A call's `output_size` overrides `output_padding`.
+    """
+
+    _rank = 3
+
+    def forward(
+        self, x: Inexact[Tensor, "*batch inputs depth height width"], output_size: Sequence[int] | None = None
+    ) -> Inexact[Tensor, "*batch outputs new_depth new_height new_width"]:
+        extra = self._extra(x, output_size)
+        return F.conv_transpose3d(
             x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )

@@ -2,6 +2,7 @@
 
 from jaxtyping import Float
 
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.functional import vision as F
@@ -13,12 +14,16 @@ from shapegrad.shapes.errors import ShapeError
 
 
 class _ChannelNorm(Module):
-    def __init__(self, channels: int, eps: float, affine: bool) -> None:
+    weight: Parameter
+    bias: Parameter
+    """None with `affine=False`. Their type leaves that out, so that code which reads them need not narrow it first."""
+
+    def __init__(self, channels: int, eps: float, affine: bool, dtype: DTypeLike | None) -> None:
         super().__init__()
         self.eps = eps
         self.affine = affine
-        self.weight = Parameter(ones(channels)) if affine else None
-        self.bias = Parameter(zeros(channels)) if affine else None
+        self.weight = Parameter(ones(channels, dtype=dtype)) if affine else None  # type: ignore[assignment]
+        self.bias = Parameter(zeros(channels, dtype=dtype)) if affine else None  # type: ignore[assignment]
 
     def reset_parameters(self) -> None:
         """Make the layer as it was when new."""
@@ -31,14 +36,31 @@ class _ChannelNorm(Module):
 class _TrackingNorm(_ChannelNorm):
     """A norm that can keep running statistics, for use after `eval()`."""
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True, track_running_stats: bool = True) -> None:
-        super().__init__(num_features, eps, affine)
+    running_mean: Tensor
+    running_var: Tensor
+    num_batches_tracked: Tensor
+    """Like `weight`, these three are None if they are turned off."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(num_features, eps, affine, dtype)
         self.num_features = num_features
         self.momentum = momentum
         self.track_running_stats = track_running_stats
-        self.running_mean: Tensor | None = Buffer(zeros(num_features)) if track_running_stats else None
-        self.running_var: Tensor | None = Buffer(ones(num_features)) if track_running_stats else None
-        self.num_batches_tracked: Tensor | None = Buffer(zeros((), dtype="int64")) if track_running_stats else None
+        if track_running_stats:
+            self.running_mean = Buffer(zeros(num_features, dtype=dtype))
+            self.running_var = Buffer(ones(num_features, dtype=dtype))
+            self.num_batches_tracked = Buffer(zeros((), dtype="int64"))
+        else:
+            self.running_mean = self.running_var = self.num_batches_tracked = None  # type: ignore[assignment]
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
@@ -78,7 +100,9 @@ class BatchNorm1d(_BatchNorm):
 
     def forward(self, x: Float[Tensor, "batch channels *length"]) -> Float[Tensor, "batch channels *length"]:
         if x.ndim > 3:
-            raise ShapeError(f"BatchNorm1d: the input must have 2 or 3 axes, not {x.shape}", hint="images take BatchNorm2d")
+            raise ShapeError(
+                f"BatchNorm1d: the input must have 2 or 3 axes, not {x.shape}", hint="images take BatchNorm2d"
+            )
         return self._normalize(x)
 
 
@@ -92,9 +116,30 @@ class BatchNorm2d(_BatchNorm):
         return self._normalize(x)
 
 
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of (batch, num_features, depth, height, width), by `F.batch_norm`.
+
+    With `momentum=None`, the running statistics are the plain average of all batches.
+    """
+
+    def forward(
+        self, x: Float[Tensor, "batch channels depth height width"]
+    ) -> Float[Tensor, "batch channels depth height width"]:
+        return self._normalize(x)
+
+
 class _InstanceNorm(_TrackingNorm):
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = False, track_running_stats: bool = False) -> None:
-        super().__init__(num_features, eps, momentum, affine, track_running_stats)
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, dtype=dtype)
 
     def _normalize(self, x: Tensor, rank: int) -> Tensor:
         if x.ndim == rank + 1:
@@ -116,17 +161,36 @@ class InstanceNorm1d(_InstanceNorm):
 class InstanceNorm2d(_InstanceNorm):
     """Normalises each channel of each sample of (batch, num_features, height, width), by `F.instance_norm`."""
 
-    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels height width"]:
+    def forward(
+        self, x: Float[Tensor, "*batch channels height width"]
+    ) -> Float[Tensor, "*batch channels height width"]:
         return self._normalize(x, 2)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalises each channel of each sample of (batch, num_features, depth, height, width), by `F.instance_norm`."""
+
+    def forward(
+        self, x: Float[Tensor, "*batch channels depth height width"]
+    ) -> Float[Tensor, "*batch channels depth height width"]:
+        return self._normalize(x, 3)
 
 
 class GroupNorm(_ChannelNorm):
     """Normalises each sample of (batch, num_channels, ...) in `num_groups` groups of channels, by `F.group_norm`."""
 
-    def __init__(self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True) -> None:
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
         if num_groups < 1 or num_channels % num_groups != 0:
             raise ShapeError(f"{num_channels} channels do not split into {num_groups} groups")
-        super().__init__(num_channels, eps, affine)
+        super().__init__(num_channels, eps, affine, dtype)
         self.num_groups = num_groups
         self.num_channels = num_channels
 

@@ -23,15 +23,35 @@ class _Pool(Module):
 
 
 class _MaxPool(_Pool):
-    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, *, ceil_mode: bool = False) -> None:
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.dilation = dilation
 
+    def extra_repr(self) -> str:
+        return super().extra_repr() + ("" if self.dilation == 1 else f", dilation={self.dilation}")
+
 
 class _AvgPool(_Pool):
-    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> None:
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad = count_include_pad
+        self.divisor_override = divisor_override
 
 
 class _AdaptivePool(Module):
@@ -53,51 +73,115 @@ class MaxPool1d(_MaxPool):
 class MaxPool2d(_MaxPool):
     """Takes each window's maximum over (batch, channels, height, width), by `F.max_pool2d`."""
 
-    def forward(self, x: Real[Tensor, "*batch channels height width"]) -> Real[Tensor, "*batch channels new_height new_width"]:
+    def forward(
+        self, x: Real[Tensor, "*batch channels height width"]
+    ) -> Real[Tensor, "*batch channels new_height new_width"]:
         return F.max_pool2d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+
+
+class MaxPool3d(_MaxPool):
+    """Takes each window's maximum over (batch, channels, depth, height, width), by `F.max_pool3d`."""
+
+    def forward(
+        self, x: Real[Tensor, "*batch channels depth height width"]
+    ) -> Real[Tensor, "*batch channels new_depth new_height new_width"]:
+        return F.max_pool3d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
 
 
 class AvgPool1d(_AvgPool):
     """Takes each window's mean over (batch, channels, length), by `F.avg_pool1d`."""
 
     def forward(self, x: Float[Tensor, "*batch channels length"]) -> Float[Tensor, "*batch channels new_length"]:
-        return F.avg_pool1d(x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
+        return F.avg_pool1d(
+            x,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
 
 class AvgPool2d(_AvgPool):
     """Takes each window's mean over (batch, channels, height, width), by `F.avg_pool2d`."""
 
-    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
-        self.divisor_override = divisor_override
+    def forward(
+        self, x: Float[Tensor, "*batch channels height width"]
+    ) -> Float[Tensor, "*batch channels new_height new_width"]:
+        return F.avg_pool2d(
+            x,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
-    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels new_height new_width"]:
-        return F.avg_pool2d(x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad, self.divisor_override)
+
+class AvgPool3d(_AvgPool):
+    """Takes each window's mean over (batch, channels, depth, height, width), by `F.avg_pool3d`."""
+
+    def forward(
+        self, x: Float[Tensor, "*batch channels depth height width"]
+    ) -> Float[Tensor, "*batch channels new_depth new_height new_width"]:
+        return F.avg_pool3d(
+            x,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
-    """Maps (batch, channels, length) to (batch, channels, *output_size), by the means of even windows."""
+    """Maps (batch, channels, length) to (batch, channels, *output_size), by even windows' means."""
 
     def forward(self, x: Float[Tensor, "*batch channels length"]) -> Float[Tensor, "*batch channels new_length"]:
         return F.adaptive_avg_pool1d(x, self.output_size)
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
-    """Maps (batch, channels, height, width) to (batch, channels, *output_size), by the means of even windows."""
+    """Maps (batch, channels, height, width) to (batch, channels, *output_size), by even windows' means."""
 
-    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels new_height new_width"]:
+    def forward(
+        self, x: Float[Tensor, "*batch channels height width"]
+    ) -> Float[Tensor, "*batch channels new_height new_width"]:
         return F.adaptive_avg_pool2d(x, self.output_size)
 
 
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """Maps (batch, channels, depth, height, width) to (batch, channels, *output_size), by even windows' means."""
+
+    def forward(
+        self, x: Float[Tensor, "*batch channels depth height width"]
+    ) -> Float[Tensor, "*batch channels new_depth new_height new_width"]:
+        return F.adaptive_avg_pool3d(x, self.output_size)
+
+
 class AdaptiveMaxPool1d(_AdaptivePool):
-    """Maps (batch, channels, length) to (batch, channels, *output_size), by the maxima of even windows."""
+    """Maps (batch, channels, length) to (batch, channels, *output_size), by even windows' maxima."""
 
     def forward(self, x: Float[Tensor, "*batch channels length"]) -> Float[Tensor, "*batch channels new_length"]:
         return F.adaptive_max_pool1d(x, self.output_size)
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
-    """Maps (batch, channels, height, width) to (batch, channels, *output_size), by the maxima of even windows."""
+    """Maps (batch, channels, height, width) to (batch, channels, *output_size), by even windows' maxima."""
 
-    def forward(self, x: Float[Tensor, "*batch channels height width"]) -> Float[Tensor, "*batch channels new_height new_width"]:
+    def forward(
+        self, x: Float[Tensor, "*batch channels height width"]
+    ) -> Float[Tensor, "*batch channels new_height new_width"]:
         return F.adaptive_max_pool2d(x, self.output_size)
+
+
+class AdaptiveMaxPool3d(_AdaptivePool):
+    """Maps (batch, channels, depth, height, width) to (batch, channels, *output_size), by even windows' maxima."""
+
+    def forward(
+        self, x: Float[Tensor, "*batch channels depth height width"]
+    ) -> Float[Tensor, "*batch channels new_depth new_height new_width"]:
+        return F.adaptive_max_pool3d(x, self.output_size)

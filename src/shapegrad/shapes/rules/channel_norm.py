@@ -11,7 +11,7 @@ def batch_norm(
     sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, eps: float, activation: str | None = None
 ) -> tuple[Spec, Spec, Spec]:
     """Gives the result, and each channel's mean and variance."""
-    require_activation(activation)
+    _require_options(eps, activation)
     dtype = _per_channel(sizes, x, weight, bias)
     # Left out for symbols, since code that is right for every real batch would fail on a batch of one.
     if sizes.is_equal(product((x.shape[0], *x.shape[2:])), 1):
@@ -31,7 +31,7 @@ def batch_norm_inference(
     eps: float,
     activation: str | None = None,
 ) -> Spec:
-    require_activation(activation)
+    _require_options(eps, activation)
     return Spec(x.shape, _per_channel(sizes, x, weight, bias, mean, var))
 
 
@@ -39,7 +39,7 @@ def group_norm(
     sizes: Solver, x: Spec, weight: Spec, bias: Spec, *, groups: Size, eps: float, activation: str | None = None
 ) -> tuple[Spec, Spec, Spec]:
     """Gives the result, and the mean and variance of each sample's groups."""
-    require_activation(activation)
+    _require_options(eps, activation)
     dtype = _per_channel(sizes, x, weight, bias)
     sizes.require_at_least(sizes.size(groups, "num_groups"), 1, "num_groups is too small")
     sizes.divide(x.shape[1], groups, "the channels do not split into the groups")
@@ -63,7 +63,7 @@ def norm_gradient(
 
     With `bias` and `activation`, `dy` is the gradient of the activation's result.
     """
-    require_activation(activation)
+    _require_options(eps, activation)
     _per_channel(sizes, x, weight, weight if bias is None else bias)
     dtype = sizes.promote(dy, x, weight, mean, var)
     statistics = x.shape[1:2] if mean.ndim < 2 else (x.shape[0], mean.shape[1])
@@ -86,6 +86,12 @@ def update_statistics(
         raise ShapeError("momentum must be one number")
     sizes.cast((mean, var, momentum), running_mean.dtype)
     return ()
+
+
+def _require_options(eps: float, activation: str | None) -> None:
+    require_activation(activation)
+    if isinstance(eps, float | int) and not eps >= 0:
+        raise ValueError(f"eps must not be negative, and is {eps}")
 
 
 def _per_channel(sizes: Solver, x: Spec, *vectors: Spec) -> DType:

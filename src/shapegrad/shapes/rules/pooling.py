@@ -90,12 +90,17 @@ def interpolate(
     mode: str,
     align_corners: bool | None,
     recompute_scale_factor: bool,
+    antialias: bool,
 ) -> Spec:
     """Resizes to `size`, or by `scale_factor`, rounding down."""
     if mode not in _MODE_RANKS:
         raise ValueError(f"mode must be one of {', '.join(map(repr, _MODE_RANKS))}, not {mode!r}")
     if align_corners is not None and _MODE_RANKS[mode] is None:
         raise ValueError(f"align_corners has no meaning in mode {mode!r}")
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise ValueError(f"antialias needs the mode 'bilinear' or 'bicubic', not {mode!r}")
+    if antialias and align_corners:
+        raise ValueError("antialias cannot be combined with align_corners")
     sizes.require_kind(x.dtype, ("float", "int", "bool") if mode.startswith("nearest") else ("float",))
     if x.ndim < 3:
         raise ShapeError("the input must have batch, channels and at least one more axis", f"it has {x.ndim} axes")

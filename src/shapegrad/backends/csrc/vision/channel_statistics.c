@@ -55,7 +55,8 @@ const sg_kernel sg_channel_statistics_kernel = {
 
 static void run_coefficients(const sg_call *call) {
     const sg_array *operands = call->operands;
-    const float *means = operands[1].data, *variances = operands[2].data, *weight = operands[3].data, *bias = operands[4].data;
+    const float *means = operands[1].data, *variances = operands[2].data, *weight = operands[3].data,
+                *bias = operands[4].data;
     int64_t channels = operands[3].size, groups = operands[1].shape[1], members = channels / groups;
     float *to = operands[0].data;
     for (int64_t sample = 0; sample < operands[0].shape[0]; sample++, to += 3 * channels)

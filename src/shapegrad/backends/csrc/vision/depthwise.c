@@ -64,7 +64,8 @@ typedef struct {
     int64_t rows, columns;
 } output_run;
 
-SG_INLINE void forward_block(const forward_job *job, output_run run, int64_t c, int pixels, int vectors, int64_t lanes) {
+SG_INLINE void forward_block(const forward_job *job, output_run run, int64_t c, int pixels, int vectors,
+                             int64_t lanes) {
     const int64_t *strides = job->x->strides, channels = job->x->shape[3];
     const int64_t next_pixel = pixels > 1 ? job->across.stride * strides[2] : 0;
     sg_vec sums[PIXELS][VECTORS];
@@ -115,7 +116,8 @@ static void forward_task(const void *context, int64_t index, void *scratch) {
         span columns = taps_inside(&job->across, column);
         output_run run = {.y = sg_pixel(job->y, sample, row, column)};
         if (rows.start < rows.stop && columns.start < columns.stop) {
-            run.x = sg_pixel(job->x, sample, position(&job->down, row, rows.start), position(&job->across, column, columns.start));
+            run.x = sg_pixel(job->x, sample, position(&job->down, row, rows.start),
+                             position(&job->across, column, columns.start));
             run.weight = job->weight + (rows.start * job->across.taps + columns.start) * job->x->shape[3];
             run.rows = rows.stop - rows.start, run.columns = columns.stop - columns.start;
         }
@@ -132,7 +134,10 @@ static void forward_task(const void *context, int64_t index, void *scratch) {
 static void run_forward(const sg_call *call) {
     const sg_array *y = &call->operands[0], *x = &call->operands[1], *weight = &call->operands[2];
     forward_job job = {
-        .y = y, .x = x, .weight = weight->data, .bias = call->operands[3].data,
+        .y = y,
+        .x = x,
+        .weight = weight->data,
+        .bias = call->operands[3].data,
         .down = axis_of(call, 0, x, weight->shape[0]),
         .across = axis_of(call, 1, x, weight->shape[1]),
         .range = sg_range_of(call),
@@ -165,7 +170,8 @@ SG_INLINE void add_row_product(row_product row, int64_t c, int vectors, int64_t 
         SG_UNROLL
         for (int v = 0; v < vectors; v++) {
             sg_vec dy = sg_load_partial(row.dy + p * row.dy_step + c + v * SG_LANES, lanes);
-            sums[v] = row.x ? sg_fma(sg_load_partial(row.x + p * row.x_step + c + v * SG_LANES, lanes), dy, sums[v]) : sums[v] + dy;
+            sums[v] = row.x ? sg_fma(sg_load_partial(row.x + p * row.x_step + c + v * SG_LANES, lanes), dy, sums[v])
+                            : sums[v] + dy;
         }
     }
     SG_UNROLL
@@ -193,7 +199,8 @@ static void gradient_task(const void *context, int64_t part, void *scratch) {
     sliding_axis down = axis_of(call, 0, x, dw->shape[1]), across = axis_of(call, 1, x, dw->shape[2]);
     int64_t channels = x->shape[3], height = dy->shape[1], width = dy->shape[2], all_rows = dy->shape[0] * height;
     int64_t piece = sg_divide_up(width, sg_divide_up(width, sg_greater(ROW_FLOATS / channels, 8)));
-    float *weight_sums = (float *)dw->data + part * dw->strides[0], *bias_sums = (float *)call->operands[1].data + part * channels;
+    float *weight_sums = (float *)dw->data + part * dw->strides[0],
+          *bias_sums = (float *)call->operands[1].data + part * channels;
     memset(weight_sums, 0, (size_t)(down.taps * across.taps * channels) * sizeof(float));
     memset(bias_sums, 0, (size_t)channels * sizeof(float));
     span *windows = scratch;
@@ -206,10 +213,13 @@ static void gradient_task(const void *context, int64_t part, void *scratch) {
         span rows = taps_inside(&down, row);
         for (int64_t first = 0; first < width; first += piece) {
             int64_t last = sg_lesser(first + piece, width);
-            add_row_products((row_product){bias_sums, sg_pixel(dy, sample, row, first), NULL, last - first, dy->strides[2], 0}, channels);
+            add_row_products(
+                (row_product){bias_sums, sg_pixel(dy, sample, row, first), NULL, last - first, dy->strides[2], 0},
+                channels);
             for (int64_t i = rows.start; i < rows.stop; i++)
                 for (int64_t j = 0; j < across.taps; j++) {
-                    int64_t start = sg_greater(first, windows[j].start), count = sg_lesser(last, windows[j].stop) - start;
+                    int64_t start = sg_greater(first, windows[j].start),
+                            count = sg_lesser(last, windows[j].stop) - start;
                     if (count <= 0)
                         continue;
                     row_product product = {
@@ -228,7 +238,8 @@ static void gradient_task(const void *context, int64_t part, void *scratch) {
 
 static void run_gradient(const sg_call *call) {
     const sg_array *dw = &call->operands[0];
-    sg_parallel(call, dw->shape[0], 2 * call->operands[3].size, (size_t)dw->shape[2] * sizeof(span), gradient_task, call);
+    sg_parallel(call, dw->shape[0], 2 * call->operands[3].size, (size_t)dw->shape[2] * sizeof(span), gradient_task,
+                call);
 }
 
 // Gives the gradients of weight and bias for each of `parts` runs of rows.

@@ -2,8 +2,8 @@
 #include "direct.h"
 
 enum {
-    PIXEL_BLOCK = 120, // A multiple of every tile's rows, and of a pooling square's pixels.
-    DEPTH_BLOCK = 512, // This much of a panel stays in L2 beside the pixels.
+    PIXEL_BLOCK = 120,          // A multiple of every tile's rows, and of a pooling square's pixels.
+    DEPTH_BLOCK = 512,          // This much of a panel stays in L2 beside the pixels.
     CACHED_WEIGHTS = 64 * 1024, // More floats than this leave L2 between one block and the next.
 };
 
@@ -32,7 +32,8 @@ static void list_squares(int64_t *offsets, const forward_job *job, int64_t first
     }
 }
 
-static void pool_squares(const forward_job *job, const forward_scratch *scratch, int64_t origin, int64_t first, int64_t count, int64_t columns) {
+static void pool_squares(const forward_job *job, const forward_scratch *scratch, int64_t origin, int64_t first,
+                         int64_t count, int64_t columns) {
     const int64_t *shape = job->y->shape, width = job->windows->shape[3], row_floats = sg_panel_width(shape[4], 0);
     const sg_range range = job->range;
     float *y = (float *)job->y->data + origin, *positions = (float *)job->positions->data + origin;
@@ -50,8 +51,10 @@ static void pool_squares(const forward_job *job, const forward_scratch *scratch,
 }
 
 // Multiplies the listed windows with the panel of outputs from `j` on.
-static void multiply(const forward_job *job, forward_scratch *scratch, sg_gathered_product product, int64_t group, int64_t j) {
-    const int64_t taps = sg_count(job->windows, SG_TAP_AXES), outputs = job->y->shape[4], width = sg_panel_width(outputs, j);
+static void multiply(const forward_job *job, forward_scratch *scratch, sg_gathered_product product, int64_t group,
+                     int64_t j) {
+    const int64_t taps = sg_count(job->windows, SG_TAP_AXES), outputs = job->y->shape[4],
+                  width = sg_panel_width(outputs, j);
     const int64_t block = sg_even_block(taps, DEPTH_BLOCK);
     const sg_range range = product.range;
     product.b = (const float *)job->packed->data + group * job->packed->strides[0] + j * taps;
@@ -60,7 +63,8 @@ static void multiply(const forward_job *job, forward_scratch *scratch, sg_gather
         product.depth = sg_lesser(block, taps - tap);
         product.range = tap + product.depth == taps ? range : SG_WHOLE_RANGE;
         if (scratch->first_listed_tap != tap)
-            sg_list_offsets(scratch->a_depths, job->windows, SG_TAP_AXES, scratch->first_listed_tap = tap, product.depth);
+            sg_list_offsets(scratch->a_depths, job->windows, SG_TAP_AXES, scratch->first_listed_tap = tap,
+                            product.depth);
         if (job->packed->size > CACHED_WEIGHTS)
             sg_expect_run(&scratch->forecast, product.b, product.depth * width, product.depth * width);
         sg_multiply_gathered(&product);
@@ -68,7 +72,8 @@ static void multiply(const forward_job *job, forward_scratch *scratch, sg_gather
     }
 }
 
-static void forward_block(const forward_job *job, forward_scratch *scratch, int64_t first, int64_t group, int64_t part) {
+static void forward_block(const forward_job *job, forward_scratch *scratch, int64_t first, int64_t group,
+                          int64_t part) {
     const sg_array *y = job->y, *windows = job->windows;
     const bool pools = job->positions->data;
     int64_t count = sg_lesser(job->block, sg_count(y, SG_PIXEL_AXES) - first), outputs = y->shape[4];
@@ -89,12 +94,15 @@ static void forward_block(const forward_job *job, forward_scratch *scratch, int6
             sg_list_offsets(scratch->a_rows, windows, SG_PIXEL_AXES, first, count);
         scratch->forecast.count = 0;
         if (job->column_parts == 1) {
-            sg_expect_following(&scratch->forecast, y->data, scratch->y_rows, count, 0, y->shape[0] * outputs, y->strides[3]);
+            sg_expect_following(&scratch->forecast, y->data, scratch->y_rows, count, 0, y->shape[0] * outputs,
+                                y->strides[3]);
             if (pools)
-                sg_expect_following(&scratch->forecast, job->positions->data, scratch->y_rows, count, 0, y->shape[0] * outputs, y->strides[3]);
+                sg_expect_following(&scratch->forecast, job->positions->data, scratch->y_rows, count, 0,
+                                    y->shape[0] * outputs, y->strides[3]);
         }
         if (sg_count(windows, SG_TAP_AXES) >= 16)
-            sg_expect_following(&scratch->forecast, windows->data, scratch->a_rows, product.rows, sg_window_reach(windows), windows->strides[3], windows->strides[3]);
+            sg_expect_following(&scratch->forecast, windows->data, scratch->a_rows, product.rows,
+                                sg_window_reach(windows), windows->strides[3], windows->strides[3]);
     }
     int64_t panels = sg_divide_up(outputs, SG_TILE_COLUMNS), end = sg_part_start(panels, job->column_parts, part + 1);
     for (int64_t panel = sg_part_start(panels, job->column_parts, part); panel < end; panel++) {
@@ -129,20 +137,27 @@ static const char *check_forward(sg_call *call) {
 
 static void run_forward(const sg_call *call) {
     const sg_array *operands = call->operands, *y = &operands[0];
-    forward_job job = {.y = y, .positions = &operands[1], .windows = &operands[2], .packed = &operands[3], .bias = &operands[4], .range = sg_range_of(call)};
+    forward_job job = {.y = y,
+                       .positions = &operands[1],
+                       .windows = &operands[2],
+                       .packed = &operands[3],
+                       .bias = &operands[4],
+                       .range = sg_range_of(call)};
     int64_t work = sg_direct_work(job.windows, y->shape[4]) + y->size;
     job.block = job.positions->data ? PIXEL_BLOCK / 4 : PIXEL_BLOCK;
     job.blocks = sg_divide_up(sg_count(y, SG_PIXEL_AXES), job.block);
     job.pixel_parts = sg_task_count(job.blocks, work);
-    job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 2 * job.blocks), sg_divide_up(y->shape[4], SG_TILE_COLUMNS));
+    job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 2 * job.blocks),
+                                 sg_divide_up(y->shape[4], SG_TILE_COLUMNS));
     sg_parallel(call, job.pixel_parts * job.column_parts, work, sizeof(forward_scratch), forward_task, &job);
 }
 
 // With positions, y is the maximum of each square of 2x2 outputs. Reals: the activation's range.
 const sg_kernel sg_conv_kernel = {
     .name = "conv",
-    .signature = "out f32[groups batch height width outputs] inner, out i32[groups batch height width outputs] optional, "
-                 "in f32[groups batch _ _ _ _ _], in f32[groups _ _] dense, in f32[groups outputs] dense optional",
+    .signature =
+        "out f32[groups batch height width outputs] inner, out i32[groups batch height width outputs] optional, "
+        "in f32[groups batch _ _ _ _ _], in f32[groups _ _] dense, in f32[groups outputs] dense optional",
     .reals = 2,
     .check = check_forward,
     .run = run_forward,

@@ -34,7 +34,8 @@ static void list_pooled(gradient_scratch *scratch, const gradient_job *job, int6
 }
 
 // Copies the listed pixels of dy into the panel, and adds them to the column sums.
-SG_INLINE void pack_gradient(gradient_scratch *scratch, const float *dy, const float *positions, int64_t pixels, int64_t columns) {
+SG_INLINE void pack_gradient(gradient_scratch *scratch, const float *dy, const float *positions, int64_t pixels,
+                             int64_t columns) {
     int64_t width = sg_round_up(columns, SG_LANES);
     sg_vec sums[SG_TILE_VECTORS] = {0};
     for (int64_t pixel = 0; pixel < pixels; pixel++) {
@@ -56,7 +57,8 @@ SG_INLINE void pack_gradient(gradient_scratch *scratch, const float *dy, const f
 }
 
 // Fills the panel from `origin` on, and expects the pixels that come next.
-static void stage_pixels(const gradient_job *job, gradient_scratch *scratch, int64_t origin, int64_t first, int64_t count, int64_t columns) {
+static void stage_pixels(const gradient_job *job, gradient_scratch *scratch, int64_t origin, int64_t first,
+                         int64_t count, int64_t columns) {
     const float *dy = (const float *)job->dy->data + origin;
     const int64_t step = job->dy->strides[3], window_step = job->windows->strides[3];
     scratch->forecast.count = 0;
@@ -71,7 +73,8 @@ static void stage_pixels(const gradient_job *job, gradient_scratch *scratch, int
         pack_gradient(scratch, dy, NULL, count, columns);
     }
     if (job->windows->shape[0] == 1 && sg_count(job->windows, SG_TAP_AXES) >= 16)
-        sg_expect_following(&scratch->forecast, job->windows->data, scratch->a_depths, count, sg_window_reach(job->windows), window_step, window_step);
+        sg_expect_following(&scratch->forecast, job->windows->data, scratch->a_depths, count,
+                            sg_window_reach(job->windows), window_step, window_step);
     sg_expect_following(&scratch->forecast, dy, scratch->dy_rows, count, 0, columns, step);
 }
 
@@ -81,9 +84,11 @@ static void gradient_task(const void *context, int64_t index, void *memory) {
     const sg_array *dw = job->dw, *windows = job->windows;
     gradient_scratch *scratch = memory;
     int64_t parts = dw->shape[0], groups = dw->shape[1], outputs = dw->shape[5];
-    int64_t pixels = sg_count(windows, SG_PIXEL_AXES), taps = sg_count(windows, SG_TAP_AXES), block = sg_even_block(taps, TAP_BLOCK);
+    int64_t pixels = sg_count(windows, SG_PIXEL_AXES), taps = sg_count(windows, SG_TAP_AXES),
+            block = sg_even_block(taps, TAP_BLOCK);
     sg_place at = sg_place_at(index, sg_divide_up(taps, block), sg_divide_up(outputs, SG_TILE_COLUMNS));
-    int64_t part = at.sample / groups, group = at.sample % groups, tap = at.row * block, j = at.column * SG_TILE_COLUMNS;
+    int64_t part = at.sample / groups, group = at.sample % groups, tap = at.row * block,
+            j = at.column * SG_TILE_COLUMNS;
     int64_t columns = sg_lesser(SG_TILE_COLUMNS, outputs - j), width = sg_panel_width(outputs, j);
     sg_gathered_product product = {
         .rows = sg_lesser(block, taps - tap),

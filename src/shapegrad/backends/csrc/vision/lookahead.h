@@ -25,7 +25,9 @@ SG_INLINE void sg_add_walk(sg_forecast *forecast, sg_walk walk) {
         forecast->walks[forecast->count++] = walk;
 }
 
-SG_INLINE uintptr_t sg_address(const void *base, int64_t floats) { return (uintptr_t)base + (uintptr_t)floats * sizeof(float); }
+SG_INLINE uintptr_t sg_address(const void *base, int64_t floats) {
+    return (uintptr_t)base + (uintptr_t)floats * sizeof(float);
+}
 
 // Adds `floats` adjacent floats, from `base[first]` on.
 SG_INLINE void sg_expect_run(sg_forecast *forecast, const void *base, int64_t first, int64_t floats) {
@@ -33,13 +35,14 @@ SG_INLINE void sg_expect_run(sg_forecast *forecast, const void *base, int64_t fi
 }
 
 // The same for only the first `channels` of each pixel, where pixels are `pixel_stride` apart.
-SG_INLINE void sg_expect_channels(sg_forecast *forecast, const void *base, int64_t first, int64_t floats, int64_t channels,
-                                  int64_t pixel_stride) {
+SG_INLINE void sg_expect_channels(sg_forecast *forecast, const void *base, int64_t first, int64_t floats,
+                                  int64_t channels, int64_t pixel_stride) {
     if (2 * channels > pixel_stride || channels > 64)
         sg_expect_run(forecast, base, first, floats);
     else
         for (int64_t c = 0; c < channels; c += 16)
-            sg_add_walk(forecast, (sg_walk){sg_address(base, first + c), sg_address(NULL, pixel_stride), floats / pixel_stride});
+            sg_add_walk(forecast,
+                        (sg_walk){sg_address(base, first + c), sg_address(NULL, pixel_stride), floats / pixel_stride});
 }
 
 // Returns where to fetch the next `lines`. With nothing left to fetch, it stays at `idle`.

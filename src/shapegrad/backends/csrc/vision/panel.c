@@ -6,9 +6,7 @@ enum {
 };
 
 // The rows of the largest tile that the vector registers hold.
-SG_INLINE int tile_rows(int vectors) {
-    return vectors == SG_TILE_VECTORS ? SG_TILE_ROWS : vectors == 3 ? 8 : MAX_ROWS;
-}
+SG_INLINE int tile_rows(int vectors) { return vectors == SG_TILE_VECTORS ? SG_TILE_ROWS : vectors == 3 ? 8 : MAX_ROWS; }
 
 #define UNROLL_TILE _Pragma("GCC unroll 24")
 
@@ -31,8 +29,9 @@ SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, cons
 }
 
 // tile = A B. Step k reads A at `offsets[k]` if they are `listed`, or else at `k * stride`.
-SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const float *const *a, bool listed, const int64_t *offsets, int64_t stride,
-                             const float *b, int64_t depth, sg_forecast *forecast) {
+SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const float *const *a, bool listed,
+                             const int64_t *offsets, int64_t stride, const float *b, int64_t depth,
+                             sg_forecast *forecast) {
     const int64_t width = vectors * SG_LANES;
     const float *end = b + depth * width;
     int64_t offset = 0;
@@ -88,7 +87,8 @@ SG_INLINE void panel_tiles(const sg_panel_product *p, int vectors) {
         panel_tile(p, row, 2, vectors);
 }
 
-SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, int64_t first, int rows, int vectors, int64_t last_lanes) {
+SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, int64_t first, int rows, int vectors,
+                              int64_t last_lanes) {
     const int64_t present = p->rows - first, *c_rows = p->c_rows + first;
     const bool accumulate = p->accumulate, clamps = sg_clamps(p->range);
     const sg_range range = p->range;

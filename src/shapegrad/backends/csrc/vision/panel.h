@@ -13,7 +13,8 @@ SG_INLINE int64_t sg_panel_width(int64_t columns, int64_t first) {
 // The floats that a packed row takes on the widest instruction set.
 SG_INLINE int64_t sg_packed_width(int64_t columns) { return sg_round_up(columns, 16); }
 
-// C (rows, width) = or += A (rows, depth) B (depth, width), all in scratch memory. `rows` is even, and one of A's strides is 1.
+// C (rows, width) = or += A (rows, depth) B (depth, width), all in scratch memory. `rows` is even, and one of A's
+// strides is 1.
 typedef struct {
     int64_t rows, depth, width;
     sg_matrix a;

@@ -30,7 +30,8 @@ static tap_table table_at(const int64_t *integers, int64_t outputs) {
 static pooling_job job_of(const sg_call *call) {
     const sg_array *to = &call->operands[0];
     tap_table rows = table_at(call->integers, to->shape[1]);
-    return (pooling_job){call, to, &call->operands[call->operand_count - 1], rows, table_at(rows.positions + rows.count, to->shape[2])};
+    return (pooling_job){call, to, &call->operands[call->operand_count - 1], rows,
+                         table_at(rows.positions + rows.count, to->shape[2])};
 }
 
 static const char *check_tables(sg_call *call) {
@@ -130,7 +131,8 @@ SG_INLINE void search_window(const pooling_job *job, window at, int64_t c, int v
     sg_maxima best[VECTORS];
     SG_UNROLL
     for (int v = 0; v < vectors; v++)
-        best[v] = sg_first_maxima(sg_splat(-INFINITY), empty ? SG_NOWHERE : rows[at.first_row] * width + columns[at.first_column]);
+        best[v] = sg_first_maxima(sg_splat(-INFINITY),
+                                  empty ? SG_NOWHERE : rows[at.first_row] * width + columns[at.first_column]);
     for (int64_t i = at.first_row; i < at.end_row; i++)
         for (int64_t j = at.first_column; j < at.end_column; j++) {
             const float *x = sg_pixel(job->from, at.sample, rows[i], columns[j]) + c;

@@ -21,7 +21,8 @@ static const char *check_pad(sg_call *call) {
     const sg_array *padded = &call->operands[0], *image = &call->operands[1];
     SG_REQUIRE(sg_none_empty(call));
     for (int axis = 1; axis <= 2; axis++)
-        SG_REQUIRE(call->integers[axis - 1] >= 0 && call->integers[axis - 1] <= padded->shape[axis] - image->shape[axis]);
+        SG_REQUIRE(call->integers[axis - 1] >= 0 &&
+                   call->integers[axis - 1] <= padded->shape[axis] - image->shape[axis]);
     return NULL;
 }
 
@@ -47,14 +48,16 @@ static void pack_task(const void *context, int64_t index, void *scratch) {
     const int64_t *shape = weight->shape, *strides = weight->strides;
     int64_t inputs = shape[3], outputs = shape[4];
     sg_place at = sg_place_at(index, sg_divide_up(outputs, SG_TILE_COLUMNS), sg_divide_up(inputs, INPUT_BLOCK));
-    int64_t j = at.row * SG_TILE_COLUMNS, first = at.column * INPUT_BLOCK, count = sg_lesser(INPUT_BLOCK, inputs - first);
+    int64_t j = at.row * SG_TILE_COLUMNS, first = at.column * INPUT_BLOCK,
+            count = sg_lesser(INPUT_BLOCK, inputs - first);
     int64_t width = sg_panel_width(outputs, j), columns = sg_lesser(width, outputs - j);
     float *panel = (float *)packed->data + at.sample * packed->strides[0] + j * packed->shape[1];
     const float *block = (const float *)weight->data + at.sample * strides[0] + first * strides[3] + j * strides[4];
     for (int64_t row = 0; row < shape[1]; row++)
         for (int64_t column = 0; column < shape[2]; column++)
             sg_fill_panel(panel + ((row * shape[2] + column) * inputs + first) * width,
-                          (sg_matrix){block + row * strides[1] + column * strides[2], strides[3], strides[4]}, count, columns);
+                          (sg_matrix){block + row * strides[1] + column * strides[2], strides[3], strides[4]}, count,
+                          columns);
 }
 
 static const char *check_pack(sg_call *call) {
@@ -90,12 +93,14 @@ static void sum_task(const void *context, int64_t index, void *scratch) {
     for (int64_t part = 0; part < parts->shape[0]; part++) {
         const float *from = (const float *)parts->data + part * total->size + first;
         for (int64_t i = 0; i < count; i += SG_LANES)
-            sg_store_partial(to + i, sg_load_partial(to + i, count - i) + sg_load_partial(from + i, count - i), count - i);
+            sg_store_partial(to + i, sg_load_partial(to + i, count - i) + sg_load_partial(from + i, count - i),
+                             count - i);
     }
 }
 
 static void run_sum(const sg_call *call) {
-    sg_parallel(call, sg_divide_up(call->operands[0].size, SUM_BLOCK), call->operands[1].size, 0, sum_task, call->operands);
+    sg_parallel(call, sg_divide_up(call->operands[0].size, SUM_BLOCK), call->operands[1].size, 0, sum_task,
+                call->operands);
 }
 
 const sg_kernel sg_sum_parts_kernel = {

@@ -34,7 +34,8 @@ SG_INLINE void transform_output(sg_vec y[4], const float *from, int64_t point_st
     }
 }
 
-SG_INLINE void store_outputs(const forward_job *job, const float *points, sg_tiles tiles, int64_t first, int64_t columns, bool pools) {
+SG_INLINE void store_outputs(const forward_job *job, const float *points, sg_tiles tiles, int64_t first,
+                             int64_t columns, bool pools) {
     const sg_array *y = job->y.values;
     const int64_t down = y->strides[1], right = y->strides[2], point_stride = job->output_stride, width = job->y.width;
     const float *biases = job->bias;
@@ -51,15 +52,18 @@ SG_INLINE void store_outputs(const forward_job *job, const float *points, sg_til
             for (int i = 0; i < 4; i++) {
                 square[i] += bias;
                 if (!pools && (i < 2 || has_lower) && (i % 2 == 0 || has_right))
-                    sg_store_partial(corner + i / 2 * down + i % 2 * right + c, sg_clamp(square[i], range), columns - c);
+                    sg_store_partial(corner + i / 2 * down + i % 2 * right + c, sg_clamp(square[i], range),
+                                     columns - c);
             }
             if (pools)
-                sg_store_maxima(corner + c, positions + c, sg_square_maxima(square, 2 * (at.row * width + at.column), width), range, columns - c);
+                sg_store_maxima(corner + c, positions + c,
+                                sg_square_maxima(square, 2 * (at.row * width + at.column), width), range, columns - c);
         }
     }
 }
 
-static void forward_block(const forward_job *job, const sg_tile_source *x, sg_tiles tiles, int64_t part, float *scratch) {
+static void forward_block(const forward_job *job, const sg_tile_source *x, sg_tiles tiles, int64_t part,
+                          float *scratch) {
     int64_t inputs = x->channels, outputs = job->y.channels, padded_inputs = sg_round_up(inputs, SG_LANES);
     float *input_points = scratch, *output_points = input_points + SG_POINTS * job->input_stride;
     sg_transform_inputs(input_points, job->input_stride, x, tiles);
@@ -70,10 +74,12 @@ static void forward_block(const forward_job *job, const sg_tile_source *x, sg_ti
     forecast.count = 0;
     sg_expect_tiles(&forecast, x, tiles);
     if (job->column_parts == 1)
-        sg_expect_tiles(&forecast, &job->y, (sg_tiles){tiles.rows, tiles.columns, tiles.first - tiles.count, tiles.count});
+        sg_expect_tiles(&forecast, &job->y,
+                        (sg_tiles){tiles.rows, tiles.columns, tiles.first - tiles.count, tiles.count});
     int64_t panels = sg_divide_up(outputs, SG_TILE_COLUMNS), end = sg_part_start(panels, job->column_parts, part + 1);
     for (int64_t panel = sg_part_start(panels, job->column_parts, part); panel < end; panel++) {
-        int64_t j = panel * SG_TILE_COLUMNS, width = sg_panel_width(outputs, j), columns = sg_lesser(width, outputs - j);
+        int64_t j = panel * SG_TILE_COLUMNS, width = sg_panel_width(outputs, j),
+                columns = sg_lesser(width, outputs - j);
         for (int p = 0; p < SG_POINTS; p++) {
             const float *weights = job->packed + (j * SG_POINTS + p * width) * inputs;
             if (!job->weights_are_cached) {
@@ -101,7 +107,8 @@ static void forward_block(const forward_job *job, const sg_tile_source *x, sg_ti
 static void forward_task(const void *context, int64_t index, void *scratch) {
     const forward_job *job = context;
     sg_tile_source x = job->x;
-    x.zeros = memset((float *)scratch + SG_POINTS * (job->input_stride + job->output_stride), 0, (size_t)x.channels * sizeof(float));
+    x.zeros = memset((float *)scratch + SG_POINTS * (job->input_stride + job->output_stride), 0,
+                     (size_t)x.channels * sizeof(float));
     int64_t part = index % job->tile_parts, end = sg_part_start(job->blocks, job->tile_parts, part + 1);
     for (int64_t block = sg_part_start(job->blocks, job->tile_parts, part); block < end; block++) {
         sg_tiles tiles = job->tiles;
@@ -124,18 +131,21 @@ static void run_forward(const sg_call *call) {
     const int64_t *integers = call->integers, pools = operands[1].data != NULL;
     forward_job job = {
         .y = {y, pools ? &operands[1] : NULL, .width = integers[3], .channels = y->shape[3]},
-        .x = {x, operands[3].data ? &operands[3] : NULL, integers[5], integers[0], integers[1], .channels = x->shape[3]},
+        .x = {x, operands[3].data ? &operands[3] : NULL, integers[5], integers[0], integers[1],
+              .channels = x->shape[3]},
         .packed = packed->data,
         .bias = operands[5].data,
         .range = sg_range_of(call),
         .tiles = sg_all_tiles(y->shape[0], y->shape[1] << pools, y->shape[2] << pools),
         .weights_are_cached = packed->size <= CACHED_WEIGHTS,
     };
-    int64_t padded_inputs = sg_round_up(x->shape[3], SG_LANES), work = (y->size << 2 * pools) * sg_lesser(padded_inputs / 4, 1024);
+    int64_t padded_inputs = sg_round_up(x->shape[3], SG_LANES),
+            work = (y->size << 2 * pools) * sg_lesser(padded_inputs / 4, 1024);
     job.blocks = sg_divide_up(job.tiles.count, job.weights_are_cached ? SMALL_BLOCK : LARGE_BLOCK);
     job.block = sg_round_up(sg_divide_up(job.tiles.count, job.blocks), 2);
     job.tile_parts = sg_task_count(job.blocks, work);
-    job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 4 * job.blocks), sg_divide_up(y->shape[3], SG_TILE_COLUMNS));
+    job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 4 * job.blocks),
+                                 sg_divide_up(y->shape[3], SG_TILE_COLUMNS));
     job.input_stride = sg_point_stride(job.block * padded_inputs);
     job.output_stride = sg_point_stride(job.block * sg_panel_width(y->shape[3], 0));
     size_t floats = (size_t)(SG_POINTS * (job.input_stride + job.output_stride) + padded_inputs);

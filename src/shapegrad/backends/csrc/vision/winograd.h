@@ -29,7 +29,7 @@ SG_INLINE sg_tiles sg_all_tiles(int64_t batch, int64_t height, int64_t width) {
 // pooling of 2x2 squares, and `values` is the gradient after it.
 typedef struct {
     const sg_array *values, *positions;
-    int64_t width; // Before any pooling.
+    int64_t width;     // Before any pooling.
     int64_t top, left; // The padding before the first row and column.
     int64_t first_channel, channels;
     const float *zeros; // At least `channels` of them.
@@ -45,7 +45,8 @@ typedef struct {
 SG_INLINE void sg_find_square(sg_square *square, int size, bool pooled, const sg_tile_source *source, sg_place tile) {
     const sg_array *image = source->values;
     const int64_t top = 2 * tile.row - source->top, left = 2 * tile.column - source->left;
-    const int64_t down = image->strides[1], right = image->strides[2], origin = tile.sample * image->strides[0] + source->first_channel;
+    const int64_t down = image->strides[1], right = image->strides[2],
+                  origin = tile.sample * image->strides[0] + source->first_channel;
     const uint64_t height = (uint64_t)image->shape[1] << pooled, width = (uint64_t)image->shape[2] << pooled;
     const float *values = image->data, *positions = pooled ? source->positions->data : NULL, *zeros = source->zeros;
     SG_UNROLL
@@ -54,7 +55,8 @@ SG_INLINE void sg_find_square(sg_square *square, int size, bool pooled, const sg
         for (int j = 0; j < size; j++) {
             uint64_t row = (uint64_t)(top + i), column = (uint64_t)(left + j);
             bool inside = (row < height) & (column < width);
-            int64_t offset = (int64_t)((uint64_t)origin + (row >> pooled) * (uint64_t)down + (column >> pooled) * (uint64_t)right);
+            int64_t offset =
+                (int64_t)((uint64_t)origin + (row >> pooled) * (uint64_t)down + (column >> pooled) * (uint64_t)right);
             square->values[i * size + j] = inside ? values + offset : zeros;
             if (pooled) {
                 square->positions[i * size + j] = inside ? positions + offset : zeros;
@@ -65,8 +67,9 @@ SG_INLINE void sg_find_square(sg_square *square, int size, bool pooled, const sg
 }
 
 SG_INLINE sg_vec sg_load_pixel(const sg_square *square, int index, bool pooled, int64_t c, int64_t lanes) {
-    return pooled ? sg_load_routed(square->values[index] + c, square->positions[index] + c, square->places[index], lanes)
-                  : sg_load_partial(square->values[index] + c, lanes);
+    return pooled
+               ? sg_load_routed(square->values[index] + c, square->positions[index] + c, square->places[index], lanes)
+               : sg_load_partial(square->values[index] + c, lanes);
 }
 
 // Writes B' x B: for each point, a matrix (tiles, channels rounded up to whole vectors).

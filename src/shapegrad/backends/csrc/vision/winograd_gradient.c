@@ -18,7 +18,8 @@ SG_INLINE void mix_gradients(sg_vec *dy, int step) {
 }
 
 // Writes a panel (tiles, channels) for each point, and adds the pixels to `bias_sums`.
-SG_INLINE void transform_gradients(float *points, int64_t point_stride, float *bias_sums, const sg_tile_source *source, sg_tiles tiles, bool pooled) {
+SG_INLINE void transform_gradients(float *points, int64_t point_stride, float *bias_sums, const sg_tile_source *source,
+                                   sg_tiles tiles, bool pooled) {
     float sums[SG_TILE_COLUMNS] = {0};
     sg_place at = sg_place_at(tiles.first, tiles.rows, tiles.columns);
     for (int64_t t = 0; t < tiles.count; t++, sg_advance(&at, tiles.rows, tiles.columns)) {
@@ -67,7 +68,8 @@ static void store_sums(const gradient_job *job, float *to, const float *sums, in
                 mix_sums(u + 4 * i, 1);
             SG_UNROLL
             for (int tap = 0; tap < 9; tap++)
-                sg_store_partial(to + tap / 3 * strides[1] + tap % 3 * strides[2] + c, u[tap / 3 * 4 + tap % 3], columns - c);
+                sg_store_partial(to + tap / 3 * strides[1] + tap % 3 * strides[2] + c, u[tap / 3 * 4 + tap % 3],
+                                 columns - c);
         }
 }
 
@@ -86,7 +88,8 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
     sg_tile_source x = job->x, dy = job->dy;
     x.first_channel = first_input, x.channels = inputs, x.zeros = dy.zeros = zeros;
     sg_tiles tiles = job->tiles;
-    int64_t start = sg_part_start(tiles.count, dw->shape[0], part), end = sg_part_start(tiles.count, dw->shape[0], part + 1);
+    int64_t start = sg_part_start(tiles.count, dw->shape[0], part),
+            end = sg_part_start(tiles.count, dw->shape[0], part + 1);
     for (tiles.first = start; tiles.first < end; tiles.first += tiles.count) {
         tiles.count = sg_divide_up(end - tiles.first, sg_divide_up(end - tiles.first, TILE_BLOCK));
         sg_transform_inputs(input_points, job->input_stride, &x, tiles);
@@ -110,7 +113,7 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
                     .b = output_points + p * job->output_stride,
                     .c = sums + p * job->sum_stride + j * padded_inputs,
                     .accumulate = tiles.first > start,
-.forecast = &forecast,
+                    .forecast = &forecast,
                 });
         }
     }
@@ -134,7 +137,9 @@ static void run_gradient(const sg_call *call) {
     int64_t inputs = sg_round_up(sg_lesser(INPUT_BLOCK, dw->shape[3]), SG_LANES);
     int64_t outputs = sg_round_up(sg_lesser(OUTPUT_BLOCK, dw->shape[4]), SG_LANES);
     gradient_job job = {
-        .dw = dw, .db = &operands[1], .x = {&operands[2], .top = call->integers[0], .left = call->integers[1]},
+        .dw = dw,
+        .db = &operands[1],
+        .x = {&operands[2], .top = call->integers[0], .left = call->integers[1]},
         .dy = {&operands[3], operands[4].data ? &operands[4] : NULL, .width = call->integers[3]},
         .tiles = sg_all_tiles(operands[3].shape[0], call->integers[2], call->integers[3]),
         .input_stride = sg_point_stride(TILE_BLOCK * inputs),
@@ -150,8 +155,9 @@ static void run_gradient(const sg_call *call) {
 // of squares of 2x2 outputs. Integers: the padding above and to the left; the height and width of dy before pooling.
 const sg_kernel sg_winograd_weight_gradient_kernel = {
     .name = "winograd_weight_gradient",
-    .signature = "out f32[parts 3 3 inputs outputs] inner, out f32[parts outputs] dense, in f32[batch _ _ inputs] inner, "
-                 "in f32[batch height width outputs] inner, in i32[batch height width outputs] optional",
+    .signature =
+        "out f32[parts 3 3 inputs outputs] inner, out f32[parts outputs] dense, in f32[batch _ _ inputs] inner, "
+        "in f32[batch height width outputs] inner, in i32[batch height width outputs] optional",
     .integers = 4,
     .check = check_gradient,
     .run = run_gradient,

@@ -7,7 +7,8 @@ SG_INLINE void mix_inputs(sg_vec *x, int step) {
     x[0] = x0 - x2, x[step] = x1 + x2, x[2 * step] = x2 - x1, x[3 * step] = x1 - x3;
 }
 
-SG_INLINE void transform_input(float *to, int64_t point_stride, const sg_square *square, bool pooled, int64_t c, int64_t lanes) {
+SG_INLINE void transform_input(float *to, int64_t point_stride, const sg_square *square, bool pooled, int64_t c,
+                               int64_t lanes) {
     sg_vec x[SG_POINTS];
     SG_UNROLL
     for (int p = 0; p < SG_POINTS; p++)
@@ -23,7 +24,8 @@ SG_INLINE void transform_input(float *to, int64_t point_stride, const sg_square 
         sg_store(to, x[p]);
 }
 
-SG_INLINE void transform_tiles(float *points, int64_t point_stride, const sg_tile_source *source, sg_tiles tiles, bool pooled) {
+SG_INLINE void transform_tiles(float *points, int64_t point_stride, const sg_tile_source *source, sg_tiles tiles,
+                               bool pooled) {
     const int64_t channels = source->channels;
     sg_place at = sg_place_at(tiles.first, tiles.rows, tiles.columns);
     for (int64_t t = 0; t < tiles.count; t++, sg_advance(&at, tiles.rows, tiles.columns)) {
@@ -55,9 +57,11 @@ void sg_expect_tiles(sg_forecast *forecast, const sg_tile_source *source, sg_til
     int64_t count = (int64_t)((double)tiles.count * pixels_per_tile) + 1;
     if (!sg_is_dense(image))
         return;
-    sg_expect_channels(forecast, image->data, first * step + source->first_channel, count * step, source->channels, step);
+    sg_expect_channels(forecast, image->data, first * step + source->first_channel, count * step, source->channels,
+                       step);
     if (source->positions)
-        sg_expect_channels(forecast, source->positions->data, first * step + source->first_channel, count * step, source->channels, step);
+        sg_expect_channels(forecast, source->positions->data, first * step + source->first_channel, count * step,
+                           source->channels, step);
 }
 
 enum { INPUT_BLOCK = 8, STAGED_TAP = INPUT_BLOCK * SG_TILE_COLUMNS }; // Nine taps of this many inputs stay in L1.

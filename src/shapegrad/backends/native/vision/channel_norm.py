@@ -42,7 +42,15 @@ def _coefficients(program: Builder, weight: View, bias: View | None, mean: View,
 
 @lowering("batch_norm", "group_norm")
 def _normalize(
-    program: Builder, results: Results, x: View, weight: View, bias: View, *, eps: float, groups: int | None = None, activation: str | None = None
+    program: Builder,
+    results: Results,
+    x: View,
+    weight: View,
+    bias: View,
+    *,
+    eps: float,
+    groups: int | None = None,
+    activation: str | None = None,
 ) -> tuple[View, View, View]:
     _require(x, weight, bias)
     mean, var = program.allocate(results[1].shape), program.allocate(results[2].shape)
@@ -56,18 +64,42 @@ def _normalize(
 
 @lowering("batch_norm_inference")
 def _apply(
-    program: Builder, results: Results, x: View, weight: View, bias: View, mean: View, var: View, *, eps: float, activation: str | None = None
+    program: Builder,
+    results: Results,
+    x: View,
+    weight: View,
+    bias: View,
+    mean: View,
+    var: View,
+    *,
+    eps: float,
+    activation: str | None = None,
 ) -> View:
     _require(x, weight, bias, mean, var)
     y = allocate(program, results[0])
     coefficients = _coefficients(program, weight, bias, mean, var, eps)
-    program.emit("channel_affine", (_by_sample(program, y, mean), _by_sample(program, x, mean), coefficients), (), CLAMPS[activation])
+    program.emit(
+        "channel_affine",
+        (_by_sample(program, y, mean), _by_sample(program, x, mean), coefficients),
+        (),
+        CLAMPS[activation],
+    )
     return y
 
 
 @lowering("channel_norm_gradient")
 def _gradient(
-    program: Builder, results: Results, dy: View, x: View, weight: View, mean: View, var: View, bias: View | None = None, *, eps: float, activation: str | None = None
+    program: Builder,
+    results: Results,
+    dy: View,
+    x: View,
+    weight: View,
+    mean: View,
+    var: View,
+    bias: View | None = None,
+    *,
+    eps: float,
+    activation: str | None = None,
 ) -> tuple[View, View, View]:
     _require(x, dy, weight, mean, var, bias)
     dx, d_weight, d_bias = allocate(program, results[0]), program.allocate(weight.shape), program.allocate(weight.shape)
@@ -78,15 +110,32 @@ def _gradient(
     program.emit("channel_gradient_sums", (sums, x, dy, coefficients), (), CLAMPS[activation])
     operands = (corrections, d_weight, d_bias, sums, _by_group(program, var), program.dense(weight))
     program.emit("channel_corrections", operands, (pixels,), (eps,))
-    program.emit("channel_norm_gradient", (_by_sample(program, dx, mean), x, coefficients, dy, corrections), (), CLAMPS[activation])
+    program.emit(
+        "channel_norm_gradient",
+        (_by_sample(program, dx, mean), x, coefficients, dy, corrections),
+        (),
+        CLAMPS[activation],
+    )
     return dx, d_weight, d_bias
 
 
 @lowering("update_statistics")
 def _update(
-    program: Builder, results: Results, running_mean: View, running_var: View, mean: View, var: View, momentum: View, *, count: int
+    program: Builder,
+    results: Results,
+    running_mean: View,
+    running_var: View,
+    mean: View,
+    var: View,
+    momentum: View,
+    *,
+    count: int,
 ) -> tuple[()] | None:
-    if not (all_float32(running_mean, running_var, mean, var, momentum) and running_mean.is_dense() and running_var.is_dense()):
+    if not (
+        all_float32(running_mean, running_var, mean, var, momentum)
+        and running_mean.is_dense()
+        and running_var.is_dense()
+    ):
         return None
     if count > 1:
         program.emit("running_average", (running_mean, program.dense(mean), momentum), (), (1,))

@@ -15,7 +15,9 @@ MAX_GEOMETRY = 2**30
 def require_images(*values: View | Result | None) -> None:
     """Leave to NumPy what is not float32, is empty or huge, or has three spatial axes."""
     shapes = [value.shape for value in values if value is not None]
-    if not all_float32(*values) or any(len(shape) > 4 or not all(0 < size < MAX_GEOMETRY for size in shape) for shape in shapes):
+    if not all_float32(*values) or any(
+        len(shape) > 4 or not all(0 < size < MAX_GEOMETRY for size in shape) for shape in shapes
+    ):
         raise Unsupported("the kernels take float32 images with one or two spatial axes")
 
 

@@ -41,10 +41,14 @@ def _resample(program: Builder, results: Results, x: View, *, axes: Maps) -> Vie
     return y
 
 
-def _maximum(program: Builder, results: Results, x: View, *, axes: Maps, activation: str | None = None) -> tuple[View, View]:
+def _maximum(
+    program: Builder, results: Results, x: View, *, axes: Maps, activation: str | None = None
+) -> tuple[View, View]:
     require_images(results[0], x)
     y, positions = (allocate(program, result) for result in results)
-    program.emit("max_pool", (as_image(y), as_image(positions), _pixels(program, x)), _tables(axes)[0], CLAMPS[activation])
+    program.emit(
+        "max_pool", (as_image(y), as_image(positions), _pixels(program, x)), _tables(axes)[0], CLAMPS[activation]
+    )
     return y, positions
 
 
@@ -54,7 +58,9 @@ def _max_pool_gradient(program: Builder, results: Results, dy: View, positions: 
     if positions.dtype != "int32":
         return None
     dx = allocate(program, results[0])
-    program.emit("max_pool_gradient", (as_image(dx), _pixels(program, positions), _pixels(program, dy)), _tables(axes)[0])
+    program.emit(
+        "max_pool_gradient", (as_image(dx), _pixels(program, positions), _pixels(program, dy)), _tables(axes)[0]
+    )
     return dx
 
 

@@ -5,7 +5,15 @@ from shapegrad.nn.functional.vision.arguments import Sizes, each_axis
 from shapegrad.ops import convolution
 
 
-def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
     """Return (batch, outputs, new_length) from an input (batch, inputs, length).
 
     `weight` is (outputs, inputs / groups, kernel) and `bias` is (outputs,).
@@ -14,7 +22,15 @@ def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Si
     return _conv(input, weight, bias, 1, stride, padding, dilation, groups)
 
 
-def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
     """Return (batch, outputs, new_height, new_width) from an input (batch, inputs, height, width).
 
     `weight` is (outputs, inputs / groups, kernel_height, kernel_width) and `bias` is (outputs,).
@@ -23,7 +39,33 @@ def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Si
     return _conv(input, weight, bias, 2, stride, padding, dilation, groups)
 
 
-def conv_transpose1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Return (batch, outputs, new_depth, new_height, new_width) from an input (batch, inputs, depth, height, width).
+
+    `weight` is (outputs, inputs / groups, *kernel) and `bias` is (outputs,).
+    `padding` adds zeros at both ends; it may also be `"valid"` (none) or `"same"` (what keeps the size at stride 1).
+    """
+    return _conv(input, weight, bias, 3, stride, padding, dilation, groups)
+
+
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
     """Return (batch, outputs, new_length) from an input (batch, inputs, length).
 
     `weight` is (inputs, outputs / groups, kernel). Each new size is
@@ -32,7 +74,16 @@ def conv_transpose1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, 
     return _conv_transpose(input, weight, bias, 1, stride, padding, output_padding, groups, dilation)
 
 
-def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
     """Return (batch, outputs, new_height, new_width) from an input (batch, inputs, height, width).
 
     `weight` is (inputs, outputs / groups, kernel_height, kernel_width). Each new size is
@@ -41,7 +92,27 @@ def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, 
     return _conv_transpose(input, weight, bias, 2, stride, padding, output_padding, groups, dilation)
 
 
-def margins(padding: Sizes | str, kernel: tuple[int, ...], stride: tuple[int, ...], dilation: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """Return (batch, outputs, new_depth, new_height, new_width) from an input (batch, inputs, depth, height, width).
+
+    `weight` is (inputs, outputs / groups, *kernel). Each new size is
+    `(size - 1) * stride - 2 * padding + dilation * (kernel - 1) + output_padding + 1`.
+    """
+    return _conv_transpose(input, weight, bias, 3, stride, padding, output_padding, groups, dilation)
+
+
+def margins(
+    padding: Sizes | str, kernel: tuple[int, ...], stride: tuple[int, ...], dilation: tuple[int, ...]
+) -> tuple[tuple[int, int], ...]:
     """Return the padding before and after each spatial axis."""
     if not isinstance(padding, str):
         return tuple([(margin, margin) for margin in each_axis(padding, len(stride))])
@@ -56,7 +127,16 @@ def margins(padding: Sizes | str, kernel: tuple[int, ...], stride: tuple[int, ..
     return tuple([(total // 2, total - total // 2) for total in totals])
 
 
-def _conv(x: Tensor, weight: Tensor, bias: Tensor | None, rank: int, stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int) -> Tensor:
+def _conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    rank: int,
+    stride: Sizes,
+    padding: Sizes | str,
+    dilation: Sizes,
+    groups: int,
+) -> Tensor:
     if x.ndim == rank + 1:
         return _conv(x[None], weight, bias, rank, stride, padding, dilation, groups)[0]
     steps, gaps = each_axis(stride, rank), each_axis(dilation, rank)
@@ -65,7 +145,17 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor | None, rank: int, stride: Siz
     return convolution.conv(*inputs, rank=rank, stride=steps, padding=pairs, dilation=gaps, groups=groups)
 
 
-def _conv_transpose(x: Tensor, weight: Tensor, bias: Tensor | None, rank: int, stride: Sizes, padding: Sizes, output_padding: Sizes, groups: int, dilation: Sizes) -> Tensor:
+def _conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    rank: int,
+    stride: Sizes,
+    padding: Sizes,
+    output_padding: Sizes,
+    groups: int,
+    dilation: Sizes,
+) -> Tensor:
     if x.ndim == rank + 1:
         return _conv_transpose(x[None], weight, bias, rank, stride, padding, output_padding, groups, dilation)[0]
     inputs = (x, weight) if bias is None else (x, weight, bias)

@@ -59,7 +59,9 @@ def instance_norm(
     Running statistics, if given, follow the batch's average. They are used instead when `use_input_stats` is false.
     """
     if input.ndim < 3:
-        raise ShapeError(f"instance_norm: the input must have batch, channels and at least one more axis: {input.shape}")
+        raise ShapeError(
+            f"instance_norm: the input must have batch, channels and at least one more axis: {input.shape}"
+        )
     if not use_input_stats:
         return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
     weight, bias = _affine("instance_norm", input, weight, bias)
