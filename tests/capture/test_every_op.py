@@ -9,8 +9,11 @@ from tests.ops.records import all_records
 
 pytestmark = pytest.mark.filterwarnings("error::shapegrad.CaptureWarning", "ignore:.*depends on a tensor.s values")
 
+# These make an optimiser on every call, which cannot be replayed. test_training_steps.py covers their ops.
+RECORDS = [record for record in all_records() if record.name not in ("sgd", "adam", "rmsprop")]
 
-@pytest.mark.parametrize("record", all_records(), ids=lambda record: record.name)
+
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
 def test_a_replay_equals_an_eager_call(record):
     for case in record.cases[:3]:
         sample = running.Sample(record, case, record.dtypes[0])

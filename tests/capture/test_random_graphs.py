@@ -97,7 +97,7 @@ class RandomGraph:
 
 def three_steps(seed, kinked, compile=lambda function: function):
     graph = RandomGraph(seed, kinked)
-    function = compile(graph)
+    function = compile(lambda x: graph(x))
     sg.manual_seed(0)
     return [each.numpy() for _ in range(3) for each in function(sg.randn(graph.shape))]
 

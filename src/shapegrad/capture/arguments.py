@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.capture import trees
+from shapegrad.capture._loops import plain_layouts
 from shapegrad.core.graph import LEAF
 from shapegrad.core.mode import Mode
 from shapegrad.core.tensor import Tensor, wrap
@@ -18,19 +19,8 @@ ALIGNED_AND_WRITABLE = 0x500
 
 def identify(args: tuple[Any, ...], kwargs: dict[str, Any], mode: Mode) -> tuple[Hashable, list[Tensor]]:
     """Return a key for all but the values of the tensors, and those tensors, each once. Arrays count as tensors."""
-    if not kwargs:
-        # The usual call, of plain tensors only, has a short cut.
-        key: list[Hashable] = [mode]
-        for value in args:
-            if type(value) is not Tensor or value._node is not None:
-                break
-            if value._window is not None and edge_of(value) is not None:
-                break
-            array = value._data
-            key += array.shape, array.strides, array.dtype, array.flags.num & ALIGNED_AND_WRITABLE
-        else:
-            if len(args) < 2 or len(set(args)) == len(args):
-                return tuple(key), list(args)
+    if not kwargs and (layouts := plain_layouts(args)) is not None:
+        return (mode, layouts), [*args]
     found: list[Any] = []
     outline = trees.outline((args, kwargs), found)
     distinct = {id(value): value for value in found}

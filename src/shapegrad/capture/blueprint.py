@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.backends.reference import Array, owner
 from shapegrad.capture import memory, trees
+from shapegrad.capture._loops import append_wrapped
 from shapegrad.capture.recorder import Recorder
 from shapegrad.capture.trees import Slot
 from shapegrad.core.clock import written_since
@@ -25,6 +26,9 @@ from shapegrad.core.views import Window, edge_of
 
 Link: TypeAlias = Slot | int | Node | None
 """An edge: that of the tensor in a slot, a new node by its number, or one that is the same on every call."""
+
+_Recipe: TypeAlias = Tensor | tuple[int | Array, View | None, type[Tensor], Node | None]
+"""A tensor that lives on, or how to make one: its array or that array's position, its part of it, its type and node."""
 
 
 class _Tensor(NamedTuple):
@@ -155,12 +159,20 @@ def _has_values(leaf: object) -> bool:
     return isinstance(leaf, Tensor) and not isinstance(leaf, Hollow)
 
 
+def _as_plain(recipe: _Recipe) -> tuple[int, Node | None] | None:
+    """Return the position and the node, if the recipe is for an ordinary tensor on the whole of an array."""
+    if isinstance(recipe, Tensor):
+        return None
+    source, view, kind, node = recipe
+    return (source, node) if isinstance(source, int) and view is None and kind is Tensor else None
+
+
 class Blueprint:
     """A finished draft. `arrays` says which of the arrays that `build` takes is each buffer's, and in what layout."""
 
     def __init__(self, draft: Draft, arrays: Sequence[View], state: dict[Buffer, Array]) -> None:
         positions = {view.buffer: position for position, view in enumerate(arrays)}
-        self._recipes: list[Tensor | tuple[int | Array, View | None, type[Tensor], Node | None]] = []
+        self._recipes: list[_Recipe] = []
         self._links: list[tuple[int, Link]] = []
         first = len(draft._slots) - len(draft.tensors)
         for slot, (original, kind, view, link) in enumerate(draft.tensors, first):
@@ -175,9 +187,19 @@ class Blueprint:
                 self._links.append((slot, link))
         self._nodes = sorted(enumerate(draft.nodes), key=lambda entry: entry[1][0])
         self._aliases = [alias for alias in draft.aliases if not isinstance(self._recipes[alias.slot - first], Tensor)]
+        plain = [_as_plain(recipe) for recipe in self._recipes]
+        self._plain = None if None in plain else tuple(filter(None, plain))
 
-    def build(self, tensors: list[Tensor], arrays: Sequence[Array]) -> None:
+    def build(self, tensors: list[Tensor], arrays: list[Array]) -> None:
         """Fill the slots that follow those of the given `tensors`."""
+        if self._plain is None:
+            self._build_tensors(tensors, arrays)
+        else:
+            append_wrapped(tensors, arrays, self._plain)
+        if self._links or self._aliases:
+            self._build_history(tensors)
+
+    def _build_tensors(self, tensors: list[Tensor], arrays: Sequence[Array]) -> None:
         for recipe in self._recipes:
             if type(recipe) is not tuple:
                 tensors.append(recipe)  # type: ignore[arg-type]
@@ -187,8 +209,6 @@ class Blueprint:
             tensor = wrap(array if view is None else memory.window(array, view), kind)  # type: ignore[arg-type]
             tensor._node = node
             tensors.append(tensor)
-        if self._links or self._aliases:
-            self._build_history(tensors)
 
     def _build_history(self, tensors: list[Tensor]) -> None:
         nodes: list[Any] = [None] * len(self._nodes)

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
+from shapegrad.capture._loops import all_hold
+from shapegrad.capture.bindings import ABSENT, Binding, same
+from shapegrad.capture.reach import Reach
 from shapegrad.capture.recorder import Recorder
 from shapegrad.capture.state import Watched, changes
 from shapegrad.core.clock import leaf_changes
 from shapegrad.core.graph import LEAF
 from shapegrad.core.tensor import Tensor
-
-ABSENT: Any = object()
-"""The value of an attribute that an object does not have itself."""
 
 
 class Action(NamedTuple):
@@ -44,11 +44,12 @@ class _Use:
 class Notes:
     """Listens to a function as it is recorded."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, reach: Reach) -> None:
         self.guards: list[tuple[Callable[[], object], object]] = []
         self.actions: list[Action] = []
         self.live_inputs: list[View] = []
         self._recorder = recorder
+        self._reach = reach
         self._uses: dict[int, _Use] = {}
 
     def _use(self, owner: Watched) -> _Use:
@@ -68,6 +69,10 @@ class Notes:
             use.found[name] = value = attributes(owner).get(name, ABSENT)
             if isinstance(value, Tensor):
                 self._recorder.sight(value)
+            elif not name.startswith("__"):
+                inherited = [vars(kind)[name] for kind in type(owner).__mro__ if name in vars(kind)]
+                for each in inherited if value is ABSENT else [value]:
+                    self._reach.add(each, f"{type(owner).__name__}.{name}", strict=True)
 
     def attribute_written(self, owner: Watched, name: str) -> None:
         self._use(owner).assigned[name] = None
@@ -81,6 +86,15 @@ class Notes:
 
     def repeat(self, action: Callable[[], object]) -> None:
         self.actions.append(Action(action, gives_input=False))
+
+    def initialised(self, container: dict[Any, Any]) -> None:
+        self._reach.renew(container)
+
+    def bindings(self) -> list[Binding]:
+        """Return those through which the function reached a tensor or a module, and all of its arguments' own."""
+        for tensor in filter(self._recorder.used, self._reach.tensors()):
+            self._recorder.sight(tensor)
+        return self._reach.bindings(lambda value: id(value) in self._uses or self._recorder.used(value))
 
     def _living(self) -> Iterator[tuple[Watched, _Use]]:
         """Forget the objects that the function made and dropped, with all that they held."""
@@ -123,6 +137,7 @@ class Conditions:
         """Each object, the values that it must have, and where it was listed, the only names that it may have."""
         self.tensors: list[tuple[Tensor, Array, bool]] = []
         """Each tensor, its memory, and whether it is a leaf that requires a gradient."""
+        self.bindings: tuple[Binding, ...] = ()
         self._held_at = (-1, -1)
 
     def broken(self) -> str | None:
@@ -132,6 +147,10 @@ class Conditions:
             if (change := self._changed_attribute() or self._changed_tensor()) is not None:
                 return change
             self._held_at = now
+        if not all_hold(self.bindings):
+            if (changed := next((each for each in self.bindings if not each.holds()), None)) is not None:
+                return f"`{changed.name}` has changed"
+            self.bindings = tuple([each.renewed() for each in self.bindings])  # equal numbers, in other objects
         for read, value in self.guards:
             if read() != value:
                 return "an optimiser or another object that it uses has changed"
@@ -153,14 +172,3 @@ class Conditions:
             if tensor._data is not array or (tensor._node is LEAF) != is_leaf:
                 return "a tensor's `data` or `requires_grad` was assigned"
         return None
-
-
-def same(before: object, now: object) -> bool:
-    """Numbers, strings and tuples of them count by value, and all else by identity."""
-    if before is now:
-        return True
-    if type(before) is not type(now):
-        return False
-    if isinstance(before, tuple) and isinstance(now, tuple):
-        return len(before) == len(now) and all(map(same, before, now))
-    return isinstance(before, int | float | str) and repr(before) == repr(now)

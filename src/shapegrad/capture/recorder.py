@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shapegrad.backends.native.builder import is_supported
 from shapegrad.backends.native.registry import LOWERINGS
 from shapegrad.backends.native.view import Buffer, View
@@ -15,6 +17,7 @@ from shapegrad.capture.errors import user_line, value_read
 from shapegrad.capture.graph import Call, copy_call
 from shapegrad.core.clock import tick
 from shapegrad.core.graph import Node
+from shapegrad.core.hollow import Hollow
 from shapegrad.core.mode import Observer, current_mode
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
@@ -94,6 +97,15 @@ class Recorder(Observer):
             if (memory.address(array) - known[2]) % array.itemsize:
                 self.refuse("it uses memory that is not aligned")
         return self._place(array, known[1], known[2])
+
+    def used(self, value: object) -> bool:
+        """Tell whether an op took this tensor, or any memory of this NumPy array."""
+        if issubclass(type(value), Tensor) and isinstance(value, Tensor):
+            return not isinstance(value, Hollow) and self._find(value._data) is not None
+        if type(value) in (np.ndarray, np.memmap) and isinstance(value, np.ndarray):
+            known = self._owners.get(id(owner(value)))
+            return known is not None and known[0]() is owner(value)
+        return False
 
     def survivors(self) -> set[Buffer]:
         """Return the computed memory that something still holds."""

@@ -17,9 +17,11 @@ from shapegrad.backends.native.view import Buffer, View
 from shapegrad.backends.reference import Array
 from shapegrad.capture import memory, trees
 from shapegrad.capture.arguments import StandIns
+from shapegrad.capture.bindings import ABSENT
 from shapegrad.capture.blueprint import Blueprint, Draft
-from shapegrad.capture.conditions import ABSENT, Notes, attributes
+from shapegrad.capture.conditions import Notes, attributes
 from shapegrad.capture.graph import Graph, copy_call
+from shapegrad.capture.reach import Reach
 from shapegrad.capture.recorder import Recorder
 from shapegrad.capture.replay import Capture, Carried, Effects, Subject, layout_of
 from shapegrad.capture.state import listening
@@ -39,7 +41,7 @@ def record(
     function: Callable[..., Any], stand_ins: StandIns, earlier_pins: Collection[Tensor] | None = None
 ) -> Recorded:
     """Call `function`. `earlier_pins` are the tracked arguments of an earlier capture, if they are other tensors."""
-    recording = _Recording(stand_ins)
+    recording = _Recording(function, stand_ins)
     try:
         with observing(recording.recorder), listening(recording.notes):
             recording.result = function(*stand_ins.args, **stand_ins.kwargs)
@@ -51,10 +53,15 @@ def record(
 
 
 class _Recording:
-    def __init__(self, stand_ins: StandIns) -> None:
+    def __init__(self, function: object, stand_ins: StandIns) -> None:
         self.stand_ins = stand_ins
         self.recorder = Recorder()
-        self.notes = Notes(self.recorder)
+        reach = Reach(function)
+        reach.add(function, "self", strict=True)
+        for leaf in trees.leaves((stand_ins.args, stand_ins.kwargs)):
+            if not isinstance(leaf, Tensor):
+                reach.add(leaf, type(leaf).__name__, strict=True)
+        self.notes = Notes(self.recorder, reach)
         self.result: Any = None
         self.inputs = [self.recorder.add_input(tensor._data) for tensor in stand_ins.tensors]
         self.positions = {id(tensor): position for position, tensor in enumerate(stand_ins.tensors)}
@@ -84,7 +91,7 @@ class _Recording:
 
     def finish(self, earlier_pins: Collection[Tensor] | None) -> Recorded:
         recorder, given = self.recorder, list(self.stand_ins.given)
-        assignments = self.notes.assignments()
+        assignments, bindings = self.notes.assignments(), self.notes.bindings()
         if recorder.refusal is None:
             carried, found = self._carried()
             draft = Draft(recorder, [*self.stand_ins.tensors, *found])
@@ -97,11 +104,11 @@ class _Recording:
 
         self.inputs += [*(recorder.view_of(tensor._data) for tensor in found), *self.notes.live_inputs]
         capture = Capture(self.notes.conditions(), carried=carried)
-        capture.cleared = [
-            self._subject(tensor)
+        capture.cleared = tuple(
+            (self._subject(tensor), None)
             for use in recorder.grads.values()
             if use.clears and (tensor := use.tensor()) is not None and not self._is_computed(tensor)
-        ]
+        )
         reads = [index + 1 for index, action in enumerate(self.notes.actions) if action.gives_input]
         capture.actions_before = self.notes.actions[: max(reads, default=0)]
         capture.actions_after = self.notes.actions[max(reads, default=0) :]
@@ -116,18 +123,22 @@ class _Recording:
 
         capture.graph, arrays, unknown = self._graph(draft)
         blueprint = Blueprint(draft, [*self.inputs, *capture.graph.outputs], capture.graph.state)
-        effects = Effects(blueprint, trees.filler(result), grads, self.flags, stored)
+        effects = Effects(blueprint, trees.filler(result), tuple(grads), self.flags, stored)
         self._note_tensors(capture, earlier_pins)
+        changed = next((each.name for each in bindings if not each.holds()), None)
         if escaped:
             capture.refusal = "it keeps a tensor in Python state, such as a list or a global, that no replay updates"
+        elif changed is not None:
+            capture.refusal = f"it changes `{changed}`, which no replay would"
         elif unknown:
             capture.refusal = "it writes to a large NumPy array that it made"
         else:
-            capture.effects = effects
+            capture.effects, capture.conditions.bindings = effects, tuple(bindings)
         given += found
         padding = [None] * len(self.notes.live_inputs)
         first = effects._replace(assignments=[entry for entry, holds in zip(stored, holding, strict=True) if holds])
-        return Recorded(first.apply(given, [*(tensor._data for tensor in given), *padding, *arrays]), capture, escaped)  # type: ignore[list-item]
+        result = first.apply(given, [*(tensor._data for tensor in given), *padding, *arrays])  # type: ignore[list-item]
+        return Recorded(result, capture, may_pass=escaped or changed is not None)
 
     def _carried(self) -> tuple[list[Carried], list[Tensor]]:
         """Return what each `.grad` that the function read must be like, and those that were not None."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapegrad.backends.reference import Array
+from shapegrad.capture._loops import arrays_of, set_grads
+from shapegrad.capture.bindings import ABSENT, same
 from shapegrad.capture.blueprint import Blueprint
-from shapegrad.capture.conditions import ABSENT, Action, Conditions, attributes, same
+from shapegrad.capture.conditions import Action, Conditions, attributes
 from shapegrad.capture.graph import Graph
 from shapegrad.capture.state import Watched
 from shapegrad.core.clock import mark_written, write_marker
@@ -28,18 +30,17 @@ class Effects(NamedTuple):
 
     blueprint: Blueprint
     result: Callable[[list[Tensor]], Any]
-    grads: list[tuple[Subject, int | None]]
+    grads: tuple[tuple[Subject, int | None], ...]
     flags: list[tuple[Subject, bool]]
     assignments: list[tuple[Watched, str, Callable[[list[Tensor]], Any]]]
 
-    def apply(self, tensors: list[Tensor], arrays: Sequence[Array]) -> Any:
+    def apply(self, tensors: list[Tensor], arrays: list[Array]) -> Any:
         """Make the call's tensors, put them where they belong, and return its result."""
         blueprint, result, grads, flags, assignments = self
         for subject, requires_grad in flags:
             (tensors[subject] if isinstance(subject, int) else subject).requires_grad_(requires_grad)
         blueprint.build(tensors, arrays)
-        for subject, slot in grads:
-            (tensors[subject] if isinstance(subject, int) else subject)._grad = None if slot is None else tensors[slot]
+        set_grads(tensors, grads)
         for owner, name, fill in assignments:
             value = fill(tensors)
             if same(attributes(owner).get(name, ABSENT), value):
@@ -77,7 +78,7 @@ class Capture:
     pins: list[tuple[int, weakref.ref[Tensor]]] = field(default_factory=list)
     """Tracked arguments that the function may also reach in another way, for as long as they live."""
     carried: list[Carried] = field(default_factory=list)
-    cleared: list[Subject] = field(default_factory=list)
+    cleared: tuple[tuple[Subject, None], ...] = ()
     """Tensors whose `.grad` the function drops unread. Dropping it first lets the new one take its memory."""
     actions_before: list[Action] = field(default_factory=list)
     actions_after: list[Action] = field(default_factory=list)
@@ -118,13 +119,12 @@ class Capture:
         for owner, name, layout in self.carried:
             if layout is not None:
                 tensors.append(getattr(tensors[owner] if isinstance(owner, int) else owner, name))
-        arrays = [tensor._data for tensor in tensors]
+        arrays = arrays_of(tensors)
         for action, gives_input in self.actions_before:
             array = action()
             if gives_input:
                 arrays.append(array)
-        for subject in self.cleared:
-            (tensors[subject] if isinstance(subject, int) else subject)._grad = None
+        set_grads(tensors, self.cleared)
         mark_state, written_inputs = self._writes
         if mark_state is not None:
             mark_state()

@@ -13,6 +13,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegrad.capture.bindings import Container, remembering
+
 _T = TypeVar("_T")
 
 
@@ -24,6 +26,7 @@ class Listener(Protocol):
     def guard(self, read: Callable[[], object], value: object) -> None: ...
     def live(self, read: Callable[[], NDArray[Any]], array: NDArray[Any]) -> None: ...
     def repeat(self, action: Callable[[], object]) -> None: ...
+    def initialised(self, container: dict[Any, Any]) -> None: ...
 
 
 class _Current(threading.local):
@@ -89,12 +92,15 @@ def _unheard(function: Callable[[], _T]) -> _T:
         _current.listener = listener
 
 
-def guard(read: Callable[[], _T]) -> _T:
-    """Return `read()`. A compiled function calls it before each replay, and captures again unless it is equal."""
+def guard(read: Callable[[], _T], *sources: Container) -> _T:
+    """Return `read()`. A compiled function calls it before each replay, and captures again unless it is equal.
+
+    Where it depends on nothing but the items of some `sources`, name them: it is then called only when they change.
+    """
     if _current.listener is None:
         return read()
     value = _unheard(read)
-    _current.listener.guard(read, value)
+    _current.listener.guard(remembering(read, sources), value)
     return value
 
 
@@ -105,13 +111,19 @@ def guard_changing(read: Callable[[], _T]) -> _T:
     return guard(read)
 
 
-def live(read: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-    """Return the array `read()`. Each replay calls it again for new values, of the same shape and dtype."""
+def live(read: Callable[[], NDArray[Any]], *sources: Container) -> NDArray[Any]:
+    """Return the array `read()`. Each replay reads new values, of the same shape and dtype, as `guard` would."""
     if _current.listener is None:
         return read()
     array = np.array(_unheard(read))
-    _current.listener.live(read, array)
+    _current.listener.live(remembering(read, sources), array)
     return array
+
+
+def initialised(container: dict[Any, Any]) -> None:
+    """Say that what this call added to `container` is state made at first use, which the next call only finds there."""
+    if _current.listener is not None:
+        _current.listener.initialised(container)
 
 
 def repeat(action: Callable[[], object]) -> None:

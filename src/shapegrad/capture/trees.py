@@ -150,8 +150,7 @@ def outline(node: Any, found: list[Any], depth: int = 0) -> Hashable:
 def filler(template: Any) -> Callable[[list[Tensor]], Any]:
     """Return a function that builds `template` anew, with a tensor from its argument for each `Slot`."""
     if isinstance(template, Slot):
-        position = template.position
-        return lambda tensors: tensors[position]
+        return operator.itemgetter(template.position)
     parts = children(template)
     if parts is None:
         return lambda tensors: template

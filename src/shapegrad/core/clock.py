@@ -39,9 +39,16 @@ def write_marker(arrays: Iterable[Array]) -> Callable[[], None]:
         mark_written(array)
         keys.append(id(owner(array)))
 
+    latest = 0
+
     def mark() -> None:
-        _written.update(dict.fromkeys(keys, tick()))
-        _note_write()
+        nonlocal latest
+        now = tick()
+        if now != latest + 1:  # Otherwise nothing was recorded since the last mark, which therefore still serves.
+            _written.update(dict.fromkeys(keys, now))
+            _note_write()
+            now += 1
+        latest = now
 
     return mark
 

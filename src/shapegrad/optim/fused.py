@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shapegrad.capture.state import guard, live
+from shapegrad.capture.state import guard, initialised, live
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.optim.optimizer import Optimizer, Params
@@ -55,9 +55,11 @@ class FusedOptimizer(Optimizer, ABC):
                     for name in names:
                         tensors.append(state[name] if name in state else self._start(parameter, name))
             if tensors:
-                settings = wrap(live(partial(self._settings_vector, index)))
+                lists = [value for value in group.values() if type(value) is list]  # betas may be one
+                settings = wrap(live(partial(self._settings_vector, index), self.param_groups[index], *lists))
                 update.all(settings, *tensors, width=2 + len(names), **options)
-        guard(self._structure)
+        initialised(self.state)
+        guard(self._recipes, *self.param_groups)
 
     def _start(self, parameter: Tensor, name: str) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
@@ -73,9 +75,8 @@ class FusedOptimizer(Optimizer, ABC):
             cached = self._vectors[index] = settings, np.array(settings, np.float64)
         return cached[1]
 
-    def _structure(self) -> object:
-        groups = map(dict.copy, self.param_groups)
-        return self._loads, len(self.state), [(len(group["params"]), self._recipe(group)) for group in groups]
+    def _recipes(self) -> list[Recipe]:
+        return [self._recipe(group.copy()) for group in self.param_groups]
 
     def _require_gradients(self, gradients: object) -> None:
         if not isinstance(gradients, Mapping):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict
 
+from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
 from shapegrad.io.errors import CheckpointError
 from shapegrad.ops.creation import zeros_like
@@ -23,7 +24,7 @@ class OptimizerState(TypedDict):
     param_groups: list[dict[str, object]]
 
 
-class Optimizer:
+class Optimizer(Watched):
     """Updates parameters from their gradients. A subclass defines `step`, and keeps what it needs in `state`."""
 
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
@@ -37,7 +38,6 @@ class Optimizer:
         self.defaults = dict(defaults)
         self.param_groups: list[ParamGroup] = []
         self.state: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
-        self._loads = 0
         for group in listed if isinstance(listed[0], Mapping) else [{"params": listed}]:
             self.add_param_group(group)
 
@@ -95,7 +95,6 @@ class Optimizer:
             group.update(saved)
         self.state.clear()
         self.state.update(state)
-        self._loads += 1
 
     def _read(self, saved: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[Tensor, dict[str, Tensor]]]:
         sizes, own_sizes = (

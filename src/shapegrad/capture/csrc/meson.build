@@ -1,0 +1,7 @@
+python.extension_module(
+  '_loops',
+  'loops.c',
+  dependencies: numpy,
+  install: true,
+  subdir: 'shapegrad/capture',
+)

@@ -1,0 +1,235 @@
+"""Python state that changes between calls: what takes effect, and what is read once."""
+
+import argparse
+import functools
+
+import numpy as np
+import pytest
+
+import shapegrad as sg
+from shapegrad import nn, optim
+from tests.capture.twins import assert_same
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SHIFT = sg.zeros(3)
+
+
+class Holder:
+    scale = 1.0
+
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+    def apply(self, x):
+        return x * self.scale + self.weight
+
+
+class Shifted(nn.Module):
+    def forward(self, x: sg.Tensor) -> sg.Tensor:
+        return shifted(x)
+
+
+def shifted(x):
+    return x + SHIFT
+
+
+def in_a_closure():
+    weight = sg.randn(3)
+
+    def change():
+        nonlocal weight
+        weight = sg.randn(6)[::2]
+
+    return lambda x: x * weight.detach(), change
+
+
+def in_a_global(function=lambda x: shifted(x)):
+    globals().update(SHIFT=sg.randn(3))
+    return function, lambda: globals().update(SHIFT=sg.randn(3))
+
+
+def in_a_global_of_a_layer():
+    return in_a_global(nn.Sequential(Shifted()))
+
+
+def in_a_global_behind_wrappers():
+    return in_a_global(functools.partial(sg.no_grad()(sg.compile(shifted))))
+
+
+def in_nested_containers():
+    table = {"layers": [(sg.randn(3),), sg.randn(3)], "unused": 0}
+    return lambda x: x * table["layers"][0][0], lambda: table["layers"].__setitem__(0, (sg.randn(3),))
+
+
+def in_an_object():
+    holder = Holder(weight=sg.randn(3))
+    return lambda x: holder.apply(x), lambda: setattr(holder, "weight", sg.randn(3))
+
+
+def in_a_shared_array():
+    arrays = [np.ones(3, np.float32)]
+    return lambda x: x * sg.from_numpy(arrays[0]), lambda: arrays.insert(0, np.full(3, 2, np.float32))
+
+
+def another_model():
+    models = {"current": nn.Linear(3, 2)}
+    return lambda x: models["current"](x), lambda: models.update(current=nn.Linear(3, 2))
+
+
+def another_generator():
+    holder = Holder(generator=sg.Generator(1))
+    return lambda x: x + sg.rand(3, generator=holder.generator), lambda: setattr(holder, "generator", sg.Generator(2))
+
+
+class Configured(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.config, self.scales = argparse.Namespace(power=2, unused=0), [1.0, 2.0]
+
+    def forward(self, x):
+        return x**self.config.power * sum(self.scales)
+
+
+def a_setting_of_a_module():
+    model = Configured()
+    return model, lambda: setattr(model.config, "power", 3)
+
+
+def a_list_of_a_module():
+    model = Configured()
+    return model, lambda: model.scales.append(4.0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        in_a_closure,
+        in_a_global,
+        in_a_global_of_a_layer,
+        in_a_global_behind_wrappers,
+        in_nested_containers,
+        in_an_object,
+        in_a_shared_array,
+        another_model,
+        another_generator,
+        a_setting_of_a_module,
+        a_list_of_a_module,
+    ],
+)
+def test_a_change_captures_again(build):
+    def scenario(compile):
+        function, change = build()
+        compiled = compile(function)
+        for index in range(4):
+            yield compiled(sg.randn(3))
+            if index == 1:
+                change()
+
+    assert_same(scenario, captures=2)
+
+
+def test_the_attributes_of_an_argument_count():
+    def scenario(compile):
+        function, holder = compile(lambda holder, x: holder.apply(x)), Holder(weight=sg.randn(3))
+        for scale in (1, 1, 2, 2, 1):
+            holder.scale = scale / 3
+            yield function(holder, sg.randn(3))
+
+    assert_same(scenario, captures=2)
+
+
+def test_the_object_of_a_method_is_an_argument():
+    holder = Holder(weight=sg.zeros(()))
+    function = sg.compile(holder.apply)
+    assert [function(sg.ones(())).item() for holder.scale in (1, 1, 2)] == [1, 1, 2]
+
+
+def test_what_the_function_does_not_use_may_change():
+    def scenario(compile):
+        model, state = Configured(), {"weight": sg.randn(3), "loss": sg.zeros(()), "steps": 0}
+        function = compile(lambda x: model(x * state["weight"]).sum())
+        for _ in range(4):
+            state["loss"] = function(sg.randn(3))
+            state["steps"] += 1
+            model.config.unused += 1
+            yield state
+
+    assert_same(scenario, captures=1)
+
+
+def stepper(weight, holder):
+    def step(x):
+        holder.optimizer.zero_grad()
+        (weight * x).sin().sum().backward()
+        holder.optimizer.step()
+        return weight.clone()
+
+    return step
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda holder, weight: setattr(holder, "optimizer", optim.SGD([weight], lr=0.5)),
+        lambda holder, weight: holder.optimizer.state.clear(),
+        lambda holder, weight: holder.optimizer.state[weight].clear(),
+        lambda holder, weight: holder.optimizer.state[weight].update(exp_avg=sg.ones(3)),
+        lambda holder, weight: holder.optimizer.param_groups[0].update(maximize=True),
+        lambda holder, weight: holder.optimizer.param_groups[0]["params"].__setitem__(0, nn.Parameter(sg.ones(1))),
+    ],
+)
+def test_a_changed_optimiser_captures_again(change):
+    def scenario(compile):
+        weight = nn.Parameter(sg.randn(3))
+        holder = Holder(optimizer=optim.Adam([weight], lr=0.1))
+        step = compile(stepper(weight, holder))
+        for index in range(4):
+            yield step(sg.randn(3))
+            if index == 1:
+                change(holder, weight)
+
+    assert_same(scenario, captures=2)
+
+
+def test_hyper_parameters_change_without_a_capture():
+    def scenario(compile):
+        weight, betas = nn.Parameter(sg.randn(3)), [0.9, 0.99]
+        holder = Holder(optimizer=optim.Adam([weight], betas=betas))
+        step = compile(stepper(weight, holder))
+        for index in range(6):
+            yield step(sg.randn(3))
+            if index % 2:
+                betas[0] /= 2
+            else:
+                holder.optimizer.param_groups[0].update(lr=0.1 * index)
+
+    assert_same(scenario, captures=1)
+
+
+def test_an_optimiser_that_counts_in_python_runs_eagerly():
+    class Decaying(optim.Optimizer):
+        @sg.no_grad()
+        def step(self):
+            for parameter in self.param_groups[0]["params"]:
+                state = self.state[parameter]
+                state["step"] = state.get("step", 0) + 1
+                parameter -= parameter.grad / state["step"]
+
+    def scenario(compile):
+        weight = nn.Parameter(sg.randn(3))
+        step = compile(stepper(weight, Holder(optimizer=Decaying([weight], {}))))
+        yield [step(sg.randn(3)) for _ in range(5)]
+
+    with pytest.warns(sg.CaptureWarning, match="it changes `Decaying.state`"):
+        assert_same(scenario)
+
+
+def test_tensors_that_trade_places_run_eagerly():
+    def scenario(compile):
+        pair = [sg.randn(3), sg.randn(3)]
+        function = compile(lambda x: (pair.reverse(), x * pair[0] - pair[1])[1])
+        yield [function(sg.randn(3)) for _ in range(5)]
+
+    with pytest.warns(sg.CaptureWarning, match="it changes `pair`"):
+        assert_same(scenario)
