@@ -200,3 +200,5 @@ if __name__ == "__main__":
         main()
     except OSError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -15,7 +15,7 @@ from shapegrad.shapes.axes import require_rank
 from shapegrad.shapes.rules import sequence as rules
 
 
-def _scramble(bits: NDArray[np.uint32]) -> NDArray[np.uint32]:
+def _scramble(bits: NDArray[Any]) -> NDArray[Any]:
     """MurmurHash3's finalizer: each input bit flips each output bit about half the time."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
@@ -55,11 +55,22 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     return DROPOUT(input, next_key(), p=p)
 
 
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Return `(n, channels, length)` or `(channels, length)` signals with whole channels zeroed; else as `dropout`."""
+    require_rank(input.ndim, (2, 3), "the input of dropout1d")
+    return _drop_channels(input, input.ndim - 1, p, training)
+
+
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Return `(n, channels, ...)` images with whole channels zeroed with probability `p`; otherwise as `dropout`."""
     require_rank(input.ndim, (3, 4), "the input of dropout2d")
+    return _drop_channels(input, 2, p, training)
+
+
+def _drop_channels(input: Tensor, axes: int, p: float, training: bool) -> Tensor:
+    """Draw once for each position on the first `axes` axes."""
     rules.require_probability(p, "the dropout probability")
     if not training or p == 0:
         return input
-    channels = creation.ones((*input.shape[:2], *(1,) * (input.ndim - 2)), dtype=input.dtype)
+    channels = creation.ones((*input.shape[:axes], *(1,) * (input.ndim - axes)), dtype=input.dtype)
     return input * dropout(channels, p)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import elementwise, reduction
+from shapegrad.ops import creation, elementwise, gathering, random, reduction
 from shapegrad.shapes.rules import sequence as rules
 
 
@@ -29,8 +29,9 @@ def _total(x: NDArray[Any], axis: int) -> NDArray[Any]:
 
 
 def softmax_forward(x: NDArray[Any], *, axis: int) -> NDArray[Any]:
-    powers: NDArray[Any] = np.exp(_shifted(x, axis))
-    return powers / _total(powers, axis)
+    powers = np.exp(_shifted(x, axis))
+    result: NDArray[Any] = powers / _total(powers, axis)
+    return result
 
 
 def log_softmax_forward(x: NDArray[Any], *, axis: int) -> NDArray[Any]:
@@ -86,3 +87,18 @@ def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
 def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
     """Return `log(softmax(x, axis))` in the shape of `x`, accurate even where the softmax rounds to 0."""
     return _LOG_SOFTMAX(x, axis=axis)
+
+
+def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, axis: int = -1) -> Tensor:
+    """Return a differentiable draw from `softmax(logits, axis)`, in the shape of `logits`.
+
+    It nears a one-hot vector as `tau` nears 0. With `hard` it is one, yet has the gradient of the soft draw.
+    """
+    # The noise is drawn in double precision, and kept off 0, whose logarithm would rule a class out.
+    uniform = random.rand_like(logits, dtype="float64").clip(2.0**-53)
+    noise = -elementwise.log(-elementwise.log(uniform))
+    soft = softmax((logits + noise.astype(logits.dtype)) / tau, axis)
+    if not hard:
+        return soft
+    chosen = gathering.scatter(creation.zeros_like(soft), axis, soft.argmax(axis=axis, keepdims=True), 1)
+    return chosen + (soft - soft.detach())

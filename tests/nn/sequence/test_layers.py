@@ -73,6 +73,32 @@ def test_a_pretrained_table_is_frozen_unless_asked():
     np.testing.assert_array_equal(found.detach(), table[1:2])
 
 
+@pytest.mark.parametrize("shape", [(40, 5), (4, 10, 5)])
+def test_dropout1d_drops_whole_channels(shape):
+    kept = nn.Dropout1d(0.5)(sg.ones(shape)).numpy().reshape(40, 5)
+    assert {tuple(channel) for channel in kept} == {(0,) * 5, (2,) * 5}
+
+
+def test_a_hard_gumbel_draw_follows_the_softmax_and_has_the_soft_gradient():
+    logits = sg.log(sg.tensor([[0.1], [0.0], [0.3], [0.6]]) * sg.ones(20_000)).requires_grad_()
+    draws = []
+    for hard in (False, True):
+        sg.manual_seed(0)
+        draws.append(F.gumbel_softmax(logits, 0.5, hard, axis=0))
+    assert set(np.unique(draws[1].detach())) == {0, 1}
+    np.testing.assert_allclose(draws[1].detach().mean(axis=1), [0.1, 0, 0.3, 0.6], atol=0.01)
+    np.testing.assert_array_equal(*(sg.gradients(draw[0].sum())[logits] for draw in draws))
+
+
+def test_ignored_samples_spoil_no_second_derivative():
+    def curvature(logits, labels):
+        return sg.grad(lambda x: (sg.grad(F.cross_entropy)(x, sg.tensor(labels)) ** 2).sum())(sg.tensor(logits))
+
+    assert not curvature([[1.0, 2.0]], [-100]).numpy().any()
+    found = curvature([[1.0, 2.0], [np.nan, -np.inf]], [0, -100])
+    np.testing.assert_array_equal(found, sg.concat([curvature([[1.0, 2.0]], [0]), sg.zeros(1, 2)]))
+
+
 class Tagger(nn.Module):
     def __init__(self):
         super().__init__()

@@ -237,6 +237,23 @@ RECORDS = [
         needs_elements=True,
     ),
     Record(
+        "embedding_bag",
+        F.embedding_bag,
+        lambda ids, table, offsets, mode: np.stack(
+            [getattr(np, mode)(table[bag], 0) for bag in np.split(ids, offsets[1:])]
+        ),
+        cases=[case(indices(6, high=7), t(7, 3), np.array([0, 1, 4]), mode=mode) for mode in ("sum", "mean", "max")],
+        errors=[
+            *(
+                error(ValueError, "offsets must rise from 0", indices(3, high=2), t(2, 2), np.array(offsets))
+                for offsets in ([1, 2], [0, 4], [0, 2, 1])
+            ),
+            error(sg.ShapeError, "without offsets", indices(3, high=2), t(2, 2)),
+            error(ValueError, "mode must be", indices(3, 1, high=2), t(2, 2), mode="min"),
+        ],
+        needs_elements=True,
+    ),
+    Record(
         "expect_lengths",
         expect_lengths,
         lambda lengths, padded: lengths,

@@ -4,7 +4,7 @@ from jaxtyping import Inexact
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.module import Module
-from shapegrad.ops.dropout import dropout, dropout2d
+from shapegrad.ops.dropout import dropout, dropout1d, dropout2d
 from shapegrad.shapes.rules.sequence import require_probability
 
 
@@ -13,6 +13,7 @@ class _Dropout(Module):
         super().__init__()
         require_probability(p, "the dropout probability")
         self.p = p
+        self.inplace = inplace
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
@@ -23,6 +24,13 @@ class Dropout(_Dropout):
 
     def forward(self, input: Inexact[Tensor, "*shape"]) -> Inexact[Tensor, "*shape"]:
         return dropout(input, self.p, self.training)
+
+
+class Dropout1d(_Dropout):
+    """`Dropout` of whole channels of `(n, channels, length)` signals. Keeps the shape."""
+
+    def forward(self, input: Inexact[Tensor, "*shape"]) -> Inexact[Tensor, "*shape"]:
+        return dropout1d(input, self.p, self.training)
 
 
 class Dropout2d(_Dropout):

@@ -1,4 +1,4 @@
-"""A trainable table of vectors."""
+"""Trainable tables of vectors."""
 
 from typing import Self
 
@@ -12,15 +12,12 @@ from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.creation import zeros
 from shapegrad.ops.embedding import embedding
+from shapegrad.ops.embedding_bag import embedding_bag
 from shapegrad.shapes.axes import require_rank
+from shapegrad.shapes.rules.sequence import require_bag_mode
 
 
-class Embedding(Module):
-    """Maps integer indices of any shape to `(*shape, embedding_dim)` rows of `weight`.
-
-    `weight` is `(num_embeddings, embedding_dim)`. Row `padding_idx` starts as zeros and gets no gradient.
-    """
-
+class _Table(Module):
     def __init__(
         self,
         num_embeddings: int,
@@ -38,6 +35,24 @@ class Embedding(Module):
         self.weight = Parameter(zeros((num_embeddings, embedding_dim), dtype=dtype))
         self.reset_parameters()
 
+    def reset_parameters(self) -> None:
+        """Draw the table anew from the standard normal distribution."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            with no_grad():
+                self.weight[self.padding_idx] = 0
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+
+
+class Embedding(_Table):
+    """Maps integer indices of any shape to `(*shape, embedding_dim)` rows of `weight`.
+
+    `weight` is `(num_embeddings, embedding_dim)`. Row `padding_idx` starts as zeros and gets no gradient.
+    """
+
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Self:
         """Return a layer whose table is `embeddings`, of shape `(rows, width)`. With `freeze` it is not trained."""
@@ -46,16 +61,43 @@ class Embedding(Module):
         layer.weight = Parameter(embeddings, requires_grad=not freeze)
         return layer
 
-    def reset_parameters(self) -> None:
-        """Draw the table anew from the standard normal distribution."""
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            with no_grad():
-                self.weight[self.padding_idx] = 0
-
     def forward(self, input: Integer[Tensor, "*shape"]) -> Float[Tensor, "*shape width"]:
         return embedding(input, self.weight, self.padding_idx)
 
+
+class EmbeddingBag(_Table):
+    """`F.embedding_bag` with a table like `Embedding`'s. Returns one row for each bag, `(bags, embedding_dim)`."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        mode: str = "mean",
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(num_embeddings, embedding_dim, padding_idx, dtype=dtype)
+        require_bag_mode(mode)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    def forward(
+        self,
+        input: Integer[Tensor, "*shape"],
+        offsets: Integer[Tensor, "_"] | None = None,
+        per_sample_weights: Float[Tensor, "*shape"] | None = None,
+    ) -> Float[Tensor, "bags width"]:
+        return embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            mode=self.mode,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=self.include_last_offset,
+            padding_idx=self.padding_idx,
+        )
+
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        return f"{super().extra_repr()}, mode={self.mode!r}"

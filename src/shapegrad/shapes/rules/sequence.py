@@ -101,6 +101,15 @@ def embedding_gradient(sizes: Solver, gradient: Spec, ids: Spec, *, rows: Size, 
     return Spec((rows, gradient.shape[-1]), gradient.dtype)
 
 
+def bag_of_each(sizes: Solver, offsets: Spec, ids: Spec) -> Spec:
+    """The number of the bag that each index is in."""
+    sizes.require_kind(offsets.dtype, ("int",), "the offsets")
+    if (offsets.ndim, ids.ndim) != (1, 1):
+        raise ShapeError("the offsets, and an input that has offsets, must have 1 axis")
+    sizes.cast((offsets,), "int64")
+    return Spec(ids.shape, "int64")
+
+
 def norm(sizes: Solver, x: Spec, *parameters: Spec, shape: Shape, eps: float | None) -> Spec:
     """Layer and RMS norm over last axes of `shape`. `parameters` are the weight, then the bias, if any."""
     sizes.require_kind(x.dtype, ("float",))
@@ -186,6 +195,11 @@ def require_probability(p: float, what: str) -> None:
     # The checker passes a value that it does not know as something other than a number.
     if isinstance(p, int | float) and not 0 <= p <= 1:
         raise ValueError(f"{what} must be between 0 and 1, not {p}")
+
+
+def require_bag_mode(mode: str) -> None:
+    if isinstance(mode, str) and mode not in ("sum", "mean", "max"):
+        raise ValueError(f"mode must be 'sum', 'mean' or 'max', not {mode!r}")
 
 
 def _given(spec: Spec | None) -> tuple[Spec, ...]:
