@@ -40,7 +40,6 @@ REFUSALS = {
     "must be multiples of 3": (sg.ShapeError, lambda: nn.PixelUnshuffle(3)(image())),
     "do not fit in a padded size of 8": (sg.ShapeError, lambda: nn.Unfold(9)(image())),
     "stride 0 must be at least 1": (ValueError, lambda: nn.Unfold(2, stride=0)(image())),
-    "one integer or 4 of them": (ValueError, lambda: nn.ZeroPad2d((1, 2))),
 }
 
 
@@ -96,7 +95,6 @@ def test_an_empty_batch_passes_through_and_gives_zero_gradients():
         "BatchNorm2d(4, eps=1e-05, momentum=None, affine=True, track_running_stats=True)",
         "GroupNorm(2, 4, eps=1e-05, affine=False)",
         "Upsample(scale_factor=2, mode='bilinear')",
-        "ConstantPad1d(padding=(1, 2), value=3)",
     ],
 )
 def test_a_layer_prints_as_the_call_that_builds_it(text):

@@ -10,16 +10,6 @@ from shapegrad.nn.vision.normalization import (
     InstanceNorm2d,
     InstanceNorm3d,
 )
-from shapegrad.nn.vision.padding import (
-    ConstantPad1d,
-    ConstantPad2d,
-    ReflectionPad1d,
-    ReflectionPad2d,
-    ReplicationPad1d,
-    ReplicationPad2d,
-    ZeroPad1d,
-    ZeroPad2d,
-)
 from shapegrad.nn.vision.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -56,8 +46,6 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
-    "ConstantPad1d",
-    "ConstantPad2d",
     "Conv1d",
     "Conv2d",
     "Conv3d",
@@ -73,14 +61,8 @@ __all__ = [
     "MaxPool3d",
     "PixelShuffle",
     "PixelUnshuffle",
-    "ReflectionPad1d",
-    "ReflectionPad2d",
-    "ReplicationPad1d",
-    "ReplicationPad2d",
     "Unfold",
     "Upsample",
     "UpsamplingBilinear2d",
     "UpsamplingNearest2d",
-    "ZeroPad1d",
-    "ZeroPad2d",
 ]
