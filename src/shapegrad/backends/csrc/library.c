@@ -2,16 +2,11 @@
 #include <Python.h>
 
 #include "basic/chain.h"
-
-extern const sg_kernel *const sg_basic_kernels[], *const sg_vision_kernels[], *const sg_sequence_kernels[],
-                                                                                  *const sg_optim_kernels[];
+#include "families.h"
 
 const sg_runtime_services *sg_runtime;
 
-static const sg_kernel *const *const families[] = {
-    sg_basic_kernels, sg_vision_kernels, sg_sequence_kernels, sg_optim_kernels, NULL,
-};
-static sg_library library = {families, &sg_runtime};
+static sg_library library = {sg_families, &sg_runtime};
 
 static PyObject *operation_names(void) {
     PyObject *names = PyTuple_New(sg_operation_count);

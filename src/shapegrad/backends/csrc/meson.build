@@ -2,7 +2,8 @@ compiler = meson.get_compiler('c')
 
 # Results must not depend on where the compiler chooses to fuse a multiply with an add.
 common_arguments = ['-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno']
-if get_option('b_sanitize') != 'none'
+sanitized = get_option('b_sanitize') != 'none'
+if sanitized
   common_arguments += '-DSG_SANITIZED'
 endif
 shared = {
@@ -52,7 +53,7 @@ foreach name, arguments : instruction_sets
     module,
     kernel_sources,
     c_args: [common_arguments, arguments, '-DSG_MODULE_NAME="@0@"'.format(module), '-DSG_MODULE_INIT=PyInit_' + module],
-    override_options: ['optimization=2'],
+    override_options: sanitized ? [] : ['optimization=2'],
     kwargs: shared,
   )
 endforeach
