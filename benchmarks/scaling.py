@@ -19,7 +19,9 @@ MODELS: dict[str, tuple[Callable[..., nn.Module], workloads.Workload]] = {
     "cnn": (CNN, workloads.CNN()),
     "gpt": (GPT, workloads.GPT()),
 }
-STEPS = 3
+STEPS = 4
+SETTLING_SECONDS = 0.1
+"""Waiting ranks spin before they sleep, which would slow the one that runs alone."""
 
 
 def compiled_step(model: nn.Module, x: Tensor, y: Tensor) -> Callable[[], None]:
@@ -35,6 +37,7 @@ def compiled_step(model: nn.Module, x: Tensor, y: Tensor) -> Callable[[], None]:
 
 
 def seconds(step: Callable[[], None]) -> float:
+    step()  # Warms the caches, and lines the ranks up.
     start = time.perf_counter()
     for _ in range(STEPS):
         step()
@@ -51,7 +54,10 @@ def measure(name: str, rounds: int) -> list[float]:
     whole = compiled_step(distributed.DataParallel(kind(workload)), x, y)
     times = []
     for _ in range(rounds):
-        first = sg.tensor(seconds(alone) if distributed.rank() == 0 else 0.0)
+        first = sg.tensor(0.0)
+        if distributed.rank() == 0:
+            time.sleep(SETTLING_SECONDS)
+            first = sg.tensor(seconds(alone))
         times.append((distributed.broadcast(first).item(), seconds(shared), seconds(whole)))
     return [min(column) for column in zip(*times, strict=True)]
 
