@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from shapegrad.checker.sources import read_bytes, search_path
-from shapegrad.checker.survey import Survey, bound_names, scope_statements
+from shapegrad.checker.survey import MUTATORS, Changes, bound_names, changed_names, scope_statements
 
 if TYPE_CHECKING:
     from shapegrad.checker.path import Frame
@@ -30,6 +30,8 @@ _FOREIGN = sys.stdlib_module_names - {"this", "test"} | {
     *("matplotlib", "pandas", "sklearn", "transformers", "tqdm", "pytest", "hypothesis", "mypy", "pydantic", "attrs"),
 }
 _IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+([.\w\x80-\xff]+)[ \t]+)?import[ \t]+(\([^)]*|[^\r\n#;]*)", re.MULTILINE)
+_CHANGE = re.compile(rb"self\.\w+[^(\n]*=|self\.\w+\S*\.(" + "|".join(MUTATORS).encode() + rb")\b|\bdel |\bfor self")
+"""Matches in every method that may change `self`, which spares walking the others."""
 _MAX_SCANNED = 200
 
 
@@ -95,6 +97,7 @@ class Module:
         self.source = source
         self.text = source.encode(errors="replace") if isinstance(source, str) else source
         self.is_library = is_library
+        self._changes: dict[ast.AST, Changes] = {}
         is_package = not path or os.path.splitext(os.path.basename(path))[0] == "__init__"
         self.package = name if is_package else name.rpartition(".")[0]
 
@@ -116,8 +119,24 @@ class Module:
             return Namespace(self, ())
 
     @functools.cached_property
-    def survey(self) -> Survey:
-        return Survey(self.tree)
+    def changed_names(self) -> set[str]:
+        return changed_names(self.tree)
+
+    @functools.cached_property
+    def attributes_set_from_outside(self) -> set[str]:
+        """The attributes that some line assigns to on an object other than `self`."""
+        found = re.findall(rb"(?<!\bself)\.(\w+) *(?:[-+*/]?=)(?!=)", self.text)
+        return {name.decode() for name in found}
+
+    def changes_in(self, method: ast.FunctionDef) -> Changes:
+        if method not in self._changes:
+            source = b"\n".join(self._lines[method.lineno - 1 : method.end_lineno])
+            self._changes[method] = Changes(method if _CHANGE.search(source) else None)
+        return self._changes[method]
+
+    @functools.cached_property
+    def _lines(self) -> list[bytes]:
+        return self.text.splitlines()
 
     def absolute(self, name: str, level: int) -> str:
         """Return the dotted name that an import in this module means."""

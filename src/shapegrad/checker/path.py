@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from shapegrad.checker.values.heap import Heap, Snapshot, Table
 from shapegrad.checker.values.joins import Join
 from shapegrad.checker.values.kinds import Site, Value
-from shapegrad.checker.values.objects import Class, Function
+from shapegrad.checker.values.objects import Class, Function, Instance
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Dim, Symbol
+from shapegrad.shapes.symbolic.sizes import Dim
 
 if TYPE_CHECKING:
     from shapegrad.checker.failures import Failure
     from shapegrad.checker.modules import Module, Namespace
     from shapegrad.checker.observations import Observations
-    from shapegrad.checker.typed.matching import Bindings
+    from shapegrad.checker.typed.bindings import Bindings
 
 
 class RaisedError(Exception):
@@ -65,10 +65,14 @@ class Path:
         """Why the current statement lost a shape."""
         self.globals: dict[tuple[Namespace, str], Value] = {}
         self.counts: dict[Value, Dim] = {}
-        self.origins: dict[Symbol, tuple[Site, str]] = {}
         self.entered: set[ast.AST] = set()
         self.nested: list[Function | Class] = []
-        self.training: Value = None
+        self.built: dict[Instance, ast.AST] = {}
+        """The modules that the root built and has not called, with the place of each."""
+        self.mode_is_free = False
+        """Whether the caller chooses between training and evaluation."""
+        self.resolving: set[str] = set()
+        self._low = budget // 2
 
     def decide(self, key: str, options: Sequence[Hashable], *, selects: bool, frame: Frame | None = None) -> Value:
         """Return the option that this path takes. The first is the default."""
@@ -86,6 +90,9 @@ class Path:
         self.budget -= steps
         if self.budget < 0:
             raise BudgetError
+
+    def is_running_low(self) -> bool:
+        return self.budget < self._low
 
     @property
     def join(self) -> Join:
@@ -108,6 +115,7 @@ class Frame:
         "exits",
         "function",
         "is_near",
+        "is_observed",
         "module",
         "node",
         "outer_names",
@@ -136,6 +144,8 @@ class Frame:
         self.bindings: Bindings | None = None
         self.is_near: bool = caller.is_near if caller else True
         """Whether no function that is checked by itself lies between the root and this frame."""
+        self.is_observed = False
+        """Whether the shapes that this frame sees are shown beside the source."""
 
     def stack(self) -> Iterator[Frame]:
         """Yield this frame and its callers."""
@@ -143,13 +153,6 @@ class Frame:
         while frame is not None:
             yield frame
             frame = frame.caller
-
-    def is_within_root(self) -> bool:
-        """Tell whether this frame's code is written inside the function that is being checked."""
-        root = self.path.root
-        if self is root or root is None or root.function is None:
-            return self is root
-        return self.parent is not None and self.bindings is None and self.parent.is_within_root()
 
     def site(self) -> Site | None:
         """Return the innermost place in the user's source."""

@@ -1,7 +1,11 @@
 """The checker's entry point."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Callable
 
+from shapegrad.checker.modules import Loader
 from shapegrad.checker.report import Report
 from shapegrad.checker.sources import read_bytes
 
@@ -18,11 +22,24 @@ class Project:
     ) -> None:
         self.find_module = find_module
         self.read_source = read_source
-        self.raise_faults = raise_faults
+        self.raise_faults = raise_faults or os.environ.get("SHAPEGRAD_RAISE_FAULTS") == "1"
+        self._loader = Loader(find_module, read_source)
 
     def check(self, path: str, module_name: str) -> Report:
-        """Return the verdict on the file at `path`, whose dotted name serves its relative imports."""
-        return Report()
+        """Return the verdict on the file at `path`, whose dotted name serves its relative imports.
+
+        Raises `OSError` if the file cannot be read, and `SyntaxError` if it leads to shapegrad but cannot be parsed.
+        """
+        module = self._loader.open(path, module_name)
+        imported, uses_shapegrad = self._loader.reach(module)
+        report = Report()
+        report.modules_read = {each.name: each.path for each in imported}
+        if uses_shapegrad:
+            from shapegrad.checker import verdict  # Most files of most projects need no interpreter.
+
+            verdict.fill(report, module, raise_faults=self.raise_faults)
+        return report
 
     def refresh(self) -> None:
         """Forget every file that was read, but shapegrad's own."""
+        self._loader = Loader(self.find_module, self.read_source)

@@ -7,53 +7,50 @@ MUTATORS = frozenset({"append", "extend", "insert", "pop", "popleft", "remove", 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-class Survey:
-    """The names and attributes that some line of a tree changes, and its subscripts that may be annotations."""
+class Changes:
+    """What a method does to the attributes of `self`."""
 
-    def __init__(self, tree: ast.AST) -> None:
-        self.changed_names: set[str] = set()
-        """Names that are declared global, or whose object is changed in place."""
-        self.assigned_attributes: set[str] = set()
-        """Those of objects other than `self`."""
-        self.assigned_to_self: set[str] = set()
-        self.changed_in_self: set[str] = set()
-        self.shape_strings: list[ast.Subscript] = []
-        for node in ast.walk(tree):
-            if type(node) is ast.Attribute:
-                self._attribute(node)
-            elif type(node) is ast.Subscript:
-                self._subscript(node)
-            elif type(node) is ast.Global:
-                self.changed_names.update(node.names)
-            elif type(node) is ast.AugAssign:
-                self._changed(node.target)
+    def __init__(self, method: ast.AST | None) -> None:
+        self.assigned: set[str] = set()
+        self.updated: set[str] = set()
+        """Those that are read too."""
+        self.mutated: set[str] = set()
+        """Those whose object is changed in place."""
+        for node in ast.walk(method) if method else ():
+            if type(node) is ast.Attribute and _is_self(node.value):
+                (self.updated if type(node.ctx) is ast.Load else self.assigned).add(node.attr)
+            changed = _changed_object(node)
+            if isinstance(changed, ast.Attribute) and _is_self(changed.value):
+                self.mutated.add(changed.attr)
+                self.updated.add(changed.attr)
 
-    def _attribute(self, node: ast.Attribute) -> None:
-        if type(node.ctx) is ast.Load:
-            if node.attr in MUTATORS:
-                self._changed(node.value)
-        elif _is_self(node.value):
-            self.assigned_to_self.add(node.attr)
-        else:
-            self.assigned_attributes.add(node.attr)
-            if isinstance(node.value, ast.Name):
-                self.changed_names.add(node.value.id)
 
-    def _subscript(self, node: ast.Subscript) -> None:
-        if type(node.ctx) is not ast.Load:
-            self._changed(node.value)
-        elif isinstance(node.slice, ast.Tuple) and len(node.slice.elts) == 2:
-            text = node.slice.elts[1]
-            if isinstance(text, ast.Constant) and isinstance(text.value, str):
-                self.shape_strings.append(node)
+def changed_names(tree: ast.AST) -> set[str]:
+    """Return the names that are declared global, or whose object is changed in place."""
+    names = set()
+    for node in ast.walk(tree):
+        changed = (
+            node.value if type(node) is ast.Attribute and type(node.ctx) is not ast.Load else _changed_object(node)
+        )
+        if isinstance(changed, ast.Name):
+            names.add(changed.id)
+        elif type(node) is ast.Global:
+            names.update(node.names)
+    return names
 
-    def _changed(self, node: ast.expr) -> None:
-        while isinstance(node, ast.Subscript):
-            node = node.value
-        if isinstance(node, ast.Name):
-            self.changed_names.add(node.id)
-        elif isinstance(node, ast.Attribute) and _is_self(node.value):
-            self.changed_in_self.add(node.attr)
+
+def _changed_object(node: ast.AST) -> ast.expr | None:
+    if type(node) is ast.AugAssign:
+        changed: ast.expr = node.target
+    elif (type(node) is ast.Subscript and type(node.ctx) is not ast.Load) or (
+        type(node) is ast.Attribute and node.attr in MUTATORS
+    ):
+        changed = node.value
+    else:
+        return None
+    while isinstance(changed, ast.Subscript):
+        changed = changed.value
+    return changed
 
 
 def _is_self(node: ast.expr) -> bool:
@@ -108,3 +105,23 @@ def is_generator(node: ast.AST) -> bool:
         if not isinstance(child, (*DEFINITIONS, ast.Lambda)) and is_generator(child):
             return True
     return False
+
+
+def is_stub(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """Tell whether a body is no more than a docstring, `...` or `raise NotImplementedError`."""
+    last = function.body[-1]
+    if len(function.body) > 2 or not isinstance(function.body[0], (ast.Expr, type(last))):
+        return False
+    if isinstance(last, ast.Raise):
+        return last.exc is not None and ast.unparse(last.exc).startswith("NotImplementedError")
+    is_empty = all(
+        isinstance(each, ast.Pass) or isinstance(getattr(each, "value", None), ast.Constant) for each in function.body
+    )
+    return is_empty and isinstance(last, (ast.Expr, ast.Pass))
+
+
+def at_run_time(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    """Yield a body's statements without those that only type checkers see."""
+    for statement in body:
+        is_hidden = isinstance(statement, ast.If) and getattr(statement.test, "id", "") == "TYPE_CHECKING"
+        yield from getattr(statement, "orelse", ()) if is_hidden else [statement]

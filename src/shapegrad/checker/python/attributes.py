@@ -6,9 +6,19 @@ from shapegrad.checker.models import containers, layers, registry, tensors
 from shapegrad.checker.modules import Module
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import calls, classes, names
-from shapegrad.checker.typed import matching
+from shapegrad.checker.typed import inventing, matching
 from shapegrad.checker.values.heap import List, Table
-from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, SOME_STR, UNKNOWN, DType, Maybe, Tensor, Value
+from shapegrad.checker.values.kinds import (
+    MISSING,
+    OTHER_KEYS,
+    SOME_STR,
+    UNKNOWN,
+    DType,
+    Maybe,
+    Tensor,
+    Value,
+    is_guessed,
+)
 from shapegrad.checker.values.objects import (
     Class,
     Descriptor,
@@ -21,6 +31,7 @@ from shapegrad.checker.values.objects import (
     Primitive,
     Super,
 )
+from shapegrad.shapes.symbolic.sizes import Symbol, as_atom
 
 
 def read(frame: Frame, owner: Value, name: str) -> Value:
@@ -50,6 +61,8 @@ def find(frame: Frame, owner: Value, name: str) -> Value:
         return tensors.dtype_attribute(owner, name)
     if kind is Primitive and name == "all":
         return Partial(registry.MODELS["shapegrad.Primitive.all"], (owner,))
+    if is_guessed(owner) and (atom := as_atom(owner)) is not None and isinstance(atom, Symbol):
+        return inventing.guessed(f"{atom.name}.{name}", atom.kind, atom.owner)  # It is a config after all.
     if kind is slice and name in ("start", "stop", "step"):
         return getattr(owner, name)
     if kind is Function and name == "__name__":
@@ -69,6 +82,10 @@ def _of_instance(frame: Frame, instance: Instance, name: str) -> Value:
         return value
     if name == "__class__":
         return instance.cls
+    if name == "__dict__":
+        return exposed(frame, instance)
+    if name == "_replace" and instance.cls.record == "tuple":
+        return Partial(registry.CALLS["dataclasses.replace"], (instance,))
     if OTHER_KEYS in instance.attributes and not isinstance(classes.member(frame, instance.cls, name), Function):
         return UNKNOWN
     value = _bound(frame, classes.member(frame, instance.cls, name), instance, instance.cls)
@@ -78,6 +95,13 @@ def _of_instance(frame: Frame, instance: Instance, name: str) -> Value:
             return calls.call(frame, fallback, [instance, name], {})
         return matching.declared_attribute(frame, instance, name)
     return value
+
+
+def exposed(frame: Frame, owner: Value) -> Value:
+    """Return an object's `__dict__`, through which any attribute may be set."""
+    if isinstance(owner, Instance):
+        frame.path.heap.store(owner.attributes, OTHER_KEYS, UNKNOWN)
+    return UNKNOWN
 
 
 def _bound(frame: Frame, member: Value, instance: Value, cls: Value) -> Value:
@@ -105,5 +129,7 @@ def write(frame: Frame, owner: Value, name: str, value: Value) -> None:
         value = matching.assign_attribute(frame, owner, name, value)
         if isinstance(value, Instance) and any(each.name == "Sequential" for each in owner.cls.lineage):
             calls.call(frame, read(frame, owner, "add_module"), [name, value], {})
+        elif isinstance(value, (Instance, Tensor)) and any(each.name == "_Dict" for each in owner.cls.lineage):
+            calls.call(frame, read(frame, owner, "__setitem__"), [name, value], {})
     heap.store(owner.attributes, name, value)
     return None

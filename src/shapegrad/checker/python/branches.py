@@ -24,6 +24,7 @@ from shapegrad.checker.values.kinds import (
     Relation,
     Value,
     is_constant,
+    is_guessed,
 )
 from shapegrad.checker.values.objects import Class, Function, Instance, Native, Partial
 from shapegrad.shapes.symbolic.facts import Facts
@@ -54,7 +55,7 @@ def as_condition(frame: Frame, value: Value) -> Value:
         return any(key is not OTHER_KEYS for key in value) or (SOME_BOOL if value else False)
     if isinstance(value, (tuple, List)):
         value = sequences.length(value)
-    if isinstance(value, Poly) and any(name.is_guessed for name in symbols_of(value)):
+    if is_guessed(value):
         return SOME_BOOL
     if isinstance(value, (int, Poly)):
         return negation(frame, comparisons.equality(frame.path.facts, value, 0))

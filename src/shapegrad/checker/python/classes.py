@@ -6,16 +6,18 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from shapegrad.checker.models import registry
+from shapegrad.checker.models import layers, registry
 from shapegrad.checker.modules import Namespace
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import calls, expressions, names
+from shapegrad.checker.survey import at_run_time
 from shapegrad.checker.typed import hints, matching, probing
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, UNKNOWN, Value
 from shapegrad.checker.values.objects import Class, Descriptor, External, Function, Instance
 
-_HARMLESS_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
+_HARMLESS_BASES = ("builtins.object", "abc.ABC")
+_MARKERS = ("ClassVar", "KW_ONLY")
 
 
 class Field(NamedTuple):
@@ -25,23 +27,31 @@ class Field(NamedTuple):
     statement: ast.AnnAssign
     namespace: Namespace
 
-    def hint(self, frame: Frame) -> hints.Hint:
+    def hint(self, frame: Frame) -> Value:
         scope = Frame(frame.path, self.namespace.module)
         scope.parent = self.namespace.closure
         return hints.read(scope, self.statement.annotation)
 
 
-class FieldSpecification(NamedTuple):
+class FieldSpecification:
     """What `dataclasses.field` returns."""
 
-    default: Value
-    factory: Value
-    init: Value
+    def __init__(self, default: Value, factory: Value, init: Value) -> None:
+        self.default = default
+        self.factory = factory
+        self.init = init
 
 
 def define(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> Value:
     """Return a class, after its decorators."""
-    namespace = Namespace(frame.module, node.body, closure)
+    value = define_plainly(frame, node, closure)
+    for decorator in reversed(node.decorator_list):
+        value = calls.call(frame, expressions.evaluate(frame, decorator), [value], {})
+    return value
+
+
+def define_plainly(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> Value:
+    namespace = Namespace(frame.module, at_run_time(node.body), closure)
     cls = namespace.owner = Class(node.name, namespace)
     cls.node = node
     lineages = []
@@ -54,6 +64,10 @@ def define(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> Value:
             return UNKNOWN
         elif isinstance(base, External) and base.name == "typing.NamedTuple":
             cls.record = "tuple"
+        elif isinstance(base, External) and base.name == "typing.Protocol":
+            cls.is_protocol = True
+        elif isinstance(base, hints.Hint):
+            cls.is_open |= base.origin != "other" and not frame.module.is_library
         elif not (isinstance(base, External) and base.name in _HARMLESS_BASES):
             cls.is_open = True
     # Keeping each class's last place gives Python's order for all but contrived hierarchies.
@@ -61,10 +75,7 @@ def define(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> Value:
     cls.lineage += [each for index, each in enumerate(inherited) if each not in inherited[index + 1 :]]
     if closure is frame and frame is frame.path.root:
         frame.path.nested.append(cls)
-    value: Value = cls
-    for decorator in reversed(node.decorator_list):
-        value = calls.call(frame, expressions.evaluate(frame, decorator), [value], {})
-    return value
+    return cls
 
 
 def member(frame: Frame, cls: Class, name: str) -> Value:
@@ -101,12 +112,21 @@ def fields(cls: Class) -> dict[str, Field]:
     if cls.fields is None:
         cls.fields = {}
         for each in reversed(cls.lineage):
-            if each.node is not None and isinstance(each.members, Namespace) and not each.members.module.is_library:
+            if (
+                each.node is not None
+                and isinstance(each.members, Namespace)
+                and (each.record or not each.members.module.is_library)
+            ):
                 for statement in each.node.body:
                     if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-                        if not any(word in ast.unparse(statement.annotation) for word in ("ClassVar", "KW_ONLY")):
+                        if not _is_marker(statement.annotation):
                             cls.fields[statement.target.id] = Field(statement.target.id, statement, each.members)
     return cls.fields
+
+
+def _is_marker(annotation: ast.expr) -> bool:
+    head = annotation.value if isinstance(annotation, ast.Subscript) else annotation
+    return getattr(head, "id", None) in _MARKERS or getattr(head, "attr", None) in _MARKERS
 
 
 def field_default(frame: Frame, field: Field) -> Value:
@@ -119,6 +139,15 @@ def field_default(frame: Frame, field: Field) -> Value:
 def is_parameter(frame: Frame, field: Field) -> bool:
     value = names.member(frame.path, field.namespace, field.name)
     return not isinstance(value, FieldSpecification) or value.init is not False
+
+
+def is_config(frame: Frame, cls: Class) -> bool:
+    """Tell whether a class only holds values: a record, or a class of that kind by its name or its bare fields."""
+    if layers.MODULE in cls.lineage:
+        return False
+    if cls.record is not None or cls.name.endswith(("Config", "Args", "Settings", "Options", "Params")):
+        return True
+    return bool(fields(cls)) and member(frame, cls, "__init__") is MISSING
 
 
 def has_generated_init(frame: Frame, cls: Class) -> bool:
@@ -138,7 +167,7 @@ def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: 
         return calls.unfollowed(frame, arguments)
     if initialiser is not MISSING:
         calls.call(frame, initialiser, [instance, *arguments], keywords)
-        probing.check_requirements(frame, instance)
+        probing.note_built(frame, instance, [*arguments, *keywords.values()])
     return instance
 
 

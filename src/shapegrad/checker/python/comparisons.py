@@ -26,6 +26,7 @@ from shapegrad.checker.values.kinds import (
     Unknown,
     Value,
     is_constant,
+    is_guessed,
     is_sequence,
     is_size,
     present,
@@ -34,7 +35,7 @@ from shapegrad.checker.values.kinds import (
 from shapegrad.checker.values.objects import Class, External, Function, Instance
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim
 
 _ORDERS: dict[type[ast.AST], tuple[str, str, Callable[[Any, Any], Any]]] = {
     ast.Eq: ("__eq__", "__eq__", operator.eq),
@@ -97,17 +98,13 @@ def equal(frame: Frame, left: Value, right: Value) -> Value:
         return left.name == right.name or (False if left.name.startswith("builtins.") else SOME_BOOL)
     if left is right:
         return True
-    if any(isinstance(side, Poly) and _is_guessed(side) for side in (left, right)):
+    if is_guessed(left) or is_guessed(right):
         return SOME_BOOL
     for ours, theirs in ((left, right), (right, left)):
         distinct = ours is None or isinstance(ours, (str, Class, Function))
         if distinct and not isinstance(theirs, (External, Instance)):
             return False
     return SOME_BOOL
-
-
-def _is_guessed(size: Poly) -> bool:
-    return any(name.is_guessed for name in symbols_of(size))
 
 
 def equality(facts: Facts, left: Dim, right: Dim) -> Value:

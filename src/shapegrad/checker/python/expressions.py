@@ -9,7 +9,7 @@ from typing import Any
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import attributes, branches, calls, comparisons, functions, items, loops, names, operators
 from shapegrad.checker.values.heap import List, Table
-from shapegrad.checker.values.kinds import OTHER_KEYS, SOME_BOOL, SOME_STR, UNKNOWN, Value, is_constant, present
+from shapegrad.checker.values.kinds import OTHER_KEYS, SOME_BOOL, SOME_STR, UNKNOWN, Tensor, Value, is_constant, present
 
 YIELDED = "<yielded>"
 """The variable in which a generator collects its items: it is run to its end when it is called."""
@@ -22,8 +22,8 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
     if type(node) is ast.Constant:
         return node.value
     value = _EVALUATORS.get(type(node), _unknown)(frame, node)
-    if frame is frame.path.root:
-        frame.path.observations.expression(frame, node, value)
+    if frame.is_observed and type(value) is Tensor:
+        frame.path.observations.expression(node, value)
     return value
 
 

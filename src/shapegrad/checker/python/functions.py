@@ -65,10 +65,10 @@ def call(frame: Frame, function: Function, arguments: Sequence[Value], keywords:
         return UNKNOWN
     signature = hints.signature(frame, function)
     if signature.is_shaped:
-        callee.is_near = False
+        callee.is_near = callee.is_near and function.module.is_library
         if not matching.match_arguments(callee, signature):
             return matching.failed_result(signature)
-    if _is_too_deep(callee) or (signature.is_shaped and matching.is_summarised(callee, signature)):
+    if signature.is_stub or _is_too_deep(callee) or (signature.is_shaped and matching.is_summarised(callee, signature)):
         calls.unfollowed(frame, arguments, may_change=not signature.is_shaped)
         return matching.promised_result(callee, signature)
     if function.module.is_library and not frame.module.is_library:
@@ -96,6 +96,7 @@ def run(frame: Frame) -> Value:
     if isinstance(node, ast.Lambda):
         return expressions.evaluate(frame, node.body)
     path.entered.add(node)
+    frame.is_observed = frame.is_near and frame.module is path.observations.module and path.rank == 1
     yielded = None
     if hints.signature(frame, frame.function).is_generator:
         yielded = frame.variables[expressions.YIELDED] = List()
@@ -118,10 +119,10 @@ def run(frame: Frame) -> Value:
 
 def returning(frame: Frame, value: Value) -> Value:
     """Hold a returned value to the function's annotation."""
-    if frame is frame.path.root:
+    if frame.is_observed:
         frame.path.observations.binding(frame, frame.node, value, "return")
     signature = frame.function.signature if frame.function else None
-    if signature is None or signature.is_generator:
+    if signature is None or signature.is_generator or (frame.module.is_library and not signature.is_shaped):
         return value
     return matching.match_result(frame, signature, value)
 
@@ -134,7 +135,10 @@ def _bind(frame: Frame, function: Function, arguments: Sequence[Value], keywords
     is_open, extra = OTHER_KEYS in keywords, tuple(arguments[len(positional) :])
     for index, (parameter, argument) in enumerate(zip(positional, arguments, strict=False)):
         if type(argument) is Run:
-            is_open, extra = True, tuple(sequences.any_number_of(sequences.any_item(frame.path.facts, arguments[index:])))
+            is_open, extra = (
+                True,
+                tuple(sequences.any_number_of(sequences.any_item(frame.path.facts, arguments[index:]))),
+            )
             break
         variables[parameter.arg] = argument
     if parameters.vararg:

@@ -139,6 +139,8 @@ def _with_item(frame: Frame, owner: List, key: Value, value: Value) -> Sequence[
 def delete(frame: Frame, owner: Value, key: Value) -> None:
     if isinstance(owner, Table) and is_key(key):
         frame.path.heap.replace(owner, {other: value for other, value in owner.items() if other != key})
+    elif isinstance(owner, Table):
+        frame.path.heap.replace(owner, {OTHER_KEYS: frame.path.join.all(owner.values())})
     elif isinstance(owner, List):
         if isinstance(key, int) and not sequences.has_runs(owner) and -len(owner) <= key < len(owner):
             rest = [entry for index, entry in enumerate(owner) if index != key % len(owner)]

@@ -128,6 +128,26 @@ def comprehend(frame: Frame, node: ast.ListComp | ast.GeneratorExp | ast.DictCom
     return result
 
 
+def folded(frame: Frame, entries: Sequence[Value], start: Value, step: Callable[[Value, Value], Value]) -> Value:
+    """Return what `total = step(total, item)` leaves after all the items."""
+    scope = Frame(frame.path, frame.module, None, frame)
+    scope.variables["total"] = start
+
+    def body() -> None:
+        frame.path.heap.store(scope.variables, "total", step(scope.variables["total"], scope.variables["item"]))
+
+    _Loop(scope, ast.Name("item"), body).through(entries)
+    return scope.variables["total"]
+
+
+def mapped(frame: Frame, entries: Sequence[Value], function: Callable[[Value], Value]) -> List:
+    return List(
+        items.entries(
+            frame, folded(frame, entries, (), lambda total, item: (*items.entries(frame, total), function(item)))
+        )
+    )
+
+
 class _Loop:
     def __init__(self, frame: Frame, target: ast.expr | None, body: Body) -> None:
         self.frame = frame
@@ -212,7 +232,9 @@ class _Loop:
                 del before.saved[key]
             else:
                 grown = [name for name, value in contents.items() if isinstance(value, tuple)]
-                contents.update({name: container[name] for name in grown if has_grown(contents[name], container.get(name))})
+                contents.update(
+                    {name: container[name] for name in grown if has_grown(contents[name], container.get(name))}
+                )
         branches.merge(self.frame, before)
 
     def _summarise(self, run: Run, done: int) -> Exit | None:

@@ -11,9 +11,10 @@ from shapegrad.checker.modules import Module, Namespace, is_ours
 from shapegrad.checker.path import Frame, Path, RaisedError
 from shapegrad.checker.python import classes, expressions, functions, targets
 from shapegrad.checker.survey import DEFINITIONS
+from shapegrad.checker.typed import hints
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import MISSING, UNKNOWN, Site, Tensor, Value, is_constant
-from shapegrad.checker.values.objects import External, Host, Instance
+from shapegrad.checker.values.objects import Class, External, Function, Host, Instance, Partial
 
 
 def read(frame: Frame, name: str) -> Value:
@@ -149,11 +150,13 @@ def _evaluate(path: Path, namespace: Namespace, name: str) -> Value:
     if module.is_library or (is_constant(value) and b"global" not in module.text):
         return value
     if isinstance(value, Tensor):
-        shape = None if b"global" in module.text and name in module.survey.changed_names else value.shape
+        shape = None if b"global" in module.text and name in module.changed_names else value.shape
         return Tensor(shape, value.dtype, value.origin or Site(module.path, statement))
+    if isinstance(value, (hints.Hint, External, Class, Function, Partial)):
+        return value
     if namespace.owner is not None and isinstance(value, (List, Table)) and not value:
         return UNKNOWN  # It is there to be filled.
-    return UNKNOWN if name in module.survey.changed_names else value
+    return UNKNOWN if name in module.changed_names else value
 
 
 def _only_binding(namespace: Namespace, name: str) -> ast.stmt | None:

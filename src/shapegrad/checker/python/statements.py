@@ -28,7 +28,7 @@ def execute(frame: Frame, body: Sequence[ast.stmt]) -> Exit | None:
     path.spend(len(body))
     for statement in body:
         frame.node = statement
-        if frame is path.root:
+        if frame.is_observed:
             path.lost = ""
         exit = _EXECUTORS.get(type(statement), _forget_names)(frame, statement)
         if exit is not None:
@@ -53,7 +53,10 @@ def _return(frame: Frame, statement: ast.Return) -> Exit:
 
 
 def _if(frame: Frame, statement: ast.If) -> Exit | None:
-    for raising, other, outcome in ((statement.body, statement.orelse, False), (statement.orelse, statement.body, True)):
+    for raising, other, outcome in (
+        (statement.body, statement.orelse, False),
+        (statement.orelse, statement.body, True),
+    ):
         if raising and type(raising[-1]) is ast.Raise and len(raising) == 1:
             if guards.assume(frame, statement.test, outcome):
                 return execute(frame, other)
@@ -61,7 +64,9 @@ def _if(frame: Frame, statement: ast.If) -> Exit | None:
                 raise guards.violated(frame, statement.test, outcome)
             return execute(frame, raising)
     test = expressions.evaluate(frame, statement.test)
-    return branches.branch(frame, test, lambda: execute(frame, statement.body), lambda: execute(frame, statement.orelse))
+    return branches.branch(
+        frame, test, lambda: execute(frame, statement.body), lambda: execute(frame, statement.orelse)
+    )
 
 
 def _assert(frame: Frame, statement: ast.Assert) -> None:

@@ -71,7 +71,7 @@ def assign(frame: Frame, target: ast.expr, value: Value, source: ast.expr | None
         for each, part in zip(target.elts, _unpack(frame, target.elts, value, source), strict=True):
             assign(frame, each.value if isinstance(each, ast.Starred) else each, part)
         return
-    if frame is frame.path.root:
+    if frame.is_observed:
         frame.path.observations.binding(frame, target, value)
 
 

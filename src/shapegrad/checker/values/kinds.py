@@ -10,7 +10,7 @@ import ast
 from typing import Any, NamedTuple, TypeAlias
 
 from shapegrad.shapes import dtypes
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, symbols_of
 
 Value: TypeAlias = Any
 
@@ -140,9 +140,21 @@ class Ratio:
         self.numerator = numerator
         self.denominator = denominator
 
+    def has_fraction(self) -> bool:
+        """Tell whether a float argument takes part."""
+        return any(name.is_fraction for name in symbols_of(self.numerator) | symbols_of(self.denominator))
+
+    def is_whole(self) -> bool:
+        return self.denominator == 1 and not self.has_fraction()
+
 
 def is_size(value: Value) -> bool:
     return isinstance(value, (int, Poly))
+
+
+def is_guessed(value: Value) -> bool:
+    """Tell whether `value` comes from an argument without annotation, and is only presumed to be an integer."""
+    return type(value) is Poly and any(name.is_guessed for name in symbols_of(value))
 
 
 def is_sequence(value: Value) -> bool:

@@ -47,7 +47,9 @@ class Partial:
 
     __slots__ = ("arguments", "callee", "keywords")
 
-    def __init__(self, callee: Value, arguments: tuple[Value, ...], keywords: Mapping[str, Value] | None = None) -> None:
+    def __init__(
+        self, callee: Value, arguments: tuple[Value, ...], keywords: Mapping[str, Value] | None = None
+    ) -> None:
         self.callee = callee
         self.arguments = arguments
         self.keywords = keywords or {}
@@ -72,6 +74,7 @@ class Class:
         self.record: Literal["dataclass", "tuple"] | None = None
         self.is_open = False
         """Whether some base class could not be read."""
+        self.is_protocol = False
         self.found: dict[str, Value] = {}
         self.fields: dict[str, Field] | None = None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shapegrad.checker.values.joins import Join, flattened
 from shapegrad.checker.values.kinds import MISSING, SOME_INT, UNKNOWN, Run, Value, is_size
@@ -121,6 +121,13 @@ def _without_first(entries: Sequence[Value], count: int) -> Sequence[Value]:
         return any_number_of(UNKNOWN)
     shifted = items_at(first, of_atom(first.counter) + count) if first.counter else first.items
     return [Run(shifted, first.count - count, first.counter)]
+
+
+def mapped(entries: Sequence[Value], function: Callable[[Value], Value]) -> list[Value]:
+    return [
+        Run(tuple(map(function, entry.items)), entry.count, entry.counter) if type(entry) is Run else function(entry)
+        for entry in entries
+    ]
 
 
 def backwards(entries: Sequence[Value]) -> list[Value]:

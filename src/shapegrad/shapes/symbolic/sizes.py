@@ -47,6 +47,8 @@ class Symbol(str):
     """Set on the quotient that stands for an exact division."""
     is_guessed = False
     """Set on an argument without annotation, which is only presumed to be an integer."""
+    is_fraction = False
+    """Set on a float argument, which is never a size by itself."""
     stop: Dim | None = None
     """Set on the counter of a loop that is sure to run through `range(stop)`."""
 

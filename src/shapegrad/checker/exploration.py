@@ -1,0 +1,102 @@
+"""Trying a root's paths, and telling errors from requirements by comparing them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+from shapegrad.checker import roots
+from shapegrad.checker.failures import Failure
+from shapegrad.checker.observations import Observations
+from shapegrad.checker.path import BudgetError, Path, RaisedError
+
+BUDGET = 60_000
+"""The steps that all paths through one root may take together. A step is a statement, or a quarter of a rule."""
+_MAX_PATHS = 16
+_RANKS = (1, 2, 3, 4)
+
+
+class _Outcome(NamedTuple):
+    path: Path
+    failures: list[Failure]
+    is_complete: bool
+    """False if the path raises, which rules its choices out."""
+
+
+class Exploration:
+    def __init__(self, root: roots.Root, observations: Observations, entered: set[ast.AST]) -> None:
+        self.root = root
+        self.observations = observations
+        self.entered = entered
+        self.budget = BUDGET
+
+    def failures(self) -> list[Failure]:
+        """Run the default path, and then those that differ from an earlier one by one choice."""
+        queue: list[Mapping[str, Hashable]] = [{}]
+        offered: set[tuple[str, Hashable]] = set()
+        outcomes: list[_Outcome] = []
+        for choices in queue:
+            if len(outcomes) == _MAX_PATHS or self.budget <= 0:
+                break
+            outcomes.append(outcome := self._at_all_ranks(choices))
+            path = outcome.path
+            offered.update((key, decision.taken) for key, decision in path.decisions.items())
+            for (key, option), is_near in path.untried.items():
+                # Another function's choices are tried when that is checked, unless they may excuse an error here.
+                if (key, option) not in offered and (is_near or outcome.failures or not outcome.is_complete):
+                    offered.add((key, option))
+                    queue.append({**choices, key: option})
+        cut_short = len(outcomes) < len(queue)
+        return [
+            failure
+            for outcome in outcomes
+            for failure in outcome.failures
+            if not (failure.among_fields and (cut_short or _is_requirement(failure, outcome, outcomes)))
+        ]
+
+    def _at_all_ranks(self, choices: Mapping[str, Hashable]) -> _Outcome:
+        """`*batch` promises every rank, so sizes that clash at one are an error. Else, some rank must do."""
+        first = self._run(choices, _RANKS[0])
+        if not first.path.variadics:
+            return first
+        is_promise = "..." not in first.path.variadics
+        tried = [first]
+        for rank in _RANKS[1:]:
+            last = tried[-1]
+            if is_promise and len(tried) <= 2 and last.is_complete and any(each.sizes for each in last.failures):
+                return last
+            if any(each.is_complete and not each.failures for each in tried) and (len(tried) > 1 or not is_promise):
+                break
+            tried.append(self._run(choices, rank))
+        passing = [each for each in tried if each.is_complete and not each.failures]
+        if not passing and (scalar := self._run(choices, 0)).is_complete and not scalar.failures:
+            if not any(failure.sizes for each in tried for failure in each.failures):
+                return scalar
+        return (passing or [each for each in tried if each.failures] or tried)[0]
+
+    def _run(self, choices: Mapping[str, Hashable], rank: int) -> _Outcome:
+        path, is_complete = Path(choices, rank, self.budget, self.observations), True
+        try:
+            roots.run(path, self.root)
+        except RaisedError:
+            is_complete = False
+        except (BudgetError, RecursionError):
+            path.budget = 0
+            self.observations.lose(self.root.node, "shapes are unknown from here on: the checker's budget is spent")
+        self.budget = path.budget
+        self.entered |= path.entered
+        return _Outcome(path, path.failures, is_complete)
+
+
+def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome]) -> bool:
+    """Tell whether constructor arguments select some path that does without this equality among them."""
+    taken = outcome.path.decisions
+    for other in outcomes:
+        differing = [key for key, each in other.path.decisions.items() if key in taken and each != taken[key]]
+        if not other.is_complete or not any(taken[key].selects for key in differing):
+            continue
+        if other.path.facts.is_equal(*failure.sizes) or other.failures:
+            continue
+        return True
+    return False

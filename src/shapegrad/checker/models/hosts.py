@@ -1,0 +1,79 @@
+"""Calling the real functions of `shapegrad.shapes` on abstract values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from shapegrad.checker import failures
+from shapegrad.checker.models import registry
+from shapegrad.checker.path import Frame, RaisedError
+from shapegrad.checker.python import branches
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.kinds import UNKNOWN, DType, Maybe, Value, is_constant, is_sequence, scalar_type
+from shapegrad.checker.values.objects import Host
+from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.symbolic.sizes import Poly, UndecidedError
+from shapegrad.shapes.symbolic.solver import Finding
+
+UNDECIDED = (UndecidedError, TypeError, ValueError, ArithmeticError, AttributeError, LookupError)
+"""What code written for plain values may raise on symbols and stand-ins. A `RuleError` is caught before these."""
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise UndecidedError("an argument is unknown")
+
+
+class _Undecided:
+    """An argument that is not known. A rule may pass it on or take it for a size, and gives up on any other use."""
+
+    __bool__ = __index__ = __iter__ = __len__ = __hash__ = __lt__ = __le__ = __gt__ = __ge__ = _give_up
+
+    def __eq__(self, other: object) -> bool:
+        return False if isinstance(other, int) else _give_up()
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+class _SomeFloat(float):
+    """Passes for a probability or an epsilon, but no size can be computed from it."""
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _give_up
+    __floordiv__ = __rfloordiv__ = __floor__ = __ceil__ = __int__ = is_integer = as_integer_ratio = _give_up
+
+
+def to_host(frame: Frame, value: Value) -> Any:
+    """Return `value` as a rule takes it, or raise `UndecidedError`."""
+    if isinstance(value, (int, Poly)) or value is None:
+        return value
+    if is_sequence(value) and not hasattr(value, "_fields"):
+        entries = sequences.spelled_out(frame.path.facts, value)
+        return _give_up() if sequences.has_runs(entries) else tuple([to_host(frame, entry) for entry in entries])
+    if isinstance(value, Host):
+        return value.target
+    if isinstance(value, DType):
+        return value.name
+    value = branches.settled(frame, value)
+    if is_constant(value):
+        return value
+    if isinstance(value, Maybe) and scalar_type(value.value) == "float":
+        value = value.value
+    return _SomeFloat(0.5) if scalar_type(value) == "float" else _Undecided()
+
+
+def call(
+    frame: Frame, function: Callable[..., Any], arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    facts = frame.path.facts
+    constants = [normal if isinstance(normal := facts.normal(each), int) else each for each in arguments]
+    try:
+        named = {name: to_host(frame, value) for name, value in keywords.items()}
+        return registry.from_host(function(*to_host(frame, tuple(constants)), **named))
+    except RuleError as error:
+        if not all(map(is_constant, constants)):
+            return UNKNOWN
+        failures.report(frame, Finding(error))
+        raise RaisedError from None
+    except UNDECIDED:
+        return UNKNOWN

@@ -1,0 +1,69 @@
+"""An object that is handed to a function need not be as its constructor left it."""
+
+from __future__ import annotations
+
+import ast
+
+from shapegrad.checker.modules import Namespace
+from shapegrad.checker.path import Frame
+from shapegrad.checker.typed import matching
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.joins import forgotten
+from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, UNKNOWN, Run, Tensor, Value
+from shapegrad.checker.values.objects import Instance
+
+
+def age(frame: Frame, instance: Instance) -> None:
+    """Forget the attributes that methods, or other code of the module, may have changed since. Parts age too."""
+    seen: set[int] = set()
+    pending: list[Value] = [instance]
+    for value in pending:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, Instance):
+            _age_attributes(frame, value)
+            pending += value.attributes.values()
+        elif isinstance(value, (tuple, List, Table, Run)):
+            pending += value.items if isinstance(value, Run) else value.values() if isinstance(value, Table) else value
+
+
+def _age_attributes(frame: Frame, instance: Instance) -> None:
+    attributes = instance.attributes
+    for cls in instance.cls.lineage:
+        if cls.node is None or not isinstance(cls.members, Namespace) or cls.members.module.is_library:
+            continue
+        module = cls.members.module
+        for method in cls.node.body:
+            if not isinstance(method, ast.FunctionDef) or method.name in ("__init__", "__post_init__"):
+                continue
+            if method in frame.path.entered:
+                continue
+            changes = module.changes_in(method)
+            for name in changes.assigned:
+                old = attributes.get(name, UNKNOWN)
+                # A tensor that is updated from itself, such as a running mean, starts as the constructor made it.
+                if not (name in changes.updated and isinstance(old, Tensor) and 0 not in (old.shape or ())):
+                    _forget(frame, instance, name)
+            for name in changes.mutated:
+                old = attributes.get(name)
+                if isinstance(old, (List, Table)):
+                    emptied = (
+                        List(sequences.any_number_of(UNKNOWN))
+                        if isinstance(old, List)
+                        else Table({OTHER_KEYS: UNKNOWN})
+                    )
+                    frame.path.heap.store(attributes, name, emptied)
+                elif isinstance(old, Instance) and isinstance(old.cls.members, Namespace):
+                    if old.cls.members.module.is_library:
+                        frame.path.heap.store(attributes, name, UNKNOWN)
+        for name in module.attributes_set_from_outside.intersection(attributes):
+            if not isinstance(attributes[name], (Tensor, Instance)):
+                _forget(frame, instance, name)
+
+
+def _forget(frame: Frame, instance: Instance, name: str) -> None:
+    declared = matching.declared_attribute(frame, instance, name)
+    old = instance.attributes.get(name, UNKNOWN)
+    frame.path.heap.store(instance.attributes, name, forgotten(old) if declared is MISSING else declared)

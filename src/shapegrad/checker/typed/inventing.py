@@ -1,0 +1,281 @@
+"""Symbolic arguments, with which a function is checked by itself for all its callers at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from shapegrad.checker.models import layers
+from shapegrad.checker.path import Frame, RaisedError
+from shapegrad.checker.python import classes, functions
+from shapegrad.checker.typed import aging, hints
+from shapegrad.checker.typed.bindings import Bindings, names_in
+from shapegrad.checker.typed.hints import Hint, Shaped
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.kinds import (
+    MISSING,
+    OTHER_KEYS,
+    SOME_BOOL,
+    SOME_FLOAT,
+    SOME_INT,
+    SOME_STR,
+    UNKNOWN,
+    DType,
+    Flag,
+    Maybe,
+    Option,
+    Ratio,
+    Run,
+    Tensor,
+    Value,
+    is_constant,
+    is_sequence,
+)
+from shapegrad.checker.values.objects import Class, External, Function, Instance
+from shapegrad.shapes import dtypes
+from shapegrad.shapes.annotation import Axis, dtype_of
+from shapegrad.shapes.symbolic.sizes import Dim, Kind, Poly, opaque, symbol, symbols_of
+
+_MAX_NESTING = 4
+_NO_SIZE = re.compile(r"shape|sizes|dims|_list|mults|widths|depths")
+"""A constructor argument without annotation or default is presumed to be a size, unless its name says otherwise."""
+
+
+class Inventor:
+    """Invents the arguments of one call.
+
+    `kind` is that of the sizes which int parameters become. `is_free` says that the caller may choose flags and
+    optional arguments at will, so each choice gets a path; if not, they are unknown.
+    """
+
+    def __init__(self, frame: Frame, owner: str, kind: Kind, *, is_free: bool, builds: bool, prefix: str = "") -> None:
+        self.frame = frame
+        self.path = frame.path
+        self.owner = owner
+        self.kind = kind
+        self.is_free = is_free
+        self.builds = builds
+        """Whether these are a constructor's arguments."""
+        self.prefix = prefix
+        self.bindings = Bindings(frame)
+        self._loose: set[str] = set()
+        self._records = 0
+
+    def fill(self, function: Function, receiver: Value = MISSING) -> None:
+        """Give each parameter of the frame's function a value."""
+        frame, declared = self.frame, function.node.args
+        signature = hints.signature(frame, function)
+        names = [parameter.arg for parameter in (*declared.posonlyargs, *declared.args, *declared.kwonlyargs)]
+        if receiver is not MISSING and names:
+            frame.variables[names.pop(0)] = receiver
+        if declared.vararg:
+            frame.variables[declared.vararg.arg] = tuple(sequences.any_number_of(UNKNOWN))
+            names += [declared.vararg.arg] * hints.is_shaped(signature.parameters.get(declared.vararg.arg))
+        if declared.kwarg:
+            frame.variables[declared.kwarg.arg] = Table({OTHER_KEYS: UNKNOWN})
+        annotations = {name: signature.parameters.get(name, MISSING) for name in names}
+        self._fill(annotations, {name: functions.default(frame, function, name) for name in names})
+        if signature.is_shaped:
+            frame.bindings = self.bindings
+            self.bindings.scope = Bindings.of_arguments(frame).scope
+
+    def _fill(self, annotations: dict[str, Value], defaults: dict[str, Value]) -> None:
+        chosen = {name: self._choose(hint, self.prefix + name, defaults[name]) for name, hint in annotations.items()}
+        # Shape strings may mention the other arguments.
+        for name in sorted(chosen, key=lambda name: hints.is_shaped(chosen[name])):
+            self.frame.variables[name] = self._value(chosen[name], self.prefix + name, defaults[name])
+
+    def _choose(self, hint: Value, name: str, default: Value) -> Value:
+        """Return the member of a union that this path takes."""
+        if default is None and hint is not MISSING and hint is not None:
+            hint = hints.union(self.frame, (hint, None))
+        if not (self.is_free and isinstance(hint, Hint) and hint.origin == "union"):
+            return hint
+        options = [each for each in hint.arguments if each is not None] + [None] * (None in hint.arguments)
+        taken = options[self.path.decide(f"{self.owner}:{name}", range(len(options)), selects=self.builds)]
+        for option in options:
+            if option is not taken:  # Without `context: "b s d"`, a mask's `s` means the length of something else.
+                self._loose.update(axis.text for axis in _axes_in(option))
+        return taken
+
+    def _value(self, hint: Value, name: str, default: Value = MISSING) -> Value:
+        if hint is None:
+            return None
+        if isinstance(hint, Shaped):
+            return self._tensor(hint, name)
+        if isinstance(hint, Hint):
+            return self._composite(hint, name, default)
+        if isinstance(hint, Class):
+            return self._instance(hint, name)
+        if hints.is_tensor(hint):
+            return Tensor(None)
+        if isinstance(hint, External) and hint.name == "shapegrad.DType":
+            return DType(dtypes.UNKNOWN)
+        kind = type(default).__name__ if hint is MISSING else hints.builtin_name(hint)
+        if kind in ("int", "float", "bool", "str"):
+            return self._scalar(kind, name, default)
+        if hint is MISSING and default is MISSING and self.builds and not _NO_SIZE.search(name):
+            return guessed(name, self.kind, self.owner)
+        return default if self.is_free and is_sequence(default) and default else UNKNOWN
+
+    def _scalar(self, kind: str, name: str, default: Value) -> Value:
+        key = f"{self.owner}:{name}"
+        if kind == "int":
+            known = default if type(default) is int else None
+            if known is not None and known < 0:
+                return known if self.is_free else opaque(least=None)  # an axis, or a mark for "none"
+            return symbol(name, self.kind, self.owner, least=0 if known == 0 else 1, default=known)
+        if not self.is_free:
+            return {"float": SOME_FLOAT, "bool": SOME_BOOL, "str": SOME_STR}[kind]
+        if kind == "bool":
+            return Flag(key, default=default is not False, selects=self.builds)
+        if kind == "float":
+            size = symbol(name, self.kind, self.owner, least=None)
+            min(symbols_of(size)).is_fraction = True
+            return Ratio(size, 1)
+        if not isinstance(default, str):
+            return SOME_STR
+        option = Option(self.path.choices.get(key, default))
+        option.name, option.selects = key, self.builds
+        return option
+
+    def _composite(self, hint: Hint, name: str, default: Value) -> Value:
+        arguments = hint.arguments
+        if hint.origin == "union":
+            options = [each for each in arguments if each is not None]
+            value = self._value(options[0], name) if len(options) == 1 else UNKNOWN
+            return Maybe(value) if len(options) < len(arguments) and value is not UNKNOWN else value
+        if hint.origin == "literal" and arguments and is_constant(arguments):
+            if not self.is_free:
+                return self.path.join.all(arguments)
+            options = sorted(arguments, key=lambda option: option != default)
+            return self.path.decide(f"{self.owner}:{name}", options, selects=self.builds)
+        if hint.origin == "tuple" and Ellipsis not in arguments:
+            defaults = (
+                default if type(default) is tuple and len(default) == len(arguments) else [MISSING] * len(arguments)
+            )
+            return tuple([self._value(each, f"{name}[{at}]", defaults[at]) for at, each in enumerate(arguments)])
+        if hint.origin in ("tuple", "list") and arguments:
+            return (tuple if hint.origin == "tuple" else List)(self._items(arguments[0], name, default))
+        if hint.origin == "dict" and hint.is_shaped:
+            return Table({OTHER_KEYS: self._value(arguments[-1], f"{name}[...]")})
+        if hint.origin in ("type", "callable") and self.is_free and default not in (MISSING, None):
+            return default
+        return UNKNOWN
+
+    def _items(self, hint: Value, name: str, default: Value) -> list[Value]:
+        if self.is_free and is_sequence(default) and default:
+            return list(default)
+        if hints.builtin_name(hint) == "int":
+            if not (self.is_free and self.builds):
+                return sequences.any_number_of(SOME_INT)
+            self.path.variadics.add("...")
+            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank + 1)]
+        item = self._value(hint, f"{name}[...]") if hints.is_shaped(hint) or hints.is_tensor(hint) else UNKNOWN
+        return [Run((item,), symbol(f"len({name})", "given", self.owner) if item is not UNKNOWN else opaque())]
+
+    def _tensor(self, hint: Shaped, name: str) -> Tensor:
+        shape: list[Dim] = []
+        for axis in hint.axes:
+            group = self._group(axis, name) if axis.variadic else [self._axis(axis)]
+            if group is None:
+                return Tensor(None, dtype_of(hint.category))
+            shape += group
+        self.path.shapes.append(tuple(shape))
+        return Tensor(tuple(shape), dtype_of(hint.category))
+
+    def _axis(self, axis: Axis) -> Dim:
+        for name in [axis.text] if axis.kind == "named" else names_in(axis) if axis.kind == "symbolic" else []:
+            if name not in self.bindings.sizes:
+                self.bindings.sizes[name] = self._size(name, name if name in self._loose else "")
+        size = self.bindings.size_of(axis)
+        return opaque() if size is None else size
+
+    def _size(self, name: str, scope: str) -> Poly:
+        return symbol(name, self.kind if self.builds else "axis", self.owner + (scope and f":{scope}"))
+
+    def _group(self, axis: Axis, parameter: str) -> tuple[Dim, ...] | None:
+        if not self.is_free:
+            return None
+        rank, label = self.path.rank, axis.text or "..."
+        self.path.variadics.add(label)
+        names = [f"*{label}" if axis.text else label] if rank == 1 else [f"{label}[{at}]" for at in range(rank)]
+        group = tuple([self._size(name, "" if axis.text else parameter) for name in names])
+        return self.bindings.groups.setdefault(axis.text, group) if axis.text else group
+
+    def _instance(self, cls: Class, name: str) -> Value:
+        """A config's fields are chosen as freely as the arguments beside it. Any other object was built to fit."""
+        if cls is layers.MODULE or name.count(".") >= _MAX_NESTING or cls.is_protocol:
+            return UNKNOWN
+        is_config = classes.is_config(self.frame, cls) and self.is_free and self.kind == "field"
+        self._records += 1
+        has_tensors = any(hints.is_shaped(field.hint(self.frame)) for field in classes.fields(cls).values())
+        shares = is_config and self.builds and self._records == 1 and not self.prefix and not has_tensors
+        owner = self.owner if shares else f"{self.owner}:{name}"
+        path, reported, root = self.path, len(self.path.failures), self.path.root
+        path.merging += not is_config
+        try:
+            instance = build(Frame(path, self.frame.module), cls, owner, is_free=is_config, prefix=f"{name}.")
+        except RaisedError:
+            if is_config:
+                raise
+            return UNKNOWN
+        finally:
+            path.merging -= not is_config
+            path.root = root
+            del path.failures[reported:]  # They are that class's own.
+        if isinstance(instance, Instance):
+            aging.age(self.frame, instance)
+        return instance
+
+
+def build(frame: Frame, cls: Class, owner: str, *, is_free: bool, prefix: str = "") -> Value:
+    """Return an instance made from invented arguments. Its constructor runs as the path's root."""
+    path, kind = frame.path, "field" if is_free else "given"
+    instance, initialiser = Instance(cls, None), classes.member(frame, cls, "__init__")
+    if isinstance(initialiser, Function):
+        if initialiser.module.is_library and cls.members is not initialiser.owner.members:  # type: ignore[union-attr]
+            instance.attributes[OTHER_KEYS] = UNKNOWN
+            return instance
+        if initialiser.module.is_library:
+            return UNKNOWN
+        path.root = inner = Frame(path, initialiser.module, initialiser)
+        inner.is_near = not prefix
+        Inventor(inner, owner, kind, is_free=is_free, builds=True, prefix=prefix).fill(initialiser, instance)  # type: ignore[arg-type]
+        functions.run(inner)
+    elif initialiser is UNKNOWN:
+        return UNKNOWN
+    elif cls.record or classes.is_config(frame, cls):
+        fields = {name: field for name, field in classes.fields(cls).items() if classes.is_parameter(frame, field)}
+        annotations = {name: field.hint(frame) for name, field in fields.items()}
+        holds_data = bool(prefix) and any(map(hints.is_shaped, annotations.values()))
+        inventor = Inventor(frame, owner, kind, is_free=is_free, builds=not holds_data, prefix=prefix)  # type: ignore[arg-type]
+        frame.variables = instance.attributes
+        inventor._fill(annotations, {name: classes.field_default(frame, field) for name, field in fields.items()})
+        for name, field in classes.fields(cls).items():
+            if name not in fields and (value := classes.field_default(frame, field)) is not MISSING:
+                instance.attributes[name] = value
+        after = classes.member(frame, cls, "__post_init__")
+        if isinstance(after, Function):
+            path.root = inner = Frame(path, after.module, after)
+            inner.is_near = not prefix
+            names = [parameter.arg for parameter in after.node.args.args]
+            inner.variables.update({name: instance.attributes.get(name, UNKNOWN) for name in names})
+            inner.variables.update(dict.fromkeys(names[:1], instance))
+            functions.run(inner)
+    return instance
+
+
+def guessed(name: str, kind: Kind, owner: str) -> Poly:
+    size = symbol(name, kind, owner)
+    min(symbols_of(size)).is_guessed = True
+    return size
+
+
+def _axes_in(hint: Value) -> Iterator[Axis]:
+    if isinstance(hint, Shaped):
+        yield from hint.axes
+    elif hints.is_shaped(hint):
+        for argument in hint.arguments:
+            yield from _axes_in(argument)
