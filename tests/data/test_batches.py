@@ -97,3 +97,18 @@ def test_bad_arguments_are_named(arrays, settings, kind, message):
 def test_state_of_other_batches_is_refused():
     with pytest.raises(sg.CheckpointError, match="batch_size was 5, and is 4"):
         Batches(ROWS, batch_size=4).load_state_dict(Batches(ROWS, batch_size=5).state_dict())
+
+
+@pytest.mark.parametrize("stop", range(1, 7))
+def test_a_run_saved_at_any_batch_still_ends_its_epoch(stop):
+    def events(batches):
+        for _ in range(batches.epoch, 2):
+            yield from (rows.tolist() for (rows,) in batches)
+            yield "end"
+
+    unbroken, resumed = (Batches(np.arange(5), batch_size=2, shuffle=True) for _ in range(2))
+    rest = events(unbroken)
+    for _ in range(stop + (stop > 3)):
+        next(rest)
+    resumed.load_state_dict(unbroken.state_dict())
+    assert list(events(resumed)) == list(rest)

@@ -22,6 +22,15 @@ def test_a_list_of_modules_behaves_like_a_list(make):
     assert len(list(layers.parameters())) == 6
 
 
+@pytest.mark.parametrize("make", [nn.ModuleList, lambda layers: nn.Sequential(*layers)])
+def test_a_layer_is_replaced_by_its_dotted_name(make):
+    a, b, c, d = (nn.Linear(1, 1) for _ in range(4))
+    layers = make([a, b])
+    setattr(layers, "1", c)
+    layers.add_module("2", d)
+    assert list(layers) == [a, c, d] and getattr(layers, "1") is c and names(layers) == ["0", "1", "2"]
+
+
 def test_sequential_applies_its_layers_in_order_and_keeps_their_names():
     model = nn.Sequential({"flat": nn.Flatten(), "act": nn.ReLU()})
     model.add_module("split", nn.Unflatten(1, (-1, 1)))

@@ -76,8 +76,10 @@ class Batches:
             part = len(whole) // self._world_size
             rows = np.asarray(whole[self._rank * part : (self._rank + 1) * part])
             batch = tuple(_gather(array, rows) for array in self._arrays)
-            self._epoch, self._position = (epoch, index + 1) if index + 1 < len(self) else (epoch + 1, 0)
+            self._epoch, self._position = epoch, index + 1
             yield batch
+        # Only now, so that a run saved during its last batch still does what follows the loop when it resumes.
+        self._epoch, self._position = epoch + 1, 0
 
     def _order(self) -> Array | range:
         if not self._shuffle:
@@ -111,9 +113,8 @@ class Batches:
         for name, value in self._settings().items():
             if state_dict[name] != value:
                 raise CheckpointError(f"the state does not fit Batches: {name} was {state_dict[name]}, and is {value}")
-        self._seed, self._epoch, self._position = state_dict["seed"], state_dict["epoch"], state_dict["position"]
-        if self._position >= len(self):  # With more ranks or `drop_last`, the epoch's last batch may be gone.
-            self._epoch, self._position = self._epoch + 1, 0
+        self._seed, self._epoch = state_dict["seed"], state_dict["epoch"]
+        self._position = min(state_dict["position"], len(self))  # With more ranks, the last batch may be gone.
         self._resuming = True
 
     def _settings(self) -> dict[str, int]:

@@ -93,6 +93,20 @@ class _List(Module, Iterable[_T], Generic[_T]):
         del self[index]
         return item
 
+    if not TYPE_CHECKING:
+        # An item is also the attribute that its dotted name spells, which is how ported code finds and replaces it.
+
+        def __getattr__(self, name):
+            if name not in self._names():
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return self._items[self._names().index(name)]
+
+        def __setattr__(self, name, value):
+            if name.startswith("_") or name not in self._names():
+                super().__setattr__(name, value)
+            else:
+                self[self._names().index(name)] = value
+
 
 class ModuleList(_List[_M]):
     """A list of submodules, whose parameters its owner can find. It keeps their type for mypy."""
@@ -111,6 +125,15 @@ class ModuleList(_List[_M]):
 
     def __add__(self, other: Iterable[_M]) -> ModuleList[_M]:
         return ModuleList((*self._items, *other))
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Replace the module at the position that `name` spells, or add one at the end."""
+        if name == str(len(self._items)):
+            self.append(self._admit(module))
+        elif name in self._names():
+            self[int(name)] = self._admit(module)
+        else:
+            raise ValueError(f"a ModuleList names its modules by position, not {name!r}; use append, or a ModuleDict")
 
     def _describe_children(self) -> list[str]:
         lines, start = [], 0
@@ -196,11 +219,6 @@ class Sequential(_List[Module]):
         return names
 
     if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name not in self._names():
-                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            return self._items[self._names().index(name)]
 
         def __setattr__(self, name, value):
             if isinstance(value, Module):

@@ -8,9 +8,12 @@ from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import numpy as np
+
 from shapegrad.capture.state import guard_changing, repeat
 from shapegrad.core.tensor import Tensor
 
+_NUMBERS = (float, int, tuple, np.number)
 _NumberKey = Literal["lr", "initial_lr", "weight_decay", "momentum", "dampening", "eps", "alpha"]
 _FlagKey = Literal["nesterov", "amsgrad", "centered", "maximize", "decoupled_weight_decay"]
 
@@ -37,7 +40,7 @@ class ParamGroup(dict[str, Any]):
         def __getitem__(self, key):
             value = super().__getitem__(key)
             # A number that Python has seen is a constant of the capture. The built-in steps read a plain copy.
-            return guard_changing(partial(super().get, key)) if isinstance(value, int | float | tuple) else value
+            return guard_changing(partial(super().get, key)) if isinstance(value, _NUMBERS) else value
 
         def get(self, key, default=None):
             return self[key] if key in self else default  # noqa: SIM401
