@@ -57,6 +57,7 @@ def setting(frame: Frame, operands: Sequence[Value]) -> Setting:
     methods = [each for each in frame.stack() if instance_of(each) is not None]
     return Setting(
         [*shapes, *frame.path.shapes],
+        frame.path.seen,
         in_layer=any(x.origin is not None for x in tensors) or any(each.module.is_library for each in methods),
         in_method=bool(methods),
     )
@@ -68,6 +69,8 @@ def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), calle
     frames = [each for each in frame.stack() if not each.module.is_library][::-1]
     if path.doubt or not frames or (finding.code == "shape-reorder" and not _is_own_reshape(frame)):
         return
+    if finding.among_fields and any(failure.among_fields for failure in path.failures):
+        return  # It would follow from the equality that the first made up.
     error = finding.error
     trail = tuple(locate(each.module.path, each.node) for each in frames)
     notes = [Note(trail[0], f"fails when {values}")] if (values := _spell_witness(finding)) else []

@@ -55,6 +55,8 @@ class Path:
         self.root: Frame | None = None
         self.shapes: list[tuple[Dim, ...]] = []
         """Those of the root's tensor arguments."""
+        self.seen: dict[tuple[Dim, ...], None] = {}
+        """The shapes that ops gave, in order."""
         self.variadics: set[str] = set()
         self.doubt = 0
         """While this is positive, the code may be unreachable with these values, and errors are dropped."""

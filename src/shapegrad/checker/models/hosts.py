@@ -13,6 +13,7 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.kinds import UNKNOWN, DType, Maybe, Value, is_constant, is_sequence, scalar_type
 from shapegrad.checker.values.objects import Host
 from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.rules.indexing import Slice
 from shapegrad.shapes.symbolic.sizes import Poly, UndecidedError
 from shapegrad.shapes.symbolic.solver import Finding
 
@@ -45,9 +46,9 @@ class _SomeFloat(float):
 
 def to_host(frame: Frame, value: Value) -> Any:
     """Return `value` as a rule takes it, or raise `UndecidedError`."""
-    if isinstance(value, (int, Poly)) or value is None:
+    if isinstance(value, (int, Poly, Slice)) or value is None:
         return value
-    if is_sequence(value) and not hasattr(value, "_fields"):
+    if is_sequence(value):
         entries = sequences.spelled_out(frame.path.facts, value)
         return _give_up() if sequences.has_runs(entries) else tuple([to_host(frame, entry) for entry in entries])
     if isinstance(value, Host):

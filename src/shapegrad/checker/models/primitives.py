@@ -115,8 +115,12 @@ def _on_specs(
             return path.facts.readable(size)
         return respell(size) if size == 1 else size
 
-    results = (found,) if isinstance(found, Spec) else found
-    return tuple([Tensor(tuple(map(size_of, spec.shape)), spec.dtype) for spec in results])
+    results = []
+    for spec in (found,) if isinstance(found, Spec) else found:
+        results.append(Tensor(shape := tuple(map(size_of, spec.shape)), spec.dtype))
+        if specs and specs[0].shape:
+            path.seen[shape] = None
+    return tuple(results)
 
 
 def _respelling(primitive: Primitive, arguments: Mapping[str, Any]) -> Callable[[int], int]:

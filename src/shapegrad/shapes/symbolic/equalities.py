@@ -1,6 +1,6 @@
 """Whether two sizes that must be equal, and are not known to be, make a requirement or an error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from shapegrad.shapes.symbolic.facts import Facts, is_evident, reduced
@@ -28,6 +28,8 @@ class Setting(NamedTuple):
 
     shapes: Sequence[Sequence[Dim]] = ()
     """The tensors in sight: the operands, and the arguments of the function that is being checked."""
+    earlier: Collection[Sequence[Dim]] = ()
+    """The tensors that were computed before. Only a named size counts there: constants coincide too often."""
     in_layer: bool = False
     """One side belongs to a layer or a stored tensor, so a constant there is an instance's size."""
     in_method: bool = False
@@ -124,10 +126,9 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
         names = symbols_of(facts.normal(ours))
         if len(names) != 1 or any(facts.kind(name) != "axis" for name in names):
             continue
-        for shape in setting.shapes:
-            if any(facts.is_equal(size, ours) for size in shape) and any(
-                facts.is_equal(size, theirs) for size in shape
-            ):
+        ours, theirs = facts.normal(ours), facts.normal(theirs)
+        for shape in (*setting.shapes, *(setting.earlier if isinstance(theirs, Poly) else ())):
+            if ours in (sizes := [facts.normal(size) for size in shape]) and theirs in sizes:
                 return True
     return False
 
