@@ -68,6 +68,8 @@ SHARED = """
     x.clone().ceil_(); x.clone().round_().sign_(); x.clone().clamp_min_(0).clamp_max_(1)
     x.new_zeros(2, device=x.device); x.to(x.dtype, copy=True); x.new_ones(i.max(), 2); x.topk(i.max()).values
     lib.stft(x.flatten(), 8, 2, 6, lib.hann_window(6), return_complex=True, normalized=True).abs()
+    x.flip(0, 1); x.scatter(1, i, value=2.0); x.repeat_interleave(repeats=2); i.mode(1).values; lib.where(y > 0)[1]
+    x.quantile(lib.tensor([0.1, 0.9]), 1); lib.meshgrid([x[0], y[0]], indexing="ij")[1]; lib.linalg.lstsq(x.T, y.T)[0]
     lib.cov(x); lib.corrcoef(x); lib.linalg.matrix_exp(s); lib.cholesky_solve(x, s.tril()); lib.block_diag(x, y[0])
     lib.cartesian_prod(x[0], y[:, 0]); lib.complex(x, y).angle(); lib.einsum("ij,kj->ik", [x, y])
     lib.tensor([1, 2], dtype=lib.long, device="cpu"); lib.ones(2, dtype=lib.double); lib.hamming_window(1)

@@ -111,3 +111,9 @@ def test_integers_beyond_double_precision_stay_exact():
     assert sg.arange(big, big + 2).tolist() == [big, big + 1]
     assert sg.tensor([big, 1]).sum().item() == big + 1
     assert sg.round(sg.tensor(big), 2).item() == big
+
+
+def test_differences_of_pixels_do_not_wrap_round():
+    dark, light = sg.tensor([[10]], "uint8"), sg.tensor([[200]], "uint8")
+    assert sg.cdist(dark, light).item() == 190
+    assert sg.lerp(light, dark, 0.5).item() == 105

@@ -29,7 +29,7 @@ from shapegrad.ops.creation import (
     zeros,
     zeros_like,
 )
-from shapegrad.ops.decompositions import logdet
+from shapegrad.ops.decompositions import logdet, slogdet
 from shapegrad.ops.elementwise import (
     abs,
     add,
@@ -58,7 +58,6 @@ from shapegrad.ops.elementwise import (
     sqrt,
     square,
     subtract,
-    where,
 )
 from shapegrad.ops.gathering import (
     gather,
@@ -198,10 +197,11 @@ from shapegrad.ops.searching import (
     unique_counts,
     unique_inverse,
     unique_values,
+    where,
 )
 from shapegrad.ops.shorthands import is_complex, is_floating_point, numel, ravel, sub
 from shapegrad.ops.softmax import log_softmax, softmax
-from shapegrad.ops.solving import cholesky_solve
+from shapegrad.ops.solving import cholesky_solve, det, inv
 from shapegrad.ops.special import digamma, erfc, erfinv, lgamma, logit, xlogy
 from shapegrad.ops.spectrogram import hamming_window, hann_window, stft
 from shapegrad.ops.statistics import (
@@ -211,6 +211,7 @@ from shapegrad.ops.statistics import (
     logaddexp,
     logsumexp,
     median,
+    mode,
     nanmean,
     nansum,
     norm,
@@ -273,6 +274,7 @@ swapaxes = transpose
 take_along_dim = take_along_axis
 index_fill = index_copy
 mv = matmul
+inverse = inv
 
 __all__ = [
     "Generator",
@@ -349,6 +351,7 @@ __all__ = [
     "cumulative_prod",
     "cumulative_sum",
     "deg2rad",
+    "det",
     "diag",
     "diag_embed",
     "diagonal",
@@ -397,6 +400,7 @@ __all__ = [
     "index_fill",
     "index_select",
     "inf",
+    "inverse",
     "is_complex",
     "is_floating_point",
     "is_tensor",
@@ -446,6 +450,7 @@ __all__ = [
     "min",
     "minimum",
     "mm",
+    "mode",
     "moveaxis",
     "movedim",
     "mul",
@@ -510,6 +515,7 @@ __all__ = [
     "sin",
     "sinc",
     "sinh",
+    "slogdet",
     "softmax",
     "sort",
     "split",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
+from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.axes import Axes
 
 
@@ -12,6 +13,11 @@ def as_shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     if len(sizes) == 1 and isinstance(sizes[0], (tuple, list)):
         return tuple(sizes[0])
     return sizes
+
+
+def unpacked(tensors: tuple[Any, ...]) -> tuple[Tensor, ...]:
+    """Return the tensors meant by `f(a, b)` or `f([a, b])`."""
+    return tuple(tensors[0]) if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)) else tensors
 
 
 def as_axes(axis: Axes) -> Axes:

@@ -20,7 +20,7 @@ from shapegrad.ops.creation import eye
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.manipulation import adjoint, concat, expand_dims, moveaxis
 from shapegrad.ops.patterns import diag_embed, diagonal, tril
-from shapegrad.ops.solving import default_rtol, inv, lapack, solve
+from shapegrad.ops.solving import default_rtol, inv, lapack, pinv, solve
 from shapegrad.ops.statistics import vector_norm
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
@@ -46,6 +46,13 @@ class SVD(NamedTuple):
 class SignedLog(NamedTuple):
     sign: Tensor
     logabsdet: Tensor
+
+
+class LeastSquares(NamedTuple):
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
 
 
 def _symmetrized(x: Array) -> Any:
@@ -241,6 +248,19 @@ def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     if rtol is None:
         rtol = default_rtol(x)
     return reduction.sum(values > values[..., :1] * (rtol[..., None] if isinstance(rtol, Tensor) else rtol), -1)
+
+
+def lstsq(a: Tensor, b: Tensor, /, rcond: float | None = None) -> LeastSquares:
+    """Return the shortest `solution` that brings `a @ solution` closest to `b`, a vector `(m,)` or `(..., m, k)`.
+
+    With it come each column's squared error, and the `matrix_rank` and `svdvals` of `a`. `rcond` is `pinv`'s `rtol`.
+    """
+    columns = b[:, None] if b.ndim == 1 else b
+    solution = pinv(a, rtol=rcond) @ columns
+    residuals = vector_norm(a @ solution - columns, 2, -2) ** 2
+    return LeastSquares(
+        solution[..., 0] if b.ndim == 1 else solution, residuals, matrix_rank(a, rtol=rcond), svdvals(a)
+    )
 
 
 def matrix_norm(x: Tensor, /, ord: float | Literal["fro", "nuc"] = "fro", *, keepdims: bool = False) -> Tensor:

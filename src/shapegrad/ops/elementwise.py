@@ -277,6 +277,8 @@ def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
 
 def lerp(start: Tensor, end: Operand, /, weight: Operand) -> Tensor:
     """Return `start + weight * (end - start)`."""
+    if start.dtype.kind in "biu":  # A difference of integers could wrap round.
+        start = start.float()
     return start + multiply(weight, subtract(end, start))
 
 

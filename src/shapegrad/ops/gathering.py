@@ -185,9 +185,16 @@ def gather(x: Tensor, /, axis: int, index: Tensor) -> Tensor:
     return _GATHER(x, index, axis=axis)
 
 
-def scatter(x: Tensor, /, axis: int, index: Tensor, src: Operand) -> Tensor:
-    """Return a copy of `x` with, for `axis=1`, `src[i, j]` at `[i, index[i, j]]`. Of repeats, the last stays."""
-    return _SCATTER(x, index, src, axis=axis)
+def scatter(
+    x: Tensor, /, axis: int, index: Tensor, src: Operand | None = None, *, value: Operand | None = None
+) -> Tensor:
+    """Return a copy of `x` with, for `axis=1`, `src[i, j]` at `[i, index[i, j]]`. Of repeats, the last stays.
+
+    `src` may be one number for all places, and `value` is another name for it.
+    """
+    if (src is None) == (value is None):
+        raise TypeError("scatter takes either `src` or `value`")
+    return _SCATTER(x, index, value if src is None else src, axis=axis)
 
 
 def scatter_add(x: Tensor, /, axis: int, index: Tensor, src: Operand) -> Tensor:

@@ -10,7 +10,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.arguments import as_tuple
+from shapegrad.ops.arguments import as_tuple, unpacked
 from shapegrad.ops.conversion import copy
 from shapegrad.ops.creation import arange, ones, zeros_like
 from shapegrad.ops.elementwise import where
@@ -158,7 +158,7 @@ def tile(x: Tensor, repetitions: int | Sequence[int], /) -> Tensor:
     return copy(tiled)
 
 
-def repeat(x: Tensor, repeats: int | Tensor, /, axis: int | None = None) -> Tensor:
+def repeat(x: Tensor, /, repeats: int | Tensor, axis: int | None = None) -> Tensor:
     """Return `x` with each entry of `axis` repeated in place, by one count or by its own. `None` flattens `x` first."""
     if axis is None:
         x, axis = flatten(x), 0
@@ -173,10 +173,11 @@ def _stretched(x: Tensor, axis: int, size: int) -> Tensor:
     return broadcast_to(expand_dims(x, axis), (*x.shape[:axis], size, *x.shape[axis:]))
 
 
-def meshgrid(*vectors: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Return each vector stretched over the grid that all of them span. With "xy", its first two axes are swapped."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    vectors = unpacked(tensors)
     order = list(range(len(vectors)))
     if indexing == "xy" and len(order) > 1:
         order[0], order[1] = 1, 0

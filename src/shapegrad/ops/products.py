@@ -10,6 +10,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops.arguments import unpacked
 from shapegrad.ops.conversion import conj
 from shapegrad.ops.creation import eye
 from shapegrad.ops.manipulation import broadcast_to, moveaxis, reshape, stack, unstack
@@ -65,9 +66,7 @@ def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     once, in alphabetical order. Operands are multiplied two at a time as matrices, in an order that saves memory.
     They may also come as one list.
     """
-    if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
-        return _EINSUM(*operands[0], equation=equation)
-    return _EINSUM(*operands, equation=equation)
+    return _EINSUM(*unpacked(operands), equation=equation)
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Sequence[int]] = 2) -> Tensor:

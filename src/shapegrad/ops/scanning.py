@@ -62,7 +62,7 @@ def _logcumsumexp_gradient(ctx: GradContext) -> Tensor:
 
 def _running_extreme(x: Array, *, axis: int, largest: bool) -> Any:
     extreme = (np.maximum if largest else np.minimum).accumulate(x, axis)
-    positions = np.indices(x.shape, sparse=True)[axis]
+    positions: Array = np.indices(x.shape, sparse=True)[axis]
     return np.maximum.accumulate(np.where((x == extreme) | (x != x), positions, 0), axis)
 
 

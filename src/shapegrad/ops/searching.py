@@ -1,6 +1,6 @@
 """Sorting, searching and sets. The primitives find positions; values are then gathered, which gives them gradients."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.declarations import Picked
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops import elementwise
 from shapegrad.ops.creation import ones_like, zeros_like
 from shapegrad.ops.gathering import gather, index_add
 from shapegrad.ops.manipulation import concat, flatten, narrow, squeeze, unstack
@@ -126,6 +127,15 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
     if x.ndim == 0:
         raise ShapeError("nonzero: the input must have at least 1 axis")
     return unstack(argwhere(x), 1)
+
+
+@overload
+def where(condition: Tensor, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor | bool, x1: Operand, x2: Operand, /) -> Tensor: ...
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Tensor | tuple[Tensor, ...]:
+    """Return `x1` where the boolean `condition` holds, and `x2` elsewhere. Without the two, `nonzero(condition)`."""
+    return nonzero(condition) if x1 is None and x2 is None else elementwise.where(condition, x1, x2)
 
 
 def unique_all(x: Tensor, /) -> UniqueAll:

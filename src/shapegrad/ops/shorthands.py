@@ -16,9 +16,10 @@ from shapegrad.ops.arguments import as_shape
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.inspection import API_VERSIONS
 from shapegrad.ops.matmul import matmul
+from shapegrad.shapes.axes import Axes
 from shapegrad.shapes.errors import ShapeError
 
-_COMPARABLE: tuple[type, ...] = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
+_COMPARABLE: tuple[type[Any], ...] = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
 
 
 def array_namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
@@ -241,6 +242,13 @@ def clamp_max(x: Tensor, /, max: Operand) -> Tensor:
 def tile(x: Tensor, /, *repetitions: int | Sequence[int]) -> Tensor:
     """Return whole copies of `x`, as many along each axis as `repetitions` says, given as a tuple or one by one."""
     return patterns.tile(x, as_shape(repetitions))
+
+
+def flip(x: Tensor, /, *axes: int | Sequence[int], axis: Axes = None) -> Tensor:
+    """Return a copy of `x` with some axes reversed, given as a tuple, one by one, or as `axis`. By default all are."""
+    if axes and axis is not None:
+        raise TypeError("flip: the axes are given twice")
+    return patterns.flip(x, as_shape(axes) if axes else axis)
 
 
 def select(x: Tensor, /, axis: int, index: int) -> Tensor:

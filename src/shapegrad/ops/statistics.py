@@ -1,12 +1,14 @@
 """Products, spreads and norms. `axis` and `keepdims` mean what they do for `sum`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.declarations import Picked
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -14,12 +16,14 @@ from shapegrad.ops import reduction
 from shapegrad.ops.activation import sigmoid
 from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype, conj
+from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
-from shapegrad.ops.manipulation import flatten, moveaxis, narrow, reshape, squeeze
+from shapegrad.ops.gathering import gather
+from shapegrad.ops.manipulation import flatten, moveaxis, narrow, reshape, squeeze, stack
 from shapegrad.ops.patterns import flip
 from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
 from shapegrad.ops.scanning import products_before
-from shapegrad.ops.searching import sort
+from shapegrad.ops.searching import argsort, searchsorted, sort
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
@@ -139,8 +143,21 @@ def nanmean(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return _narrowed(nansum(_widened(x), axis, keepdims) / reduction.sum(~x.isnan(), axis, keepdims), x)
 
 
-def quantile(x: Tensor, /, q: float, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """Return the value that a share `q` of `axis` lies below, interpolated linearly, or NaN if any element is."""
+def quantile(
+    x: Tensor, /, q: float | Sequence[float] | Tensor, axis: int | None = None, keepdims: bool = False
+) -> Tensor:
+    """Return the value that a share `q` of `axis` lies below, interpolated linearly, or NaN if any element is.
+
+    Several shares give a new first axis. They get no gradient.
+    """
+    if isinstance(q, Tensor):
+        return quantile(x, q.tolist(), axis, keepdims)
+    if isinstance(q, (tuple, list, range)):
+        return stack([quantile(x, each, axis, keepdims) for each in q])
+    return _quantile(x, q, axis, keepdims)
+
+
+def _quantile(x: Tensor, q: Any, axis: int | None, keepdims: bool) -> Tensor:
     if not 0 <= q <= 1:
         raise ValueError(f"quantile: q must be from 0 to 1, not {q}")
     if axis is None:
@@ -156,6 +173,16 @@ def quantile(x: Tensor, /, q: float, axis: int | None = None, keepdims: bool = F
 def median(x: Tensor, /, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """Return `quantile(x, 0.5)`: of an even number of elements, the mean of the middle two."""
     return quantile(x, 0.5, axis, keepdims)
+
+
+def mode(x: Tensor, /, axis: int = -1, keepdims: bool = False) -> Picked:
+    """Return `(values, indices)` of the commonest element along `axis`: of ties the smallest, at its last place."""
+    order = argsort(moveaxis(x, axis, -1))
+    lines = gather(moveaxis(x.detach(), axis, -1), -1, order)
+    # In sorted order, an element's distance from the first of its value peaks at the end of the longest run.
+    end = reduction.argmax(arange(lines.shape[-1]) - searchsorted(lines, lines), -1, keepdims=True)
+    indices = moveaxis(gather(order, -1, end), -1, axis)
+    return Picked(_dropped(gather(x, axis, indices), axis, keepdims), _dropped(indices, axis, keepdims))
 
 
 def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
@@ -208,7 +235,8 @@ def cdist(x1: Tensor, x2: Tensor, /, p: float = 2) -> Tensor:
     """Return the `p`-norm distance from each row to each: `(..., m, d)` and `(..., n, d)` give `(..., m, n)`."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         raise ShapeError(f"cdist: the inputs must be rows of one length: {x1.shape}, {x2.shape}")
-    return vector_norm(x1[..., :, None, :] - x2[..., None, :, :], p, -1)
+    rows = astype(x1, "float32") if x1.dtype.kind in "biu" else x1  # A difference of integers could wrap round.
+    return vector_norm(rows[..., :, None, :] - x2[..., None, :, :], p, -1)
 
 
 def norm(x: Tensor, /, p: float | Literal["fro"] = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:

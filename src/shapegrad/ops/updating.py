@@ -210,9 +210,11 @@ def fill_diagonal_(x: Tensor, /, value: Operand) -> Tensor:
     return masked_fill_(x, eye(x.shape[0], x.shape[1], dtype="bool"), value)
 
 
-def scatter_(x: Tensor, /, axis: int, index: Tensor, src: Operand) -> Tensor:
+def scatter_(
+    x: Tensor, /, axis: int, index: Tensor, src: Operand | None = None, *, value: Operand | None = None
+) -> Tensor:
     """Write the result of `scatter` to `x`, and return `x`."""
-    return assign_(x, gathering.scatter(x, axis, index, src))
+    return assign_(x, gathering.scatter(x, axis, index, src, value=value))
 
 
 def scatter_add_(x: Tensor, /, axis: int, index: Tensor, src: Operand) -> Tensor:

@@ -158,6 +158,12 @@ RECORDS = [
         [error(sg.ShapeError, "rows and columns", t(2, 3))],
         (*FLOAT[:2], *COMPLEX),
     ),
+    record(
+        "lstsq",
+        [case(t(5, 3), t(5, 2)), case(t(4, 2), t(4))],
+        through=lambda library, results: (results[0], results[1].sum(), results[2], results[3]),
+        needs_elements=True,
+    ),
     Record(
         "logdet",
         sg.logdet,

@@ -48,6 +48,15 @@ CORRECTED = [case(t(3, 4), axis=0, correction=1), case(t(3, 4), correction=2.5)]
 ORDERS = [case(t(3, 4), ord, 1) for ord in (1, 3, 0.5, -1, 0, math.inf, -math.inf)]
 
 
+def mode(x, axis=-1):
+    def place(line):
+        return max(range(len(line)), key=lambda at: ((line == line[at]).sum(), -float(line[at]), at))
+
+    lines = np.moveaxis(x, axis, -1)
+    positions = np.array([place(lines[row]) for row in np.ndindex(lines.shape[:-1])], int).reshape(lines.shape[:-1])
+    return np.take_along_axis(lines, positions[..., None], -1)[..., 0], positions
+
+
 def best_so_far(find):
     def reference(x, axis):
         lines = np.moveaxis(x, axis, -1)
@@ -99,7 +108,7 @@ RECORDS = [
         "quantile",
         sg.quantile,
         np.quantile,
-        [case(t(3, 5), 0.3, 1), case(t(2, 3), 1.0, keepdims=True), case(t(4), 0.0)],
+        [case(t(3, 5), 0.3, 1), case(t(2, 3), 1.0, keepdims=True), case(t(4), 0.0), case(t(3, 4), [0.1, 0.5], 0)],
         [error(ValueError, "q must be from 0 to 1", t(3), 50)],
     ),
     Record(
@@ -110,6 +119,7 @@ RECORDS = [
         [error(sg.ShapeError, "rows of one length", t(2, 3), t(2, 1))],
     ),
     Record("norm", sg.norm, vector_norm, [case(t(2, 3)), case(t(2, 3), 1, -1, True)], dtypes=FLOAT),
+    Record("mode", sg.mode, mode, [case(t(3, 7)), case(t(6, 2), 0)], [error(sg.ShapeError, "is empty", t(0))], ORDERED),
     Record("var_mean", sg.var_mean, lambda x, **how: (x.var(**how), x.mean(**how)), OVER_ONE_AXIS),
     Record("std_mean", sg.std_mean, lambda x, **how: (x.std(**how), x.mean(**how)), OVER_ONE_AXIS),
     Record(
