@@ -117,3 +117,11 @@ def test_differences_of_pixels_do_not_wrap_round():
     dark, light = sg.tensor([[10]], "uint8"), sg.tensor([[200]], "uint8")
     assert sg.cdist(dark, light).item() == 190
     assert sg.lerp(light, dark, 0.5).item() == 105
+
+
+def test_many_points_are_at_no_distance_from_themselves():
+    points = (sg.randn(50, 64) + 10).requires_grad_()
+    own = sg.cdist(points, points).diagonal()
+    own.sum().backward()
+    assert not own.any()
+    assert not points.grad.any()

@@ -89,3 +89,12 @@ def test_a_bad_index_names_the_cause(key, error, words, backend):
     with pytest.raises(error, match=words):
         x[key] = 1
     assert not x.numpy().any()
+
+
+def test_an_empty_mask_fits_any_axis_and_another_size_is_an_index_error(backend):
+    x, nothing = sg.ones(2, 3, requires_grad=True) * 1, sg.zeros(0, dtype="bool")
+    x[nothing] = 5
+    assert x[nothing].shape == (0, 3)
+    assert x.sum().item() == 6
+    with pytest.raises(IndexError, match="2 against 3 on axis 0"):
+        x[sg.ones(3, dtype="bool")]

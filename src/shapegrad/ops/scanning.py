@@ -21,6 +21,21 @@ from shapegrad.ops.reduction import accumulator
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import reduction as rules
 
+_WIDE_ROW = 512
+"""Elements in one step of a scan, from which on a Python loop over the steps costs little."""
+
+
+def _scan(combine: np.ufunc, x: Array, axis: int) -> Any:
+    if x.dtype.kind not in "fc" or axis % x.ndim == x.ndim - 1 or x.size < _WIDE_ROW * x.shape[axis]:
+        return combine.accumulate(x, axis, accumulator(x))
+    # NumPy would walk each line by itself, across the rows. Whole rows at a time are several times faster.
+    result = np.empty(x.shape, x.dtype)
+    rows, totals = np.moveaxis(x, axis, 0), np.moveaxis(result, axis, 0)
+    total = np.full(rows.shape[1:], combine.identity, accumulator(x))
+    for index, row in enumerate(rows):
+        totals[index] = combine(total, row, out=total)
+    return result
+
 
 def products_before(x: Tensor, axis: int) -> Tensor:
     return along(cumulative_prod(x, axis, include_initial=True), axis, slice(-1))
@@ -69,14 +84,14 @@ def _running_extreme(x: Array, *, axis: int, largest: bool) -> Any:
 _CUMULATIVE_SUM = Primitive(
     "cumulative_sum",
     rules.cumulative,
-    lambda x, axis: np.cumsum(x, axis, accumulator(x)),
+    lambda x, axis: _scan(np.add, x, axis),
     _cumulative_sum_gradient,
     saves=Saves.SHAPES,
 )
 _CUMULATIVE_PROD = Primitive(
     "cumulative_prod",
     rules.cumulative,
-    lambda x, axis: np.cumprod(x, axis, accumulator(x)),
+    lambda x, axis: _scan(np.multiply, x, axis),
     _cumulative_prod_gradient,
     saves=Saves.INPUTS,
 )

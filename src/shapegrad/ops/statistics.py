@@ -29,6 +29,11 @@ from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
 from shapegrad.shapes.rules import reduction as rules
 
+_FEW_PAIRS = 1024
+"""Up to here, `cdist` subtracts every pair of rows."""
+_ROUNDING_NOISE = 2.0**-46
+"""The square of float32's precision, and well above the error of a sum in float64."""
+
 
 def _prod_gradient(ctx: GradContext) -> Tensor:
     """Each element gets the product of the others. Nothing divides, so zeros are right at every order."""
@@ -235,8 +240,17 @@ def cdist(x1: Tensor, x2: Tensor, /, p: float = 2) -> Tensor:
     """Return the `p`-norm distance from each row to each: `(..., m, d)` and `(..., n, d)` give `(..., m, n)`."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         raise ShapeError(f"cdist: the inputs must be rows of one length: {x1.shape}, {x2.shape}")
+    if p == 2 and x1.dtype == x2.dtype == "float32" and x1.shape[-2] * x2.shape[-2] > _FEW_PAIRS:
+        return _distances_by_product(astype(x1, "float64"), astype(x2, "float64"))
     rows = astype(x1, "float32") if x1.dtype.kind in "biu" else x1  # A difference of integers could wrap round.
     return vector_norm(rows[..., :, None, :] - x2[..., None, :, :], p, -1)
+
+
+def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
+    """Expand `(a - b) ** 2`, which stores no differences. Double precision absorbs the cancellation."""
+    lengths = reduction.sum(square(x1), -1)[..., :, None] + reduction.sum(square(x2), -1)[..., None, :]
+    squares = lengths - (2 * x1) @ x2.mT
+    return astype(_ROOT(where(squares < lengths.detach() * _ROUNDING_NOISE, 0, squares)), "float32")
 
 
 def norm(x: Tensor, /, p: float | Literal["fro"] = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -42,6 +42,7 @@ def vector_norm(x, ord=2, axis=None, keepdims=False):
 
 
 RUNNING = [case(t(3, 5), axis=-1), case(t(6, then=with_zeros)), case(t(3, 2), axis=0, include_initial=True)]
+WIDE = [case(t(2, 5, 300), axis=1)]
 HOLES = np.array([[1, np.nan, 4], [2, 5, 3], [np.nan] * 3], np.float32)
 NEEDS_AXIS = error(sg.ShapeError, "needs an axis", t(2, 3))
 CORRECTED = [case(t(3, 4), axis=0, correction=1), case(t(3, 4), correction=2.5)]
@@ -83,8 +84,18 @@ RECORDS = [
     reduction("logsumexp", REAL, reference=lambda x, **how: np.log(np.exp(1.0 * x).sum(**how)), order=3),
     Record("argmax", sg.argmax, np.argmax, OVER_ONE_AXIS, [*BAD_AXES, EMPTY], ORDERED, large=LARGE),
     Record("argmin", sg.argmin, np.argmin, OVER_ONE_AXIS, [*BAD_AXES, EMPTY], ORDERED, large=LARGE),
-    Record("cumulative_sum", sg.cumulative_sum, running(np.cumsum, 0), RUNNING, [*BAD_AXES, NEEDS_AXIS], ALL),
-    Record("cumulative_prod", sg.cumulative_prod, running(np.cumprod, 1), RUNNING, [*BAD_AXES, NEEDS_AXIS], NUMERIC),
+    Record(
+        "cumulative_sum", sg.cumulative_sum, running(np.cumsum, 0), RUNNING, [*BAD_AXES, NEEDS_AXIS], ALL, large=WIDE
+    ),
+    Record(
+        "cumulative_prod",
+        sg.cumulative_prod,
+        running(np.cumprod, 1),
+        RUNNING,
+        [*BAD_AXES, NEEDS_AXIS],
+        NUMERIC,
+        large=WIDE,
+    ),
     Record(
         "diff",
         sg.diff,
@@ -117,6 +128,7 @@ RECORDS = [
         lambda a, b, p=2: np.linalg.norm(a[..., None, :] - b[..., None, :, :], p, -1),
         [case(t(2, 3, 4), t(5, 4)), case(t(2, 3), t(4, 3), 1)],
         [error(sg.ShapeError, "rows of one length", t(2, 3), t(2, 1))],
+        large=[case(t(2, 40, 5, low=100, high=101), t(30, 5, low=100, high=101))],
     ),
     Record("norm", sg.norm, vector_norm, [case(t(2, 3)), case(t(2, 3), 1, -1, True)], dtypes=FLOAT),
     Record("mode", sg.mode, mode, [case(t(3, 7)), case(t(6, 2), 0)], [error(sg.ShapeError, "is empty", t(0))], ORDERED),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import BoundsError, DTypeError, ShapeError
-from shapegrad.shapes.solver import Solver
+from shapegrad.shapes.solver import Solver, mismatch
 from shapegrad.shapes.spec import Shape, Size, Spec
 
 
@@ -118,5 +118,10 @@ def _picked_shape(sizes: Solver, x: Spec, axis: int, item: Spec) -> Shape:
     if item.dtype != "bool":
         return item.shape
     for offset, size in enumerate(item.shape):
-        sizes.require_equal(x.shape[axis + offset], size, "sizes of tensor and mask", (axis + offset, offset))
+        length, what, axes = x.shape[axis + offset], "sizes of tensor and mask", (axis + offset, offset)
+        if not (isinstance(length, int) and isinstance(size, int)):
+            sizes.require_equal(length, size, what, axes)
+        elif size not in (length, 0):  # The standard lets an empty mask pass, and asks for an IndexError.
+            error = mismatch(length, size, what, axes)
+            raise BoundsError(error.cause, error.detail)
     return (sizes.data_dependent(item),)
