@@ -109,6 +109,9 @@ class Optimizer(Watched):
                 raise ValueError(f"it has no {', '.join(absent)}; is it another optimiser's?")
             groups.append({**own, **group, "params": own["params"]})
             self._require_valid(groups[-1])
+            for name, default in self.defaults.items():
+                if type(default) is bool and not isinstance(groups[-1][name], int):
+                    raise ValueError(f"{name} must be True or False, not {groups[-1][name]!r}")
             for number, parameter in zip(group["params"], own["params"], strict=True):
                 if number in saved["state"]:
                     state[parameter] = self._read_state(saved["state"][number], parameter, number)

@@ -48,6 +48,7 @@ def _register(frame: Frame, module: Instance, name: Value, *values: Value, **key
 
 
 @models(*[f"shapegrad.{name}_" for name in (*_FILLERS, *_SCALED_FILLERS)])
+@models("shapegrad.all_reduce", "shapegrad.broadcast")
 @replaces("shapegrad.ops.creation.created")
 def _first_argument(frame: Frame, first: Value, /, *arguments: Value, **keywords: Value) -> Value:
     return first
@@ -84,7 +85,7 @@ def _labels(frame: Frame, layers: Instance) -> Value:
     return List(sequences.any_number_of(SOME_STR))
 
 
-@replaces("Sequential.__getattr__")
+@replaces("_List.__getattr__")
 def _unknown(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
     return UNKNOWN
 
@@ -102,7 +103,7 @@ MODULE = MODELS["shapegrad.Module"] = Class(
         **dict.fromkeys(("train", "eval"), Native(_set_mode)),
         **dict.fromkeys(("register_buffer", "register_parameter", "add_module"), Native(_register)),
         **dict.fromkeys(("register_forward_hook", "register_forward_pre_hook"), Native(_add_hook)),
-        **dict.fromkeys(("apply", "to", "half", "float", "double", "requires_grad_"), Native(_first_argument)),
+        **dict.fromkeys(("apply", "to", "cpu", "half", "float", "double", "requires_grad_"), Native(_first_argument)),
         **dict.fromkeys(("zero_grad", "load_state_dict"), Native(_unknown)),
         **dict.fromkeys(("parameters", "buffers"), _any_number_of(Tensor(None))),
         **dict.fromkeys(("named_parameters", "named_buffers"), _any_number_of((SOME_STR, Tensor(None)))),
