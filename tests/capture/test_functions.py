@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import inspect
 import pickle
+import random
 import threading
 from collections import namedtuple
 
@@ -247,8 +248,35 @@ def test_an_attribute_that_forward_rebinds_is_carried_from_call_to_call():
         forward = compile(model)
         for _ in range(4):
             yield forward(sg.randn(2)), model.mean
+        model.mean = start = sg.ones(2)
+        yield forward(start), forward(model.mean), model.mean, start
+        model.mean = sg.ones(3, 2)
+        yield [forward(sg.randn(2)) for _ in range(3)], model.state_dict()
 
-    assert_same(scenario)
+    assert_same(scenario, captures=3)
+
+
+def test_a_carried_attribute_is_told_apart_from_another_that_held_the_same_tensor():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.state = self.first = self.previous = sg.randn(2)
+
+        def forward(self, x):
+            if self.training:
+                self.previous, self.state = self.state, self.state * x + self.first - self.previous
+            return self.state + self.first
+
+    def scenario(compile):
+        model = Recurrent()
+        forward = compile(model)
+        for index in range(9):
+            model.train(index not in (5, 6))
+            if index in (1, 4):
+                model.state = model.first
+            yield forward(sg.randn(2)), model.state, model.previous
+
+    assert_same(scenario, captures=4)
 
 
 @pytest.mark.parametrize("through_numpy", [False, True])
@@ -320,8 +348,33 @@ def reaches_earlier_history():
     return lambda x: sg.gradients((scaled * x).sum(), retain_graph=True)[weight], "before it was called"
 
 
+def takes_from_an_iterator():
+    batches = iter(sg.randn(4, 3))
+    return lambda x: x + next(batches), "iterator `batches`"
+
+
+def draws_from_numpy():
+    generator = np.random.default_rng(0)
+    return lambda x: x + generator.normal(), "random numbers"
+
+
+def draws_from_python():
+    random.seed(0)
+    return lambda x: x + random.random(), "random numbers"
+
+
 @pytest.mark.parametrize(
-    "build", [keeps_a_list, rebinds_a_closure, remembers_its_argument, selects_by_value, reaches_earlier_history]
+    "build",
+    [
+        keeps_a_list,
+        rebinds_a_closure,
+        remembers_its_argument,
+        selects_by_value,
+        reaches_earlier_history,
+        takes_from_an_iterator,
+        draws_from_numpy,
+        draws_from_python,
+    ],
 )
 def test_what_cannot_be_replayed_runs_eagerly_and_says_so(build):
     def scenario(compile):

@@ -1,6 +1,7 @@
 """Python state that changes between calls: what takes effect, and what is read once."""
 
 import argparse
+import collections
 import functools
 
 import numpy as np
@@ -135,6 +136,28 @@ def test_the_attributes_of_an_argument_count():
         for scale in (1, 1, 2, 2, 1):
             holder.scale = scale / 3
             yield function(holder, sg.randn(3))
+
+    assert_same(scenario, captures=2)
+
+
+class Slotted:
+    __slots__ = ("tensor",)
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "write"),
+    [
+        (Slotted, lambda box: box.tensor, lambda box, x: setattr(box, "tensor", x)),
+        (collections.deque, lambda box: box[-1], collections.deque.append),
+        (collections.UserDict, lambda box: box["x"], lambda box, x: box.update(x=x)),
+    ],
+)
+def test_an_argument_that_holds_another_tensor(make, read, write):
+    def scenario(compile):
+        box, function = make(), compile(lambda box: 2 * read(box))
+        for _ in range(2):
+            write(box, sg.randn(3))
+            yield function(box), function(box)
 
     assert_same(scenario, captures=2)
 

@@ -54,6 +54,13 @@ class StandIns:
         self._originals = dict(zip(map(id, self.tensors), originals, strict=True))
         self.args, self.kwargs = trees.exchange(lambda leaf: twins.get(id(leaf), leaf), (args, kwargs))
 
+    def add(self, tensor: Tensor) -> Tensor:
+        """Count an untracked tensor as one more argument, and return its twin."""
+        self.given = [*self.given, tensor]
+        self.tensors.append(twin := _twin(tensor))
+        self._originals[id(twin)] = tensor
+        return twin
+
     def restore(self) -> bool:
         """Put the originals back, with what happened to their twins. Return whether the arguments are as they were."""
         arguments = self.without_twins((self.args, self.kwargs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import chain
 from types import CellType
@@ -12,7 +13,8 @@ from shapegrad.core.tensor import Tensor
 
 _T = TypeVar("_T")
 
-Container: TypeAlias = dict[Any, Any] | list[Any] | CellType
+Container: TypeAlias = object
+"""A dict, list or cell, which C can check. Or a deque, or an object with slots, which are left to Python."""
 
 ABSENT: Any = object()
 """The value of an attribute that an object does not have itself, or of a missing item."""
@@ -48,8 +50,10 @@ def binding(container: Container, key: Any, name: str = "") -> Binding:
             value = ABSENT
     elif isinstance(container, dict):
         value = tuple(chain.from_iterable(dict.items(container))) if key is WHOLE else dict.get(container, key, ABSENT)
-    else:
+    elif isinstance(container, list | deque):
         value = tuple(container) if key is WHOLE else container[key] if key < len(container) else ABSENT
+    else:
+        value = getattr(container, key, ABSENT)
     return Binding(container, key, value, name)
 
 

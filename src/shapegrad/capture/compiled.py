@@ -89,9 +89,11 @@ class Compiled(Generic[P, R]):
         return max((capture for _, capture in self._all()), key=lambda capture: capture.last_use, default=None)
 
     def _record(self, key: Hashable, stand_ins: StandIns, change: str) -> Any:
-        pins = {tensor for each in self._captures.get(key, ()) for _, pin in each.pins if (tensor := pin()) is not None}
+        earlier = self._captures.get(key, ())
+        pins = {tensor for each in earlier for _, pin in each.pins if (tensor := pin()) is not None}
         other_pins: set[Tensor] | None = None if pins <= set(stand_ins.given) else pins
-        result, capture, may_pass = record(self._function, stand_ins, other_pins)
+        rebound = {(id(owner), name): (owner, name) for each in earlier for owner, name in each.rebound}
+        result, capture, may_pass = record(self._function, stand_ins, other_pins, rebound.values())
         with self._lock:
             if may_pass and key not in self._on_trial and len(self._on_trial) < MAX_CAPTURES:
                 self._on_trial.add(key)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
@@ -17,8 +18,11 @@ from shapegrad.core.clock import leaf_changes
 from shapegrad.core.graph import LEAF
 from shapegrad.core.tensor import Tensor
 
+Attribute = tuple[Watched, str]
 
-class Action(NamedTuple):
+
+@dataclass(frozen=True, slots=True)
+class Action:
     """Python to run on each replay. If it `gives_input`, its result is an array for the program."""
 
     run: Callable[[], Any]
@@ -105,13 +109,19 @@ class Notes:
             if (owner := use.owner()) is not None:
                 yield owner, use
 
-    def assignments(self) -> list[tuple[Watched, str]]:
+    def assignments(self) -> list[Attribute]:
         """Return the attributes that the function assigned, but for those that it read and left the same."""
         return [
             (owner, name)
             for owner, use in self._living()
             for name in use.assigned
             if attributes(owner).get(name, ABSENT) is not use.found.get(name, use)
+        ]
+
+    def rebound(self) -> list[Attribute]:
+        """Return the attributes whose tensor the function read and then replaced, as with a running mean."""
+        return [
+            (owner, name) for owner, name in self.assignments() if type(self._uses[id(owner)].found.get(name)) is Tensor
         ]
 
     def conditions(self) -> Conditions:
@@ -138,11 +148,11 @@ class Conditions:
         self.tensors: list[tuple[Tensor, Array, bool]] = []
         """Each tensor, its memory, and whether it is a leaf that requires a gradient."""
         self.bindings: tuple[Binding, ...] = ()
-        self._held_at = (-1, -1)
+        self._held_at = -1
 
     def broken(self) -> str | None:
         """Say what has changed since the recording, if anything."""
-        now = changes[0], leaf_changes[0]
+        now = changes[0] + leaf_changes[0]
         if now != self._held_at:
             if (change := self._changed_attribute() or self._changed_tensor()) is not None:
                 return change
@@ -152,7 +162,7 @@ class Conditions:
                 return f"`{changed.name}` has changed"
             self.bindings = tuple([each.renewed() for each in self.bindings])  # equal numbers, in other objects
         for read, value in self.guards:
-            if read() != value:
+            if (found := read()) is not value and found != value:
                 return "an optimiser or another object that it uses has changed"
         return None
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import dis
 import functools
+import random
 import sys
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
-from types import CodeType, FunctionType, MethodType, ModuleType
+from collections import UserDict, UserList, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _MOST_VISITS = 50_000
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 _WRAPPED = {
     MethodType: ("__self__", "__func__"),
+    BuiltinMethodType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
     property: ("fget",),
     staticmethod: ("__func__",),
@@ -46,7 +48,7 @@ class Reach:
     """Notes each binding before the function can change it, and afterwards picks those that it depends on."""
 
     def __init__(self, function: object) -> None:
-        self._own_packages = {"__main__", getattr(function, "__module__", "").partition(".")[0]} - {
+        self._own_packages = {"__main__", str(getattr(function, "__module__", "")).partition(".")[0]} - {
             "shapegrad",
             "functools",
         }
@@ -57,7 +59,11 @@ class Reach:
         """For each object, by `id`: what holds it, and the binding, unless that cannot change."""
         self._names = {"__call__", "__getitem__", "__iter__", "__enter__"}
         """The attributes that the code seen so far may read."""
+        self._variables: set[str] = set()
         self._objects: list[_Step] = []
+        self._iterators: list[_Step] = []
+        self._streams: dict[int, tuple[object, object]] = {}
+        """Each source of random numbers, with its first state."""
 
     def add(self, value: object, name: str, *, strict: bool) -> None:
         """Follow all that `value` leads to."""
@@ -76,6 +82,13 @@ class Reach:
 
     def tensors(self) -> list[Tensor]:
         return [value for value in self._seen.values() if issubclass(type(value), Tensor)]
+
+    def iterator(self) -> str | None:
+        """Return the name of an iterator from outside that the function may have advanced."""
+        return self._iterators[0].name if self._iterators and "next" in self._variables else None
+
+    def drew_random_numbers(self) -> bool:
+        return any(_state_of(stream) != state for stream, state in self._streams.values())
 
     def bindings(self, is_used: Callable[[object], bool]) -> list[Binding]:
         """Return the strict bindings, and those on any path to something that was used."""
@@ -115,9 +128,15 @@ class Reach:
         elif kind in _WRAPPED:
             for attribute in _WRAPPED[kind]:
                 self._follow(value, getattr(value, attribute), name, strict)
-        elif issubclass(kind, tuple | list | dict):
+        elif issubclass(kind, tuple | list | dict | deque):
             if len(value) <= _LARGEST_CONTAINER:
                 self._visit_container(step)
+        elif issubclass(kind, UserDict | UserList):
+            self._bind(value, _vars(value), "data", name, strict)
+        elif issubclass(kind, Iterator):
+            self._iterators.append(step)
+        elif issubclass(kind, random.Random) or str(kind.__module__).startswith("numpy.random"):
+            self._watch_stream(value)
         elif _package(kind) == "shapegrad":  # such as a schedule, a generator or a compiled function
             for attribute in _vars(value).keys() - {"_captures"}:
                 self._bind(value, _vars(value), attribute, name, strict=False)
@@ -154,10 +173,18 @@ class Reach:
             variables, attributes = _names_in(function.__code__)
             for name in variables:
                 self._bind(function, function.__globals__, name, name, strict=False)
+            self._variables |= variables
+            if "random" in variables | attributes:
+                self._watch_stream(random)
+                self._watch_stream(np.random)
             new = attributes - self._names
             self._names |= new
             for step in self._objects if new else ():
                 self._visit_attributes(step, new)
+
+    def _watch_stream(self, stream: object) -> None:
+        if id(stream) not in self._streams:
+            self._streams[id(stream)] = stream, _state_of(stream)
 
     def _visit_attributes(self, step: _Step, names: Iterable[str]) -> None:
         value, name, strict = step
@@ -167,6 +194,8 @@ class Reach:
             inherited = next((vars(each)[attribute] for each in classes if attribute in vars(each)), ABSENT)
             if attribute in own or type(inherited) in _ATOMS:
                 self._bind(value, own, attribute, f"{name}.{attribute}", strict)
+            elif type(inherited) is MemberDescriptorType and not isinstance(value, type):
+                self._bind(value, value, attribute, f"{name}.{attribute}", strict)
             else:
                 self._follow(value, inherited, f"{name}.{attribute}", strict=False)
 
@@ -174,6 +203,14 @@ class Reach:
         """Tell whether a function, class or module is part of the user's program, and not of an installed library."""
         package = _package(definition)
         return package in self._own_packages or not _is_installed(package)
+
+
+def _state_of(stream: Any) -> object:
+    if isinstance(stream, np.random.Generator):
+        return repr(stream.bit_generator.state)
+    if hasattr(stream, "get_state"):
+        return [np.asarray(part).tobytes() for part in stream.get_state()]
+    return stream.getstate() if hasattr(stream, "getstate") and not isinstance(stream, random.SystemRandom) else None
 
 
 def _holds_only_tensors(value: object) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from shapegrad.capture import memory, trees
 from shapegrad.capture.arguments import StandIns
 from shapegrad.capture.bindings import ABSENT
 from shapegrad.capture.blueprint import Blueprint, Draft
-from shapegrad.capture.conditions import Notes, attributes
+from shapegrad.capture.conditions import Attribute, Notes, attributes
 from shapegrad.capture.graph import Graph, copy_call
 from shapegrad.capture.reach import Reach
 from shapegrad.capture.recorder import Recorder
@@ -38,10 +38,21 @@ class Recorded(NamedTuple):
 
 
 def record(
-    function: Callable[..., Any], stand_ins: StandIns, earlier_pins: Collection[Tensor] | None = None
+    function: Callable[..., Any],
+    stand_ins: StandIns,
+    earlier_pins: Collection[Tensor] | None,
+    rebound: Collection[Attribute],
 ) -> Recorded:
-    """Call `function`. `earlier_pins` are the tracked arguments of an earlier capture, if they are other tensors."""
-    recording = _Recording(function, stand_ins)
+    """Call `function`. `earlier_pins` are the tracked arguments of an earlier capture, if they are other tensors.
+
+    The tensors in the `rebound` attributes are taken as inputs.
+    """
+    carried = []
+    for owner, name in rebound:
+        if type(tensor := attributes(owner).get(name)) is Tensor and not tensor.requires_grad:
+            attributes(owner)[name] = stand_ins.add(tensor)
+            carried.append(Carried(owner, name, layout_of(tensor)))
+    recording = _Recording(function, stand_ins, carried)
     try:
         with observing(recording.recorder), listening(recording.notes):
             recording.result = function(*stand_ins.args, **stand_ins.kwargs)
@@ -53,15 +64,18 @@ def record(
 
 
 class _Recording:
-    def __init__(self, function: object, stand_ins: StandIns) -> None:
+    def __init__(self, function: object, stand_ins: StandIns, carried: list[Carried]) -> None:
+        self.carried = carried
         self.stand_ins = stand_ins
         self.recorder = Recorder()
-        reach = Reach(function)
+        self.reach = reach = Reach(function)
         reach.add(function, "self", strict=True)
         for leaf in trees.leaves((stand_ins.args, stand_ins.kwargs)):
             if not isinstance(leaf, Tensor):
                 reach.add(leaf, type(leaf).__name__, strict=True)
         self.notes = Notes(self.recorder, reach)
+        for owner, name, _ in carried:
+            self.notes.attribute_written(owner, name)
         self.result: Any = None
         self.inputs = [self.recorder.add_input(tensor._data) for tensor in stand_ins.tensors]
         self.positions = {id(tensor): position for position, tensor in enumerate(stand_ins.tensors)}
@@ -92,6 +106,11 @@ class _Recording:
     def finish(self, earlier_pins: Collection[Tensor] | None) -> Recorded:
         recorder, given = self.recorder, list(self.stand_ins.given)
         assignments, bindings = self.notes.assignments(), self.notes.bindings()
+        rebound = [*self.notes.rebound(), *((owner, name) for owner, name, _ in self.carried)]
+        if any(isinstance(leaf, Iterator) for leaf in trees.leaves(self.result)):
+            recorder.refuse("it returns an iterator")
+        if (name := self.reach.iterator()) is not None:
+            recorder.refuse(f"it takes items from the iterator `{name}`; pass them as arguments")
         if recorder.refusal is None:
             carried, found = self._carried()
             draft = Draft(recorder, [*self.stand_ins.tensors, *found])
@@ -103,7 +122,7 @@ class _Recording:
             return Recorded(self.stand_ins.without_twins(self.result), capture, may_pass=False)
 
         self.inputs += [*(recorder.view_of(tensor._data) for tensor in found), *self.notes.live_inputs]
-        capture = Capture(self.notes.conditions(), carried=carried)
+        capture = Capture(self.notes.conditions(), carried=carried, rebound=rebound)
         capture.cleared = tuple(
             (self._subject(tensor), None)
             for use in recorder.grads.values()
@@ -126,23 +145,26 @@ class _Recording:
         effects = Effects(blueprint, trees.filler(result), tuple(grads), self.flags, stored)
         self._note_tensors(capture, earlier_pins)
         changed = next((each.name for each in bindings if not each.holds()), None)
+        drew = self.reach.drew_random_numbers()
         if escaped:
             capture.refusal = "it keeps a tensor in Python state, such as a list or a global, that no replay updates"
         elif changed is not None:
             capture.refusal = f"it changes `{changed}`, which no replay would"
+        elif drew:
+            capture.refusal = "it draws from Python's or NumPy's random numbers, and not from shapegrad's"
         elif unknown:
             capture.refusal = "it writes to a large NumPy array that it made"
         else:
             capture.effects, capture.conditions.bindings = effects, tuple(bindings)
         given += found
         padding = [None] * len(self.notes.live_inputs)
-        first = effects._replace(assignments=[entry for entry, holds in zip(stored, holding, strict=True) if holds])
+        first = replace(effects, assignments=[entry for entry, holds in zip(stored, holding, strict=True) if holds])
         result = first.apply(given, [*(tensor._data for tensor in given), *padding, *arrays])  # type: ignore[list-item]
-        return Recorded(result, capture, may_pass=escaped or changed is not None)
+        return Recorded(result, capture, may_pass=escaped or drew or changed is not None)
 
     def _carried(self) -> tuple[list[Carried], list[Tensor]]:
         """Return what each `.grad` that the function read must be like, and those that were not None."""
-        carried, found = [], []
+        carried, found = [*self.carried], []
         for use in self.recorder.grads.values():
             tensor = use.tensor()
             if tensor is not None and use.reads and not self._is_computed(tensor):

@@ -5,14 +5,13 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapegrad.backends.reference import Array
 from shapegrad.capture._loops import arrays_of, set_grads
 from shapegrad.capture.bindings import ABSENT, same
 from shapegrad.capture.blueprint import Blueprint
-from shapegrad.capture.conditions import Action, Conditions, attributes
+from shapegrad.capture.conditions import Action, Attribute, Conditions, attributes
 from shapegrad.capture.graph import Graph
 from shapegrad.capture.state import Watched
 from shapegrad.core.clock import mark_written, write_marker
@@ -25,7 +24,8 @@ Subject = Tensor | int
 """A tensor that is the same on every call, or the slot of one that is not."""
 
 
-class Effects(NamedTuple):
+@dataclass(slots=True)
+class Effects:
     """What a call leaves behind, in terms of a blueprint's slots."""
 
     blueprint: Blueprint
@@ -36,12 +36,11 @@ class Effects(NamedTuple):
 
     def apply(self, tensors: list[Tensor], arrays: list[Array]) -> Any:
         """Make the call's tensors, put them where they belong, and return its result."""
-        blueprint, result, grads, flags, assignments = self
-        for subject, requires_grad in flags:
+        for subject, requires_grad in self.flags:
             (tensors[subject] if isinstance(subject, int) else subject).requires_grad_(requires_grad)
-        blueprint.build(tensors, arrays)
-        set_grads(tensors, grads)
-        for owner, name, fill in assignments:
+        self.blueprint.build(tensors, arrays)
+        set_grads(tensors, self.grads)
+        for owner, name, fill in self.assignments:
             value = fill(tensors)
             if same(attributes(owner).get(name, ABSENT), value):
                 continue
@@ -49,7 +48,7 @@ class Effects(NamedTuple):
                 Watched.__delattr__(owner, name)
             else:
                 Watched.__setattr__(owner, name, value)
-        return result(tensors)
+        return self.result(tensors)
 
 
 class Carried(NamedTuple):
@@ -69,7 +68,17 @@ def layout_of(tensor: object) -> object:
     return array.shape, array.strides, array.dtype, array.flags.behaved, type(tensor), tensor._node is None
 
 
-@dataclass(eq=False)
+@dataclass(slots=True)
+class _Ready:
+    """Made at the first replay, so that a recording that is never replayed costs no more."""
+
+    lowered: Lowered
+    program: Callable[..., Any]
+    mark_state: Callable[[], None] | None
+    written_inputs: list[int]
+
+
+@dataclass(eq=False, slots=True)
 class Capture:
     """A recording. Without `effects` it cannot be replayed, and `refusal` says why."""
 
@@ -78,6 +87,8 @@ class Capture:
     pins: list[tuple[int, weakref.ref[Tensor]]] = field(default_factory=list)
     """Tracked arguments that the function may also reach in another way, for as long as they live."""
     carried: list[Carried] = field(default_factory=list)
+    rebound: list[Attribute] = field(default_factory=list)
+    """Attributes that get a new tensor on every call. The next recording carries them, and so can be replayed."""
     cleared: tuple[tuple[Subject, None], ...] = ()
     """Tensors whose `.grad` the function drops unread. Dropping it first lets the new one take its memory."""
     actions_before: list[Action] = field(default_factory=list)
@@ -86,6 +97,7 @@ class Capture:
     effects: Effects | None = None
     uses: int = 0
     last_use: int = 0
+    _ready: _Ready | None = None
 
     def mismatch(self, given: list[Tensor]) -> str | None:
         """Say why this capture does not serve a call whose key is its own, or return None if it does."""
@@ -97,40 +109,38 @@ class Capture:
                 return f"`{name.lstrip('_')}` was set or cleared, or has another layout"
         return self.conditions.broken()
 
-    @cached_property
+    @property
     def lowered(self) -> Lowered:
-        """Built at the first replay, so that a recording that is never replayed costs no more."""
+        return (self._ready or self._prepare()).lowered
+
+    def _prepare(self) -> _Ready:
         from shapegrad.capture.lowering import lower_graph
         from shapegrad.capture.passes import optimise
 
-        return lower_graph(optimise(self.graph))
-
-    @cached_property
-    def _writes(self) -> tuple[Callable[[], None] | None, list[int]]:
-        written = self.graph.written()
+        lowered, written = lower_graph(optimise(self.graph)), self.graph.written()
         state = [array for buffer, array in self.graph.state.items() if buffer in written]
         inputs = [position for position, view in enumerate(self.graph.inputs) if view.buffer in written]
-        return write_marker(state) if state else None, inputs
+        self._ready = ready = _Ready(lowered, lowered.program, write_marker(state) if state else None, inputs)
+        return ready
 
     def replay(self, tensors: list[Tensor], run: Callable[..., Any] | None = None) -> Any:
         """Return what the function would for these arguments' tensors, which `run` computes if it is given."""
         assert self.effects is not None
-        run = run or self.lowered.program
+        ready = self._ready or self._prepare()
         for owner, name, layout in self.carried:
             if layout is not None:
                 tensors.append(getattr(tensors[owner] if isinstance(owner, int) else owner, name))
         arrays = arrays_of(tensors)
-        for action, gives_input in self.actions_before:
-            array = action()
-            if gives_input:
+        for action in self.actions_before:
+            array = action.run()
+            if action.gives_input:
                 arrays.append(array)
         set_grads(tensors, self.cleared)
-        mark_state, written_inputs = self._writes
-        if mark_state is not None:
-            mark_state()
-        for position in written_inputs:
+        if ready.mark_state is not None:
+            ready.mark_state()
+        for position in ready.written_inputs:
             mark_written(arrays[position])
-        arrays += run(*arrays)
-        for action, _ in self.actions_after:
-            action()
+        arrays += (run or ready.program)(*arrays)
+        for action in self.actions_after:
+            action.run()
         return self.effects.apply(tensors, arrays)

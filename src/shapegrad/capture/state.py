@@ -99,8 +99,9 @@ def guard(read: Callable[[], _T], *sources: Container) -> _T:
     """
     if _current.listener is None:
         return read()
+    read = remembering(read, sources)
     value = _unheard(read)
-    _current.listener.guard(remembering(read, sources), value)
+    _current.listener.guard(read, value)
     return value
 
 

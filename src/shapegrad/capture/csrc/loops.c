@@ -107,6 +107,8 @@ static bool holds(PyObject *container, PyObject *key, PyObject *value) {
         if (index == -1 && PyErr_Occurred())
             return false;
         found = 0 <= index && index < PyList_GET_SIZE(container) ? PyList_GET_ITEM(container, index) : NULL;
+    } else {
+        return false;
     }
     return (found ? found : python.absent) == value;
 }
