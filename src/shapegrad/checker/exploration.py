@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from shapegrad.checker import roots
 from shapegrad.checker.failures import Failure
+from shapegrad.checker.memo import Memo
 from shapegrad.checker.observations import Observations
 from shapegrad.checker.path import BudgetError, Path, RaisedError
 
@@ -25,9 +26,10 @@ class _Outcome(NamedTuple):
 
 
 class Exploration:
-    def __init__(self, root: roots.Root, observations: Observations, entered: set[ast.AST]) -> None:
+    def __init__(self, root: roots.Root, observations: Observations, memo: Memo, entered: set[ast.AST]) -> None:
         self.root = root
         self.observations = observations
+        self.memo = memo
         self.entered = entered
         self.budget = BUDGET
 
@@ -76,7 +78,7 @@ class Exploration:
         return (passing or [each for each in tried if each.failures] or tried)[0]
 
     def _run(self, choices: Mapping[str, Hashable], rank: int) -> _Outcome:
-        path, is_complete = Path(choices, rank, self.budget, self.observations), True
+        path, is_complete = Path(choices, rank, self.budget, self.observations, self.memo), True
         try:
             roots.run(path, self.root)
         except RaisedError:

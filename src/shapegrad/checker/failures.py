@@ -66,6 +66,7 @@ def setting(frame: Frame, operands: Sequence[Value]) -> Setting:
 def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), callee: Frame | None = None) -> None:
     """Record an error at the line that `frame` is evaluating. `callee` is the call whose arguments do not fit."""
     path = frame.path
+    path.guesses += 1
     frames = [each for each in frame.stack() if not each.module.is_library][::-1]
     if path.doubt or not frames or (finding.code == "shape-reorder" and not _is_own_reshape(frame)):
         return

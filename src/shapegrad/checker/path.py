@@ -15,6 +15,7 @@ from shapegrad.shapes.symbolic.sizes import Dim
 
 if TYPE_CHECKING:
     from shapegrad.checker.failures import Failure
+    from shapegrad.checker.memo import Memo
     from shapegrad.checker.modules import Module, Namespace
     from shapegrad.checker.observations import Observations
     from shapegrad.checker.typed.bindings import Bindings
@@ -40,13 +41,18 @@ class Path:
     `choices` overrides the defaults. The options that were passed over collect in `untried`, for later paths.
     """
 
-    def __init__(self, choices: Mapping[str, Hashable], rank: int, budget: int, observations: Observations) -> None:
+    def __init__(
+        self, choices: Mapping[str, Hashable], rank: int, budget: int, observations: Observations, memo: Memo
+    ) -> None:
         self.choices = choices
         self.rank = rank
         """How many axes `*batch` and `...` stand for."""
         self.budget = budget
         self.observations = observations
-        self.facts = Facts()
+        self.memo = memo
+        self.facts: Facts = memo.no_facts
+        self.guesses = 0
+        """Counts errors, even dropped ones, and whatever else might turn out otherwise with more facts."""
         self.heap = Heap()
         self.decisions: dict[str, Decision] = {}
         self.untried: dict[tuple[str, Hashable], bool] = {}

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from shapegrad.checker import roots
 from shapegrad.checker.exploration import BUDGET, Exploration
 from shapegrad.checker.failures import Failure, locate
+from shapegrad.checker.memo import Memo
 from shapegrad.checker.models import builtins, einops, numbers, stdlib, transforms  # noqa: F401  (they register models)
 from shapegrad.checker.modules import Module
 from shapegrad.checker.observations import Observations
@@ -28,10 +29,11 @@ class _Check:
         self.module = module
         self.raise_faults = raise_faults
         self.observations = Observations(module)
+        self.memo = Memo()
         self.fault: Note | None = None
 
     def _scratch_path(self) -> Path:
-        return Path({}, 1, BUDGET, self.observations)
+        return Path({}, 1, BUDGET, self.observations, self.memo)
 
     @contextlib.contextmanager
     def _guarded(self, node: ast.AST) -> Iterator[None]:
@@ -57,7 +59,7 @@ class _Check:
         for root, is_helper in sorted(queue, key=lambda entry: entry[1]):
             if not (is_helper and root.node in entered):
                 with self._guarded(root.node):
-                    found += Exploration(root, self.observations, entered).failures()
+                    found += Exploration(root, self.observations, self.memo, entered).failures()
         return found
 
     def malformed_strings(self) -> Iterator[Diagnostic]:

@@ -33,7 +33,7 @@ from shapegrad.checker.values.kinds import (
     scalar_type,
 )
 from shapegrad.checker.values.objects import Class, Descriptor, External, Function, Instance, Native, Partial, Super
-from shapegrad.shapes.symbolic.sizes import of_atom, opaque
+from shapegrad.shapes.symbolic.sizes import Poly, of_atom, opaque
 
 _NUMBER = ("Number", "Real", "SupportsFloat")
 _SEQUENCE = ("Sequence", "Iterable", "Collection", "Sized")
@@ -53,6 +53,8 @@ _TYPES = {
     "function": ("Callable",),
 }
 """For each type, the last words of the names of the classes that its values are instances of."""
+_EXACT_TYPES = {Tensor: "Tensor", tuple: "tuple", List: "list", Table: "dict", slice: "slice", DType: "dtype"}
+_EXACT_TYPES |= {int: "int", Poly: "int", float: "float", str: "str"}
 _CONCRETE = frozenset({*_TYPES, "range", "set", "frozenset", "bytes", "ndarray", "Parameter", "Buffer", "Mapping"})
 
 
@@ -63,8 +65,9 @@ def _type_name(value: Value) -> str | None:
         return "str"
     if isinstance(value, Instance):
         return "tuple" if value.cls.record == "tuple" else None
-    kinds = {Tensor: "Tensor", tuple: "tuple", List: "list", Table: "dict", slice: "slice", DType: "dtype"}
-    found = "function" if isinstance(value, (Function, Partial)) else kinds.get(type(value)) or scalar_type(value)
+    found = (
+        "function" if isinstance(value, (Function, Partial)) else _EXACT_TYPES.get(type(value)) or scalar_type(value)
+    )
     return found if found in _TYPES else None
 
 
@@ -72,6 +75,10 @@ def _type_name(value: Value) -> str | None:
 def is_instance(frame: Frame, value: Value, cls: Value) -> Value:
     if isinstance(cls, Hint) and cls.origin == "union":
         cls = cls.arguments
+    if frame.module.is_library and (kind := _EXACT_TYPES.get(type(value))):  # Most calls are of this sort.
+        listed = cls if type(cls) is tuple else (cls,)
+        if all(type(each) is External and each.name.startswith(("builtins.", "numpy.")) for each in listed):
+            return any(each.name.rpartition(".")[2] in _TYPES[kind] for each in listed)
     if type(cls) is tuple:
         outcomes = [is_instance(frame, value, each) for each in cls]
         return any(each is True for each in outcomes) or (SOME_BOOL if SOME_BOOL in outcomes else False)

@@ -29,7 +29,12 @@ def rows(x: Tensor) -> Sequence[Value]:
 def read(frame: Frame, x: Value, key: Value) -> Value:
     if not isinstance(x, Tensor) or x.shape is None:
         return Tensor(None, x.dtype if isinstance(x, Tensor) else dtypes.UNKNOWN)
-    return _at_key(frame, _INDEX, [x], key) or Tensor(None, x.dtype)
+    return frame.path.memo.call(frame, _INDEX, (x, key), {}, _read)
+
+
+def _read(frame: Frame, primitive: Primitive, arguments: Sequence[Value], keywords: object) -> Value:
+    x, key = arguments
+    return _at_key(frame, primitive, [x], key) or Tensor(None, x.dtype)
 
 
 @replaces("shapegrad.ops.assignment.setitem")

@@ -97,8 +97,10 @@ def _on_specs(
     frame: Frame, primitive: Primitive, operands: Sequence[Value], specs: Sequence[Spec], arguments: Mapping[str, Any]
 ) -> Results:
     path = frame.path
-    if primitive.name == "squeeze" and arguments["axis"] is None and any(map(is_vague, specs[0].shape)):  # type: ignore[arg-type]
-        raise UndecidedError("a size may or may not be 1")
+    if primitive.name == "squeeze" and arguments["axis"] is None:
+        path.guesses += 1
+        if any(map(is_vague, specs[0].shape)):  # type: ignore[arg-type]
+            raise UndecidedError("a size may or may not be 1")
 
     def run(sizes: SymbolicSolver) -> Any:
         counted = [(id(spec), each) for spec, each in zip(specs, operands, strict=True) if type(each) is Tensor]

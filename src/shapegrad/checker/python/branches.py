@@ -111,6 +111,7 @@ def _relation_holds(frame: Frame, relation: Relation) -> bool | None:
     is_remainder = relation.is_equality and right == 0 and any(isinstance(atom, Compound) for atom in atoms_of(gap))
     if frame.module.is_library:
         # Different names are different sizes, and a division is required to be exact.
+        path.guesses += 1
         if is_remainder:
             path.facts = path.facts.with_equal(left, right)
         return is_remainder if relation.is_equality else None

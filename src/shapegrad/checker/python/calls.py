@@ -16,9 +16,12 @@ from shapegrad.checker.values.objects import Class, External, Function, Host, In
 def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     kind = type(callee)
     if kind is Function:
+        if callee.module.is_library and _is_worth_remembering(frame, callee):
+            return frame.path.memo.call(frame, callee, arguments, keywords, functions.call)
         return functions.call(frame, callee, arguments, keywords)
     if kind is Partial:
-        return call(frame, callee.callee, (*callee.arguments, *arguments), {**callee.keywords, **keywords})
+        keywords = {**callee.keywords, **keywords} if callee.keywords else keywords
+        return call(frame, callee.callee, (*callee.arguments, *arguments), keywords)
     if kind is Primitive:
         return primitives.first_result(frame, callee, arguments, keywords)
     if kind is External and callee.name in registry.CALLS:
@@ -28,6 +31,8 @@ def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapp
     if kind is Instance:
         return call(frame, attributes.read(frame, callee, "__call__"), arguments, keywords)
     if kind is Class:
+        if callee.is_library and callee.members.module.name != "shapegrad.nn.containers":  # Those keep what they get.
+            return frame.path.memo.call(frame, callee, arguments, keywords, classes.instantiate)
         return classes.instantiate(frame, callee, arguments, keywords)
     if kind is Host:
         return hosts.call(frame, callee.target, arguments, keywords)
@@ -36,6 +41,13 @@ def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapp
     if kind is External and (model := registry.by_family(callee.name)):
         return _call_native(frame, model, arguments, keywords)
     return unfollowed(frame, [*arguments, *keywords.values()], may_change=kind is not External)
+
+
+def _is_worth_remembering(caller: Frame, function: Function) -> bool:
+    """Ops and the layers' `forward` change nothing. Other methods may."""
+    if function.owner is not None:
+        return function.name == "forward"
+    return not caller.module.is_library and function.closure is None
 
 
 def _call_native(frame: Frame, native: Native, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:

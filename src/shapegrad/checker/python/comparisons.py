@@ -49,6 +49,10 @@ _NEGATIONS: dict[type[ast.AST], type[ast.AST]] = {ast.IsNot: ast.Is, ast.NotIn: 
 
 
 def compare(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Value:
+    if type(left) is int and type(right) is int and kind in _ORDERS:
+        return _ORDERS[kind][2](left, right)
+    if right is None and kind in (ast.Is, ast.IsNot) and not isinstance(left, (Unknown, Maybe, External)):
+        return (left is None) == (kind is ast.Is)
     if kind in _ORDERS:
         method, reflected, _ = _ORDERS[kind]
         if type(present(left)) is Tensor and right is not None:

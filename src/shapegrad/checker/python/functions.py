@@ -63,7 +63,7 @@ def call(frame: Frame, function: Function, arguments: Sequence[Value], keywords:
     callee = Frame(frame.path, function.module, function, frame)
     if not _bind(callee, function, arguments, keywords):
         return UNKNOWN
-    signature = hints.signature(frame, function)
+    signature = function.signature or hints.signature(frame, function)
     if signature.is_shaped:
         callee.is_near = callee.is_near and function.module.is_library
         if not matching.match_arguments(callee, signature):
@@ -98,7 +98,7 @@ def run(frame: Frame) -> Value:
     path.entered.add(node)
     frame.is_observed = frame.is_near and frame.module is path.observations.module and path.rank == 1
     yielded = None
-    if hints.signature(frame, frame.function).is_generator:
+    if (frame.function.signature or hints.signature(frame, frame.function)).is_generator:
         yielded = frame.variables[expressions.YIELDED] = List()
     try:
         exit = statements.execute(frame, node.body)
@@ -130,35 +130,40 @@ def returning(frame: Frame, value: Value) -> Value:
 def _bind(frame: Frame, function: Function, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
     """Give the parameters their values. Return False if the arguments do not fit, which is mypy's to report."""
     parameters, variables = function.node.args, frame.variables
-    positional = parameters.posonlyargs + parameters.args
+    positional = function.positional
+    if len(arguments) == len(positional) and not (
+        keywords or parameters.kwonlyargs or parameters.vararg or parameters.kwarg
+    ):
+        if not sequences.has_runs(arguments):
+            variables.update(zip(positional, arguments, strict=True))
+            return True
     arguments = sequences.spelled_out(frame.path.facts, arguments)
     is_open, extra = OTHER_KEYS in keywords, tuple(arguments[len(positional) :])
-    for index, (parameter, argument) in enumerate(zip(positional, arguments, strict=False)):
+    for index, (name, argument) in enumerate(zip(positional, arguments, strict=False)):
         if type(argument) is Run:
             is_open, extra = (
                 True,
                 tuple(sequences.any_number_of(sequences.any_item(frame.path.facts, arguments[index:]))),
             )
             break
-        variables[parameter.arg] = argument
+        variables[name] = argument
     if parameters.vararg:
         variables[parameters.vararg.arg] = extra
     elif extra and not sequences.has_runs(extra):
         return False
 
-    others = Table()
-    if keywords:
-        named = {parameter.arg for parameter in (*parameters.args, *parameters.kwonlyargs)}
-        for name, value in keywords.items():
-            (variables if name in named else others)[name] = value
+    named = positional + [parameter.arg for parameter in parameters.kwonlyargs]
+    others: dict[str, Value] = {}
+    for name, value in keywords.items():
+        (variables if name in named and name not in variables else others)[name] = value
     if parameters.kwarg:
-        variables[parameters.kwarg.arg] = others
+        variables[parameters.kwarg.arg] = Table(others)
     elif any(name is not OTHER_KEYS for name in others):
         return False
 
-    for parameter in (*positional, *parameters.kwonlyargs):
-        if parameter.arg not in variables:
-            value = variables[parameter.arg] = UNKNOWN if is_open else default(frame, function, parameter.arg)
+    for name in named:
+        if name not in variables:
+            value = variables[name] = UNKNOWN if is_open else default(frame, function, name)
             if value is MISSING:
                 return False
     return True

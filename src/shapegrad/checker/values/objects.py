@@ -19,7 +19,7 @@ Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 class Function:
-    __slots__ = ("closure", "defaults", "module", "name", "node", "owner", "signature")
+    __slots__ = ("closure", "defaults", "module", "name", "node", "owner", "positional", "signature")
 
     def __init__(self, node: Definition, module: Module, closure: Frame | None, owner: Class | None = None) -> None:
         self.node = node
@@ -27,6 +27,7 @@ class Function:
         self.closure = closure
         self.owner = owner
         self.name = "<lambda>" if isinstance(node, ast.Lambda) else node.name
+        self.positional = [parameter.arg for parameter in (*node.args.posonlyargs, *node.args.args)]
         self.defaults: dict[str, Value] = {}
         """Those that were evaluated so far."""
         self.signature: Signature | None = None
@@ -75,6 +76,7 @@ class Class:
         self.is_open = False
         """Whether some base class could not be read."""
         self.is_protocol = False
+        self.is_library = not isinstance(members, dict) and members.module.is_library
         self.found: dict[str, Value] = {}
         self.fields: dict[str, Field] | None = None
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 from shapegrad.shapes.symbolic.sizes import (
     Atom,
@@ -21,6 +22,7 @@ from shapegrad.shapes.symbolic.sizes import (
     symbol,
     symbols_of,
     terms_of,
+    tick,
 )
 
 _FIRST_TO_GO = {"axis": 0, "given": 1, "field": 2}
@@ -33,7 +35,7 @@ class Facts:
     An equation that can be solved for a symbol eliminates it. Sizes keep their spelling, and `normal` rewrites them.
     """
 
-    __slots__ = ("_normal", "_signs", "bounds", "nonzeros", "solved", "tied", "zeros")
+    __slots__ = ("_lineage", "_next", "_normal", "_signs", "bounds", "nonzeros", "solved", "tied", "zeros")
 
     def __init__(self) -> None:
         self.solved: dict[Symbol, Dim] = {}
@@ -45,6 +47,12 @@ class Facts:
         """Axes that stand in for a field, because the field was the one to be eliminated."""
         self._normal: dict[Dim, Dim] = {}
         self._signs: dict[Dim, bool] = {}
+        self._lineage = frozenset({tick()})
+        self._next: dict[tuple[str, Hashable], Facts] = {}
+
+    def extends(self, other: Facts) -> bool:
+        """Tell whether these facts were made by adding to `other`."""
+        return self is other or other._lineage <= self._lineage
 
     def normal(self, size: Dim) -> Dim:
         """Return `size` in the symbols that are still free."""
@@ -52,8 +60,9 @@ class Facts:
             return size
         found = self._normal.get(size)
         if found is None:
-            self._normal[size] = size  # Deciding a minimum may lead back here.
-            found = self._normal[size] = rebuild(size, self._normal_atom)
+            found = self._normal[size] = size  # Deciding a minimum may lead back here.
+            if any(atom in self.solved or type(atom) is Compound for monomial in size.terms for atom in monomial):
+                found = self._normal[size] = rebuild(size, self._normal_atom)
         return found
 
     def _normal_atom(self, atom: Atom) -> Dim:
@@ -81,6 +90,8 @@ class Facts:
     def is_equal(self, left: Dim, right: Dim) -> bool:
         if left == right:
             return True
+        if not self.zeros and type(left) is not type(right):
+            return self.normal(left) == self.normal(right)
         gap = self.normal(left - right)
         return gap == 0 or (isinstance(gap, Poly) and self._is_among(gap, self.zeros))
 
@@ -123,14 +134,14 @@ class Facts:
 
     def with_bound(self, size: Dim) -> Facts:
         """Return these facts, and `size >= 0`."""
-        return self._with(bounds=(*self.bounds, size))
+        return self._with("bounds", size)
 
     def with_different(self, left: Dim, right: Dim) -> Facts:
         gap = left - right
         for signed in (gap, -gap):
             if self.is_nonnegative(signed):
                 return self.with_bound(signed - 1)
-        return self._with(nonzeros=(*self.nonzeros, gap))
+        return self._with("nonzeros", gap)
 
     def with_equal(self, left: Dim, right: Dim) -> Facts:
         gap = self.normal(left - right)
@@ -144,11 +155,11 @@ class Facts:
                     return self.with_multiple(atom.left, atom.right)
         solutions = [(name, value) for name in symbols_of(gap) if (value := _solve(gap, name)) is not None]
         if not solutions:
-            return self._with(zeros=(*self.zeros, gap))
+            return self._with("zeros", gap)
         name, value = min(solutions, key=lambda solution: self._preference(*solution))
         facts = self.with_value(name, value)
         axes = [other for other in symbols_of(value) if other.kind == "axis"]
-        return facts._with(tied=self.tied | set(axes)) if self.kind(name) == "field" and len(axes) == 1 else facts
+        return facts._with("tied", axes[0]) if self.kind(name) == "field" and len(axes) == 1 else facts
 
     def _preference(self, name: Symbol, value: Dim) -> tuple[bool, int, str]:
         return not is_evident(value), _FIRST_TO_GO.get(self.kind(name), -1), name
@@ -161,7 +172,7 @@ class Facts:
                     offset = atom.left - of_atom(name)
                     if name not in symbols_of(offset):
                         return self.with_remainder(name, atom.right, -offset)
-        return self._with(zeros=(*self.zeros, total % part))
+        return self._with("zeros", total % part)
 
     def with_remainder(self, name: Symbol, divisor: Dim, remainder: Dim) -> Facts:
         """Return these facts, and that `name` is a multiple of `divisor` plus `remainder`."""
@@ -173,10 +184,10 @@ class Facts:
         if name.default is not None and isinstance(divisor, int) and isinstance(remainder, int):
             atom.default = (name.default - remainder) // divisor
         facts = self.with_value(name, quotient * divisor + remainder)
-        return facts._with(tied=self.tied | {atom}) if name in self.tied else facts
+        return facts._with("tied", atom) if name in self.tied else facts
 
     def with_value(self, name: Symbol, value: Dim) -> Facts:
-        facts = self._with(solved={**self.solved, name: value})
+        facts = self._with("solved", (name, value))
         return facts if name.least is None or is_evident(value - name.least) else facts.with_bound(value - name.least)
 
     def kind(self, name: Symbol) -> str:
@@ -201,10 +212,21 @@ class Facts:
         invented = any(name.divisor is not None for name in symbols_of(normal))
         return size if invented or len(str(normal)) >= len(str(size)) else normal
 
-    def _with(self, **changes: object) -> Facts:
-        facts = Facts()
-        for name in ("solved", "zeros", "nonzeros", "bounds", "tied"):
-            setattr(facts, name, changes.get(name, getattr(self, name)))
+    def _with(self, field: str, addition: Any) -> Facts:
+        """Paths that learn the same things get the same object, and so share what was worked out from it."""
+        facts = self._next.get((field, addition))
+        if facts is None:
+            facts = self._next[field, addition] = Facts()
+            facts.solved, facts.tied = self.solved, self.tied
+            facts.zeros, facts.nonzeros, facts.bounds = self.zeros, self.nonzeros, self.bounds
+            facts._lineage |= self._lineage
+            if field == "solved":
+                facts.solved = dict([*self.solved.items(), addition])
+            elif field == "tied":
+                facts.tied = self.tied | {addition}
+            else:
+                setattr(facts, field, (*getattr(self, field), addition))
+                facts._signs = {size: True for size, holds in self._signs.items() if holds}
         return facts
 
 

@@ -69,11 +69,12 @@ Terms: TypeAlias = dict[Monomial, int]
 class Poly:
     """A size that holds at least one symbol."""
 
-    __slots__ = ("_hash", "_symbols", "terms")
+    __slots__ = ("_hash", "_is_vague", "_symbols", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self._hash = 0
+        self._is_vague: bool | None = None
         self._symbols: frozenset[Symbol] | None = None
 
     def __hash__(self) -> int:
@@ -82,12 +83,14 @@ class Poly:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Poly and self.terms == other.terms
+        return self is other or (type(other) is Poly and self.terms == other.terms)
 
     def __index__(self) -> NoReturn:
         raise UndecidedError(f"{self} is not a constant")
 
     def __add__(self, other: Any) -> Dim:
+        if type(other) is int and other == 0:
+            return self
         terms = dict(self.terms)
         for monomial, factor in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
@@ -110,7 +113,12 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Any) -> Dim:
-        return self + from_terms({monomial: -factor for monomial, factor in terms_of(other).items()})
+        if type(other) is int:
+            return self + -other
+        terms = dict(self.terms)
+        for monomial, factor in terms_of(other).items():
+            terms[monomial] = terms.get(monomial, 0) - factor
+        return from_terms(terms)
 
     def __rsub__(self, other: int) -> Dim:
         return -self + other
@@ -141,7 +149,9 @@ Dim: TypeAlias = int | Poly
 def symbol(name: str, kind: Kind, owner: str = "", *, least: int | None = 1, default: int | None = None) -> Poly:
     """Return the size with this name. Axes, fields and given sizes are the same size whenever they are asked for."""
     born = tick()
-    atom = Symbol(f"{name}:{kind}:{owner}:{least}" if kind in ("axis", "field", "given") else f"{name}:{born}")
+    atom = Symbol(
+        f"{name}:{kind}:{owner}:{least}:{default}" if kind in ("axis", "field", "given") else f"{name}:{born}"
+    )
     atom.name, atom.kind, atom.owner, atom.least, atom.default, atom.born = name, kind, owner, least, default, born
     return Poly({(atom,): 1})
 
@@ -160,7 +170,8 @@ def terms_of(size: Dim) -> Terms:
 
 
 def from_terms(terms: Terms) -> Dim:
-    terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    if 0 in terms.values():
+        terms = {monomial: factor for monomial, factor in terms.items() if factor}
     if not any(terms):
         return terms.get((), 0)
     return Poly(terms) if len(terms) <= MAX_TERMS and max(map(len, terms)) <= MAX_TERMS else opaque(least=None)
@@ -197,7 +208,11 @@ def symbols_of(size: Dim) -> frozenset[Symbol]:
 
 def is_vague(size: Dim) -> bool:
     """Tell whether `size` depends on something other than the names that a caller chooses."""
-    return any(symbol.kind in ("opaque", "index", "data") for symbol in symbols_of(size))
+    if not isinstance(size, Poly):
+        return False
+    if size._is_vague is None:
+        size._is_vague = any(symbol.kind in ("opaque", "index", "data") for symbol in symbols_of(size))
+    return size._is_vague
 
 
 def rebuild(size: Dim, replace: Callable[[Atom], Dim]) -> Dim:
@@ -229,6 +244,8 @@ def minimum(left: Dim, right: Dim) -> Dim:
 
 
 def floor_divide(total: Dim, part: Dim) -> Dim:
+    if part == 1:
+        return total
     if part == 0:
         raise UndecidedError("a size is divided by zero")
     if isinstance(total, int) and isinstance(part, int):
