@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, gathering, random, reduction
@@ -79,14 +80,17 @@ _LOG_SOFTMAX_GRADIENT = Primitive(
 )
 
 
-def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
-    """Return `exp(x)` scaled to sum to 1 along `axis`, in the shape of `x`. Large values do not overflow."""
-    return _SOFTMAX(x, axis=axis)
+def softmax(x: Tensor, /, axis: int = -1, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return `exp(x)` scaled to sum to 1 along `axis`, in the shape of `x`. Large values do not overflow.
+
+    With `dtype`, `x` is first converted to it.
+    """
+    return _SOFTMAX(x if dtype is None else x.astype(dtype, copy=False), axis=axis)
 
 
-def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
-    """Return `log(softmax(x, axis))` in the shape of `x`, accurate even where the softmax rounds to 0."""
-    return _LOG_SOFTMAX(x, axis=axis)
+def log_softmax(x: Tensor, /, axis: int = -1, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return `log(softmax(x, axis, dtype))` in the shape of `x`, accurate even where the softmax rounds to 0."""
+    return _LOG_SOFTMAX(x if dtype is None else x.astype(dtype, copy=False), axis=axis)
 
 
 def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, axis: int = -1) -> Tensor:

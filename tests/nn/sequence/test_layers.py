@@ -90,6 +90,12 @@ def test_a_hard_gumbel_draw_follows_the_softmax_and_has_the_soft_gradient():
     np.testing.assert_array_equal(*(sg.gradients(draw[0].sum())[logits] for draw in draws))
 
 
+def test_softmax_converts_to_a_dtype_first():
+    x = sg.tensor([0, 0])
+    np.testing.assert_array_equal(x.softmax(dtype=sg.float64), np.full(2, 0.5), strict=True)
+    np.testing.assert_allclose(x.log_softmax(dtype=sg.float64), np.log([0.5, 0.5]), rtol=1e-14, strict=True)
+
+
 def test_ignored_samples_spoil_no_second_derivative():
     def curvature(logits, labels):
         return sg.grad(lambda x: (sg.grad(F.cross_entropy)(x, sg.tensor(labels)) ** 2).sum())(sg.tensor(logits))
