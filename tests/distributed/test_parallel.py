@@ -100,7 +100,7 @@ def test_without_mpiexec_it_is_a_world_of_one():
 def test_a_launch_without_mpi4py_names_the_install_command(monkeypatch):
     monkeypatch.setattr(os, "environ", {"PMI_SIZE": "2"})
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match=r"pip install 'shapegrad\[mpi\]'"):
+    with pytest.raises(ImportError, match="pip install mpi4py mpich"):
         current_world.__wrapped__()
 
 

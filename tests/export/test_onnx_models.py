@@ -265,5 +265,5 @@ def test_names_stay_text_and_never_collide(path):
 
 def test_a_missing_extra_gives_the_install_command(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r'pip install "shapegrad\[onnx\]"'):
+    with pytest.raises(ImportError, match="pip install onnx"):
         sg.export_onnx(nn.ReLU(), sg.ones(1), path)

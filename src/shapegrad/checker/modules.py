@@ -78,7 +78,8 @@ class _LibraryNamespace(Namespace):
 
     def bindings(self, name: str) -> list[ast.stmt]:
         sources = self._named.pop(name, [])[-1:]
-        if not sources and name not in self._bindings:
+        # The search for another name may have parsed some of the star imports, but not all.
+        if not sources and (name == "*" or name not in self._bindings):
             word = "import *" if name == "*" else name
             sources = [source for source in self._others if word in source]
             self._others = [source for source in self._others if word not in source]

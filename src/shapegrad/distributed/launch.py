@@ -37,7 +37,7 @@ def current_world() -> World | None:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second says that mpi4py found no MPI library.
-        raise ImportError("several ranks need mpi4py and an MPI library: pip install 'shapegrad[mpi]' mpich") from error
+        raise ImportError("several ranks need mpi4py and an MPI library: pip install mpi4py mpich") from error
     from shapegrad.distributed.world import World
 
     size = MPI.COMM_WORLD.Get_size()

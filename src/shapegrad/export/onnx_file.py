@@ -32,7 +32,7 @@ def export_onnx(model: Callable[..., object], example: object, path: str | os.Pa
     on them. An op that the file cannot hold raises `ExportError`, which names it, and nothing is written.
     """
     if find_spec("onnx") is None:
-        raise ImportError('export_onnx needs the onnx package: pip install "shapegrad[onnx]"', name="onnx")
+        raise ImportError("export_onnx needs the onnx package: pip install onnx", name="onnx")
     model, path = unwrapped(model), Path(path)
     given = tuple(example) if type(example) in (tuple, list) else (example,)  # type: ignore[arg-type]
     arguments = trees.map_leaves(lambda leaf: from_numpy(leaf) if isinstance(leaf, np.ndarray) else leaf, given)
