@@ -107,7 +107,11 @@ LAYERS = {
     "strided": ("conv", Layer((3, 37, 15, 14), 53, (3, 3), 2, 1)),
     "patches": ("conv", Layer((2, 3, 17, 18), 35, (4, 4), 4)),
     "dilated": ("conv", Layer((2, 9, 9, 10), 21, (3, 3), padding=2, dilation=2)),
-    "few outputs": ("conv", Layer((2, 35, 13, 21), 3, (3, 3), padding=1)),
+    "few outputs": ("conv_scatter", Layer((2, 35, 13, 21), 3, (3, 3), padding=1)),
+    "few outputs, tall": (
+        "conv_scatter",
+        Layer((1, 40, 150, 37), 2, (3, 5), padding=((5, 0), (1, 6)), dilation=(2, 1)),
+    ),
     "one output": ("conv", Layer((2, 18, 9, 7), 1, (4, 4), 2, 1)),
     "wide groups": ("conv", Layer((2, 38, 7, 9), 42, (3, 3), padding=1, groups=2)),
     "narrow groups": ("conv", Layer((2, 36, 7, 9), 36, (3, 3), padding=1, groups=9)),
@@ -118,8 +122,12 @@ LAYERS = {
     "winograd unpadded": ("winograd", Layer((2, 8, 12, 9), 9, (3, 3))),
     "winograd lopsided": ("winograd", Layer((2, 17, 7, 8), 65, (3, 3), padding=((0, 3), (2, 1)))),
     "winograd deep": ("winograd", Layer((5, 131, 5, 7), 97, (3, 3), padding=1)),
+    "winograd unpacked": ("winograd", Layer((3, 131, 5, 7), 145, (3, 3), padding=1)),
+    "winograd unpacked, two blocks": ("winograd", Layer((60, 290, 3, 3), 260, (3, 3), padding=1)),
     "depthwise": ("depthwise", Layer((2, 83, 9, 13), 83, (3, 3), padding=1, groups=83)),
     "depthwise strided": ("depthwise", Layer((2, 19, 14, 21), 19, (5, 5), 2, 2, groups=19)),
+    "depthwise 3x3 strided": ("depthwise", Layer((2, 17, 6, 43), 17, (3, 3), 2, 1, groups=17)),
+    "depthwise 5x5": ("depthwise", Layer((1, 35, 6, 27), 35, (5, 5), padding=2, groups=35)),
     "depthwise 7x7": ("depthwise", Layer((2, 33, 5, 16), 33, (7, 7), padding=3, groups=33)),
     "depthwise dilated": ("depthwise", Layer((1, 7, 9, 30), 7, (2, 3), (1, 3), 4, (3, 2), 7)),
     "depthwise causal": ("depthwise", Layer((2, 150, 75), 150, (4,), padding=((3, 0),), groups=150)),
@@ -173,11 +181,11 @@ def test_a_nan_reaches_only_the_outputs_that_read_it(name):
         assert_exact(primitive, x, weight, bias, **arguments)
 
 
-@pytest.mark.parametrize("name", ["5x5 unpadded", "1x1", "few outputs", "narrow groups", "winograd deep", "depthwise"])
+@pytest.mark.parametrize("name", ["5x5 unpadded", "1x1", "few outputs, tall", "winograd unpacked", "depthwise"])
 def test_the_bits_do_not_depend_on_the_threads(threads, name):
     rng = np.random.default_rng(4)
     layer = LAYERS[name][1]
-    layer = layer._replace(image=(16, *layer.image[1:]))
+    layer = layer._replace(image=(2 * layer.image[0], *layer.image[1:]))
     for primitive, arrays, arguments in layer.steps(lambda *shape: normal(rng, *shape)):
         results = []
         for count in (1, 3):
@@ -186,7 +194,7 @@ def test_the_bits_do_not_depend_on_the_threads(threads, name):
         np.testing.assert_equal(*results)
 
 
-@pytest.mark.parametrize("name", ["one input", "5x5 unpadded", "winograd", "winograd lopsided"])
+@pytest.mark.parametrize("name", ["one input", "5x5 unpadded", "winograd", "winograd lopsided", "winograd unpacked"])
 def test_pooling_inside_a_convolution_equals_pooling_beside_it(instruction_set, name):
     rng = np.random.default_rng(5)
     (_, operands, geometry), (_, _, backwards), (_, _, sized) = LAYERS[name][1].steps(lambda *shape: whole(rng, *shape))

@@ -6,6 +6,7 @@ kernel_sources += files(
   'direct_gradient.c',
   'panel.c',
   'pooling.c',
+  'scatter.c',
   'staging.c',
   'table.c',
   'winograd.c',

@@ -165,20 +165,3 @@ void sg_list_offsets(int64_t *offsets, const sg_array *array, int first_axis, in
         offsets += run, count -= run, at.column += run - 1;
     }
 }
-
-void sg_fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns) {
-    int64_t width = sg_round_up(columns, SG_LANES);
-    for (int64_t k = 0; columns < width && k < depth; k++)
-        sg_store(panel + (k + 1) * width - SG_LANES, sg_zero());
-    if (from.row_stride == 1) {
-        sg_transpose(panel, width, from.data, from.column_stride, columns, depth);
-        return;
-    }
-    for (int64_t k = 0; k < depth; k++, panel += width, from.data += from.row_stride) {
-        if (from.column_stride == 1)
-            memmove(panel, from.data, (size_t)columns * sizeof(float));
-        else
-            for (int64_t j = 0; j < columns; j++)
-                panel[j] = from.data[j * from.column_stride];
-    }
-}

@@ -46,8 +46,15 @@ void sg_multiply_gathered(const sg_gathered_product *product);
 // Writes the offsets of `count` elements of three axes of an operand, in C order from element `first` on.
 void sg_list_offsets(int64_t *offsets, const sg_array *array, int first_axis, int64_t first, int64_t count);
 
-// Copies a matrix (depth, columns) into a panel of that many columns, rounded up to whole vectors.
-void sg_fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns);
+// Some of the weights, whose last four axes are (kernel height, kernel width, inputs, outputs).
+typedef struct {
+    const sg_array *weight;
+    const float *first; // The first tap of the first of these inputs and outputs.
+    int64_t inputs, outputs;
+} sg_weight_block;
+
+// Copies a block into one panel (inputs, outputs rounded up to whole vectors) for each tap, `tap_stride` apart.
+void sg_fill_panels(float *panels, int64_t tap_stride, sg_weight_block block);
 
 // Into how many tasks to cut `blocks`: enough to share out evenly, and short enough for Ctrl-C to be noticed.
 SG_INLINE int64_t sg_task_count(int64_t blocks, int64_t work) {

@@ -39,25 +39,116 @@ const sg_kernel sg_pad_planes_kernel = {
     .run = run_pad,
 };
 
-enum { INPUT_BLOCK = 16 }; // A cache line of a 1x1 kernel's weights.
+static void fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns) {
+    int64_t width = sg_round_up(columns, SG_LANES);
+    for (int64_t k = 0; columns < width && k < depth; k++)
+        sg_store(panel + (k + 1) * width - SG_LANES, sg_zero());
+    if (from.row_stride == 1) {
+        sg_transpose(panel, width, from.data, from.column_stride, columns, depth);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++, panel += width, from.data += from.row_stride) {
+        if (from.column_stride == 1)
+            memmove(panel, from.data, (size_t)columns * sizeof(float));
+        else
+            for (int64_t j = 0; j < columns; j++)
+                panel[j] = from.data[j * from.column_stride];
+    }
+}
+
+// Weights as a layer keeps them: each kernel's taps are adjacent, though a flipped view counts them backwards.
+typedef struct {
+    int64_t taps, tap_stride, width;
+    int64_t output_stride, ahead; // In the weights: to the next output, and to the next block of inputs.
+    const float *end;             // Of their memory.
+} kernel_layout;
+
+// square[k] holds float k from `from` on, of each of the first `outputs`. It has zeros in the other lanes.
+SG_INLINE void load_square(sg_vec square[SG_LANES], const kernel_layout *layout, const float *from, int64_t outputs,
+                           int64_t count) {
+    const int64_t stride = layout->output_stride;
+    if (layout->end - from >= (SG_LANES - 1) * stride + SG_LANES) {
+        for (int64_t i = 0; i < SG_LANES * stride; i += sg_greater(stride, 16))
+            __builtin_prefetch((const void *)sg_address(from, layout->ahead + i), 0, 2);
+        sg_load_transposed(square, from, stride);
+        for (int k = 0; outputs < SG_LANES && k < SG_LANES; k++)
+            square[k] = sg_keep(sg_iota() < (int32_t)outputs, square[k]);
+    } else {
+        float rows[SG_LANES * SG_LANES];
+        for (int64_t i = 0; i < SG_LANES; i++)
+            sg_store(rows + i * SG_LANES, i < outputs ? sg_load_partial(from + i * stride, count) : sg_zero());
+        sg_load_transposed(square, rows, SG_LANES);
+    }
+}
+
+// Spreads `length` adjacent floats of each of a vector of outputs over the panels.
+static void transpose_kernels(float *to, const kernel_layout *layout, const float *from, int64_t length,
+                              int64_t outputs) {
+    const int64_t taps = layout->taps, tap_stride = layout->tap_stride, width = layout->width;
+    for (int64_t first = 0, tap = 0; first < length; first += SG_LANES) {
+        sg_vec square[SG_LANES];
+        load_square(square, layout, from + first, outputs, length - first);
+        for (int k = 0; k < sg_lesser(SG_LANES, length - first); k++) {
+            sg_store(to + tap * tap_stride, square[k]);
+            if (++tap == taps)
+                tap = 0, to += width;
+        }
+    }
+}
+
+static const float *end_of(const sg_array *array) {
+    const float *end = (const float *)array->data + 1;
+    for (int axis = 0; axis < array->rank; axis++)
+        end += sg_greater(array->strides[axis], 0) * (array->shape[axis] - 1);
+    return end;
+}
+
+void sg_fill_panels(float *panels, int64_t tap_stride, sg_weight_block block) {
+    const int64_t *shape = block.weight->shape + block.weight->rank - 4,
+                  *strides = block.weight->strides + block.weight->rank - 4;
+    const int64_t taps = shape[0] * shape[1], step = shape[1] > 1 ? strides[1] : strides[0];
+    if ((step != 1 && step != -1) || (shape[0] > 1 && strides[0] != shape[1] * step) || strides[3] <= 0) {
+        for (int64_t tap = 0; tap < taps; tap++) {
+            sg_matrix matrix = {block.first + tap / shape[1] * strides[0] + tap % shape[1] * strides[1], strides[2],
+                                strides[3]};
+            fill_panel(panels + tap * tap_stride, matrix, block.inputs, block.outputs);
+        }
+        return;
+    }
+    const kernel_layout layout = {
+        .taps = taps,
+        .tap_stride = step * tap_stride,
+        .width = sg_round_up(block.outputs, SG_LANES),
+        .output_stride = strides[3],
+        .ahead = block.inputs * strides[2],
+        .end = end_of(block.weight),
+    };
+    if (step < 0)
+        panels += (taps - 1) * tap_stride, block.first -= taps - 1;
+    const int64_t adjacent = strides[2] == taps ? block.inputs : 1;
+    for (int64_t input = 0; input < block.inputs; input += adjacent)
+        for (int64_t j = 0; j < block.outputs; j += SG_LANES)
+            transpose_kernels(panels + input * layout.width + j, &layout,
+                              block.first + input * strides[2] + j * strides[3], adjacent * taps, block.outputs - j);
+}
+
+enum { INPUT_BLOCK = 16 }; // Whole cache lines of each output's weights.
 
 // One panel's weights for a block of inputs.
 static void pack_task(const void *context, int64_t index, void *scratch) {
     (void)scratch;
     const sg_array *packed = context, *weight = packed + 1;
-    const int64_t *shape = weight->shape, *strides = weight->strides;
-    int64_t inputs = shape[3], outputs = shape[4];
+    const int64_t *strides = weight->strides, inputs = weight->shape[3], outputs = weight->shape[4];
     sg_place at = sg_place_at(index, sg_divide_up(outputs, SG_TILE_COLUMNS), sg_divide_up(inputs, INPUT_BLOCK));
-    int64_t j = at.row * SG_TILE_COLUMNS, first = at.column * INPUT_BLOCK,
-            count = sg_lesser(INPUT_BLOCK, inputs - first);
-    int64_t width = sg_panel_width(outputs, j), columns = sg_lesser(width, outputs - j);
+    int64_t j = at.row * SG_TILE_COLUMNS, first = at.column * INPUT_BLOCK, width = sg_panel_width(outputs, j);
     float *panel = (float *)packed->data + at.sample * packed->strides[0] + j * packed->shape[1];
-    const float *block = (const float *)weight->data + at.sample * strides[0] + first * strides[3] + j * strides[4];
-    for (int64_t row = 0; row < shape[1]; row++)
-        for (int64_t column = 0; column < shape[2]; column++)
-            sg_fill_panel(panel + ((row * shape[2] + column) * inputs + first) * width,
-                          (sg_matrix){block + row * strides[1] + column * strides[2], strides[3], strides[4]}, count,
-                          columns);
+    sg_weight_block block = {
+        .weight = weight,
+        .first = (const float *)weight->data + at.sample * strides[0] + first * strides[3] + j * strides[4],
+        .inputs = sg_lesser(INPUT_BLOCK, inputs - first),
+        .outputs = sg_lesser(width, outputs - j),
+    };
+    sg_fill_panels(panel + first * width, inputs * width, block);
 }
 
 static const char *check_pack(sg_call *call) {

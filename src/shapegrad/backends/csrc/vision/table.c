@@ -11,6 +11,7 @@ extern const sg_kernel sg_running_average_kernel;
 extern const sg_kernel sg_depthwise_kernel;
 extern const sg_kernel sg_depthwise_weight_gradient_kernel;
 extern const sg_kernel sg_conv_kernel;
+extern const sg_kernel sg_conv_scatter_kernel;
 extern const sg_kernel sg_conv_weight_gradient_kernel;
 extern const sg_kernel sg_resample_kernel;
 extern const sg_kernel sg_max_pool_kernel;
@@ -34,6 +35,7 @@ const sg_kernel *const sg_vision_kernels[] = {
     &sg_depthwise_kernel,
     &sg_depthwise_weight_gradient_kernel,
     &sg_conv_kernel,
+    &sg_conv_scatter_kernel,
     &sg_conv_weight_gradient_kernel,
     &sg_resample_kernel,
     &sg_max_pool_kernel,

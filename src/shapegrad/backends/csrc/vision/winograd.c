@@ -5,17 +5,28 @@ enum {
     SMALL_BLOCK = 30,           // Tiles at a time while the weights stay in L2: a multiple of a product's tile of rows.
     LARGE_BLOCK = 60,           // Once they do not, more tiles must share each pass over them.
     CACHED_WEIGHTS = 96 * 1024, // In floats.
+    // Weights that come unpacked are transformed a slice of inputs at a time, for each block. That slice and the
+    // block's sums stay in L2.
+    UNPACKED_BLOCK = 132,
+    UNPACKED_SLICE = 32,
 };
 
 typedef struct {
     sg_tile_source x, y;
+    const sg_array *weight;
     const float *packed, *bias;
     sg_range range;
     sg_tiles tiles;
     bool weights_are_cached;
     int64_t block, blocks, tile_parts, column_parts;
-    int64_t input_stride, output_stride; // Between points, in scratch.
+    int64_t slice;                                      // The inputs in one product.
+    int64_t input_stride, output_stride, weight_stride; // Between points, in scratch.
 } forward_job;
+
+// Each holds 16 points, and the inputs do so for each slice.
+typedef struct {
+    float *inputs, *outputs, *weights, *zeros;
+} forward_scratch;
 
 // Gives A' m A, in reading order.
 SG_INLINE void transform_output(sg_vec y[4], const float *from, int64_t point_stride) {
@@ -62,58 +73,80 @@ SG_INLINE void store_outputs(const forward_job *job, const float *points, sg_til
     }
 }
 
-static void forward_block(const forward_job *job, const sg_tile_source *x, sg_tiles tiles, int64_t part,
-                          float *scratch) {
-    int64_t inputs = x->channels, outputs = job->y.channels, padded_inputs = sg_round_up(inputs, SG_LANES);
-    float *input_points = scratch, *output_points = input_points + SG_POINTS * job->input_stride;
-    sg_transform_inputs(input_points, job->input_stride, x, tiles);
-    for (int p = 0; tiles.count % 2 && p < SG_POINTS; p++)
-        memset(input_points + p * job->input_stride + tiles.count * padded_inputs, 0, (size_t)inputs * sizeof(float));
-
-    sg_forecast forecast;
-    forecast.count = 0;
-    sg_expect_tiles(&forecast, x, tiles);
-    if (job->column_parts == 1)
-        sg_expect_tiles(&forecast, &job->y,
-                        (sg_tiles){tiles.rows, tiles.columns, tiles.first - tiles.count, tiles.count});
-    int64_t panels = sg_divide_up(outputs, SG_TILE_COLUMNS), end = sg_part_start(panels, job->column_parts, part + 1);
-    for (int64_t panel = sg_part_start(panels, job->column_parts, part); panel < end; panel++) {
-        int64_t j = panel * SG_TILE_COLUMNS, width = sg_panel_width(outputs, j),
-                columns = sg_lesser(width, outputs - j);
-        for (int p = 0; p < SG_POINTS; p++) {
-            const float *weights = job->packed + (j * SG_POINTS + p * width) * inputs;
-            if (!job->weights_are_cached) {
-                forecast.count = 0;
-                sg_expect_run(&forecast, weights, width * inputs, width * inputs);
-            }
-            sg_multiply_panel(&(sg_panel_product){
-                .rows = sg_round_up(tiles.count, 2),
-                .depth = inputs,
-                .width = width,
-                .a = {input_points + p * job->input_stride, padded_inputs, 1},
-                .b = weights,
-                .c = output_points + p * job->output_stride,
-                .forecast = &forecast,
-            });
-        }
-        if (job->y.positions)
-            store_outputs(job, output_points, tiles, j, columns, true);
-        else
-            store_outputs(job, output_points, tiles, j, columns, false);
+static void transform_slices(const forward_job *job, const forward_scratch *scratch, sg_tiles tiles) {
+    sg_tile_source x = job->x;
+    x.zeros = scratch->zeros;
+    for (float *points = scratch->inputs; x.first_channel < job->x.channels; x.first_channel += job->slice) {
+        x.channels = sg_lesser(job->slice, job->x.channels - x.first_channel);
+        sg_transform_inputs(points, job->input_stride, &x, tiles);
+        for (int p = 0; p < SG_POINTS; p++, points += job->input_stride)
+            if (tiles.count % 2)
+                memset(points + tiles.count * sg_round_up(x.channels, SG_LANES), 0, (size_t)x.channels * sizeof(float));
     }
 }
 
+// Sums the points of the panel of outputs from `j` on.
+static void multiply_points(const forward_job *job, const forward_scratch *scratch, int64_t tiles, int64_t j,
+                            sg_forecast *forecast) {
+    const int64_t inputs = job->x.channels, width = sg_panel_width(job->y.channels, j);
+    const int64_t weight_stride = job->packed ? inputs * width : job->weight_stride;
+    const float *weights = job->packed ? job->packed + j * SG_POINTS * inputs : scratch->weights;
+    sg_panel_product product = {
+        .rows = sg_round_up(tiles, 2), .width = width, .a = {scratch->inputs, 0, 1}, .forecast = forecast};
+    for (int64_t first = 0; first < inputs; first += job->slice, product.accumulate = true) {
+        product.depth = sg_lesser(job->slice, inputs - first);
+        product.a.row_stride = sg_round_up(product.depth, SG_LANES);
+        if (!job->packed)
+            sg_transform_weights(scratch->weights, weight_stride, job->weight, first, product.depth, j);
+        for (int p = 0; p < SG_POINTS; p++, product.a.data += job->input_stride) {
+            product.b = weights + p * weight_stride, product.c = scratch->outputs + p * job->output_stride;
+            if (!job->weights_are_cached) {
+                forecast->count = 0;
+                if (job->packed)
+                    sg_expect_run(forecast, product.b, weight_stride, weight_stride);
+                else
+                    sg_expect_run(forecast, product.a.data, job->input_stride, job->input_stride);
+            }
+            sg_multiply_panel(&product);
+        }
+    }
+}
+
+static void forward_block(const forward_job *job, const forward_scratch *scratch, sg_tiles tiles, int64_t part) {
+    transform_slices(job, scratch, tiles);
+    sg_forecast forecast;
+    forecast.count = 0;
+    sg_expect_tiles(&forecast, &job->x, tiles);
+    if (job->column_parts == 1)
+        sg_expect_tiles(&forecast, &job->y,
+                        (sg_tiles){tiles.rows, tiles.columns, tiles.first - tiles.count, tiles.count});
+    const int64_t outputs = job->y.channels, panels = sg_divide_up(outputs, SG_TILE_COLUMNS);
+    const int64_t end = sg_part_start(panels, job->column_parts, part + 1);
+    for (int64_t panel = sg_part_start(panels, job->column_parts, part); panel < end; panel++) {
+        int64_t j = panel * SG_TILE_COLUMNS, columns = sg_lesser(SG_TILE_COLUMNS, outputs - j);
+        multiply_points(job, scratch, tiles.count, j, &forecast);
+        if (job->y.positions)
+            store_outputs(job, scratch->outputs, tiles, j, columns, true);
+        else
+            store_outputs(job, scratch->outputs, tiles, j, columns, false);
+    }
+}
+
+static int64_t input_floats(const forward_job *job) {
+    return sg_divide_up(job->x.channels, job->slice) * SG_POINTS * job->input_stride;
+}
+
 // A run of blocks, so that each can fetch the next one's pixels.
-static void forward_task(const void *context, int64_t index, void *scratch) {
+static void forward_task(const void *context, int64_t index, void *memory) {
     const forward_job *job = context;
-    sg_tile_source x = job->x;
-    x.zeros = memset((float *)scratch + SG_POINTS * (job->input_stride + job->output_stride), 0,
-                     (size_t)x.channels * sizeof(float));
+    forward_scratch scratch = {.inputs = memory, .outputs = (float *)memory + input_floats(job)};
+    scratch.weights = scratch.outputs + SG_POINTS * job->output_stride;
+    scratch.zeros = memset(scratch.weights + SG_POINTS * job->weight_stride, 0, (size_t)job->slice * sizeof(float));
     int64_t part = index % job->tile_parts, end = sg_part_start(job->blocks, job->tile_parts, part + 1);
     for (int64_t block = sg_part_start(job->blocks, job->tile_parts, part); block < end; block++) {
         sg_tiles tiles = job->tiles;
         tiles.first = block * job->block, tiles.count = sg_lesser(job->block, tiles.count - tiles.first);
-        forward_block(job, &x, tiles, index / job->tile_parts, scratch);
+        forward_block(job, &scratch, tiles, index / job->tile_parts);
     }
 }
 
@@ -122,44 +155,51 @@ static const char *check_forward(sg_call *call) {
     SG_REQUIRE(sg_none_empty(call) && sg_is_modest(call->integers, 2));
     SG_REQUIRE(sg_fits_squares(&operands[0], &operands[1], 1, call->integers + 2));
     SG_REQUIRE(sg_fits_squares(&operands[2], &operands[3], 1, call->integers + 4));
-    SG_REQUIRE(operands[4].shape[2] == sg_packed_width(operands[0].shape[3]));
+    SG_REQUIRE(!operands[5].data || operands[5].shape[2] == sg_packed_width(operands[0].shape[3]));
     return NULL;
 }
 
 static void run_forward(const sg_call *call) {
-    const sg_array *operands = call->operands, *y = &operands[0], *x = &operands[2], *packed = &operands[4];
+    const sg_array *operands = call->operands, *y = &operands[0], *x = &operands[2], *packed = &operands[5];
     const int64_t *integers = call->integers, pools = operands[1].data != NULL;
     forward_job job = {
         .y = {y, pools ? &operands[1] : NULL, .width = integers[3], .channels = y->shape[3]},
         .x = {x, operands[3].data ? &operands[3] : NULL, integers[5], integers[0], integers[1],
               .channels = x->shape[3]},
+        .weight = &operands[4],
         .packed = packed->data,
-        .bias = operands[5].data,
+        .bias = operands[6].data,
         .range = sg_range_of(call),
         .tiles = sg_all_tiles(y->shape[0], y->shape[1] << pools, y->shape[2] << pools),
-        .weights_are_cached = packed->size <= CACHED_WEIGHTS,
+        .weights_are_cached = packed->data && packed->size <= CACHED_WEIGHTS,
+        .slice = packed->data ? x->shape[3] : UNPACKED_SLICE,
     };
-    int64_t padded_inputs = sg_round_up(x->shape[3], SG_LANES),
-            work = (y->size << 2 * pools) * sg_lesser(padded_inputs / 4, 1024);
-    job.blocks = sg_divide_up(job.tiles.count, job.weights_are_cached ? SMALL_BLOCK : LARGE_BLOCK);
+    const int64_t work = (y->size << 2 * pools) * sg_lesser(sg_round_up(x->shape[3], SG_LANES) / 4, 1024);
+    const int64_t width = sg_panel_width(y->shape[3], 0);
+    job.blocks = sg_divide_up(job.tiles.count, !job.packed              ? UNPACKED_BLOCK
+                                               : job.weights_are_cached ? SMALL_BLOCK
+                                                                        : LARGE_BLOCK);
     job.block = sg_round_up(sg_divide_up(job.tiles.count, job.blocks), 2);
+    job.blocks = sg_divide_up(job.tiles.count, job.block);
     job.tile_parts = sg_task_count(job.blocks, work);
     job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 4 * job.blocks),
                                  sg_divide_up(y->shape[3], SG_TILE_COLUMNS));
-    job.input_stride = sg_point_stride(job.block * padded_inputs);
-    job.output_stride = sg_point_stride(job.block * sg_panel_width(y->shape[3], 0));
-    size_t floats = (size_t)(SG_POINTS * (job.input_stride + job.output_stride) + padded_inputs);
+    job.input_stride = sg_point_stride(job.block * sg_round_up(job.slice, SG_LANES));
+    job.output_stride = sg_point_stride(job.block * width);
+    job.weight_stride = job.packed ? 0 : sg_point_stride(job.slice * width);
+    size_t floats = (size_t)(input_floats(&job) + SG_POINTS * (job.output_stride + job.weight_stride) + job.slice);
     sg_parallel(call, job.tile_parts * job.column_parts, work, floats * sizeof(float), forward_task, &job);
 }
 
-// Operands: y and x, each with positions if it is pooled by squares of 2x2; the weights; the bias.
+// Operands: y and x, each with positions if it is pooled by squares of 2x2; the weights, and perhaps the same
+// from `winograd_pack`; the bias.
 // Integers: the padding above and to the left; the height and width of y, then of x, before pooling.
 // Reals: the activation's range.
 const sg_kernel sg_winograd_kernel = {
     .name = "winograd",
     .signature = "out f32[batch y_height y_width outputs] inner, out i32[batch y_height y_width outputs] optional, "
                  "in f32[batch x_height x_width inputs] inner, in i32[batch x_height x_width inputs] optional, "
-                 "in f32[16 inputs _] dense, in f32[outputs] dense optional",
+                 "in f32[3 3 inputs outputs], in f32[16 inputs _] dense optional, in f32[outputs] dense optional",
     .integers = 6,
     .reals = 2,
     .check = check_forward,

@@ -75,5 +75,9 @@ SG_INLINE sg_vec sg_load_pixel(const sg_square *square, int index, bool pooled, 
 // Writes B' x B: for each point, a matrix (tiles, channels rounded up to whole vectors).
 void sg_transform_inputs(float *points, int64_t point_stride, const sg_tile_source *source, sg_tiles tiles);
 
+// Writes G w G' for `inputs` from `first_input` on: for each point, the panel of outputs from `j` on.
+void sg_transform_weights(float *points, int64_t point_stride, const sg_array *weight, int64_t first_input,
+                          int64_t inputs, int64_t j);
+
 // Expects the pixels under as many tiles again as `tiles`, if the image is dense.
 void sg_expect_tiles(sg_forecast *forecast, const sg_tile_source *source, sg_tiles tiles);

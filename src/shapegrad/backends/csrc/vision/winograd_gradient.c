@@ -51,36 +51,42 @@ SG_INLINE void mix_sums(sg_vec *u, int step) {
     u[0] += sum, u[step] = difference, u[2 * step] = sum - u[3 * step];
 }
 
-// Turns one panel of sums (inputs, columns) for each point into nine taps of dw, from `to` on.
+enum { STAGED_INPUTS = 16 }; // Their taps are whole vectors, and stay in L1.
+
+// Turns one panel of sums (inputs, columns) for each point into the kernels of dw, from `to` on.
 static void store_sums(const gradient_job *job, float *to, const float *sums, int64_t inputs, int64_t columns) {
-    const int64_t *strides = job->dw->strides;
-    for (int64_t input = 0; input < inputs; input++, to += strides[3])
-        for (int64_t c = 0; c < columns; c += SG_LANES, sums += SG_LANES) {
-            sg_vec u[SG_POINTS];
-            SG_UNROLL
-            for (int p = 0; p < SG_POINTS; p++)
-                u[p] = sg_load(sums + p * job->sum_stride);
-            SG_UNROLL
-            for (int i = 0; i < 4; i++)
-                mix_sums(u + i, 4);
-            SG_UNROLL
-            for (int i = 0; i < 3; i++)
-                mix_sums(u + 4 * i, 1);
-            SG_UNROLL
-            for (int tap = 0; tap < 9; tap++)
-                sg_store_partial(to + tap / 3 * strides[1] + tap % 3 * strides[2] + c, u[tap / 3 * 4 + tap % 3],
-                                 columns - c);
-        }
+    _Alignas(64) float staged[STAGED_INPUTS * 9 * SG_TILE_COLUMNS];
+    const int64_t width = sg_round_up(columns, SG_LANES);
+    for (int64_t first = 0; first < inputs; first += STAGED_INPUTS) {
+        const int64_t count = sg_lesser(STAGED_INPUTS, inputs - first);
+        for (int64_t input = 0; input < count; input++)
+            for (int64_t c = 0; c < columns; c += SG_LANES, sums += SG_LANES) {
+                sg_vec u[SG_POINTS];
+                SG_UNROLL
+                for (int p = 0; p < SG_POINTS; p++)
+                    u[p] = sg_load(sums + p * job->sum_stride);
+                SG_UNROLL
+                for (int i = 0; i < 4; i++)
+                    mix_sums(u + i, 4);
+                SG_UNROLL
+                for (int i = 0; i < 3; i++)
+                    mix_sums(u + 4 * i, 1);
+                SG_UNROLL
+                for (int tap = 0; tap < 9; tap++)
+                    sg_store(staged + (input * 9 + tap) * width + c, u[tap / 3 * 4 + tap % 3]);
+            }
+        sg_transpose(to + first * 9, job->dw->shape[2] * 9, staged, width, count * 9, columns);
+    }
 }
 
 // One block of inputs and one of outputs, summed over one part of the tiles.
 static void gradient_task(const void *context, int64_t index, void *scratch) {
     const gradient_job *job = context;
     const sg_array *dw = job->dw;
-    sg_place at = sg_place_at(index, sg_divide_up(dw->shape[3], INPUT_BLOCK), sg_divide_up(dw->shape[4], OUTPUT_BLOCK));
+    sg_place at = sg_place_at(index, sg_divide_up(dw->shape[2], INPUT_BLOCK), sg_divide_up(dw->shape[1], OUTPUT_BLOCK));
     int64_t part = at.sample, first_input = at.row * INPUT_BLOCK, first_output = at.column * OUTPUT_BLOCK;
-    int64_t inputs = sg_lesser(INPUT_BLOCK, dw->shape[3] - first_input), padded_inputs = sg_round_up(inputs, SG_LANES);
-    int64_t outputs = sg_lesser(OUTPUT_BLOCK, dw->shape[4] - first_output);
+    int64_t inputs = sg_lesser(INPUT_BLOCK, dw->shape[2] - first_input), padded_inputs = sg_round_up(inputs, SG_LANES);
+    int64_t outputs = sg_lesser(OUTPUT_BLOCK, dw->shape[1] - first_output);
     float *input_points = scratch, *output_points = input_points + SG_POINTS * job->input_stride;
     float *sums = output_points + SG_POINTS * job->output_stride, bias_sums[OUTPUT_BLOCK] = {0};
     static const float zeros[INPUT_BLOCK + OUTPUT_BLOCK];
@@ -117,11 +123,12 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
                 });
         }
     }
-    float *block = (float *)dw->data + part * dw->strides[0] + first_input * dw->strides[3] + first_output;
+    float *block = (float *)dw->data + part * dw->strides[0] + first_output * dw->strides[1] + first_input * 9;
     for (int64_t j = 0; j < outputs; j += SG_TILE_COLUMNS)
-        store_sums(job, block + j, sums + j * padded_inputs, inputs, sg_lesser(SG_TILE_COLUMNS, outputs - j));
+        store_sums(job, block + j * dw->strides[1], sums + j * padded_inputs, inputs,
+                   sg_lesser(SG_TILE_COLUMNS, outputs - j));
     if (first_input == 0)
-        memcpy((float *)job->db->data + part * dw->shape[4] + first_output, bias_sums, (size_t)outputs * sizeof(float));
+        memcpy((float *)job->db->data + part * dw->shape[1] + first_output, bias_sums, (size_t)outputs * sizeof(float));
 }
 
 static const char *check_gradient(sg_call *call) {
@@ -134,8 +141,8 @@ static const char *check_gradient(sg_call *call) {
 
 static void run_gradient(const sg_call *call) {
     const sg_array *operands = call->operands, *dw = &operands[0];
-    int64_t inputs = sg_round_up(sg_lesser(INPUT_BLOCK, dw->shape[3]), SG_LANES);
-    int64_t outputs = sg_round_up(sg_lesser(OUTPUT_BLOCK, dw->shape[4]), SG_LANES);
+    int64_t inputs = sg_round_up(sg_lesser(INPUT_BLOCK, dw->shape[2]), SG_LANES);
+    int64_t outputs = sg_round_up(sg_lesser(OUTPUT_BLOCK, dw->shape[1]), SG_LANES);
     gradient_job job = {
         .dw = dw,
         .db = &operands[1],
@@ -146,7 +153,7 @@ static void run_gradient(const sg_call *call) {
         .output_stride = sg_point_stride(TILE_BLOCK * sg_panel_width(outputs, 0)),
         .sum_stride = sg_point_stride(inputs * outputs),
     };
-    int64_t tasks = dw->shape[0] * sg_divide_up(dw->shape[3], INPUT_BLOCK) * sg_divide_up(dw->shape[4], OUTPUT_BLOCK);
+    int64_t tasks = dw->shape[0] * sg_divide_up(dw->shape[2], INPUT_BLOCK) * sg_divide_up(dw->shape[1], OUTPUT_BLOCK);
     size_t floats = (size_t)(SG_POINTS * (job.input_stride + job.output_stride + job.sum_stride));
     sg_parallel(call, tasks, operands[3].size * 16, floats * sizeof(float), gradient_task, &job);
 }
@@ -156,7 +163,7 @@ static void run_gradient(const sg_call *call) {
 const sg_kernel sg_winograd_weight_gradient_kernel = {
     .name = "winograd_weight_gradient",
     .signature =
-        "out f32[parts 3 3 inputs outputs] inner, out f32[parts outputs] dense, in f32[batch _ _ inputs] inner, "
+        "out f32[parts outputs inputs 3 3] dense, out f32[parts outputs] dense, in f32[batch _ _ inputs] inner, "
         "in f32[batch height width outputs] inner, in i32[batch height width outputs] optional",
     .integers = 4,
     .check = check_gradient,

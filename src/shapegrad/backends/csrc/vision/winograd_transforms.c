@@ -64,7 +64,8 @@ void sg_expect_tiles(sg_forecast *forecast, const sg_tile_source *source, sg_til
                            source->channels, step);
 }
 
-enum { INPUT_BLOCK = 8, STAGED_TAP = INPUT_BLOCK * SG_TILE_COLUMNS }; // Nine taps of this many inputs stay in L1.
+// This many inputs' taps are whole cache lines of a layer's weights, and stay in L1 once staged.
+enum { INPUT_BLOCK = 16, STAGED_TAP = INPUT_BLOCK * SG_TILE_COLUMNS + 16 };
 
 // w = G w, from three vectors `step` apart to four.
 SG_INLINE void mix_weights(sg_vec *w, int step) {
@@ -72,34 +73,48 @@ SG_INLINE void mix_weights(sg_vec *w, int step) {
     w[3 * step] = w[2 * step], w[step] = (ends + middle) * 0.5f, w[2 * step] = (ends - middle) * 0.5f;
 }
 
+SG_INLINE void transform_staged(float *to, int64_t point_stride, const float *staged) {
+    sg_vec w[SG_POINTS];
+    SG_UNROLL
+    for (int tap = 0; tap < 9; tap++)
+        w[tap / 3 * 4 + tap % 3] = sg_load(staged + tap * STAGED_TAP);
+    SG_UNROLL
+    for (int i = 0; i < 3; i++)
+        mix_weights(w + i, 4);
+    SG_UNROLL
+    for (int i = 0; i < 4; i++)
+        mix_weights(w + 4 * i, 1);
+    SG_UNROLL
+    for (int p = 0; p < SG_POINTS; p++, to += point_stride)
+        sg_store(to, w[p]);
+}
+
+void sg_transform_weights(float *points, int64_t point_stride, const sg_array *weight, int64_t first_input,
+                          int64_t inputs, int64_t j) {
+    _Alignas(64) float staged[9 * STAGED_TAP];
+    const int64_t width = sg_panel_width(weight->shape[3], j), end = first_input + inputs;
+    for (int64_t input = first_input; input < end; input += INPUT_BLOCK) {
+        sg_weight_block block = {
+            .weight = weight,
+            .first = (const float *)weight->data + input * weight->strides[2] + j * weight->strides[3],
+            .inputs = sg_lesser(INPUT_BLOCK, end - input),
+            .outputs = sg_lesser(width, weight->shape[3] - j),
+        };
+        sg_fill_panels(staged, STAGED_TAP, block);
+        for (int64_t at = 0; at < block.inputs * width; at += SG_LANES, points += SG_LANES)
+            transform_staged(points, point_stride, staged + at);
+    }
+}
+
 // One panel's weights for a block of inputs. A panel holds its 16 points one after the other.
 static void weights_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
     const sg_array *packed = context, *weight = packed + 1;
-    const int64_t *strides = weight->strides;
-    int64_t inputs = weight->shape[2], outputs = weight->shape[3], blocks = sg_divide_up(inputs, INPUT_BLOCK);
+    int64_t inputs = weight->shape[2], blocks = sg_divide_up(inputs, INPUT_BLOCK);
     int64_t j = index / blocks * SG_TILE_COLUMNS, first = index % blocks * INPUT_BLOCK;
-    int64_t width = sg_panel_width(outputs, j), count = sg_lesser(INPUT_BLOCK, inputs - first);
-    const float *block = (const float *)weight->data + first * strides[2] + j * strides[3];
-    float *staged = scratch, *to = (float *)packed->data + j * SG_POINTS * inputs + first * width;
-    for (int tap = 0; tap < 9; tap++)
-        sg_fill_panel(staged + tap * STAGED_TAP,
-                      (sg_matrix){block + tap / 3 * strides[0] + tap % 3 * strides[1], strides[2], strides[3]}, count,
-                      sg_lesser(width, outputs - j));
-    for (int64_t at = 0; at < count * width; at += SG_LANES) {
-        sg_vec w[SG_POINTS];
-        SG_UNROLL
-        for (int tap = 0; tap < 9; tap++)
-            w[tap / 3 * 4 + tap % 3] = sg_load(staged + tap * STAGED_TAP + at);
-        SG_UNROLL
-        for (int i = 0; i < 3; i++)
-            mix_weights(w + i, 4);
-        SG_UNROLL
-        for (int i = 0; i < 4; i++)
-            mix_weights(w + 4 * i, 1);
-        SG_UNROLL
-        for (int p = 0; p < SG_POINTS; p++)
-            sg_store(to + p * inputs * width + at, w[p]);
-    }
+    int64_t width = sg_panel_width(weight->shape[3], j);
+    float *to = (float *)packed->data + j * SG_POINTS * inputs + first * width;
+    sg_transform_weights(to, inputs * width, weight, first, sg_lesser(INPUT_BLOCK, inputs - first), j);
 }
 
 static const char *check_weights(sg_call *call) {
@@ -111,7 +126,7 @@ static const char *check_weights(sg_call *call) {
 static void run_weights(const sg_call *call) {
     const sg_array *weight = &call->operands[1];
     int64_t tasks = sg_divide_up(weight->shape[3], SG_TILE_COLUMNS) * sg_divide_up(weight->shape[2], INPUT_BLOCK);
-    sg_parallel(call, tasks, weight->size, 9 * STAGED_TAP * sizeof(float), weights_task, call->operands);
+    sg_parallel(call, tasks, weight->size, 0, weights_task, call->operands);
 }
 
 const sg_kernel sg_winograd_pack_kernel = {

@@ -24,6 +24,8 @@ from shapegrad.backends.native.vision.methods import (
     convolve,
     is_depthwise,
     margins,
+    scatter,
+    suits_scatter,
     weight_gradient,
 )
 from shapegrad.shapes.rules.windows import CLAMPS
@@ -94,13 +96,11 @@ def _conv_weight_gradient(
 ) -> tuple[View, View]:
     """With `positions`, `dy` is the gradient after a pooling by squares of 2x2, from the size `unpooled`."""
     require_images(*results, x, dy)
-    result = program.allocate(results[0].shape)
-    target = _grouped(program, result, groups)
+    shape = _grouped(program, program.allocate(results[0].shape), groups).shape
     dw, db = weight_gradient(
-        program, target.shape, as_image(x), _incoming(program, dy, positions, unpooled), _slides(**geometry)
+        program, shape, as_image(x), _incoming(program, dy, positions, unpooled), _slides(**geometry)
     )
-    program.copy(target, dw)
-    return result, db
+    return program.reshape(program.dense(dw.permute((0, 4, 3, 1, 2))), results[0].shape), db
 
 
 @lowering("pooled_conv_transpose")
@@ -154,6 +154,9 @@ def _conv_transpose(
     result, slides = allocate(program, results[0]), _slides(**geometry)
     y, weight = as_image(result), _grouped(program, weight, groups).mT
     source = source or _incoming(program, x, None, None)
+    if suits_scatter(weight.shape, slides, Image.whole(y), source):
+        scatter(program, y, source.unpooled(), weight, bias, slides, CLAMPS[None])
+        return result
     if prod(min(slide.stride, size) for slide, size in zip(slides, y.shape[1:3], strict=True)) > _MAX_PHASES:
         raise Unsupported("too many steps")
     pairs = list(product(*map(_phases, y.shape[1:3], weight.shape[1:3], slides)))

@@ -1,4 +1,4 @@
-"""The three ways to convolve, and the choice among them.
+"""The four ways to convolve, and the choice among them.
 
 Images are (batch, height, width, channels). Weights are (groups, kernel height, kernel width, inputs, outputs), with
 the inputs and outputs of one group.
@@ -9,8 +9,9 @@ from math import prod
 from typing import NamedTuple, Self, TypeAlias
 
 from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.reduction import reduce
 from shapegrad.backends.native.view import Sizes, View
-from shapegrad.backends.native.vision.images import adjacent_channels, pad
+from shapegrad.backends.native.vision.images import MAX_GEOMETRY, adjacent_channels, pad
 
 Range: TypeAlias = tuple[float, float]
 
@@ -24,6 +25,12 @@ _PART_PIXELS = 256
 """A part with fewer pixels spends too much of its time on its own copy of the gradient."""
 _MAX_PART_PIXELS = 2**16
 """Bounds the length of a float32 sum."""
+_CACHED_WEIGHTS = 96 * 1024
+"""As in csrc/vision/winograd.c: this many floats stay in L2."""
+_STORE_COST, _ADD_COST = 4, 24
+"""What storing a vector and adding one to an image take, in multiply-adds."""
+_LAYER_ORDER, _PANEL_ORDER = (0, 1, 5, 4, 2, 3), (0, 1, 4, 2, 3, 5)
+"""Layouts of the parts of a weight's gradient: the layer's own, and the one that is a single transposition from it."""
 
 
 class Slide(NamedTuple):
@@ -78,16 +85,38 @@ def convolve(
     elif _suits_winograd(weight.shape, slides, y):
         images = (y.values, y.positions, adjacent_channels(program, x.values), x.positions)
         integers = (slides[0].padding, slides[1].padding, *y.size, *x.size)
-        program.emit("winograd", (*images, _pack_for_winograd(program, weight), bias), integers, clamp)
+        weight = weight.select(0, 0)
+        program.emit(
+            "winograd", (*images, weight, _pack_for_winograd(program, weight, y.pixels), bias), integers, clamp
+        )
+    elif _is_reversible(slides) and suits_scatter(weight.shape, slides, y, x):
+        flipped = weight.slice(1, None, None, -1).slice(2, None, None, -1)
+        scatter(program, y.unpooled(), x.unpooled(), flipped, bias, _reversed(kernel, slides), clamp)
     else:
         windows = _windows(program, x.unpooled(), groups, y.size, kernel, slides)
         bias = bias and program.reshape(bias, (groups, outputs))
         program.emit("conv", (*y.by_group(groups), windows, _pack(program, weight), bias), (), clamp)
 
 
+def scatter(program: Builder, y: View, x: View, weight: View, bias: View | None, slides: Slides, clamp: Range) -> None:
+    """Append the steps of a transposed convolution, in which `slides` lead from the pixels of `x` to those of `y`."""
+    _, rows, columns, inputs, _ = weight.shape
+    matrix = program.reshape(weight.permute((0, 3, 1, 2, 4)), (1, 1, 1, inputs, -1))
+    result = y if y.is_dense() else program.allocate(y.shape)
+    operands = (
+        result,
+        adjacent_channels(program, x),
+        _pack(program, matrix).select(0, 0),
+        bias and program.dense(bias),
+    )
+    program.emit("conv_scatter", operands, (rows, *slides[0], columns, *slides[1]), clamp)
+    if result is not y:
+        program.copy(y, result)
+
+
 def weight_gradient(program: Builder, shape: Sizes, x: View, dy: Image, slides: Slides) -> tuple[View, View]:
     """Return the gradients of a weight of this shape, in any layout, and of the bias. `dy` has adjacent channels."""
-    groups, *kernel, inputs, _ = shape
+    groups, *kernel, inputs, outputs = shape
     if is_depthwise(shape):
         parts = min(_parts(dy.pixels, 1), dy.pixels // dy.size[1])
         dw, db = program.allocate((parts, *kernel, groups)), program.allocate((parts, groups))
@@ -97,12 +126,35 @@ def weight_gradient(program: Builder, shape: Sizes, x: View, dy: Image, slides: 
             (*slides[0], *slides[1]),
         )
         return _sum_parts(program, dw).permute((2, 0, 1)).unsqueeze(3).unsqueeze(4), _sum_parts(program, db)
+    if groups == 1 and outputs <= 4 and inputs >= 16 and prod(kernel) > 1 and _is_reversible(slides):
+        # With the roles exchanged, the many inputs fill the vectors.
+        source = Image.whole(adjacent_channels(program, x))
+        dw, _ = weight_gradient(
+            program, (1, *kernel, outputs, inputs), dy.unpooled(), source, _reversed(kernel, slides)
+        )
+        return dw.mT.slice(1, None, None, -1).slice(2, None, None, -1), reduce(program, "sum", dy.values, (0, 1, 2))
+    if (joined := max(n for n in range(1, max(_PACKED_LANES // outputs, 1) + 1) if groups % n == 0)) > 1:
+        # Narrow groups share a vector. The products between different groups come free, and are dropped.
+        dw, db = weight_gradient(program, (groups // joined, *kernel, joined * inputs, joined * outputs), x, dy, slides)
+        outer, *within = dw.strides
+        diagonal = inputs * within[2] + outputs * within[3]
+        return program.reshape(
+            dw.restride((groups // joined, joined, *shape[1:]), (outer, diagonal, *within)), shape
+        ), db
     if _suits_winograd(shape, slides, dy):
-        dw, db = _partial_gradients(program, shape, dy.pixels, -(-inputs // _WINOGRAD_INPUT_BLOCK))
-        operands = (dw.select(1, 0), db.select(1, 0), adjacent_channels(program, x), dy.values, dy.positions)
+        dw, db = _partial_gradients(program, shape, dy.pixels, -(-inputs // _WINOGRAD_INPUT_BLOCK), _LAYER_ORDER)
+        operands = (
+            dw.permute(_LAYER_ORDER).select(1, 0),
+            db.select(1, 0),
+            adjacent_channels(program, x),
+            dy.values,
+            dy.positions,
+        )
         program.emit("winograd_weight_gradient", operands, (slides[0].padding, slides[1].padding, *dy.size))
     else:
-        dw, db = _partial_gradients(program, shape, dy.pixels, -(-inputs * prod(kernel) // _DIRECT_TAP_BLOCK))
+        dw, db = _partial_gradients(
+            program, shape, dy.pixels, -(-inputs * prod(kernel) // _DIRECT_TAP_BLOCK), _PANEL_ORDER
+        )
         program.emit(
             "conv_weight_gradient",
             (dw, db, _windows(program, x, groups, dy.size, kernel, slides), *dy.by_group(groups)),
@@ -118,7 +170,39 @@ def _suits_winograd(weight: Sizes, slides: Slides, y: Image) -> bool:
     """Whether there are channels enough to repay the pixels' transforms, and pixels enough to repay the weights'."""
     groups, *kernel, inputs, outputs = weight
     plain = groups == 1 and kernel == [3, 3] and all(slide.stride == slide.dilation == 1 for slide in slides)
-    return plain and min(inputs, outputs) >= 8 and min(y.size) >= 2 and y.pixels >= 64
+    return plain and min(inputs, outputs) >= 8 and min(y.size) >= 2 and y.pixels >= 32
+
+
+def suits_scatter(weight: Sizes, slides: Slides, y: Image, x: Image) -> bool:
+    """Whether scattering takes clearly fewer vector operations than gathering. `slides` are those of `scatter`."""
+    groups, rows, columns, inputs, outputs = weight
+    if groups > 1 or slides[1].dilation > 1 or prod(weight) > _CACHED_WEIGHTS or rows * columns == 1:
+        return False
+    if x.size[1] * slides[1].stride >= MAX_GEOMETRY or _suits_winograd(weight, slides, y):
+        return False
+    taps_met = rows * columns / prod(slide.stride for slide in slides)
+    gathering = y.pixels * _product_cost(taps_met * inputs, outputs)
+    adding = rows * _vectors(columns * outputs) * _ADD_COST
+    return x.pixels * (_product_cost(inputs, rows * columns * outputs) + adding) < 0.9 * gathering
+
+
+def _vectors(columns: int) -> int:
+    return -(-columns // _PACKED_LANES)
+
+
+def _product_cost(depth: float, columns: int) -> float:
+    """The time for one row of a product, in multiply-adds of a vector. A single vector is held up by its loads."""
+    return (depth + _STORE_COST) * max(_vectors(columns), 1.4)
+
+
+def _is_reversible(slides: Slides) -> bool:
+    return all(slide.stride == 1 for slide in slides)
+
+
+def _reversed(kernel: Sequence[int], slides: Slides) -> Slides:
+    """At stride 1, how a flipped kernel leads from the input's pixels to the windows that hold them."""
+    pairs = zip(kernel, slides, strict=True)
+    return [Slide(1, dilation, (taps - 1) * dilation - padding) for taps, (_, dilation, padding) in pairs]
 
 
 def _pack(program: Builder, weight: View) -> View:
@@ -128,10 +212,13 @@ def _pack(program: Builder, weight: View) -> View:
     return packed
 
 
-def _pack_for_winograd(program: Builder, weight: View) -> View:
-    inputs, outputs = weight.shape[3:]
+def _pack_for_winograd(program: Builder, weight: View, pixels: int) -> View | None:
+    """Return None where the kernel is faster to transform the weights as it goes than to read them from memory."""
+    inputs, outputs = weight.shape[2:]
+    if min(inputs, outputs) >= 128 and pixels <= inputs + outputs:
+        return None
     packed = program.allocate((16, inputs, outputs + -outputs % _PACKED_LANES))
-    program.emit("winograd_pack", (packed, weight.select(0, 0)))
+    program.emit("winograd_pack", (packed, weight))
     return packed
 
 
@@ -172,12 +259,13 @@ def _by_group(image: View, groups: int) -> View:
     return image.restride((groups, *image.shape[:3], members), (members * image.strides[3], *image.strides))
 
 
-def _partial_gradients(program: Builder, shape: Sizes, pixels: int, input_blocks: int) -> tuple[View, View]:
+def _partial_gradients(
+    program: Builder, shape: Sizes, pixels: int, input_blocks: int, order: Sizes
+) -> tuple[View, View]:
     """Memory for the gradients of weight and bias, for each of several runs of pixels."""
     groups, outputs = shape[0], shape[4]
     parts = _parts(pixels, groups * input_blocks * -(-outputs // _OUTPUT_BLOCK))
-    # With the inputs outside the kernel's axes, one transposition gives the layer's own layout.
-    return program.allocate((parts, *shape), order=(0, 1, 4, 2, 3, 5)), program.allocate((parts, groups, outputs))
+    return program.allocate((parts, *shape), order=order), program.allocate((parts, groups, outputs))
 
 
 def _sum_parts(program: Builder, parts: View) -> View:
