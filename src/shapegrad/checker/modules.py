@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _find_in_library = search_path([os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))])
 
-_READ = re.compile(r"shapegrad(\._api|\._methods|\.(ops|nn|linalg|fft|random|einops|special)\b.*)?")
+_READ = re.compile(r"shapegrad(\._api|\._methods|\.core\.picked|\.(ops|nn|linalg|fft|random|einops|special)\b.*)?")
 _MODELLED = frozenset(
     {"shapegrad.nn.module", "shapegrad.nn.parameter", "shapegrad.nn.init", "shapegrad.nn.utils.parameters"}
 )

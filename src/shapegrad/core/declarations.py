@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from shapegrad.backends.reference import Array
     from shapegrad.core.dtypes import DTypeLike
+    from shapegrad.core.picked import Picked
     from shapegrad.core.tensor import Tensor
     from shapegrad.shapes.axes import Axes
 
@@ -24,13 +25,6 @@ if TYPE_CHECKING:
 
     class Handle(Protocol):
         def remove(self) -> None: ...
-
-
-class Picked(NamedTuple):
-    """Elements that were picked along an axis, as by `topk`, and their int64 positions."""
-
-    values: Tensor
-    indices: Tensor
 
 
 class _Casts:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.declarations import Picked
+from shapegrad.core.picked import Picked
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import elementwise

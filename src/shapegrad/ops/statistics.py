@@ -8,8 +8,8 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
-from shapegrad.core.declarations import Picked
 from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.picked import Picked
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import reduction

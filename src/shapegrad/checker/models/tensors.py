@@ -174,7 +174,7 @@ def backward(frame: Frame, y: Value, dy: Value = None, **options: Value) -> None
 
 
 @models("shapegrad.tensor")
-def _tensor(frame: Frame, data: Value, dtype: Value = None, requires_grad: Value = False) -> Tensor:
+def _tensor(frame: Frame, data: Value, dtype: Value = None, requires_grad: Value = False, **options: Value) -> Tensor:
     x = from_data(frame, data)
     return x if dtype is None else Tensor(x.shape, dtype_name(dtype))
 
