@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,10 @@ import shapegrad as sg
 from shapegrad import _methods
 from shapegrad.core import declarations
 from tests.ops.expressions import EXPRESSIONS, FLOATS, INDICES
+from tests.ops.records import all_records
+
+RANDOM_FILLS = {"uniform_", "normal_", "bernoulli_", "exponential_"}
+"""No other library draws the same values. tests/ops/test_random.py holds these to their distributions."""
 
 
 def declared():
@@ -48,11 +53,27 @@ def test_a_method_gives_pytorchs_values_and_gradients(expression):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5, strict=True)
 
 
+def test_every_method_with_a_tensor_result_has_a_record_or_an_expression():
+    recorded = {record.op for record in all_records()} | {getattr(sg, record.name, None) for record in all_records()}
+    called = {name for expression in EXPRESSIONS for name in re.findall(r"\.(\w+)", expression)}
+    tested = recorded | {_methods.METHODS.get(name) for name in called}
+    methods = {name: method for name, method in _methods.METHODS.items() if not name.startswith("_")}
+    giving_tensors = [name for name, method in methods.items() if method.__annotations__["return"] is sg.Tensor]
+    assert {name for name in giving_tensors if methods[name] not in tested} == RANDOM_FILLS | {"to_device"}
+
+
 def test_in_place_methods_return_their_tensor_and_write_through_views():
     x = sg.zeros(2, 2)
     row = x[0]
     assert row.add_(2).pow_(2).clamp_(max=3) is row
     assert x.tolist() == [[3, 3], [0, 0]]
+
+
+def test_to_device_takes_only_the_cpu():
+    x = sg.ones(2)
+    assert x.to_device(x.device) is x
+    with pytest.raises(ValueError, match="only device"):
+        x.to_device("cuda")
 
 
 def test_an_in_place_method_refuses_to_drop_a_fraction():

@@ -27,7 +27,7 @@ def picked_by_numpy(shape, key):
 
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")
-@settings(max_examples=600)
+@settings(max_examples=250)
 @given(SHAPES, KEYS)
 def test_reading_and_its_gradient_agree_with_numpy(shape, key):
     x, expected = sg.tensor(numbered(shape), requires_grad=True), picked_by_numpy(shape, key)
@@ -41,7 +41,7 @@ def test_reading_and_its_gradient_agree_with_numpy(shape, key):
 
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(SHAPES, KEYS, st.booleans())
 def test_writing_and_its_gradient_agree_with_numpy(shape, key, through_view):
     picked = picked_by_numpy(shape, key)

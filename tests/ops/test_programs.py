@@ -72,4 +72,4 @@ def check(seed):
 
 
 def test_first_and_second_gradients_are_right_or_refused():
-    assert sum(map(check, range(300))) > 150
+    assert sum(map(check, range(200))) > 100

@@ -100,6 +100,36 @@ def test_a_compiled_call_matches_an_eager_one(record):
     sample.assert_close(compiled(*map(sg.tensor, sample.variables)), sample.call())
 
 
+@each_record(lambda record: record.order and np.dtype(record.dtypes[0]).kind in "fc")
+def test_a_write_before_backward_is_an_error_or_changes_no_gradient(record):
+    sample = Sample(record, record.cases[0], record.dtypes[0])
+
+    def gradients(overwritten=None):
+        """Also return how many tensors there are to overwrite: inputs, then results."""
+        case = running.mapped(sg.tensor, np.ndarray, sample.case)
+        inputs = running.found_in(sg.Tensor, case)
+        for x, array in zip(inputs, running.found_in(np.ndarray, sample.case), strict=True):
+            x.requires_grad_(any(array is variable for variable in sample.variables))
+        results = running.listed(record.op(*case.args, **case.kwargs))
+        if not any(result.requires_grad for result in results):
+            return [], 0
+        # Through a copy, so that the projection itself saves no result.
+        total = running.projection([result.clone() for result in results], running.weights_for(results))
+        targets = [x for x in inputs + results if x.detach().numpy().flags.writeable]
+        if overwritten is not None:
+            targets[overwritten].detach().zero_()
+        found = sg.gradients(total)
+        return [found[x] for x in inputs if x in found], len(targets)
+
+    expected, count = gradients()
+    for index in range(count):
+        try:
+            sample.assert_close(gradients(index)[0], expected, f"after a write to tensor {index}")
+        except RuntimeError as error:
+            if "changed in place" not in str(error):
+                raise
+
+
 def degenerate_cases(case):
     """Return `case` with each of its sizes made 0 in turn, and with no axes at all."""
     sizes = sorted({size for values in running.found_in(Values, case) for size in values.shape})
