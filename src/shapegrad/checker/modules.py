@@ -63,7 +63,7 @@ class Namespace:
 class _LibraryNamespace(Namespace):
     """Parses only the statements that may bind a name. Our own source is formatted, so each starts in column 0."""
 
-    _STATEMENT = re.compile(r"^(?:@.*\n(?:[ )].*\n|@.*\n)*)?(?!else|elif|except|finally)(?=\w)", re.MULTILINE)
+    _STATEMENT = re.compile(r"^(?:@.*\n(?:[ )].*\n|@.*\n)*)?(?!else|elif|except|finally)\w", re.MULTILINE)
     _HEAD = re.compile(r"(?:def |class )(\w+)|(\w+)(?: =|: )")
 
     def __init__(self, module: Module, text: str) -> None:
@@ -73,7 +73,7 @@ class _LibraryNamespace(Namespace):
         self._named: dict[str, list[str]] = {}
         self._others: list[str] = []
         for start, end in zip(starts, [*[match.start() for match in starts[1:]], len(text)], strict=False):
-            head, source = self._HEAD.match(text, start.end()), text[start.start() : end]
+            head, source = self._HEAD.match(text, start.end() - 1), text[start.start() : end]
             (self._named.setdefault(head[1] or head[2], []) if head else self._others).append(source)
 
     def bindings(self, name: str) -> list[ast.stmt]:
