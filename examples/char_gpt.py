@@ -196,6 +196,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # The output's encoding may lack some characters.
     try:
         main()
     except OSError as error:

@@ -4,6 +4,7 @@ Needs `pip install huggingface_hub tokenizers`.
 """
 
 import argparse
+import io
 import json
 import sys
 import time
@@ -174,6 +175,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # The output's encoding may lack some characters.
     try:
         main()
     except (OSError, sg.CheckpointError) as error:
