@@ -11,6 +11,9 @@ from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Size, Spec
 
 _ELLIPSIS = "..."
+MAX_OPERANDS = 64
+"""Choosing an order for the products takes time that grows with the cube of this."""
+MAX_LENGTH = 4096
 
 
 class Equation(NamedTuple):
@@ -33,6 +36,10 @@ def parse(text: str, ranks: Sequence[int]) -> Equation:
     """Return the equation that `text` means for operands with these numbers of axes."""
     if not isinstance(text, str):
         raise ArgumentError(f"the equation must be a string, not {type(text).__name__}")
+    if len(text) > MAX_LENGTH:
+        raise ShapeError(f"an equation has at most {MAX_LENGTH} characters, not {len(text)}")
+    if len(ranks) > MAX_OPERANDS:
+        raise ShapeError(f"an equation has at most {MAX_OPERANDS} operands, not {len(ranks)}")
     left, arrow, right = "".join(text.split()).partition("->")
     terms = left.split(",")
     if len(terms) != len(ranks):
