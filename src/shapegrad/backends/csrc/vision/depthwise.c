@@ -1,40 +1,205 @@
 // Convolution in which each channel has a kernel of its own, so that a vector holds neighbouring channels.
 //
 // Both kernels take six integers: stride, dilation and leading padding, for the height and then for the width.
-#include "image.h"
+#include "lookahead.h"
+
+enum {
+    PIXELS = SG_REGISTERS > 16 ? 8 : 6, // Of a row of outputs, at a time: enough sums to hide the latency.
+    MAX_TAPS = 7,                       // Of a kernel's row, at a time.
+    MAX_LOADS = 2 * PIXELS + 3,         // What that many windows span, in any of the patterns of WITH_PATTERN.
+};
 
 typedef struct {
-    int64_t stride, dilation, padding;
-    int64_t size, taps; // Of the image and of the kernel.
+    int64_t stride, dilation, padding, taps;
 } sliding_axis;
 
 typedef struct {
-    int64_t start, stop;
-} span;
+    const sg_call *call;
+    const sg_array *x, *y; // For the gradient, y is dy.
+    sliding_axis down, across;
+} depthwise_job;
 
-static sliding_axis axis_of(const sg_call *call, int axis, const sg_array *x, int64_t taps) {
-    const int64_t *numbers = call->integers + 3 * axis;
-    return (sliding_axis){numbers[0], numbers[1], numbers[2], x->shape[1 + axis], taps};
+// Neighbouring windows share the pixels under a kernel's row, so the usual kernels load those once for all their taps.
+// Any other kernel goes a tap at a time, and loads only the pixels that the tap meets.
+typedef struct {
+    int taps, stride;
+} pattern;
+
+// Calls `function` with the pattern as a constant.
+#define WITH_PATTERN(across, function, ...)                                                              \
+    switch ((across).dilation == 1 && (across).stride <= 2 ? 10 * (across).taps + (across).stride : 0) { \
+    case 21:                                                                                             \
+        function((pattern){2, 1}, __VA_ARGS__);                                                          \
+        break;                                                                                           \
+    case 31:                                                                                             \
+        function((pattern){3, 1}, __VA_ARGS__);                                                          \
+        break;                                                                                           \
+    case 32:                                                                                             \
+        function((pattern){3, 2}, __VA_ARGS__);                                                          \
+        break;                                                                                           \
+    case 51:                                                                                             \
+        function((pattern){5, 1}, __VA_ARGS__);                                                          \
+        break;                                                                                           \
+    case 52:                                                                                             \
+        function((pattern){5, 2}, __VA_ARGS__);                                                          \
+        break;                                                                                           \
+    case 71:                                                                                             \
+        function((pattern){7, 1}, __VA_ARGS__);                                                          \
+        break;                                                                                           \
+    default:                                                                                             \
+        function((pattern){1, 1}, __VA_ARGS__);                                                          \
+    }
+
+#define UNROLL_LOADS _Pragma("GCC unroll 19")
+
+// A row of outputs, and the rows of x under it that are inside the image. It holds copies, which stay in registers.
+typedef struct {
+    const float *x, *bias;
+    float *y;                  // For the gradient, dy.
+    float *weight, *bias_sums; // From the first of those rows on. For the gradient, these are its sums.
+    int64_t rows, x_width, y_width, channels;
+    int64_t x_down, x_right, y_right; // Strides: to the kernel's next row, and to the next pixel.
+    int64_t x_ahead, y_ahead;         // To the rows that the next row of outputs adds.
+    sliding_axis across;
+    sg_range range;
+} output_row;
+
+static output_row row_at(const depthwise_job *job, int64_t index, float *weight) {
+    const sliding_axis down = job->down;
+    const sg_array *x = job->x, *y = job->y;
+    const int64_t sample = index / y->shape[1], row = index % y->shape[1], top = row * down.stride - down.padding;
+    const int64_t first = sg_divide_up(sg_greater(-top, 0), down.dilation);
+    const int64_t end = sg_lesser(down.taps, sg_divide_up(sg_greater(x->shape[1] - top, 0), down.dilation));
+    output_row result = {
+        .x = x->data,
+        .y = sg_pixel(y, sample, row, 0),
+        .x_width = x->shape[2],
+        .y_width = y->shape[2],
+        .channels = x->shape[3],
+        .x_right = x->strides[2],
+        .y_right = y->strides[2],
+        .y_ahead = y->strides[1],
+        .across = job->across,
+    };
+    if (first < end) {
+        result.x = sg_pixel(x, sample, top + first * down.dilation, 0);
+        result.weight = weight + first * job->across.taps * result.channels;
+        result.rows = end - first;
+        result.x_down = result.rows > 1 ? down.dilation * x->strides[1] : 0;
+        result.x_ahead = (result.rows - 1) * result.x_down + x->strides[1];
+    }
+    return result;
 }
 
-SG_INLINE int64_t position(const sliding_axis *axis, int64_t window, int64_t tap) {
-    return window * axis->stride + tap * axis->dilation - axis->padding;
+// Up to PIXELS neighbouring outputs, and a vector of their channels.
+typedef struct {
+    int64_t column, channel, lanes;
+} block;
+
+// Loads what the taps from (i, j) on meet in the block's windows.
+SG_INLINE void load_windows(sg_vec *pixels, pattern form, const output_row *row, block at, int64_t i, int64_t j) {
+    const int count = (PIXELS - 1) * form.stride + form.taps;
+    const int64_t step = form.taps > 1 ? 1 : row->across.stride, right = row->x_right;
+    const int64_t first = at.column * row->across.stride + j * row->across.dilation - row->across.padding;
+    const float *x = row->x + i * row->x_down + at.channel;
+    if (first >= 0 && first + (count - 1) * step < row->x_width) {
+        x += first * right;
+        UNROLL_LOADS
+        for (int k = 0; k < count; k++)
+            pixels[k] = sg_load_partial(x + k * step * right, at.lanes);
+    } else {
+        UNROLL_LOADS
+        for (int k = 0; k < count; k++) {
+            int64_t column = first + k * step;
+            pixels[k] =
+                (uint64_t)column < (uint64_t)row->x_width ? sg_load_partial(x + column * right, at.lanes) : sg_zero();
+        }
+    }
 }
 
-// The i below `count` for which 0 <= origin + i * step < size.
-SG_INLINE span steps_inside(int64_t origin, int64_t step, int64_t count, int64_t size) {
-    if (step == 1)
-        return (span){sg_greater(-origin, 0), sg_lesser(count, size - origin)};
-    int64_t start = origin < 0 ? sg_divide_up(-origin, step) : 0;
-    return (span){start, origin + (count - 1) * step < size ? count : sg_divide_up(size - origin, step)};
+SG_INLINE void forward_block(pattern form, const output_row *row, block at) {
+    sg_vec sums[PIXELS], pixels[MAX_LOADS];
+    const sg_vec bias = row->bias ? sg_load_partial(row->bias + at.channel, at.lanes) : sg_zero();
+    SG_UNROLL
+    for (int p = 0; p < PIXELS; p++)
+        sums[p] = bias;
+    for (int64_t i = 0, offset = at.channel; i < row->rows; i++)
+        for (int64_t j = 0; j < (form.taps > 1 ? 1 : row->across.taps); j++) {
+            load_windows(pixels, form, row, at, i, j);
+            SG_UNROLL
+            for (int tap = 0; tap < form.taps; tap++, offset += row->channels) {
+                sg_vec factor = sg_load_partial(row->weight + offset, at.lanes);
+                SG_UNROLL
+                for (int p = 0; p < PIXELS; p++)
+                    sums[p] = sg_fma(pixels[p * form.stride + tap], factor, sums[p]);
+            }
+        }
+    float *y = row->y + at.column * row->y_right + at.channel;
+    SG_UNROLL
+    for (int p = 0; p < PIXELS; p++)
+        if (p < row->y_width - at.column)
+            sg_store_partial(y + p * row->y_right, sg_clamp(sums[p], row->range), at.lanes);
 }
 
-SG_INLINE span taps_inside(const sliding_axis *axis, int64_t window) {
-    return steps_inside(position(axis, window, 0), axis->dilation, axis->taps, axis->size);
+SG_INLINE void add_to(float *total, sg_vec term, int64_t lanes) {
+    sg_store_partial(total, sg_load_partial(total, lanes) + term, lanes);
 }
 
-SG_INLINE span windows_inside(const sliding_axis *axis, int64_t tap, int64_t windows) {
-    return steps_inside(position(axis, 0, tap), axis->stride, windows, axis->size);
+SG_INLINE void gradient_block(pattern form, const output_row *row, block at) {
+    const int64_t present = row->y_width - at.column;
+    const float *dy = row->y + at.column * row->y_right + at.channel;
+    sg_vec pixels[MAX_LOADS], gradients[PIXELS], total = sg_zero();
+    SG_UNROLL
+    for (int p = 0; p < PIXELS; p++)
+        total += gradients[p] = p < present ? sg_load_partial(dy + p * row->y_right, at.lanes) : sg_zero();
+    add_to(row->bias_sums + at.channel, total, at.lanes);
+    for (int64_t i = 0, offset = at.channel; i < row->rows; i++)
+        for (int64_t j = 0; j < (form.taps > 1 ? 1 : row->across.taps); j++) {
+            load_windows(pixels, form, row, at, i, j);
+            sg_vec products[MAX_TAPS] = {0};
+            SG_UNROLL
+            for (int p = 0; p < PIXELS; p++) {
+                if (p >= present)
+                    break;
+                SG_UNROLL
+                for (int tap = 0; tap < form.taps; tap++)
+                    products[tap] = sg_fma(pixels[p * form.stride + tap], gradients[p], products[tap]);
+            }
+            SG_UNROLL
+            for (int tap = 0; tap < form.taps; tap++, offset += row->channels)
+                add_to(row->weight + offset, products[tap], at.lanes);
+        }
+}
+
+// Blocks read a few floats of each of many pixels, which hardware does not foresee. Each fetches its share of the next
+// row.
+SG_INLINE void fetch_ahead(const float *image, int64_t first, int floats) {
+    SG_UNROLL
+    for (int k = 0; k < floats; k += 16)
+        __builtin_prefetch((const void *)sg_address(image, first + k), 0, 2);
+}
+
+SG_INLINE void sweep_row(pattern form, const output_row row, bool gradient) {
+    for (block at = {.lanes = SG_LANES}; at.column < row.y_width; at.column += PIXELS)
+        for (at.channel = 0; at.channel + SG_LANES <= row.channels; at.channel += SG_LANES) {
+            fetch_ahead(row.y, row.y_ahead + at.column * row.y_right + at.channel * PIXELS, PIXELS * SG_LANES);
+            int64_t share = (at.column * row.x_right + at.channel * PIXELS) * form.stride;
+            for (int i = 0; i < form.stride; i++)
+                fetch_ahead(row.x, row.x_ahead + i * row.x_down + share, PIXELS * SG_LANES * form.stride);
+            gradient ? gradient_block(form, &row, at) : forward_block(form, &row, at);
+        }
+}
+
+// The channels that do not fill a vector.
+SG_INLINE void sweep_rest(const output_row row, bool gradient) {
+    const int64_t lanes = row.channels % SG_LANES;
+    for (block at = {0, row.channels - lanes, lanes}; lanes > 0 && at.column < row.y_width; at.column += PIXELS)
+        gradient ? gradient_block((pattern){1, 1}, &row, at) : forward_block((pattern){1, 1}, &row, at);
+}
+
+static depthwise_job job_of(const sg_call *call, const sg_array *x, const sg_array *y, const int64_t *kernel) {
+    const int64_t *n = call->integers;
+    return (depthwise_job){call, x, y, {n[0], n[1], n[2], kernel[0]}, {n[3], n[4], n[5], kernel[1]}};
 }
 
 static const char *check_geometry(sg_call *call) {
@@ -46,104 +211,18 @@ static const char *check_geometry(sg_call *call) {
     return NULL;
 }
 
-// Pixels that share each load of a weight, and vectors of channels for a lone pixel: enough sums to hide the latency.
-enum { PIXELS = 4, VECTORS = 4 };
-
-typedef struct {
-    const sg_array *y, *x;
-    const float *weight, *bias;
-    sliding_axis down, across;
-    span interior; // The columns whose windows meet no padding.
-    sg_range range;
-} forward_job;
-
-// Neighbouring outputs that have the same taps inside the image. The pointers are to the first of those.
-typedef struct {
-    float *y;
-    const float *x, *weight;
-    int64_t rows, columns;
-} output_run;
-
-SG_INLINE void forward_block(const forward_job *job, output_run run, int64_t c, int pixels, int vectors,
-                             int64_t lanes) {
-    const int64_t *strides = job->x->strides, channels = job->x->shape[3];
-    const int64_t next_pixel = pixels > 1 ? job->across.stride * strides[2] : 0;
-    sg_vec sums[PIXELS][VECTORS];
-    SG_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        SG_UNROLL
-        for (int p = 0; p < pixels; p++)
-            sums[p][v] = job->bias ? sg_load_partial(job->bias + c + v * SG_LANES, lanes) : sg_zero();
-    }
-    for (int64_t i = 0; i < run.rows; i++)
-        for (int64_t j = 0; j < run.columns; j++) {
-            const float *x = run.x + i * job->down.dilation * strides[1] + j * job->across.dilation * strides[2] + c;
-            const float *weight = run.weight + (i * job->across.taps + j) * channels + c;
-            SG_UNROLL
-            for (int v = 0; v < vectors; v++) {
-                sg_vec factor = sg_load_partial(weight + v * SG_LANES, lanes);
-                SG_UNROLL
-                for (int p = 0; p < pixels; p++)
-                    sums[p][v] = sg_fma(sg_load_partial(x + p * next_pixel + v * SG_LANES, lanes), factor, sums[p][v]);
-            }
-        }
-    const sg_range range = job->range;
-    const int64_t next_output = job->y->strides[2];
-    SG_UNROLL
-    for (int p = 0; p < pixels; p++) {
-        SG_UNROLL
-        for (int v = 0; v < vectors; v++)
-            sg_store_partial(run.y + p * next_output + c + v * SG_LANES, sg_clamp(sums[p][v], range), lanes);
-    }
-}
-
-SG_INLINE void forward_channels(const forward_job *job, output_run run, int pixels, int vectors) {
-    int64_t c = 0, channels = job->x->shape[3];
-    for (; c + vectors * SG_LANES <= channels; c += vectors * SG_LANES)
-        forward_block(job, run, c, pixels, vectors, SG_LANES);
-    for (; c + SG_LANES <= channels; c += SG_LANES)
-        forward_block(job, run, c, pixels, 1, SG_LANES);
-    if (c < channels)
-        forward_block(job, run, c, pixels, 1, channels - c);
-}
-
 static void forward_task(const void *context, int64_t index, void *scratch) {
     (void)scratch;
-    const forward_job *job = context;
-    int64_t sample = index / job->y->shape[1], row = index % job->y->shape[1];
-    span rows = taps_inside(&job->down, row);
-    for (int64_t column = 0; column < job->y->shape[2];) {
-        span columns = taps_inside(&job->across, column);
-        output_run run = {.y = sg_pixel(job->y, sample, row, column)};
-        if (rows.start < rows.stop && columns.start < columns.stop) {
-            run.x = sg_pixel(job->x, sample, position(&job->down, row, rows.start),
-                             position(&job->across, column, columns.start));
-            run.weight = job->weight + (rows.start * job->across.taps + columns.start) * job->x->shape[3];
-            run.rows = rows.stop - rows.start, run.columns = columns.stop - columns.start;
-        }
-        if (column >= job->interior.start && column + PIXELS <= job->interior.stop) {
-            forward_channels(job, run, PIXELS, 2);
-            column += PIXELS;
-        } else {
-            forward_channels(job, run, 1, VECTORS);
-            column++;
-        }
-    }
+    const depthwise_job *job = context;
+    output_row row = row_at(job, index, job->call->operands[2].data);
+    row.bias = job->call->operands[3].data, row.range = sg_range_of(job->call);
+    WITH_PATTERN(job->across, sweep_row, row, false)
+    sweep_rest(row, false);
 }
 
 static void run_forward(const sg_call *call) {
-    const sg_array *y = &call->operands[0], *x = &call->operands[1], *weight = &call->operands[2];
-    forward_job job = {
-        .y = y,
-        .x = x,
-        .weight = weight->data,
-        .bias = call->operands[3].data,
-        .down = axis_of(call, 0, x, weight->shape[0]),
-        .across = axis_of(call, 1, x, weight->shape[1]),
-        .range = sg_range_of(call),
-    };
-    job.interior.start = windows_inside(&job.across, 0, y->shape[2]).start;
-    job.interior.stop = windows_inside(&job.across, job.across.taps - 1, y->shape[2]).stop;
+    const sg_array *y = &call->operands[0];
+    depthwise_job job = job_of(call, &call->operands[1], y, call->operands[2].shape);
     sg_parallel(call, y->shape[0] * y->shape[1], 2 * y->size, 0, forward_task, &job);
 }
 
@@ -157,89 +236,32 @@ const sg_kernel sg_depthwise_kernel = {
     .run = run_forward,
 };
 
-// A row of dy, and the pixels of x that one tap met there. Without x, the bias met ones.
-typedef struct {
-    float *total;
-    const float *dy, *x;
-    int64_t count, dy_step, x_step;
-} row_product;
-
-SG_INLINE void add_row_product(row_product row, int64_t c, int vectors, int64_t lanes) {
-    sg_vec sums[VECTORS] = {0};
-    for (int64_t p = 0; p < row.count; p++) {
-        SG_UNROLL
-        for (int v = 0; v < vectors; v++) {
-            sg_vec dy = sg_load_partial(row.dy + p * row.dy_step + c + v * SG_LANES, lanes);
-            sums[v] = row.x ? sg_fma(sg_load_partial(row.x + p * row.x_step + c + v * SG_LANES, lanes), dy, sums[v])
-                            : sums[v] + dy;
-        }
-    }
-    SG_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        float *total = row.total + c + v * SG_LANES;
-        sg_store_partial(total, sg_load_partial(total, lanes) + sums[v], lanes);
-    }
+static int64_t sum_floats(const sg_call *call) {
+    const int64_t *shape = call->operands[0].shape;
+    return (shape[1] * shape[2] + 1) * shape[3];
 }
-
-SG_INLINE void add_row_products(row_product row, int64_t channels) {
-    int64_t c = 0;
-    for (; c + VECTORS * SG_LANES <= channels; c += VECTORS * SG_LANES)
-        add_row_product(row, c, VECTORS, SG_LANES);
-    for (; c + 2 * SG_LANES <= channels; c += 2 * SG_LANES)
-        add_row_product(row, c, 2, SG_LANES);
-    for (; c < channels; c += SG_LANES)
-        add_row_product(row, c, 1, channels - c);
-}
-
-enum { ROW_FLOATS = 2048 }; // Pieces of a row this long stay in L1 while the taps pass over them.
 
 static void gradient_task(const void *context, int64_t part, void *scratch) {
-    const sg_call *call = context;
-    const sg_array *dw = &call->operands[0], *x = &call->operands[2], *dy = &call->operands[3];
-    sliding_axis down = axis_of(call, 0, x, dw->shape[1]), across = axis_of(call, 1, x, dw->shape[2]);
-    int64_t channels = x->shape[3], height = dy->shape[1], width = dy->shape[2], all_rows = dy->shape[0] * height;
-    int64_t piece = sg_divide_up(width, sg_divide_up(width, sg_greater(ROW_FLOATS / channels, 8)));
-    float *weight_sums = (float *)dw->data + part * dw->strides[0],
-          *bias_sums = (float *)call->operands[1].data + part * channels;
-    memset(weight_sums, 0, (size_t)(down.taps * across.taps * channels) * sizeof(float));
-    memset(bias_sums, 0, (size_t)channels * sizeof(float));
-    span *windows = scratch;
-    for (int64_t j = 0; j < across.taps; j++)
-        windows[j] = windows_inside(&across, j, width);
-
-    int64_t end = sg_part_start(all_rows, dw->shape[0], part + 1);
-    for (int64_t index = sg_part_start(all_rows, dw->shape[0], part); index < end; index++) {
-        int64_t sample = index / height, row = index % height;
-        span rows = taps_inside(&down, row);
-        for (int64_t first = 0; first < width; first += piece) {
-            int64_t last = sg_lesser(first + piece, width);
-            add_row_products(
-                (row_product){bias_sums, sg_pixel(dy, sample, row, first), NULL, last - first, dy->strides[2], 0},
-                channels);
-            for (int64_t i = rows.start; i < rows.stop; i++)
-                for (int64_t j = 0; j < across.taps; j++) {
-                    int64_t start = sg_greater(first, windows[j].start),
-                            count = sg_lesser(last, windows[j].stop) - start;
-                    if (count <= 0)
-                        continue;
-                    row_product product = {
-                        .total = weight_sums + (i * across.taps + j) * channels,
-                        .dy = sg_pixel(dy, sample, row, start),
-                        .x = sg_pixel(x, sample, position(&down, row, i), position(&across, start, j)),
-                        .count = count,
-                        .dy_step = dy->strides[2],
-                        .x_step = count > 1 ? across.stride * x->strides[2] : 0,
-                    };
-                    add_row_products(product, channels);
-                }
-        }
+    const depthwise_job *job = context;
+    const sg_array *dw = &job->call->operands[0], *db = dw + 1;
+    const int64_t rows = job->y->shape[0] * job->y->shape[1], channels = dw->shape[3],
+                  weights = sum_floats(job->call) - channels;
+    float *sums = memset(scratch, 0, (size_t)(weights + channels) * sizeof(float));
+    const int64_t end = sg_part_start(rows, dw->shape[0], part + 1);
+    for (int64_t index = sg_part_start(rows, dw->shape[0], part); index < end; index++) {
+        output_row row = row_at(job, index, sums);
+        row.bias_sums = sums + weights;
+        WITH_PATTERN(job->across, sweep_row, row, true)
+        sweep_rest(row, true);
     }
+    memcpy((float *)dw->data + part * weights, sums, (size_t)weights * sizeof(float));
+    memcpy((float *)db->data + part * channels, sums + weights, (size_t)channels * sizeof(float));
 }
 
 static void run_gradient(const sg_call *call) {
-    const sg_array *dw = &call->operands[0];
-    sg_parallel(call, dw->shape[0], 2 * call->operands[3].size, (size_t)dw->shape[2] * sizeof(span), gradient_task,
-                call);
+    const sg_array *dw = &call->operands[0], *dy = &call->operands[3];
+    depthwise_job job = job_of(call, &call->operands[2], dy, dw->shape + 1);
+    sg_parallel(call, dw->shape[0], 2 * dy->size, (size_t)sum_floats(call) * sizeof(float), gradient_task, &job);
 }
 
 // Gives the gradients of weight and bias for each of `parts` runs of rows.
