@@ -30,8 +30,13 @@ def ranks(request):
 
 
 @pytest.fixture(scope="module")
-def together(launch, ranks, tmp_path_factory):
-    return _results(launch, ranks, tmp_path_factory.mktemp("together"))
+def folder(ranks, tmp_path_factory):
+    return tmp_path_factory.mktemp(f"ranks{ranks}")
+
+
+@pytest.fixture(scope="module")
+def together(launch, ranks, folder):
+    return _results(launch, ranks, folder)
 
 
 def test_ranks_equal_one_process_on_the_whole_batch(alone, together, ranks):
@@ -65,13 +70,21 @@ def test_collectives_combine_the_ranks(together, ranks):
         assert (facts["max"].item(), facts["min"].item()) == (True, 5)
 
 
+@pytest.mark.usefixtures("together")
+def test_every_rank_is_told_what_does_not_match(folder, ranks):
+    for rank in range(ranks):
+        text = (folder / f"complaints-{rank}.txt").read_text()
+        assert text.startswith("ShapeError")
+        assert "weight: trained float32 (4, 3) on rank 0, but trained float32 (5, 3) on rank 1" in text
+        assert "2 gradients (16 numbers of float32), but rank 1 at all_reduce (sum) of float32 (18,)" in text
+        assert "(2, 0) from rank 0, but rank 1 at broadcast of float32 (2, 1)" in text
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
         ("early", "no data on this machine"),
         ("early-exit", "rank 1 has ended while rank 0 waits for it"),
-        ("out-of-step", "2 gradients (16 numbers of float32), but rank 1 at all_reduce (sum) of float32 (18,)"),
-        ("shapes", "weight: trained float32 (4, 3) on rank 0, but trained float32 (5, 3) on rank 1"),
         ("exception", "(on rank 1, which ends the job)"),
         ("exit", "rank 1 has ended while rank 0 waits for it"),
         ("kill", "signal 9"),

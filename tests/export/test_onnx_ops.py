@@ -1,9 +1,12 @@
 """Each op's record: the file is valid and onnxruntime agrees with the reference, or the export names the op."""
 
+import os
 import re
+from inspect import Parameter, Signature
 
 import numpy as np
 import pytest
+from jaxtyping import Shaped
 
 import shapegrad as sg
 from tests.ops.records import all_records
@@ -16,24 +19,40 @@ pytestmark = pytest.mark.filterwarnings("ignore:export_onnx")
 RECORDS = [record for record in all_records() if "float32" in record.dtypes]
 
 
+def with_fixed_axes(sample):
+    """Return the sample's call, annotated with its shapes, which spares the export all runs but one."""
+
+    def call(*variables):
+        return sample.call(*variables)
+
+    hints = [Shaped[sg.Tensor, " ".join(map(str, array.shape))] for array in sample.variables]
+    call.__signature__ = Signature(
+        [Parameter(f"x{index}", Parameter.POSITIONAL_ONLY, annotation=hint) for index, hint in enumerate(hints)]
+    )
+    return call
+
+
 def run(path, arrays):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
     return session.run(None, {each.name: np.asarray(x) for each, x in zip(session.get_inputs(), arrays, strict=True)})
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
-def test_onnxruntime_agrees_with_the_reference(record, tmp_path):
+def test_onnxruntime_agrees_with_the_reference(record, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     path = tmp_path / "op.onnx"
     for case in record.cases:
         sample = Sample(record, case, "float32")
         if not sample.variables or not all(array.size for array in sample.variables):
             continue
         try:
-            sg.export_onnx(sample.call, tuple(sample.variables), path)
+            function = sample.call if case is record.cases[0] else with_fixed_axes(sample)
+            sg.export_onnx(function, tuple(sample.variables), path)
         except sg.ExportError as error:
-            assert re.search(r"`\w+`.* at .*running\.py:\d+|\(\) at .* reads a tensor's values", str(error))
+            assert re.search(r"`\w+`.* at .*\.py:\d+|\(\) at .* reads a tensor's values", str(error))
             continue
         onnx.checker.check_model(path, full_check=True)
         found, expected = run(path, sample.variables), sample.expected()

@@ -12,7 +12,7 @@ if fault == "early":
     raise FileNotFoundError("no data on this machine")
 if fault == "early-exit":
     sys.exit("no data on this machine")
-model = distributed.DataParallel(nn.Linear(3, 5 if fault == "shapes" else 4))
+model = distributed.DataParallel(nn.Linear(3, 4))
 for step in range(3):
     model(sg.ones(3)).sum().backward()
     if step == 1:
@@ -21,8 +21,6 @@ for step in range(3):
                 raise ZeroDivisionError("only here")
             case "exit":
                 sys.exit(0)
-            case "out-of-step":
-                distributed.all_reduce(sg.ones(18))
             case "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
 print("finished")

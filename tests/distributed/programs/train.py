@@ -4,6 +4,7 @@ import copy
 import sys
 import warnings
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 
@@ -150,5 +151,21 @@ results = {
     "facts": facts(),
 }
 
+
+def complaints():
+    """Mistakes that every rank notices together, after which they are still in step."""
+    model = distributed.DataParallel(nn.Linear(3, 4))
+    for mistake in (
+        lambda: distributed.DataParallel(nn.Linear(3, 4 + RANK)),
+        lambda: distributed.all_reduce(sg.ones(18)) if RANK else model(sg.ones(3)).sum().backward(),
+        lambda: distributed.broadcast(sg.ones(2, RANK)),
+    ):
+        try:
+            mistake()
+        except (sg.ShapeError, RuntimeError) as error:
+            yield f"{type(error).__name__}: {error}"
+
+
+Path(sys.argv[1], f"complaints-{RANK}.txt").write_text("\n".join(complaints()))
 for way, tensors in results.items():
     sg.save(tensors, f"{sys.argv[1]}/{way}-{RANK}.safetensors")
