@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-t", "--threads", nargs="+", type=int, default=[1, 2][: machine.cores()])
     parser.add_argument("-s", "--sizes", nargs="+", default=[], metavar="NAME=N", help="such as batch=50 width=300")
     parser.add_argument("--rounds", type=int, default=8, help="how often the contenders take turns")
-    parser.add_argument("--chart", type=Path, help="save a chart of the step times here")
+    parser.add_argument("--chart", type=Path, metavar="PATH.svg", help="save a chart of the step times")
     parser.add_argument("--profile", action="store_true", help="only show each compiled step's kernels and their times")
     return parser
 
@@ -65,6 +65,7 @@ def main() -> None:
 
     print(f"{machine.processor()}, {machine.cores()} cores of {machine.peak_flops() / 1e9:.0f} GFLOP/s each", end="; ")
     print(", ".join(map(_version, ("numpy", "torch", "jax"))))
+    busy = machine.is_busy()
     bench = Bench(workloads, options.contenders, options.threads, options.rounds)
     rows = [row for section in options.rows for row in report.print_rows(SECTIONS[section], getattr(bench, section)())]
     if bench.step_times:
@@ -73,6 +74,9 @@ def main() -> None:
         if options.chart:
             report.draw_chart(bench.step_times, options.chart)
     print(f"\n{sum(row.holds for row in rows)} of {len(rows)} targets hold.")
+    if busy or machine.is_busy():
+        print("Other processes were using the cores, so these times are not to be trusted.")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -22,11 +22,11 @@ def print_rows(title: str, rows: Iterable[Row]) -> list[Row]:
     printed = []
     for row in rows:
         if not printed:
-            print(f"\n| {title:<48} | {'shapegrad':>10} | {'Against':<28} | Ratio | At most     |")
-            print(f"|{'-' * 50}|{'-' * 11}:|{'-' * 30}|{'-' * 6}:|{'-' * 13}|")
+            print(f"\n| {title:<48} | {'shapegrad':>11} | {'Against':<28} | Ratio | At most     |")
+            print(f"|{'-' * 50}|{'-' * 12}:|{'-' * 30}|{'-' * 6}:|{'-' * 13}|")
         target = "" if row.target is None else f"{row.target:.2f}{'' if row.holds else ' MISSED'}"
         ours, theirs = f"{row.ours:.4g} {row.unit}", f"{row.peer}: {row.theirs:.4g} {row.unit}"
-        print(f"| {row.case:<48} | {ours:>10} | {theirs:<28} | {row.ratio:5.2f} | {target:<11} |", flush=True)
+        print(f"| {row.case:<48} | {ours:>11} | {theirs:<28} | {row.ratio:5.2f} | {target:<11} |", flush=True)
         printed.append(row)
     return printed
 
@@ -41,6 +41,7 @@ def print_step_times(step_times: StepTimes) -> None:
 
 def draw_chart(step_times: StepTimes, path: Path) -> None:
     """Save one panel of bars per workload and thread count."""
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     names = list(dict.fromkeys(name for name, _ in step_times))
@@ -65,4 +66,6 @@ def draw_chart(step_times: StepTimes, path: Path) -> None:
             labelled = True
     figure.suptitle("Milliseconds per training step (lower is better)", fontsize=11)
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=130)
+    # Text stays text, and the same times give the same file.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "shapegrad"}):
+        figure.savefig(path, dpi=130, metadata={"Date": None} if path.suffix == ".svg" else None)

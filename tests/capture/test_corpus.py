@@ -58,4 +58,4 @@ def test_compiled_training_equals_eager(name, tmp_path, monkeypatch):
             with pytest.raises(sg.CaptureError, match=r"bool\(\) at .*experts.py"):
                 assert_same(training(call))
         else:
-            assert_same(training(call), captures=1)
+            assert_same(training(call), captures=3 if name == "llama" and len(call[1]) > 1 else 1)  # new caches

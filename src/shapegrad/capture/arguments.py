@@ -33,7 +33,8 @@ def identify(args: tuple[Any, ...], kwargs: dict[str, Any], mode: Mode) -> tuple
 def _kind(tensor: Tensor) -> Hashable:
     array, tracked = tensor._data, edge_of(tensor) is not None
     layout = array.shape, array.strides, array.dtype, array.flags.num & ALIGNED_AND_WRITABLE
-    return type(tensor), tracked, tensor._node is LEAF, layout
+    kind: Any = type(tensor)
+    return kind, tracked, tensor._node is LEAF, layout
 
 
 class StandIns:
@@ -83,5 +84,5 @@ def _twin(tensor: Tensor) -> Tensor:
     twin = wrap(tensor._data.view(), type(tensor))
     twin._grad, twin._window = tensor._grad, tensor._window
     if hasattr(tensor, "__dict__"):
-        twin.__dict__ = tensor.__dict__
+        object.__setattr__(twin, "__dict__", tensor.__dict__)
     return twin

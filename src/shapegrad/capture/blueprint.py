@@ -147,7 +147,9 @@ class Draft:
         def saved(value: Tensor, what: str) -> Slot | Tensor:
             return changed(operation.name, what, value) if written_since(value._data, node.time) else self.slot(value)
 
-        inputs = node.inputs and tuple(saved(value, f"input {index}") for index, value in enumerate(node.inputs))
+        inputs = None
+        if node.inputs is not None:
+            inputs = tuple(saved(value, f"input {index}") for index, value in enumerate(node.inputs))
         output = None if node.output is None else saved(wrap(node.output), "output")
         if isinstance(output, Tensor):
             operation, output = dataclasses.replace(operation, output=output), None
@@ -224,9 +226,9 @@ class Blueprint:
         for number, (_, (operation, arguments, parents, inputs, output, residuals)) in self._nodes:
             if arguments is not None:
                 operation = dataclasses.replace(operation, arguments=arguments(tensors))
-            array = output and tensors[output.position]._data
+            array = None if output is None else tensors[output.position]._data
             nodes[number] = Node(
-                operation, tuple(map(edge, parents)), inputs and saved(inputs), array, saved(residuals)
+                operation, tuple(map(edge, parents)), None if inputs is None else saved(inputs), array, saved(residuals)
             )
         for slot, link in self._links:
             tensors[slot]._node = edge(link)

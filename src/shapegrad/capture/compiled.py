@@ -80,7 +80,7 @@ class Compiled(Generic[P, R]):
         return explain(self._name(), latest, [times for capture, times in samples if capture is latest])
 
     def _name(self) -> str:
-        return getattr(self._function, "__name__", type(self._function).__name__)
+        return str(getattr(self._function, "__name__", type(self._function).__name__))
 
     def _all(self) -> list[tuple[Hashable, Capture]]:
         return [(key, capture) for key, captures in list(self._captures.items()) for capture in captures]
@@ -126,9 +126,9 @@ class Compiled(Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A copy has no captures. A decorated function is found by its name, as functions are."""
-        if getattr(self._function, "__globals__", {}).get(self._name()) is self:
-            return self._name()
-        return compile, (self._function,)
+        name = self._name()
+        is_global = getattr(self._function, "__globals__", {}).get(name) is self
+        return name if is_global else (compile, (self._function,))
 
     def __repr__(self) -> str:
         return f"compile({self._function!r})"
@@ -211,17 +211,18 @@ class _Module(Protocol[P, R_co]):
 
 
 @overload
-def compile(function: _Module[P, R], /) -> CompiledModule[P, R]: ...  # type: ignore[overload-overlap]
+def compile(function: _Module[P, R], /) -> CompiledModule[P, R]: ...
 @overload
 def compile(function: Callable[P, R], /) -> CompiledFunction[P, R]: ...
 def compile(function: Any, /) -> Any:
     """Return `function`, or a module, made to replay from C what it did the first time. It also is a decorator.
 
     It may be a whole training step, with `zero_grad`, `backward` and `step`. New shapes or Python arguments capture
-    again, and so does an assignment to an attribute of a module that it used. Other Python state is read once.
+    again, and so does an assignment to an attribute of a module that it used. Other Python state, such as a
+    global number, is read once.
     """
     if isinstance(function, Compiled):
         return function
     if not callable(function):
         raise TypeError(f"compile takes a function or a module, not {type(function).__name__}")
-    return CompiledModule(function) if isinstance(function, Watched) else CompiledFunction(function)
+    return (CompiledModule if isinstance(function, Watched) else CompiledFunction)(function)

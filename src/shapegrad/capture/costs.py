@@ -34,9 +34,9 @@ def flops(name: str, inputs: Sequence[Shape], outputs: Sequence[Shape], argument
     if name == "conv_weight_gradient":
         return 2 * prod(inputs[1]) * prod(outputs[0][1:])
     if name == "attention":
-        return _attention(outputs[0], *inputs[:3], arguments)
+        return _attention([outputs[0], *inputs[:3]], arguments)
     if name == "attention_gradient":
-        return _attention(*inputs[:4], arguments) * 5 // 2  # five products, as it works the scores out again
+        return _attention(inputs[:4], arguments) * 5 // 2  # five products, as it works the scores out again
     if name in ("recurrence", "recurrence_gradient"):
         drive, weight = (inputs[0], inputs[2]) if name == "recurrence" else (inputs[1], inputs[4])
         return 2 * prod(drive) * weight[-1]
@@ -45,7 +45,8 @@ def flops(name: str, inputs: Sequence[Shape], outputs: Sequence[Shape], argument
     return 0 if name in _MOVES else max(map(prod, (*inputs, *outputs)), default=0)
 
 
-def _attention(result: Shape, query: Shape, key: Shape, value: Shape, arguments: Mapping[str, Any]) -> int:
+def _attention(shapes: Sequence[Shape], arguments: Mapping[str, Any]) -> int:
+    result, query, key, value = shapes
     queries, keys = query[-2], key[-2]
     pairs = sum(min(row + 1, keys) for row in range(queries)) if arguments["causal"] else queries * keys
     return 2 * prod(result[:-2]) * pairs * (query[-1] + value[-1])

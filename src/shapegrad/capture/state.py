@@ -72,7 +72,7 @@ def listening(listener: Listener) -> Iterator[None]:
     # The hook would slow every attribute of every module, so it exists only while some thread captures.
     with _listeners_lock:
         _listeners += 1
-        Watched.__getattribute__ = _observed_getattribute  # type: ignore[method-assign]
+        Watched.__getattribute__ = _observed_getattribute  # type: ignore[assignment, method-assign]
     previous, _current.listener = _current.listener, listener
     try:
         yield

@@ -124,7 +124,7 @@ def leaves(node: Any, depth: int = 0) -> Iterator[Any]:
 
 def outline(node: Any, found: list[Any], depth: int = 0) -> Hashable:
     """Return a key for all of `node` but its tensors and arrays, which are appended to `found`."""
-    kind = type(node)
+    kind: Any = type(node)
     if kind in _SCALARS:
         return kind, node
     if is_array(node):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
 from shapegrad.capture.errors import CaptureError
 from shapegrad.capture.graph import Call
@@ -25,7 +26,8 @@ def record(recorder: Recorder, name: str, function: Callable[..., Tensor], argum
     tensors, call = _unpack(function, arguments)
     inputs = tuple(recorder.view_of(tensor._data) for tensor in tensors)
     first = len(recorder.calls)
-    recorder.reads = reads = []
+    reads: list[View] = []
+    recorder.reads = reads
     try:
         result = function(*arguments)
     finally:
@@ -53,7 +55,7 @@ def record(recorder: Recorder, name: str, function: Callable[..., Tensor], argum
         for array, tensor, view in zip(arrays, given, inputs, strict=False):
             if view.buffer in written and array.flags.writeable:
                 array[...] = tensor._data
-        if not isinstance(found, Tensor) or (found.shape, found.dtype) != (output.shape, output.dtype):
+        if not isinstance(found, Tensor) or found.shape != output.shape or found.dtype != output.dtype:
             raise CaptureError(f"compile: `{name}` must give {output.dtype} of shape {output.shape} on every call")
         return found._data
 

@@ -51,4 +51,4 @@ def join_slice_gradients(graph: Graph) -> list[Call]:
 
 
 def _keys(call: Call) -> tuple[tuple[object, ...], ...]:
-    return (call.arguments["key"],) if call.name == "slice_gradient" else call.arguments["keys"]  # type: ignore[no-any-return]
+    return (call.arguments["key"],) if call.name == "slice_gradient" else call.arguments["keys"]

@@ -4,6 +4,9 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <sys/mman.h>
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
 
 enum {
     SMALLEST_CACHED = 16 << 10, // malloc reuses smaller blocks well, and changing handler takes longer than it does.
@@ -188,4 +191,7 @@ void sg_allocator_trim(void) {
     evict_down_to(0);
     cache.peak = cache.live;
     unlock();
+#if defined(__GLIBC__)
+    malloc_trim(0); // glibc would keep the freed blocks resident.
+#endif
 }
