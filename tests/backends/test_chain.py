@@ -29,7 +29,7 @@ def test_each_primitive_agrees_with_numpy_on_special_values(name):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-30)
 
 
-@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.7])
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5, -1.5, 1.7])
 def test_powers_with_one_exponent(exponent):
     for x in np.array([*SPECIAL, *SPECIAL], np.float32), np.linspace(0.1, 9, 40, dtype=np.float32):
         with np.errstate(all="ignore"):

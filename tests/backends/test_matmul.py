@@ -37,7 +37,8 @@ def test_any_sizes_batches_layouts_bias_and_activation():
 
 @pytest.mark.parametrize("thread_count", [1, 3])
 @pytest.mark.parametrize(
-    ("m", "n", "k"), [(101, 203, 1100), (55, 1300, 270), (700, 70, 90), (3, 1100, 530), (900, 2, 600), (20, 17, 9000)]
+    ("m", "n", "k"),
+    [(101, 203, 1100), (55, 1300, 270), (700, 70, 90), (3, 1100, 530), (11, 1001, 77), (900, 2, 600), (20, 17, 9000)],
 )
 def test_products_of_several_blocks(m, n, k, thread_count, threads):
     threads(thread_count)
@@ -46,6 +47,23 @@ def test_products_of_several_blocks(m, n, k, thread_count, threads):
     for left in (a, np.asfortranarray(a)):
         check(left, b, normal(rng, n), activation="relu")
         check(left, np.asfortranarray(b), normal(rng, m, 1), activation="tanh")
+
+
+def test_a_transposed_batch_with_one_right_side_is_one_product():
+    rng = np.random.default_rng(4)
+    a, b = normal(rng, 5, 30, 20).swapaxes(0, 1), normal(rng, 20, 70)
+    program = Builder()
+    multiply(program, program.input(a), program.input(b))
+    assert program.steps[-1].operands[0].shape == (150, 70)
+    check(a, b)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(130, 200, 90), (2, 700, 300)])
+def test_the_same_number_of_threads_gives_the_same_bits(m, n, k, threads):
+    threads(3)
+    rng = np.random.default_rng(5)
+    a, b = normal(rng, m, k), normal(rng, k, n)
+    assert len({native("matmul", a.copy(), b.copy(), **PLAIN).tobytes() for _ in range(6)}) == 1
 
 
 def test_a_long_dot_product_stays_accurate():

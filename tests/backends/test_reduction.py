@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.backends.lowered import native, normal, reference, scrambled
+from shapegrad.backends.native import _runtime
+from tests.backends.lowered import SANITIZED, native, normal, reference, scrambled
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -50,3 +51,20 @@ def test_a_long_sum_is_accurate_and_the_same_on_any_number_of_threads(axis, thre
         sums.append(native("sum", x, axis=axis, keepdims=False))
     np.testing.assert_array_equal(*sums)
     np.testing.assert_allclose(sums[0], x.sum(axis, np.float64), rtol=3e-7)
+
+
+def test_a_sum_of_10_to_the_8_elements_stays_accurate_on_any_axis(instruction_set):
+    if SANITIZED or instruction_set != _runtime.instruction_sets()[0]:
+        pytest.skip("too slow")
+    x = np.full(10**8, 0.1, np.float32)
+    for shape, axis in (-1, 0), ((-1, 2), 0), ((2, -1), 1), ((2, -1, 5), 1), ((10, 10, -1), (0, 2)):
+        sums = native("sum", x.reshape(shape), axis=axis, keepdims=False)
+        np.testing.assert_allclose(sums, float(x[0]) * x.size / sums.size, rtol=3e-7)
+
+
+def test_broadcast_axes():
+    x = np.broadcast_to(normal(np.random.default_rng(4), 5, 1, 3, 1), (5, 6, 3, 20))
+    for axis in 0, 1, (1, 2), (0, 3), None:
+        for name in "sum", "mean", "max":
+            actual = native(name, x, axis=axis, keepdims=False)
+            np.testing.assert_allclose(actual, reference(name, x, axis=axis, keepdims=False), rtol=1e-6, atol=1e-6)

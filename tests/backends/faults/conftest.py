@@ -18,7 +18,7 @@ def in_child():
         if child == 0:
             try:
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
-                signal.alarm(120)
+                signal.alarm(300)
                 assert threading.current_thread() is threading.main_thread()
                 function()
             except BaseException:

@@ -4,8 +4,9 @@ import contextlib
 import functools
 import itertools
 import math
+import os
 import random
-import sys
+import tempfile
 from collections import defaultdict
 from unittest import mock
 
@@ -236,14 +237,20 @@ MUTANTS = 150
 
 def test_a_mutated_step_is_refused_or_stays_inside_its_operands(instruction_set, in_child):
     """A crash shows anywhere, and a small overrun under AddressSanitizer."""
-    for kernel, steps in valid_steps().items():
+    by_kernel = valid_steps()
 
-        def run(kernel=kernel, steps=steps):
+    def run():
+        for kernel, steps in by_kernel.items():
             rng, accepted = random.Random(f"{kernel} {instruction_set}"), 0
             for _ in range(MUTANTS):
                 step = mutated(rng, *rng.choice(steps))
-                print(kernel, step, file=sys.stderr, flush=True)  # The last line names the culprit.
+                os.pwrite(note, f"{kernel} {step}\n".encode(), 0)
                 accepted += try_step(rng, kernel, *step)
-            assert 0 < accepted < MUTANTS
+            assert 0 < accepted < MUTANTS, kernel
 
-        in_child(run)
+    with tempfile.TemporaryFile("w+") as file:
+        note = file.fileno()
+        try:
+            in_child(run)
+        finally:
+            print("The last step was", file.readline())

@@ -18,7 +18,9 @@ _FEW_ELEMENTS = 4096
 
 
 def _is_slower_than_numpy(step: Step) -> bool:
-    """Kernels on integers are there to spare a program a callback. They are not vectorised."""
+    """Kernels on integers and booleans alone are there to spare a program a callback, and widen every element."""
+    if step.kernel == "elementwise":
+        return all(view and view.dtype == "bool" and view.size > 16 * _FEW_ELEMENTS for view in step.operands)
     source = step.operands[1] if step.kernel in ("integers", "reduce") else None
     return source is not None and source.dtype != "float32" and source.size > _FEW_ELEMENTS
 

@@ -54,6 +54,8 @@ def multiply(
         return view.unsqueeze(-2) if a.ndim == 1 else view
 
     left, right = (view.broadcast((*batch, *view.shape[-2:])) for view in (left, right))
+    if rows < columns and not any(right.strides[:-2]) and _merge_batch(left, right, [as_matrices(product)])[0].ndim > 2:
+        left = program.dense(left)  # Then the batch is one product, and the right side is packed once.
     # A leaf that would keep the batch from merging would slow the product and change its bits, so it waits for a step
     # of its own.
     *_, (merged,) = _merge_batch(left, right, [as_matrices(product)])

@@ -7,13 +7,14 @@ from functools import partial
 from math import prod
 
 from shapegrad.backends.native.builder import Builder, Unsupported
-from shapegrad.backends.native.chain import Term, evaluate
+from shapegrad.backends.native.chain import Term, Value, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import View, merge_axes
 from shapegrad.shapes.axes import Axes, normalize_axes
 
 _KINDS = {"sum": 0, "mean": 0, "max": 1, "any": 1, "min": 2, "all": 2}
+_FEW_TERMS = 4
 _PART_ELEMENTS = 32 * 1024
 _SHORTEST_PART = 128
 """With fewer rows to a part, the partial results would be a large share of the work."""
@@ -26,16 +27,31 @@ def reduce(program: Builder, name: str, x: View, axes: Iterable[int]) -> View:
         raise Unsupported(f"{name}: no elements, or {x.dtype}")
     dtype = "int64" if name == "sum" and x.dtype != "float32" else x.dtype
     count = prod(x.shape[axis] for axis in axes)
+    # Where a kept axis is broadcast, as gradients often are, one result serves for all.
+    distinct = [size if axis in axes or x.strides[axis] else 1 for axis, size in enumerate(x.shape)]
+    if tuple(distinct) != x.shape:
+        shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
+        return program.duplicate(reduce(program, name, x.restride(distinct, x.strides), axes).broadcast(shape))
     kept = [axis for axis in x.order if axis not in axes]
     # The kept axes come first, and the others are reduced from the innermost outwards.
     rest = merge_axes([x.permute([*kept, *(axis for axis in x.order if axis in axes)])], len(kept))[0]
     rest = rest if rest.ndim > len(kept) else rest.unsqueeze(-1)
+    if x.dtype == "float32" and 1 < count == rest.shape[-1] <= _FEW_TERMS:
+        rest = _combine_slices(program, name, rest)
     while rest.ndim > len(kept):
         parts = _parts(rest)
         is_last = parts == 1 and rest.ndim == len(kept) + 1
         rest = _reduce_last_axis(program, name, rest, parts, dtype, count if is_last and name == "mean" else 1)
         rest = rest if parts > 1 else rest.select(-1, 0)
     return rest.permute(sorted(range(len(kept)), key=kept.__getitem__))
+
+
+def _combine_slices(program: Builder, name: str, x: View) -> View:
+    """Reduce a very short last axis with a chain, whose vectors run along the other axes."""
+    total: Value = x.select(-1, 0)
+    for index in range(1, x.shape[-1]):
+        total = Term(("add", "maximum", "minimum")[_KINDS[name]], (total, x.select(-1, index)))
+    return evaluate(program, x.shape[:-1], [Term("divide", (total, x.shape[-1])) if name == "mean" else total])[0]
 
 
 def _parts(x: View) -> int:

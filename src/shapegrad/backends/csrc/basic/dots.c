@@ -11,10 +11,12 @@ enum {
 typedef double totals[SHORT_ROWS][LONG_ROWS];
 
 SG_INLINE void add_products(sg_vec sums[SHORT_ROWS][LONG_ROWS], const float *const *few, int rows,
-                            const float *const *many, int64_t p, int64_t count) {
+                            const float *const *many, int64_t p, int64_t count, int64_t ahead) {
     SG_UNROLL
     for (int j = 0; j < LONG_ROWS; j++) {
         sg_vec right = sg_load_partial(many[j] + p, count);
+        if (rows > 1) // With one row, the hardware keeps up better by itself.
+            __builtin_prefetch(many[j] + p + ahead);
         SG_UNROLL
         for (int i = 0; i < rows; i++)
             sums[i][j] = sg_fma(sg_load_partial(few[i] + p, count), right, sums[i][j]);
@@ -22,6 +24,7 @@ SG_INLINE void add_products(sg_vec sums[SHORT_ROWS][LONG_ROWS], const float *con
 }
 
 SG_INLINE void dots(totals result, const float *const *few, int rows, const float *const *many, int64_t depth) {
+    int64_t ahead = depth > RUN ? RUN / 8 : LONG_ROWS * (many[1] - many[0]); // Further along, or the next rows.
     for (int64_t p = 0; p < depth;) {
         sg_vec sums[SHORT_ROWS][LONG_ROWS];
         SG_UNROLL
@@ -29,9 +32,9 @@ SG_INLINE void dots(totals result, const float *const *few, int rows, const floa
             sums[i / LONG_ROWS][i % LONG_ROWS] = sg_zero();
         int64_t end = sg_lesser(p + RUN, depth);
         for (; p + SG_LANES <= end; p += SG_LANES)
-            add_products(sums, few, rows, many, p, SG_LANES);
+            add_products(sums, few, rows, many, p, SG_LANES, ahead);
         if (p < end)
-            add_products(sums, few, rows, many, p, (end - p) % SG_LANES);
+            add_products(sums, few, rows, many, p, (end - p) % SG_LANES, ahead);
         p = end;
         SG_UNROLL
         for (int i = 0; i < rows * LONG_ROWS; i++)

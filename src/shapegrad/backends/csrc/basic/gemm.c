@@ -11,8 +11,6 @@ enum {
     SMALL_BLOCK = 32 * 1024,                          // Floats of B.
     LARGE_BLOCK = (SG_LANES == 16 ? 128 : 64) * 1024, // Half the L2 that CPUs with such vectors mostly have.
     TALL = 256,
-    FEW_ROWS = 2 * SG_TILE_ROWS, // With no more, B is not read often enough to repay packing.
-    STREAMS = 16,                // Rows of an unpacked B that the hardware can prefetch at once.
     L1_FLOATS = 6 * 1024,
     LONGEST_TASK = 1 << 30, // In multiply-adds. Ctrl-C is noticed between tasks.
     SHORTEST_TASK = 1 << 18,
@@ -35,17 +33,13 @@ static sg_matrix from(sg_matrix matrix, int64_t row, int64_t column) {
     return matrix;
 }
 
-// The size of equal parts, each a multiple of `unit` and at most `most`, which is one too.
-static int64_t even_part(int64_t total, int64_t most, int64_t unit) {
-    return total <= most ? sg_round_up(sg_greater(total, 1), unit)
-                         : sg_round_up(sg_divide_up(total, sg_divide_up(total, most)), unit);
+static bool b_fits_l1(const sg_product *p) {
+    return p->k <= L1_FLOATS && p->k * sg_lesser(llabs(p->b.row_stride), L1_FLOATS + 1) <= L1_FLOATS;
 }
 
 static blocking choose_blocking(const sg_product *p) {
-    bool small_b = p->k <= L1_FLOATS && p->k * sg_lesser(llabs(p->b.row_stride), L1_FLOATS + 1) <= L1_FLOATS;
-    bool in_place = p->b.column_stride == 1 && (p->m <= FEW_ROWS || (small_b && p->m <= GROUP_ROWS));
-    if (!p->packed_b && in_place)
-        return (blocking){.depth = small_b || p->n <= SG_TILE_COLUMNS ? MAX_DEPTH : STREAMS, .width = 1024};
+    if (!p->packed_b && p->b.column_stride == 1 && (p->m <= SG_FEW_ROWS || (b_fits_l1(p) && p->m <= TALL / 2)))
+        return (blocking){.depth = MAX_DEPTH, .width = 1024};
     bool transposed = p->a.row_stride == 1 && p->a.column_stride > SG_PACKED_TILE_ROWS;
     // Blocks are long in the direction in which B is adjacent. Only the first is not fetched ahead, so they are small,
     // but for a tall transposed A, which is packed again for each.
@@ -54,8 +48,8 @@ static blocking choose_blocking(const sg_product *p) {
         deepest = sg_greater(MAX_DEPTH / 4, sg_lesser(deepest, sg_round_up(floats / p->n, 16)));
     else if (p->packed_b || p->b.column_stride != 1)
         deepest = MAX_DEPTH;
-    int64_t depth = even_part(p->k, deepest, 16);
-    int64_t width = even_part(p->n, floats / depth / SG_TILE_COLUMNS * SG_TILE_COLUMNS, SG_TILE_COLUMNS);
+    int64_t depth = sg_even_part(p->k, deepest, 16);
+    int64_t width = sg_even_part(p->n, floats / depth / SG_TILE_COLUMNS * SG_TILE_COLUMNS, SG_TILE_COLUMNS);
     return (blocking){depth, width, transposed, !p->packed_b};
 }
 
@@ -115,6 +109,7 @@ static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_bloc
         tile->b = unpacked ? b->source.data + j : b->panels + (j - b->unpacked) * b->panel_depth;
         tile->b_stride = unpacked ? b->source.row_stride : SG_TILE_COLUMNS;
         tile->c = p->c + row * p->c_stride + block.column + j;
+        tile->companion = p->companion && last ? p->companion + (tile->c - p->c) : tile->c;
         tile->bias = p->bias && last ? p->bias + block.column + j : NULL;
         tile->saved_a = j == 0 ? packed_a : NULL;
         sg_multiply_tile(tile);
@@ -134,7 +129,7 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
         .relu = p->relu && last,
     };
     sg_lookahead next_b = {0};
-    if (!p->packed_b && next.width > 0 && p->m > FEW_ROWS)
+    if (!p->packed_b && next.width > 0 && p->m > SG_FEW_ROWS)
         next_b = look_at(from(p->b, next.start, next.column), next.depth, next.width);
     for (int64_t group = 0, rows; group < p->m; group += rows) {
         rows = p->m - group < GROUP_ROWS + SG_TILE_ROWS ? p->m - group : GROUP_ROWS;
@@ -162,14 +157,18 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
 
 static bool suits_dots(const sg_product *p) {
     return !p->packed_b && p->a.column_stride == 1 && p->b.row_stride == 1 && p->k >= 2 * SG_LANES &&
-           (p->m <= FEW_ROWS || p->n <= SG_LANES / 2);
+           (p->m <= SG_FEW_ROWS || p->n <= SG_LANES / 2);
+}
+
+static bool suits_streams(const sg_product *p) {
+    return !p->packed_b && p->b.column_stride == 1 && p->m <= SG_FEW_ROWS && p->n > SG_TILE_COLUMNS && !b_fits_l1(p);
 }
 
 void sg_gemm(const sg_product *p) {
     if (p->m == 0 || p->n == 0)
         return;
-    if (suits_dots(p)) {
-        sg_multiply_by_dots(p);
+    if (suits_dots(p) || suits_streams(p)) {
+        (suits_dots(p) ? sg_multiply_by_dots : sg_multiply_by_streams)(p);
         if (p->epilogue)
             p->epilogue(p->context, (sg_block){p->origin_row, p->origin_column, p->m, p->n});
         return;
@@ -187,6 +186,8 @@ sg_product sg_part_of_product(const sg_product *product, sg_block block) {
     part.origin_row += block.row, part.origin_column += block.column;
     part.a = from(part.a, block.row, 0);
     part.c += block.row * part.c_stride + block.column;
+    if (part.companion)
+        part.companion += part.c - product->c;
     if (part.packed_b)
         part.packed_b += block.column * part.k;
     else

@@ -25,7 +25,9 @@ static void multiply_piece(const matmul_plan *plan, sg_piece piece) {
     int batch_axes = plan->operands[C].rank - 2;
     for (int64_t matrix = piece.first_matrix; matrix < piece.end_matrix; matrix++) {
         sg_product part = sg_part_of_product(&plan->product, piece.block);
-        part.c += sg_offset(&plan->operands[C], batch_axes, matrix);
+        int64_t c_offset = sg_offset(&plan->operands[C], batch_axes, matrix);
+        part.c += c_offset;
+        part.companion = part.companion ? part.companion + c_offset : NULL;
         part.a.data += sg_offset(&plan->operands[A], batch_axes, matrix);
         part.b.data += sg_offset(&plan->operands[B], batch_axes, matrix);
         part.context = &(epilogue_context){&plan->chain, matrix};
@@ -43,6 +45,15 @@ static void matmul_task(const void *context, int64_t index, void *scratch) {
 static sg_matrix first_matrix(const sg_array *array) {
     const int64_t *shape = array->shape + array->rank - 2, *strides = array->strides + array->rank - 2;
     return (sg_matrix){array->data, shape[0] == 1 ? 1 : strides[0], shape[1] == 1 ? 1 : strides[1]};
+}
+
+// The chain's first operand that is laid out like C, but is not C.
+static const float *find_companion(const sg_chain *chain, const sg_array *c) {
+    for (const sg_array *each = chain->operands; each < chain->operands + chain->operand_count; each++)
+        if (each->dtype == SG_FLOAT32 && each->data != c->data &&
+            memcmp(each->strides, c->strides, (size_t)c->rank * sizeof *c->strides) == 0)
+            return each->data;
+    return NULL;
 }
 
 static void run_matmul(const sg_call *call) {
@@ -66,6 +77,7 @@ static void run_matmul(const sg_call *call) {
     if (call->operand_count > FIRST_OF_CHAIN) {
         plan.chain = sg_read_chain(call, FIRST_OF_CHAIN, FIRST_CHAIN_INTEGER);
         plan.product.epilogue = run_epilogue;
+        plan.product.companion = find_companion(&plan.chain, c);
     }
     if (work < SG_PARALLEL_WORK) {
         multiply_piece(&plan, (sg_piece){0, count, {0, 0, m, n}});

@@ -10,6 +10,7 @@ kernel_sources += files(
   'operations.c',
   'pack.c',
   'reduce.c',
+  'streams.c',
   'table.c',
   'tile.c',
 )

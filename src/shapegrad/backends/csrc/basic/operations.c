@@ -69,8 +69,10 @@ static sg_vec power(sg_vec x, sg_vec y) {
     if (is_everywhere(y, exponent)) {
         if (exponent == 1 || exponent == 2 || exponent == 3 || exponent == 4)
             return exponent == 1 ? x : exponent == 2 ? x * x : exponent == 3 ? x * x * x : (x * x) * (x * x);
-        if (exponent == -1)
-            return 1.0f / x;
+        if (exponent == -1 || exponent == -2)
+            return exponent == -1 ? 1.0f / x : 1.0f / x / x;
+        if (fabsf(exponent) == 1.5f && !sg_any(x <= 0.0f))
+            return exponent > 0 ? x * sg_sqrt(x) : 1.0f / x / sg_sqrt(x);
         if (fabsf(exponent) == 0.5f && !sg_any(x <= 0.0f))
             return exponent > 0 ? sg_sqrt(x) : 1.0f / sg_sqrt(x);
     }

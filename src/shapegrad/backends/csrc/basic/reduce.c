@@ -217,19 +217,36 @@ const sg_kernel sg_reduce_kernel = {
     .run = run_reduce,
 };
 
-// The first NaN counts as the extreme. Only a run that holds a new extreme is searched.
+// The first NaN counts as the extreme.
+static int64_t locate_by_scanning(bool largest, const float *line, int64_t stride, int64_t count) {
+    int64_t position = 0;
+    float sign = largest ? 1 : -1, best = sign * line[0];
+    for (int64_t i = 0; i < count; i++) {
+        float x = sign * line[i * stride];
+        if (x != x)
+            return i;
+        position += (i - position) & -(int64_t)(x > best); // A branch would be mispredicted.
+        best = x > best ? x : best;
+    }
+    return position;
+}
+
+// Only a run that holds a new extreme is searched.
 static int64_t locate_in_line(bool largest, const float *line, int64_t stride, int64_t count) {
+    if (stride != 1 || count <= SG_LANES)
+        return locate_by_scanning(largest, line, stride, count);
     int64_t position = 0;
     float best = line[0];
     for (int64_t done = 0; done < count && best == best; done += RUN) {
-        const float *run = line + done * stride;
+        const float *run = line + done;
         int64_t length = sg_lesser(RUN, count - done);
-        float extreme =
-            (float)(largest ? reduce_line(MAXIMUM, run, stride, length) : reduce_line(MINIMUM, run, stride, length));
+        float extreme = (float)(largest ? reduce_line(MAXIMUM, run, 1, length) : reduce_line(MINIMUM, run, 1, length));
         if (largest ? extreme <= best : extreme >= best)
             continue;
         int64_t i = 0;
-        while (i < length - 1 && run[i * stride] != extreme && run[i * stride] == run[i * stride])
+        while (extreme == extreme && i + SG_LANES < length && !sg_any(sg_load(run + i) == extreme))
+            i += SG_LANES;
+        while (i < length - 1 && run[i] != extreme && run[i] == run[i])
             i++;
         position = done + i, best = extreme;
     }

@@ -1,10 +1,9 @@
-// One copy of the microkernel for each size of tile, and two more for the layouts that large products have.
+// One copy of the microkernel for each size of tile, and four more for the layouts that large products have.
 #include "tile.h"
 
 enum {
     ROUND_STEPS = 4, // Memory can keep up with one line for as many.
-    LINE_FLOATS = SG_CACHE_LINE / sizeof(float),
-    ROW_LINES = (SG_TILE_COLUMNS + LINE_FLOATS - 1) / LINE_FLOATS,
+    ROW_LINES = (SG_TILE_COLUMNS + SG_FLOATS_PER_LINE - 1) / SG_FLOATS_PER_LINE,
 };
 
 typedef sg_vec registers[SG_TILE_ROWS][SG_TILE_VECTORS];
@@ -86,7 +85,9 @@ SG_INLINE void multiply_whole(sg_tile *tile, sg_matrix a, int64_t b_stride, bool
     if (ahead.lines_left <= 0) // Then it stays on a line that is in cache already.
         ahead = (sg_lookahead){.line = (uintptr_t)tile, .run_end = (uintptr_t)tile};
     for (; round < sg_lesser(rounds, SG_TILE_ROWS * ROW_LINES); round++) {
-        __builtin_prefetch(tile->c + round / ROW_LINES * tile->c_stride + round % ROW_LINES * LINE_FLOATS, 0, 2);
+        int64_t offset = round / ROW_LINES * tile->c_stride + round % ROW_LINES * SG_FLOATS_PER_LINE;
+        __builtin_prefetch(tile->c + offset, 0, 2);
+        __builtin_prefetch(tile->companion + offset, 0, 2);
         take_round(sums, &at, saves_a, &ahead);
     }
     for (; round < rounds; round++)

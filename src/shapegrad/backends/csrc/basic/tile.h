@@ -1,14 +1,22 @@
-// The innermost levels of a matrix product: one tile of C from start to finish, and dot products.
+// The innermost levels of a matrix product: one tile of C from start to finish, and products with a short side.
 #pragma once
 
 #include "gemm.h"
 
 enum {
-    SG_PACKED_TILE_ROWS = 8, // A packed tile of A has this many floats for each step in depth.
+    SG_PACKED_TILE_ROWS = 8,        // A packed tile of A has this many floats for each step in depth.
+    SG_FEW_ROWS = 2 * SG_TILE_ROWS, // With no more in A, B is not read often enough to repay packing.
     SG_CACHE_LINE = 64,
+    SG_FLOATS_PER_LINE = SG_CACHE_LINE / sizeof(float),
 };
 
-// Walks over `runs` runs of memory a cache line at a time, so that tiles can fetch what comes next while they compute.
+// The size of equal parts, each a multiple of `unit` and at most `most`, which is one too.
+SG_INLINE int64_t sg_even_part(int64_t total, int64_t most, int64_t unit) {
+    return total <= most ? sg_round_up(sg_greater(total, 1), unit)
+                         : sg_round_up(sg_divide_up(total, sg_divide_up(total, most)), unit);
+}
+
+// Walks over runs of memory a cache line at a time, so that tiles can fetch what comes next while they compute.
 // Addresses are integers because it may overshoot.
 typedef struct {
     uintptr_t line, run_end, run_bytes, stride;
@@ -20,6 +28,7 @@ typedef struct {
     sg_matrix a;
     const float *b, *bias;
     float *c;
+    const float *companion; // Fetched along with C, whose stride it has.
     // Where a whole tile whose B is packed leaves a packed copy of a transposed A, for the tiles beside it. It reads
     // SG_PACKED_TILE_ROWS rows.
     float *saved_a;
@@ -33,3 +42,6 @@ void sg_multiply_tile(sg_tile *tile);
 
 // The whole product but for its epilogue, where the rows of A and the columns of B are adjacent in memory.
 void sg_multiply_by_dots(const sg_product *product);
+
+// The same, where A has at most SG_FEW_ROWS rows and at least one column, and the rows of B are adjacent in memory.
+void sg_multiply_by_streams(const sg_product *product);

@@ -28,6 +28,7 @@ typedef struct {
     bool accumulate, relu;
     void (*epilogue)(const void *context, sg_block block); // Called once for each part of C, still in cache.
     const void *context;
+    const float *companion; // A matrix laid out like C that the epilogue will touch, which is fetched meanwhile.
     int64_t origin_row, origin_column; // Added to the position of each such part.
 } sg_product;
 

@@ -27,12 +27,12 @@ static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUS
 }
 
 static PyObject *set_thread_count(PyObject *Py_UNUSED(module), PyObject *argument) {
-    long count = PyLong_AsLong(argument);
+    long count = PyLong_AsLongAndOverflow(argument, &(int){0});
     if (count == -1 && PyErr_Occurred())
         return NULL;
     if (count < 1 || count > SG_MAX_THREADS)
-        return PyErr_Format(PyExc_ValueError, "the number of threads must be from 1 to %d, not %ld", SG_MAX_THREADS,
-                            count);
+        return PyErr_Format(PyExc_ValueError, "the number of threads must be from 1 to %d, not %R", SG_MAX_THREADS,
+                            argument);
     sg_pool_resize((int)count);
     Py_RETURN_NONE;
 }
