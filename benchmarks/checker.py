@@ -84,7 +84,7 @@ def foreign_files() -> list[Path]:
 
 def complaints(paths: list[Path]) -> Iterator[str]:
     """Yield each error or fault that the checker has on these files."""
-    project = Project(search_path(sys.path), raise_faults=True)
+    project = Project(search_path(sys.path), raise_faults=True, read_all=True)
     for path in paths:
         try:
             report = project.check(str(path), locate(str(path))[1])

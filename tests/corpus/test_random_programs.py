@@ -13,7 +13,7 @@ from tests.corpus import programs
 
 PROGRAMS = int(os.environ.get("SHAPEGRAD_RANDOM_PROGRAMS", "200"))
 NAMES = ("m", "n", "k")
-SIZES = ({"m": 7, "n": 11, "k": 13}, {"m": 12, "n": 6, "k": 8}, {"m": 9, "n": 10, "k": 6})
+SIZES = ({"m": 7, "n": 11, "k": 13}, {"m": 12, "n": 6, "k": 8}, {"m": 9, "n": 10, "k": 6}, {"m": 16, "n": 24, "k": 32})
 
 # X and Y are tensors, A and B axes of X, S and T sizes, I a small integer and P a permutation of X's axes.
 TEMPLATES = """
@@ -106,6 +106,14 @@ def _fits(claim, sizes, actual):
         return None
 
 
+def _satisfy(sizes, facts):
+    """Return whether the sizes take the branches, and meet the requirements, under which a shape is claimed."""
+    conditions = [f"{name.name} == {value}" for name, value in facts.solved.items()]
+    for group, test in ((facts.zeros, "== 0"), (facts.nonzeros, "!= 0"), (facts.bounds, ">= 0")):
+        conditions += [f"{size} {test}" for size in group]
+    return all(_fits(condition, sizes, True) is not False for condition in conditions)
+
+
 def disagreements(program, report):
     for error in report.errors[:1]:
         if error.code == "shape":
@@ -117,8 +125,8 @@ def disagreements(program, report):
     first_error = min((error.location.line for error in report.errors), default=FIRST_LINE + len(program.lines))
     for sizes in SIZES:
         actual = program.shapes(sizes)
-        for line, name, claim in report.shapes:
-            if 0 <= line - FIRST_LINE < len(actual) and line < first_error:
+        for line, name, claim, facts in report.shapes:
+            if 0 <= line - FIRST_LINE < len(actual) and line < first_error and _satisfy(sizes, facts):
                 if _fits(claim, sizes, actual[line - FIRST_LINE]) is False:
                     yield f"{name} is {actual[line - FIRST_LINE]} at {sizes}, not {claim}"
                     return
@@ -136,6 +144,6 @@ def test_the_checker_agrees_with_execution(verdicts):
 
 
 def test_agreement_does_not_come_from_silence(verdicts):
-    claims = [shape for _, report in verdicts for line, _, shape in report.shapes if line >= FIRST_LINE]
+    claims = [shape for _, report in verdicts for line, _, shape, _ in report.shapes if line >= FIRST_LINE]
     assert sum(_fits(claim, SIZES[0], ()) is not None for claim in claims) >= 0.7 * 6 * PROGRAMS
     assert sum(bool(report.errors) for _, report in verdicts[1::2]) >= 0.7 * (PROGRAMS // 2)

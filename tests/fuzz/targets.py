@@ -71,7 +71,8 @@ def shape_string(data):
     else:
         assert len(jaxtyping.Float[sg.Tensor, text].dims) == len(axes), text
     report = _check(f"{HEADER}def f(self, n: int, x: Float[Tensor, {text!r}]) -> None:\n    x.sum() + x\n")
-    assert axes is not None or report.errors, text
+    # The checker looks only at strings that are written out plainly.
+    assert axes is not None or report.errors or repr(text)[1:-1] != text, text
 
 
 def _compare_with_running(call, shapes):
@@ -88,7 +89,9 @@ def _compare_with_running(call, shapes):
     report = _check(f"{HEADER}def f({parameters}) -> None:\n    result = {call}\n")
     if actual is not None:
         assert [error.message for error in report.errors if error.code == "shape"] == [], call
-        known = [shape for _, name, shape in report.shapes if name == "result" and not re.search(r"[^\d, ()]", shape)]
+        known = [
+            shape for _, name, shape, _ in report.shapes if name == "result" and not re.search(r"[^\d, ()]", shape)
+        ]
         assert all(ast.literal_eval(shape) == actual for shape in known), (call, known, actual)
     return actual
 

@@ -62,3 +62,13 @@ def test_a_rearrangement_has_memory_of_its_own(backend):
     for text in ("ij->ij", "ij->ji", "ii->i"):
         sg.einsum(text, x).zero_()
     assert x.sum().item() == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "limit"),
+    [(",".join("a" * 3000), 3000, "4096 characters"), (",".join("a" * 65), 65, "64 operands")],
+    ids=["length", "operands"],
+)
+def test_an_equation_past_a_limit_is_refused(text, count, limit):
+    with pytest.raises(sg.ShapeError, match=limit):
+        sg.einsum(text, *[sg.ones(2)] * count)

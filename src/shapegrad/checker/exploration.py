@@ -16,6 +16,8 @@ BUDGET = 60_000
 """The steps that all paths through one root may take together. A step is a statement, or a quarter of a rule."""
 _MAX_PATHS = 16
 _RANKS = (1, 2, 3, 4)
+_UNEQUAL_RANKS = ((2, -1), (1, 1), (1, -1), (3, -2), (3, -1), (1, 2), (4, -3))
+"""Pairs of a rank and a skew, for variadic axes that nothing ties to one another."""
 
 
 class _Outcome(NamedTuple):
@@ -75,10 +77,15 @@ class Exploration:
         if not passing and (scalar := self._run(choices, 0)).is_complete and not scalar.failures:
             if not any(failure.sizes for each in tried for failure in each.failures):
                 return scalar
+        if not passing and len(first.path.groups) > 1 and not any(each.sizes for each in tried[1].failures):
+            for rank, skew in _UNEQUAL_RANKS:
+                if (unequal := self._run(choices, rank, skew)).is_complete and not unequal.failures:
+                    return unequal
         return (passing or [each for each in tried if each.failures] or tried)[0]
 
-    def _run(self, choices: Mapping[str, Hashable], rank: int) -> _Outcome:
+    def _run(self, choices: Mapping[str, Hashable], rank: int, skew: int = 0) -> _Outcome:
         path, is_complete = Path(choices, rank, self.budget, self.observations, self.memo), True
+        path.skew = skew
         try:
             roots.run(path, self.root)
         except RaisedError:

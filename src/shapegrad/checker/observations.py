@@ -13,6 +13,7 @@ from shapegrad.shapes.spec import format_shape
 if TYPE_CHECKING:
     from shapegrad.checker.modules import Module
     from shapegrad.checker.path import Frame
+    from shapegrad.shapes.symbolic.facts import Facts
 
 
 class Observations:
@@ -22,6 +23,7 @@ class Observations:
         self.module = module
         self._is_known: dict[ast.AST, bool] = {}
         self._bound: dict[ast.AST, tuple[str, Value]] = {}
+        self._facts: dict[ast.AST, Facts] = {}
         self._revealed: dict[ast.AST, list[str]] = {}
         self._losses: dict[ast.AST, str] = {}
 
@@ -36,7 +38,7 @@ class Observations:
                 self._is_known.setdefault(node, False)
             value = Tensor(None)
         if _holds_tensor(value) and not _is_known(self._bound.get(node, ("", UNKNOWN))[1]):
-            self._bound[node] = name, value
+            self._bound[node], self._facts[node] = (name, value), path.facts
 
     def reveal(self, frame: Frame, value: Value) -> None:
         if frame.module is self.module:
@@ -51,7 +53,8 @@ class Observations:
         path = self.module.path
         report.tensor_expressions, report.known_expressions = len(self._is_known), sum(self._is_known.values())
         for node, (name, value) in sorted(self._bound.items(), key=lambda item: locate(path, item[0])):
-            report.shapes.append(LineShape(locate(path, node).line, name or ast.unparse(node), _spell(value)))
+            line = locate(path, node).line
+            report.shapes.append(LineShape(line, name or ast.unparse(node), _spell(value), self._facts[node]))
         for node, texts in self._revealed.items():
             known = [text for text in texts if text != "?"]
             report.notes.append(Note(locate(path, node), f"Revealed shape is {' or '.join(known[:4]) or 'unknown'}"))

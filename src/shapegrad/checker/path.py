@@ -64,6 +64,10 @@ class Path:
         self.seen: dict[tuple[Dim, ...], None] = {}
         """The shapes that ops gave, in order."""
         self.variadics: set[str] = set()
+        self.groups: dict[str, int] = {}
+        """The rank of each of the root's variadic axes."""
+        self.skew = 0
+        """How many more axes the others stand for than the first."""
         self.doubt = 0
         """While this is positive, the code may be unreachable with these values, and errors are dropped."""
         self.merging = 0
@@ -93,6 +97,10 @@ class Path:
                     near = frame is None or frame.is_near
                     self.untried[key, option] = near or self.untried.get((key, option), False)
         return taken
+
+    def rank_of(self, group: str) -> int:
+        """Return how many axes a variadic one stands for."""
+        return self.groups.setdefault(group, self.rank + self.skew * bool(self.groups))
 
     def spend(self, steps: int = 1) -> None:
         self.budget -= steps

@@ -19,10 +19,13 @@ class Project:
         read_source: Callable[[str], bytes | str] = read_bytes,
         *,
         raise_faults: bool = False,
+        read_all: bool = False,
     ) -> None:
         self.find_module = find_module
         self.read_source = read_source
         self.raise_faults = raise_faults or os.environ.get("SHAPEGRAD_RAISE_FAULTS") == "1"
+        self.read_all = read_all
+        """Whether to interpret even a file that does not lead to shapegrad."""
         self._loader = Loader(find_module, read_source)
 
     def check(self, path: str, module_name: str) -> Report:
@@ -34,11 +37,15 @@ class Project:
         imported, uses_shapegrad = self._loader.reach(module)
         report = Report()
         report.modules_read = {each.name: each.path for each in imported}
-        if uses_shapegrad:
+        if uses_shapegrad or self.read_all:
             from shapegrad.checker import verdict  # Most files of most projects need no interpreter.
 
             verdict.fill(report, module, raise_faults=self.raise_faults)
         return report
+
+    def parse(self, path: str, module_name: str) -> None:
+        """Raise `SyntaxError` if Python could not parse the file, whether or not it leads to shapegrad."""
+        self._loader.open(path, module_name).tree  # noqa: B018
 
     def refresh(self) -> None:
         """Forget every file that was read, but shapegrad's own."""

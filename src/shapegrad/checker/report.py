@@ -1,6 +1,11 @@
 """What checking one file gives."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from shapegrad.shapes.symbolic.facts import Facts
 
 CODES = {
     "shape": "Shapes that do not fit, or a malformed shape string",
@@ -40,6 +45,8 @@ class LineShape(NamedTuple):
     line: int
     name: str
     shape: str
+    facts: Facts
+    """What the sizes must satisfy for this shape: the branches taken and the requirements made up to this line."""
 
 
 class Report:

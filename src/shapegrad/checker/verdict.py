@@ -21,7 +21,7 @@ from shapegrad.checker.typed import hints
 from shapegrad.shapes.annotation import ShapeStringError, parse_shape
 
 _RECURSION_LIMIT = 4000
-_SHAPE_STRING = re.compile(rb"""\w\s*,\s*(?:"([^"\\\n]*)"|'([^'\\\n]*)')[\s,]*\]""")
+_SHAPE_STRING = re.compile(rb"""\w\s*,\s*[rRuU]?(?:"([^"\n]*)"|'([^'\n]*)')[\s,]*\]""")
 
 
 class _Check:

@@ -61,6 +61,7 @@ class Checker:
         root, module = locate(path)
         if root not in self._projects:
             self._projects[root] = Project(search_path([root, *self._folders]))
+        self._projects[root].parse(path, module)
         return self._projects[root].check(path, module)
 
 

@@ -24,7 +24,7 @@ def shapes(path: str) -> int:
         return 2
 
     remarks: defaultdict[int, list[str]] = defaultdict(list)
-    for line, name, shape in report.shapes:
+    for line, name, shape, _ in report.shapes:
         remarks[line].append(f"{inert(name)}: {paint(inert(shape), 'code' if shape == '?' else 'shape')}")
     for error in errors:
         remarks[error.location.line].append(paint(inert(f"error: {error.message}"), "error"))

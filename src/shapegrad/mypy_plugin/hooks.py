@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from mypy.nodes import MypyFile
+from mypy.nodes import Block, MypyFile
 from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, Plugin, ReportConfigContext
 from mypy.semanal import SemanticAnalyzer
@@ -53,7 +53,7 @@ class ShapePlugin(Plugin):
     def _check(self, analyzer: SemanticAnalyzer, tree: MypyFile) -> None:
         if self._daemon.enter(tree):
             self._project.refresh()
-        if tree.path in analyzer.errors.ignored_files or not os.path.isfile(tree.path):
+        if tree.path in analyzer.errors.ignored_files or _is_skipped(tree) or not os.path.isfile(tree.path):
             return
         root = _root_of(tree)
         if root not in self._roots:
@@ -84,6 +84,11 @@ class ShapePlugin(Plugin):
 
 def _is_waiting(tree: MypyFile) -> bool:
     return not tree.is_stub and not freshness.was_entered(tree)
+
+
+def _is_skipped(tree: MypyFile) -> bool:
+    """A `# type: ignore` at the top leaves a module one unreachable block, or none."""
+    return all(isinstance(statement, Block) and statement.is_unreachable for statement in tree.defs)
 
 
 def _root_of(tree: MypyFile) -> str:

@@ -119,10 +119,15 @@ def _on_specs(
 
     results = []
     for spec in (found,) if isinstance(found, Spec) else found:
-        results.append(Tensor(shape := tuple(map(size_of, spec.shape)), spec.dtype))
+        results.append(Tensor(shape := tuple(map(size_of, spec.shape)), _dtype_of(spec)))
         if specs and specs[0].shape:
             path.seen[shape] = None
     return tuple(results)
+
+
+def _dtype_of(result: Spec) -> str:
+    """A rule hands back a `dtype` argument as it is, even one that is not known."""
+    return result.dtype if isinstance(result.dtype, str) else dtypes.UNKNOWN
 
 
 def _respelling(primitive: Primitive, arguments: Mapping[str, Any]) -> Callable[[int], int]:
@@ -222,7 +227,7 @@ def _at_any_rank(
         except hosts.UNDECIDED:
             return None
         results = (found,) if isinstance(found, Spec) else found
-        outcomes = [_joined(frame, [*outcomes, tuple([Tensor(each.shape, each.dtype) for each in results])])]
+        outcomes = [_joined(frame, [*outcomes, tuple([Tensor(each.shape, _dtype_of(each)) for each in results])])]
         if not outcomes[0] or outcomes[0][0].shape is None:
             break
     return outcomes[0] if outcomes else None

@@ -93,7 +93,7 @@ class Inventor:
         if not (self.is_free and isinstance(hint, Hint) and hint.origin == "union"):
             return hint
         options = [each for each in hint.arguments if each is not None] + [None] * (None in hint.arguments)
-        taken = options[self.path.decide(f"{self.owner}:{name}", range(len(options)), selects=self.builds)]
+        taken = options[self.path.decide(f"{self.owner}:type of {name}", range(len(options)), selects=self.builds)]
         for option in options:
             if option is not taken:  # Without `context: "b s d"`, a mask's `s` means the length of something else.
                 self._loose.update(axis.text for axis in _axes_in(option))
@@ -171,7 +171,7 @@ class Inventor:
             if not (self.is_free and self.builds):
                 return sequences.any_number_of(SOME_INT)
             self.path.variadics.add("...")
-            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank + 1)]
+            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank_of(name) + 1)]
         item = self._value(hint, f"{name}[...]") if hints.is_shaped(hint) or hints.is_tensor(hint) else UNKNOWN
         return [Run((item,), symbol(f"len({name})", "given", self.owner) if item is not UNKNOWN else opaque())]
 
@@ -198,8 +198,9 @@ class Inventor:
     def _group(self, axis: Axis, parameter: str) -> tuple[Dim, ...] | None:
         if not self.is_free:
             return None
-        rank, label = self.path.rank, axis.text or "..."
+        label = axis.text or "..."
         self.path.variadics.add(label)
+        rank = self.path.rank_of(axis.text or parameter)
         names = [f"*{label}" if axis.text else label] if rank == 1 else [f"{label}[{at}]" for at in range(rank)]
         group = tuple([self._size(name, "" if axis.text else parameter) for name in names])
         return self.bindings.groups.setdefault(axis.text, group) if axis.text else group

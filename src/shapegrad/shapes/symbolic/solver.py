@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from shapegrad.shapes.errors import BoundsError, RuleError, ShapeError
@@ -91,7 +92,10 @@ class SymbolicSolver(Solver):
         """Require that two sizes are equal. `complaint` words the error, given a hint."""
         verdict = judge(self.facts, left, right, self._setting())
         if verdict.outcome in ("error", "fields"):
-            witness = find_witness(self.facts, left - right, (left, right))
+            # A size of 1 might broadcast, and then the line would run.
+            apart = reduce(lambda facts, side: facts.with_different(side, 1), {left, right} - {1}, self.facts)
+            witness = find_witness(apart, left - right, (left, right))
+            witness = find_witness(self.facts, left - right, (left, right)) if witness is None else witness
             if witness is not None or self.facts.is_different(left, right):
                 finding = Finding(complaint(verdict.hint), "shape", (left, right), witness, verdict.outcome == "fields")
                 self.findings.append(finding)
