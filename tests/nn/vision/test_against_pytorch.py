@@ -73,6 +73,8 @@ CASES = [
     case(VOLUME, "InstanceNorm3d", 6),
     case(IMAGE, "Unfold", (2, 3), (2, 1), (0, 1), (1, 3)),
     case(IMAGE[1:], "Unfold", 4, stride=4),
+    case((2, 18, 36), "Fold", (11, 10), (2, 3), (2, 1), (0, 1), (1, 3)),
+    case((8, 6), "Fold", (4, 6), 2, stride=2),
     case((2, 18, 3, 4), "PixelShuffle", 3),
     case((2, 3, 4, 6), "PixelUnshuffle", 2),
 ]
@@ -118,6 +120,23 @@ def test_antialiasing_matches(backend, mode, target):
     our_y.sin().sum().backward()
     their_y.sin().sum().backward()
     assert_close(our_x.grad, their_x.grad)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_warping_matches(mode, padding_mode, align_corners):
+    random = np.random.default_rng(0)
+    values = random.standard_normal(IMAGE), 2 * random.standard_normal((3, 2, 3))
+    results = []
+    for library in (sg, torch):
+        x, theta = (library.tensor(each, requires_grad=True) for each in values)
+        grid = library.nn.functional.affine_grid(theta, (3, 6, 5, 8), align_corners)
+        y = library.nn.functional.grid_sample(x, grid, mode, padding_mode, align_corners)
+        (y.sin().sum() + grid.sum()).backward()
+        results.append((grid, y, x.grad, theta.grad))
+    for ours, theirs in zip(*results, strict=True):
+        assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("size", [(21, 28), (3, 4, 22, 27)])

@@ -25,6 +25,7 @@ from shapegrad.nn.vision.pooling import (
     MaxPool3d,
 )
 from shapegrad.nn.vision.resizing import (
+    Fold,
     PixelShuffle,
     PixelUnshuffle,
     Unfold,
@@ -52,6 +53,7 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "Fold",
     "GroupNorm",
     "InstanceNorm1d",
     "InstanceNorm2d",

@@ -69,6 +69,27 @@ class Unfold(Module):
         return ", ".join(f"{name}={getattr(self, name)}" for name in ("kernel_size", "dilation", "padding", "stride"))
 
 
+class Fold(Module):
+    """Maps (batch, channels * kernel pixels, windows) to (batch, channels, *output_size), by `F.fold`."""
+
+    def __init__(
+        self, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.kernel_size = kernel_size
+        self.dilation = dilation
+        self.padding = padding
+        self.stride = stride
+
+    def forward(self, x: Shaped[Tensor, "*batch patch windows"]) -> Shaped[Tensor, "*batch c h w"]:
+        return F.fold(x, self.output_size, self.kernel_size, self.dilation, self.padding, self.stride)
+
+    def extra_repr(self) -> str:
+        names = ("output_size", "kernel_size", "dilation", "padding", "stride")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
 class PixelShuffle(Module):
     """Maps (..., c * r * r, h, w) to (..., c, h * r, w * r), where r is the factor."""
 

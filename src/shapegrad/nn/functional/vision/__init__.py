@@ -9,6 +9,7 @@ from shapegrad.nn.functional.vision.convolution import (
     conv_transpose3d,
 )
 from shapegrad.nn.functional.vision.normalization import batch_norm, group_norm, instance_norm
+from shapegrad.nn.functional.vision.patches import fold, unfold
 from shapegrad.nn.functional.vision.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -23,7 +24,8 @@ from shapegrad.nn.functional.vision.pooling import (
     max_pool2d,
     max_pool3d,
 )
-from shapegrad.nn.functional.vision.resizing import interpolate, pixel_shuffle, pixel_unshuffle, unfold
+from shapegrad.nn.functional.vision.resizing import interpolate, pixel_shuffle, pixel_unshuffle
+from shapegrad.nn.functional.vision.warping import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -32,6 +34,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -42,6 +45,8 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "fold",
+    "grid_sample",
     "group_norm",
     "instance_norm",
     "interpolate",

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.vision.arguments import Sizes, each_axis
 from shapegrad.ops import pooling
-from shapegrad.ops.creation import arange
-from shapegrad.ops.patterns import pad
 from shapegrad.shapes.errors import ShapeError
 
 
@@ -60,31 +58,6 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     blocks = input.reshape(*batch, channels, height // r, r, width // r, r)
     stacked = blocks.permute(*range(n), n, n + 2, n + 4, n + 1, n + 3)
     return stacked.reshape(*batch, channels * r * r, height // r, width // r)
-
-
-def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
-    """Return (batch, channels * kernel pixels, windows): a column for each window that a convolution would read."""
-    _require_image("unfold", input, 1)
-    axes = [each_axis(value, 2) for value in (kernel_size, dilation, padding, stride)]
-    for values in axes:
-        if len(values) != 2:
-            raise ShapeError(f"unfold: each size must be one integer or 2 of them, not {values}")
-    kernel, gaps, margins, steps = axes
-    n = input.ndim - 3
-    x = pad(input, [(0, 0)] * (n + 1) + [(margins[0], margins[0]), (margins[1], margins[1])])
-    x = _windows(_windows(x, n + 2, kernel[1], gaps[1], steps[1]), n + 1, kernel[0], gaps[0], steps[0])
-    return x.transpose(n + 2, n + 3).flatten(n + 3).flatten(n, n + 2)
-
-
-def _windows(x: Tensor, axis: int, taps: int, gap: int, step: int) -> Tensor:
-    """Return `x` with one axis replaced by (taps, windows)."""
-    if taps < 1 or gap < 1 or step < 1:
-        raise ShapeError(f"unfold: kernel_size {taps}, dilation {gap} and stride {step} must be at least 1")
-    room = x.shape[axis] - gap * (taps - 1) - 1
-    if room < 0:
-        raise ShapeError(f"unfold: {taps} taps, {gap} apart, do not fit in a padded size of {x.shape[axis]}")
-    positions = arange(taps)[:, None] * gap + arange(room // step + 1)[None] * step
-    return x[(slice(None),) * axis + (positions,)]
 
 
 def _require_image(op: str, x: Tensor, factor: int) -> None:
