@@ -12,19 +12,20 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import shapegrad as sg
 from shapegrad.backends import native
 
 
 class Product(NamedTuple):
-    """`(m, k) @ (k, n)`, where each operand is stored as it is (N) or transposed (T)."""
+    """`(m, k) @ (k, n)`, `batch` times, where each operand is stored as it is (N) or transposed (T)."""
 
     m: int
     n: int
     k: int
     layout: str
+    batch: int = 1
 
 
 def training_products(rows: int, layers: Sequence[tuple[int, int]], *, input_gradient: bool) -> list[Product]:
@@ -43,6 +44,11 @@ SUITES = {
     "gpt": training_products(768, [(128, 384), (128, 128), (128, 512), (512, 128), (128, 65)], input_gradient=True),
     "square": [Product(1024, 1024, 1024, layout) for layout in ("NN", "NT", "TN")],
     "skinny": [Product(m, 2048, 768, layout) for m in (1, 8, 32) for layout in ("NN", "NT")],
+    "batched": [
+        Product(m, n, k, layout, batch)
+        for batch, m, n, k in [(48, 64, 64, 32), (12, 197, 197, 64), (30, 50, 50, 50), (500, 16, 16, 16)]
+        for layout in ("NN", "NT", "TN")
+    ],
 }
 
 _SETTLING_SECONDS = 0.15
@@ -52,7 +58,9 @@ _SETTLING_SECONDS = 0.15
 def operands(product: Product, rng: np.random.Generator) -> list[np.ndarray]:
     shapes = (product.m, product.k), (product.k, product.n)
     return [
-        np.asarray(rng.standard_normal(shape, np.float32), order="C" if stored == "N" else "F")
+        rng.standard_normal((product.batch, *shape), np.float32)
+        if stored == "N"
+        else rng.standard_normal((product.batch, *shape[::-1]), np.float32).mT
         for shape, stored in zip(shapes, product.layout, strict=True)
     ]
 
@@ -88,9 +96,12 @@ def measure(products: Sequence[Product], threads: int, seconds: float) -> np.nda
 
 
 def report(name: str, threads: int, best: np.ndarray) -> None:
-    print(f"\n{name}, {threads} thread{'s' * (threads > 1)}, {native.info().instruction_set}")
+    blas = ", ".join(each.get("architecture", "?") for each in threadpool_info() if each["user_api"] == "blas")
+    print(f"\n{name}, {threads} thread{'s' * (threads > 1)}, {native.info().instruction_set}; NumPy's BLAS runs {blas}")
     print(f"{'m x n x k':<24}{'ours, us':>10}{'NumPy, us':>11}{'ratio':>7}{'GFLOP/s':>9}")
-    rows = [(f"{m} x {n} x {k} {layout}", 2 * m * n * k) for m, n, k, layout in SUITES[name]]
+    rows = [
+        (f"{b} of " * (b > 1) + f"{m} x {n} x {k} {layout}", 2 * b * m * n * k) for m, n, k, layout, b in SUITES[name]
+    ]
     rows.append(("all", sum(flops for _, flops in rows)))
     for (label, flops), (ours, theirs) in zip(rows, [*best.T, best.sum(axis=1)], strict=True):
         print(f"{label:<24}{ours * 1e6:>10.0f}{theirs * 1e6:>11.0f}{ours / theirs:>7.2f}{flops / ours / 1e9:>9.1f}")
