@@ -176,7 +176,7 @@ class _SingleState(_Recurrent):
         self,
         input: Float[Tensor, "*sequence {self.input_size}"] | PackedSequence,
         hx: Float[Tensor, "..."] | None = None,
-    ) -> tuple[Float[Tensor, "*sequence {self.output_size}"] | PackedSequence, Float[Tensor, "... {self.hidden_size}"]]:
+    ) -> tuple[Float[Tensor, "*sequence {self.output_size}"] | PackedSequence, Float[Tensor, "..."]]:
         output, final = self._run(input, None if hx is None else (hx,))
         return output, final[0]
 
