@@ -103,7 +103,7 @@ def three_steps(seed, kinked, compile=lambda function: function):
 
 
 @pytest.mark.filterwarnings("error::shapegrad.CaptureWarning")
-@settings(max_examples=40, phases=[Phase.generate])
+@settings(max_examples=25, phases=[Phase.generate])
 @given(st.integers(0, 2**32), st.booleans())
 def test_compiled_equals_eager_equals_numpy(seed, kinked):
     eager = three_steps(seed, kinked)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Literal, Self, TypeAlias
 
@@ -32,8 +32,8 @@ class View:
 
     def __post_init__(self) -> None:
         # One spelling for each layout, so that layouts can be compared.
-        strides = tuple(stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
-        object.__setattr__(self, "strides", strides)
+        strides = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)]
+        object.__setattr__(self, "strides", tuple(strides))
 
     @property
     def ndim(self) -> int:
@@ -70,6 +70,8 @@ class View:
         return self.permute(axes)
 
     def broadcast(self, shape: Sequence[int]) -> Self:
+        if shape == self.shape:
+            return self
         extra = len(shape) - self.ndim
         if extra < 0 or any(size not in (1, wanted) for size, wanted in zip(self.shape, shape[extra:], strict=True)):
             raise ValueError(f"cannot broadcast {self.shape} to {tuple(shape)}")
@@ -113,7 +115,7 @@ class View:
 
     def restride(self, shape: Iterable[int], strides: Iterable[int], shift: int = 0) -> Self:
         """Any window, starting `shift` elements further on. Its bounds are checked when the program is finished."""
-        return replace(self, shape=tuple(shape), strides=tuple(strides), offset=self.offset + shift)
+        return type(self)(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + shift)
 
 
 def resolve_shape(shape: Sequence[int], size: int) -> Sizes:
