@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ from shapegrad.checker import roots
 from shapegrad.checker.failures import Failure
 from shapegrad.checker.memo import Memo
 from shapegrad.checker.observations import Observations
-from shapegrad.checker.path import BudgetError, Path, RaisedError
+from shapegrad.checker.path import Path, RaisedError
+from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of
 
 BUDGET = 60_000
 """The steps that all paths through one root may take together. A step is a statement, or a quarter of a rule."""
+_TERMS = 400_000
 _MAX_PATHS = 16
 _RANKS = (1, 2, 3, 4)
 _UNEQUAL_RANKS = ((2, -1), (1, 1), (1, -1), (3, -2), (3, -1), (1, 2), (4, -3))
@@ -34,6 +37,7 @@ class Exploration:
         self.memo = memo
         self.entered = entered
         self.budget = BUDGET
+        self.terms: float = _TERMS
 
     def failures(self) -> list[Failure]:
         """Run the default path, and then those that differ from an earlier one by one choice."""
@@ -68,7 +72,7 @@ class Exploration:
         tried = [first]
         for rank in _RANKS[1:]:
             last = tried[-1]
-            if is_promise and len(tried) <= 2 and last.is_complete and any(each.sizes for each in last.failures):
+            if is_promise and len(tried) <= 2 and last.is_complete and _clashes_with_variadic(last):
                 return last
             if any(each.is_complete and not each.failures for each in tried) and (len(tried) > 1 or not is_promise):
                 break
@@ -86,6 +90,7 @@ class Exploration:
     def _run(self, choices: Mapping[str, Hashable], rank: int, skew: int = 0) -> _Outcome:
         path, is_complete = Path(choices, rank, self.budget, self.observations, self.memo), True
         path.skew = skew
+        allowance[0] = self.terms
         try:
             roots.run(path, self.root)
         except RaisedError:
@@ -93,9 +98,16 @@ class Exploration:
         except (BudgetError, RecursionError):
             path.budget = 0
             self.observations.lose(self.root.node, "shapes are unknown from here on: the checker's budget is spent")
+        finally:
+            self.terms, allowance[0] = allowance[0], math.inf
         self.budget = path.budget
         self.entered |= path.entered
         return _Outcome(path, path.failures, is_complete)
+
+
+def _clashes_with_variadic(outcome: _Outcome) -> bool:
+    sizes = [size for failure in outcome.failures for size in failure.sizes]
+    return any(symbols_of(size) & outcome.path.stretchy for size in sizes)
 
 
 def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome]) -> bool:

@@ -56,8 +56,10 @@ def setting(frame: Frame, operands: Sequence[Value]) -> Setting:
     shapes = [x.shape for x in tensors if x.shape is not None and x.origin is None]
     methods = [each for each in frame.stack() if instance_of(each) is not None]
     return Setting(
-        [*shapes, *frame.path.shapes],
+        shapes,
+        frame.path.shapes,
         frame.path.seen,
+        [x.shape for x in tensors if x.shape is not None and x.origin is not None],
         in_layer=any(x.origin is not None for x in tensors) or any(each.module.is_library for each in methods),
         in_method=bool(methods),
     )

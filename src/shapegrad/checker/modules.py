@@ -98,6 +98,7 @@ class Module:
         self.source = source
         self.text = source.encode(errors="replace") if isinstance(source, str) else source
         self.is_library = is_library
+        self.is_installed = "-packages" in path
         self._changes: dict[ast.AST, Changes] = {}
         is_package = not path or os.path.splitext(os.path.basename(path))[0] == "__init__"
         self.package = name if is_package else name.rpartition(".")[0]
@@ -169,6 +170,7 @@ class Loader:
         self._find_module = find_module
         self._read_source = read_source
         self._modules: dict[str, Module | None] = {}
+        self._knows_us: dict[str, bool] = {}
 
     def open(self, path: str, name: str) -> Module:
         """Return the module at `path`, read as the user's code even if it is ours."""
@@ -198,11 +200,23 @@ class Loader:
         except OSError:
             return None
 
+    def follow(self, name: str, importer: Module) -> Module | None:
+        """Return a module whose code is worth interpreting: not one of an installed package that does not know us."""
+        module = self.find(name)
+        package = name.partition(".")[0]
+        if module is None or module.is_library or not module.is_installed or importer.name.partition(".")[0] == package:
+            return module
+        for each in (name, package):
+            if each not in self._knows_us:
+                found = self.find(each)
+                self._knows_us[each] = found is not None and self.reach(found)[1]
+        return module if self._knows_us[name] or self._knows_us[package] else None
+
     def reach(self, module: Module) -> tuple[list[Module], bool]:
         """Return the modules that `module` imports, directly or not, and whether any of them mentions shapegrad."""
         seen, queue = {module.name}, [module]
         for each in queue:
-            installed = "-packages" in each.path and each is not module
+            installed = each.is_installed and (each is not module or b"shapegrad" not in each.text)
             for name in each.imported:
                 # An installed package that does not know us is followed only within itself, and only so far.
                 foreign = installed and b"shapegrad" not in each.text

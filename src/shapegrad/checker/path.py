@@ -11,7 +11,7 @@ from shapegrad.checker.values.joins import Join
 from shapegrad.checker.values.kinds import Site, Value
 from shapegrad.checker.values.objects import Class, Function, Instance
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Dim
+from shapegrad.shapes.symbolic.sizes import BudgetError, Dim, Symbol
 
 if TYPE_CHECKING:
     from shapegrad.checker.failures import Failure
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
 
 class RaisedError(Exception):
     """The checked program raises here for certain."""
-
-
-class BudgetError(Exception):
-    """The function took more work than it is allowed."""
 
 
 class Decision(NamedTuple):
@@ -68,6 +64,8 @@ class Path:
         """The rank of each of the root's variadic axes."""
         self.skew = 0
         """How many more axes the others stand for than the first."""
+        self.stretchy: set[Symbol] = set()
+        """The axes that stand for those."""
         self.doubt = 0
         """While this is positive, the code may be unreachable with these values, and errors are dropped."""
         self.merging = 0

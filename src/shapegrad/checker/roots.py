@@ -76,7 +76,7 @@ def run(path: Path, root: Root) -> None:
     if root.function is not None:
         _run_function(frame, root.function, root.cls)
     elif root.cls is not None:
-        inventing.build(frame, root.cls, root.cls.name, is_free=True)
+        inventing.build(frame, root.cls, root.cls.name)
         probing.check_requirements(path.root or frame)
     else:
         path.root, frame.is_observed = frame, True
@@ -123,7 +123,7 @@ def _receiver(frame: Frame, method: Function, cls: Class) -> Value:
     if "classmethod" in decorators or method.name in ("__new__", "__init_subclass__", "__class_getitem__"):
         return cls
     path, reported = frame.path, len(frame.path.failures)
-    instance = inventing.build(Frame(path, frame.module), cls, cls.name, is_free=True)
+    instance = inventing.build(Frame(path, frame.module), cls, cls.name)
     del path.failures[reported:]  # The constructor is a root of its own.
     path.built.clear()
     path.nested.clear()

@@ -15,10 +15,11 @@ from shapegrad.checker.memo import Memo
 from shapegrad.checker.models import builtins, einops, numbers, stdlib, transforms  # noqa: F401  (they register models)
 from shapegrad.checker.modules import Module
 from shapegrad.checker.observations import Observations
-from shapegrad.checker.path import BudgetError, Frame, Path
+from shapegrad.checker.path import Frame, Path
 from shapegrad.checker.report import Diagnostic, Note, Report
 from shapegrad.checker.typed import hints
 from shapegrad.shapes.annotation import ShapeStringError, parse_shape
+from shapegrad.shapes.symbolic.sizes import BudgetError
 
 _RECURSION_LIMIT = 4000
 _SHAPE_STRING = re.compile(rb"""\w\s*,\s*[rRuU]?(?:"([^"\n]*)"|'([^'\n]*)')[\s,]*\]""")

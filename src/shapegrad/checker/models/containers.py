@@ -9,7 +9,17 @@ from shapegrad.checker.path import Frame
 from shapegrad.checker.python import items
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Table
-from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, SOME_STR, UNKNOWN, Option, Run, Value, is_constant
+from shapegrad.checker.values.kinds import (
+    MISSING,
+    OTHER_KEYS,
+    SOME_STR,
+    UNKNOWN,
+    Option,
+    Run,
+    Value,
+    bounded_text,
+    is_constant,
+)
 from shapegrad.checker.values.objects import Native, Partial
 from shapegrad.shapes.symbolic.sizes import opaque
 
@@ -33,7 +43,13 @@ def _of_string(frame: Frame, text: Value, name: str, *arguments: Value) -> Value
     if is_constant((text, plain)) and (name not in _GROWING or all(len(str(each)) < 4 for each in plain)):
         try:
             result = getattr(text, name)(*plain)
-            return List(result) if isinstance(result, list) else result
+            return (
+                List(result)
+                if isinstance(result, list)
+                else bounded_text(result)
+                if isinstance(result, str)
+                else result
+            )
         except (LookupError, TypeError, ValueError, AttributeError):
             pass
     return SOME_STR if name in (*_GROWING, "join", "lower", "upper", "strip") else UNKNOWN

@@ -1,4 +1,4 @@
-"""Reading and writing a tensor's elements. The library's code for these is about memory, so the rules apply directly."""
+"""Reading and writing a tensor's elements. The library's code for this is about memory, so it is not read."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from shapegrad.checker.values.objects import Native, Primitive
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.rules import indexing as rules
 from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque
+from shapegrad.shapes.symbolic.solver import SymbolicSolver
 
 _INDEX = Primitive("index", rules.index)
 _ASSIGN = Primitive("assign", rules.assign)
@@ -23,6 +24,14 @@ def rows(x: Tensor) -> Sequence[Value]:
     if not x.shape:
         return sequences.any_number_of(Tensor(None, x.dtype))
     return [Run((Tensor(x.shape[1:], x.dtype),), x.shape[0])]
+
+
+def require_rows(frame: Frame, x: Tensor, count: int) -> None:
+    def rule(sizes: SymbolicSolver) -> None:
+        sizes.require_equal(x.shape[0] if x.shape else 0, count, "the size of axis 0 and the number of names")
+
+    if x.shape is not None:
+        tensors.recovering(primitives.solve)(frame, "unpacking", [x], rule)
 
 
 @replaces("shapegrad.ops.indexing.getitem")

@@ -22,7 +22,7 @@ from shapegrad.checker.values.kinds import (
     present,
 )
 from shapegrad.checker.values.objects import Class, Instance, Native
-from shapegrad.shapes.symbolic.sizes import UndecidedError
+from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque
 
 _MAX_NESTING = 6
 
@@ -118,6 +118,19 @@ def _gradients(frame: Frame, y: Value, dy: Value = None, **options: Value) -> Va
 def _iter_gradients(frame: Frame, y: Value, dy: Value = None, **options: Value) -> Value:
     tensors.backward(frame, y, dy)
     return List(sequences.any_number_of((Tensor(None), Tensor(None))))
+
+
+_BATCHES = Class("Batches", {"__iter__": Native(lambda frame, batches: batches.attributes["<items>"])})
+_BATCHES.is_open = True
+
+
+@models("shapegrad.Batches")
+def _batches(frame: Frame, *arrays: Value, **options: Value) -> Value:
+    rows, batches = opaque("batch", least=1), Instance(_BATCHES, None)
+    parts = [x if isinstance(x, Tensor) else Tensor(None) for x in arrays]
+    batch = tuple([Tensor(x.shape and (rows, *x.shape[1:]), x.dtype) for x in parts])
+    batches.attributes["<items>"] = (Run((batch,), opaque(least=1)),)
+    return batches
 
 
 @models("shapegrad.reveal_shape")

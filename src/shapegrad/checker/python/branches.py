@@ -10,6 +10,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from shapegrad.checker.models import tensors
 from shapegrad.checker.path import Exit, Frame, RaisedError
 from shapegrad.checker.python import attributes, calls, comparisons
 from shapegrad.checker.values import sequences
@@ -22,6 +23,7 @@ from shapegrad.checker.values.kinds import (
     DType,
     Flag,
     Relation,
+    Tensor,
     Value,
     is_constant,
     is_guessed,
@@ -51,6 +53,8 @@ def as_condition(frame: Frame, value: Value) -> Value:
         return value
     if is_constant(value) or isinstance(value, frozenset):
         return bool(value)
+    if isinstance(value, Tensor) and not frame.module.is_library:
+        tensors.require_scalar(frame, value, "bool", "reduce it first, as with any() or all(), or test `is not None`")
     if isinstance(value, Table):
         return any(key is not OTHER_KEYS for key in value) or (SOME_BOOL if value else False)
     if isinstance(value, (tuple, List)):

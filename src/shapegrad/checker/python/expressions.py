@@ -9,7 +9,17 @@ from typing import Any
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import attributes, branches, calls, comparisons, functions, items, loops, names, operators
 from shapegrad.checker.values.heap import List, Table
-from shapegrad.checker.values.kinds import OTHER_KEYS, SOME_BOOL, SOME_STR, UNKNOWN, Tensor, Value, is_constant, present
+from shapegrad.checker.values.kinds import (
+    OTHER_KEYS,
+    SOME_BOOL,
+    SOME_STR,
+    UNKNOWN,
+    Tensor,
+    Value,
+    bounded_text,
+    is_constant,
+    present,
+)
 
 YIELDED = "<yielded>"
 """The variable in which a generator collects its items: it is run to its end when it is called."""
@@ -33,6 +43,7 @@ def evaluate_all(frame: Frame, nodes: Iterable[ast.expr]) -> list[Value]:
     for node in nodes:
         if type(node) is ast.Starred:
             entries += items.entries(frame, evaluate(frame, node.value))
+            frame.path.spend(len(entries) // 8)
         else:
             entries.append(evaluate(frame, node))
     return entries
@@ -150,7 +161,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
         plain = not isinstance(part, ast.FormattedValue) or (part.format_spec is None and part.conversion == -1)
         # The library formats sizes only for its messages, where their names will do.
         parts.append(str(value) if frame.module.is_library or (plain and is_constant(value)) else None)
-    return SOME_STR if None in parts else "".join(filter(None, parts))
+    return SOME_STR if None in parts else bounded_text("".join(filter(None, parts)))
 
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Value:

@@ -15,7 +15,7 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Snapshot, Table
 from shapegrad.checker.values.kinds import Run, Value, is_size
 from shapegrad.checker.values.objects import Instance
-from shapegrad.shapes.symbolic.sizes import Dim, is_vague, of_atom, opaque
+from shapegrad.shapes.symbolic.sizes import Dim, is_vague, of_atom, opaque, symbol
 
 Body: TypeAlias = Callable[[], Exit | None]
 
@@ -167,7 +167,7 @@ class _Loop:
             if type(entry) is Run:
                 exit = self._through_run(entry)
             elif self.is_spent() and len(entries) - index > 2 and all(map(is_size, entries[index:])):
-                return self._summarise(Run((opaque(least=None),), len(entries) - index), 0)
+                return self._summarise(Run((symbol("i", "index", least=None),), len(entries) - index), 0)
             else:
                 self.frame.unrolling += len(entries) > 1
                 try:

@@ -69,7 +69,7 @@ def _through_stars(path: Path, module: Module, name: str) -> Value:
         for statement in reversed(module.namespace.bindings("*")):
             assert isinstance(statement, ast.ImportFrom)
             dotted = module.absolute(statement.module or "", statement.level)
-            source = module.loader.find(dotted)
+            source = module.loader.follow(dotted, module)
             if source is None:
                 if dotted in ("jaxtyping", "typing", "math") and registry.is_known(f"{dotted}.{name}"):
                     return registry.external(f"{dotted}.{name}")
@@ -189,7 +189,7 @@ def module_named(frame: Frame, name: str) -> Value:
             return Host(importlib.import_module(name))
         except ImportError:
             return UNKNOWN
-    return frame.module.loader.find(name) or External(name)
+    return frame.module.loader.follow(name, frame.module) or External(name)
 
 
 def package_attribute(frame: Frame, package: Value, name: str) -> Value:
@@ -207,4 +207,6 @@ def package_attribute(frame: Frame, package: Value, name: str) -> Value:
     if is_ours(package.name):  # Our models go by their public names, wherever they are defined.
         return registry.external(f"shapegrad.{name}")
     dotted = f"{package.name}.{name}"
-    return frame.module.loader.find(dotted) or registry.external(dotted)  # A folder without `__init__.py` is external.
+    return frame.module.loader.follow(dotted, frame.module) or registry.external(
+        dotted
+    )  # A folder without `__init__.py` is external.

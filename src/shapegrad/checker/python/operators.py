@@ -23,6 +23,7 @@ from shapegrad.checker.values.kinds import (
     Ratio,
     Tensor,
     Value,
+    bounded_text,
     is_constant,
     is_sequence,
     is_size,
@@ -68,7 +69,11 @@ def binary(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Valu
         if isinstance(owner, Instance) and (found := attributes.find(frame, owner, method)) is not MISSING:
             return calls.call(frame, found, [other], {})
     if isinstance(left, str) or left is SOME_STR:
-        return left + right if kind is ast.Add and isinstance(left, str) and isinstance(right, str) else SOME_STR
+        return (
+            bounded_text(left + right)
+            if kind is ast.Add and isinstance(left, str) and isinstance(right, str)
+            else SOME_STR
+        )
     if is_sequence(left) or is_sequence(right):
         return _on_sequences(frame, kind, left, right)
     if kind is ast.BitOr:

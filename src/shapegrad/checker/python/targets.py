@@ -6,12 +6,13 @@ import ast
 from collections.abc import Sequence
 
 from shapegrad.checker import failures
+from shapegrad.checker.models import indexing
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import attributes, expressions, items, names, operators
 from shapegrad.checker.typed import hints, matching
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List
-from shapegrad.checker.values.kinds import UNKNOWN, Value
+from shapegrad.checker.values.kinds import UNKNOWN, Tensor, Value
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.spec import format_shape
 from shapegrad.shapes.symbolic.solver import Finding
@@ -37,7 +38,7 @@ def annotated(frame: Frame, statement: ast.AnnAssign, value: Value) -> Value:
         return value
     hint = hints.read(frame, statement.annotation)
     frame.node = statement.value or statement
-    return matching.declare(frame, hint, value, f"`{ast.unparse(statement.target)}`")
+    return matching.declare(frame, hint, value, ast.unparse(statement.target))
 
 
 def augmented_assignment(frame: Frame, statement: ast.AugAssign) -> None:
@@ -76,6 +77,9 @@ def assign(frame: Frame, target: ast.expr, value: Value, source: ast.expr | None
 
 
 def _unpack(frame: Frame, targets: Sequence[ast.expr], value: Value, source: ast.expr | None) -> list[Value]:
+    if isinstance(value, Tensor) and source is not None and not any(isinstance(each, ast.Starred) for each in targets):
+        frame.node = source
+        indexing.require_rows(frame, value, len(targets))
     facts = frame.path.facts
     entries = sequences.spelled_out(facts, items.entries(frame, value))
     star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)

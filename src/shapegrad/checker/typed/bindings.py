@@ -9,6 +9,7 @@ from shapegrad.checker.path import Frame
 from shapegrad.checker.typed import hints
 from shapegrad.checker.values.kinds import UNKNOWN, Ratio, Value, is_size
 from shapegrad.shapes.annotation import Axis, parse_expression
+from shapegrad.shapes.spec import format_shape
 from shapegrad.shapes.symbolic.sizes import Dim, opaque
 
 
@@ -57,6 +58,16 @@ class Bindings:
         if isinstance(size, float) and size.is_integer():
             return int(size)
         return size if is_size(size) else None
+
+    def spell(self, axes: Sequence[Axis]) -> str:
+        """Return the shape that `axes` ask for, as far as it is settled."""
+        words: list[object] = []
+        for axis in axes:
+            if axis.variadic:
+                words += self.groups.get(axis.text, [f"*{axis.text}" if axis.text else "..."])
+            else:
+                words.append((axis.text or "_") if (size := self.size_of(axis)) is None else size)
+        return format_shape(words)
 
     def shape_of(self, axes: Sequence[Axis]) -> tuple[Dim, ...] | None:
         """Return the shape that `axes` promise, and give the names that are still free new, unknown sizes."""

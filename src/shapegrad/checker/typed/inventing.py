@@ -172,7 +172,11 @@ class Inventor:
                 return sequences.any_number_of(SOME_INT)
             self.path.variadics.add("...")
             return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank_of(name) + 1)]
-        item = self._value(hint, f"{name}[...]") if hints.is_shaped(hint) or hints.is_tensor(hint) else UNKNOWN
+        item = UNKNOWN
+        if isinstance(hint, Class):  # Each may have been built with sizes of its own.
+            item = self._instance(hint, f"{name}[...]", kind="opaque")
+        elif hints.is_shaped(hint) or hints.is_tensor(hint):
+            item = self._value(hint, f"{name}[...]")
         return [Run((item,), symbol(f"len({name})", "given", self.owner) if item is not UNKNOWN else opaque())]
 
     def _tensor(self, hint: Shaped, name: str) -> Tensor:
@@ -203,21 +207,23 @@ class Inventor:
         rank = self.path.rank_of(axis.text or parameter)
         names = [f"*{label}" if axis.text else label] if rank == 1 else [f"{label}[{at}]" for at in range(rank)]
         group = tuple([self._size(name, "" if axis.text else parameter) for name in names])
+        self.path.stretchy.update(*map(symbols_of, group))
         return self.bindings.groups.setdefault(axis.text, group) if axis.text else group
 
-    def _instance(self, cls: Class, name: str) -> Value:
+    def _instance(self, cls: Class, name: str, kind: Kind = "given") -> Value:
         """A config's fields are chosen as freely as the arguments beside it. Any other object was built to fit."""
-        if cls is layers.MODULE or name.count(".") >= _MAX_NESTING or cls.is_protocol:
+        if cls is layers.MODULE or name.replace("...", "").count(".") >= _MAX_NESTING or cls.is_protocol:
             return UNKNOWN
-        is_config = classes.is_config(self.frame, cls) and self.is_free and self.kind == "field"
+        is_config = classes.is_config(self.frame, cls) and self.is_free and (self.kind, kind) == ("field", "given")
+        kind = "field" if is_config else "opaque" if self.kind == "opaque" else kind
         self._records += 1
         has_tensors = any(hints.is_shaped(field.hint(self.frame)) for field in classes.fields(cls).values())
-        shares = is_config and self.builds and self._records == 1 and not self.prefix and not has_tensors
+        shares = is_config and self.builds and self._records == 1 and not has_tensors
         owner = self.owner if shares else f"{self.owner}:{name}"
         path, reported, root = self.path, len(self.path.failures), self.path.root
         path.merging += not is_config
         try:
-            instance = build(Frame(path, self.frame.module), cls, owner, is_free=is_config, prefix=f"{name}.")
+            instance = build(Frame(path, self.frame.module), cls, owner, kind, prefix=f"{name}.")
         except RaisedError:
             if is_config:
                 raise
@@ -231,9 +237,9 @@ class Inventor:
         return instance
 
 
-def build(frame: Frame, cls: Class, owner: str, *, is_free: bool, prefix: str = "") -> Value:
+def build(frame: Frame, cls: Class, owner: str, kind: Kind = "field", *, prefix: str = "") -> Value:
     """Return an instance made from invented arguments. Its constructor runs as the path's root."""
-    path, kind = frame.path, "field" if is_free else "given"
+    path, is_free = frame.path, kind == "field"
     instance, initialiser = Instance(cls, None), classes.member(frame, cls, "__init__")
     if isinstance(initialiser, Function):
         if initialiser.module.is_library and cls.members is not initialiser.owner.members:  # type: ignore[union-attr]
@@ -243,7 +249,7 @@ def build(frame: Frame, cls: Class, owner: str, *, is_free: bool, prefix: str = 
             return UNKNOWN
         path.root = inner = Frame(path, initialiser.module, initialiser)
         inner.is_near = not prefix
-        Inventor(inner, owner, kind, is_free=is_free, builds=True, prefix=prefix).fill(initialiser, instance)  # type: ignore[arg-type]
+        Inventor(inner, owner, kind, is_free=is_free, builds=True, prefix=prefix).fill(initialiser, instance)
         functions.run(inner)
     elif initialiser is UNKNOWN:
         return UNKNOWN
@@ -251,7 +257,7 @@ def build(frame: Frame, cls: Class, owner: str, *, is_free: bool, prefix: str = 
         fields = {name: field for name, field in classes.fields(cls).items() if classes.is_parameter(frame, field)}
         annotations = {name: field.hint(frame) for name, field in fields.items()}
         holds_data = bool(prefix) and any(map(hints.is_shaped, annotations.values()))
-        inventor = Inventor(frame, owner, kind, is_free=is_free, builds=not holds_data, prefix=prefix)  # type: ignore[arg-type]
+        inventor = Inventor(frame, owner, kind, is_free=is_free, builds=not holds_data, prefix=prefix)
         frame.variables = instance.attributes
         inventor._fill(annotations, {name: classes.field_default(frame, field) for name, field in fields.items()})
         for name, field in classes.fields(cls).items():

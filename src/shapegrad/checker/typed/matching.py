@@ -86,7 +86,7 @@ class Match:
             if len(value) != len(hint.arguments):
                 return value
             pairs = enumerate(zip(hint.arguments, value, strict=True))
-            return tuple([self.fit(each, item, f"item {at} of {what}") for at, (each, item) in pairs])
+            return tuple([self.fit(each, item, f"{what}[{at}]") for at, (each, item) in pairs])
         if hint.origin in ("tuple", "list") and is_sequence(value):
             self._each(hint.arguments[0], flattened(value), what)
         elif hint.origin == "dict" and isinstance(value, Table):
@@ -101,7 +101,7 @@ class Match:
             for item in items:
                 self.bindings = outer.copy()
                 pending, self._formulas = self._formulas, []
-                self.fit(hint, item, f"an item of {what}")
+                self.fit(hint, item, f"{what}[...]")
                 self._check_formulas()
                 self._formulas = pending
             self.bindings = outer
@@ -122,13 +122,14 @@ class Match:
 
     def _tensor(self, hint: Shaped, x: Tensor, what: str) -> Tensor:
         if not admits(hint.category, x.dtype):
-            self._fail(Finding(DTypeError(f"{what} is {x.dtype}, but must be {hint.category}")), x)
+            self._fail(Finding(DTypeError(f"{what} has dtype {x.dtype}, expected {hint.category}")), x)
         dtype = dtype_of(hint.category) if x.dtype == dtypes.UNKNOWN or self.failed else x.dtype
         if x.shape is None or self.failed:
             return Tensor(self.bindings.shape_of(hint.axes), dtype, x.origin)
 
         def complaint(detail: str, advice: str = "") -> ShapeError:
-            return ShapeError(f'{what} is {format_shape(x.shape or ())}, but must be "{hint.text}"', detail, advice)
+            actual, expected = format_shape(x.shape or ()), self.bindings.spell(hint.axes)
+            return ShapeError(f'{what} has shape {actual}, expected {expected} for "{hint.text}"', detail, advice)
 
         pairs = self._align(hint.axes, x, complaint)
         shape = tuple([self._axis(axis, at, size, x, complaint) for at, (axis, size) in enumerate(pairs)])
@@ -145,7 +146,10 @@ class Match:
         spare = len(shape) - len(axes) + 1
         if len(shape) != len(axes) if start is None else spare < 0:
             wanted = len(axes) if start is None else f"at least {len(axes) - 1}"
-            self._fail(Finding(complaint(f"{len(shape)} {'axis' if len(shape) == 1 else 'axes'} against {wanted}")), x)
+            self._fail(
+                Finding(complaint(f"it has {len(shape)} {'axis' if len(shape) == 1 else 'axes'} instead of {wanted}")),
+                x,
+            )
             return []
         if start is None:
             return list(zip(axes, shape, strict=True))
@@ -154,7 +158,9 @@ class Match:
         if axis.kind == "named" and not axis.broadcastable:
             group = self.bindings.groups.setdefault(axis.text, middle)
             if len(group) != spare:
-                self._fail(Finding(complaint(f"*{axis.text} is {format_shape(group)}")), x)
+                self._fail(
+                    Finding(complaint(f"*{axis.text} is {format_shape(middle)}, but was {format_shape(group)}")), x
+                )
                 return []
         return list(zip([*axes[:start], *group, *axes[start + 1 :]], shape, strict=True))
 
@@ -194,10 +200,15 @@ class Match:
                 return found._replace(in_layer=False, in_method=found.in_method and isinstance(wanted, Poly))
             return found._replace(in_layer=found.in_layer or failures.instance_of(self.frame) is not None)
 
-        spelled = f"{name} = {wanted}" if name not in ("", str(wanted)) else wanted
+        def detail() -> str:
+            label = name[1:-1] if name.startswith("{") and name.find("}") == len(name) - 1 else name
+            return f"axis {at} is {size}, " + (
+                f"not {wanted}" if label in ("", str(wanted)) else f"but {label} is {wanted}"
+            )
+
         solver = SymbolicSolver(self.facts, setting)
         try:
-            solver.equate(size, wanted, lambda advice: complaint(f"{size} against {spelled} on axis {at}", advice))
+            solver.equate(size, wanted, lambda advice: complaint(detail(), advice))
         except RuleError:
             self.failed = True
         self.findings += [(finding, x) for finding in solver.findings]
@@ -252,13 +263,17 @@ def match_arguments(callee: Frame, signature: Signature) -> bool:
     assert callee.function is not None and callee.caller is not None
     callee.bindings = Bindings.of_arguments(callee)
     match, variables = Match(callee, callee.bindings, is_result=False), callee.variables
-    instance = failures.instance_of(callee)
-    name = instance.cls.name if instance and callee.function.name in ("forward", "__init__") else callee.function.name
+    name = _title(callee)
     # Unknown arguments come last, so that they take their sizes from the others.
     for parameter in sorted(signature.parameters, key=lambda each: _is_unknown(variables[each])):
         hint = signature.parameters[parameter]
-        variables[parameter] = match.fit(hint, variables[parameter], f"argument `{parameter}` of {name}")
+        variables[parameter] = match.fit(hint, variables[parameter], f"{name}: {parameter}")
     return match.finish(callee.caller)
+
+
+def _title(frame: Frame) -> str:
+    instance, name = failures.instance_of(frame), frame.function.name if frame.function else ""
+    return f"{instance.cls.name}.{name}" if instance else name
 
 
 def _is_unknown(value: Value) -> bool:
@@ -270,7 +285,7 @@ def match_result(frame: Frame, signature: Signature, value: Value) -> Value:
     if frame.module.is_library and not _is_unknown(value):
         return value
     match = Match(frame, bindings, is_result=True)
-    value = match.fit(signature.result, value, "the result")
+    value = match.fit(signature.result, value, f"{_title(frame)}: the result")
     return value if match.finish(frame) else promised_result(frame, signature)
 
 
@@ -337,7 +352,7 @@ def match_fields(frame: Frame, instance: Instance) -> None:
     match = Match(frame, _field_bindings(frame, instance), is_result=False)
     for name, field in classes.fields(instance.cls).items():
         if name in instance.attributes:
-            what = f"field `{name}` of {instance.cls.name}"
+            what = f"{instance.cls.name}: {name}"
             instance.attributes[name] = match.fit(field.hint(frame), instance.attributes[name], what)
     match.finish(frame)
 
@@ -347,7 +362,7 @@ def assign_attribute(frame: Frame, instance: Instance, name: str, value: Value) 
     if field is None:
         return value
     match = Match(frame, _field_bindings(frame, instance), is_result=True)
-    value = match.fit(field.hint(frame), value, f"`{name}`")
+    value = match.fit(field.hint(frame), value, f"{instance.cls.name}: {name}")
     match.finish(frame)
     return value
 

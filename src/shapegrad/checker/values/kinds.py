@@ -16,6 +16,7 @@ Value: TypeAlias = Any
 
 OTHER_KEYS = "**"
 """In a dict or among keyword arguments, holds whatever stands under keys that are not known."""
+_MAX_TEXT = 4096
 
 
 class Unknown:
@@ -146,6 +147,10 @@ class Ratio:
 
     def is_whole(self) -> bool:
         return self.denominator == 1 and not self.has_fraction()
+
+
+def bounded_text(text: str) -> Value:
+    return text if len(text) <= _MAX_TEXT else SOME_STR
 
 
 def is_size(value: Value) -> bool:

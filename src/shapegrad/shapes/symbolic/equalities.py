@@ -12,6 +12,8 @@ from shapegrad.shapes.symbolic.sizes import (
     as_atom,
     atoms_of,
     from_terms,
+    is_vague,
+    of_atom,
     substitute,
     symbols_of,
     terms_of,
@@ -27,9 +29,13 @@ class Setting(NamedTuple):
     """Where two sizes meet."""
 
     shapes: Sequence[Sequence[Dim]] = ()
-    """The tensors in sight: the operands, and the arguments of the function that is being checked."""
+    """Those of the operands."""
+    arguments: Sequence[Sequence[Dim]] = ()
+    """The shapes in the signature of the function that is being checked."""
     earlier: Collection[Sequence[Dim]] = ()
-    """The tensors that were computed before. Only a named size counts there: constants coincide too often."""
+    """The shapes that were computed before."""
+    stored: Sequence[Sequence[Dim]] = ()
+    """The shapes of the operands that are parameters or buffers."""
     in_layer: bool = False
     """One side belongs to a layer or a stored tensor, so a constant there is an instance's size."""
     in_method: bool = False
@@ -50,8 +56,8 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
         return Verdict("error", facts)
     kinds = {name.kind for name in symbols_of(gap)}
     if kinds & {"opaque", "index", "data"}:
-        both_names = all(isinstance(as_atom(facts.normal(side)), Symbol) for side in (left, right))
-        return Verdict("error" if both_names and kinds == {"data", "axis"} else "unknown", facts)
+        wrong = _is_miscounted(facts, left, right, setting) or _is_miscounted(facts, right, left, setting)
+        return Verdict("error" if wrong else "unknown", facts)
 
     rounded = facts
     if _first_compound(gap) is not None:
@@ -66,6 +72,14 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
             return _judge_irreducible(facts, left, right)
     verdict = _judge_polynomial(rounded, left, right, setting)
     return verdict._replace(facts=facts) if verdict.outcome == "error" else verdict
+
+
+def _is_miscounted(facts: Facts, count: Dim, other: Dim, setting: Setting) -> bool:
+    """A mask may be known to pick some named number, but hardly all there are, or the size of a neighbouring axis."""
+    atom, other = as_atom(facts.normal(count)), facts.normal(other)
+    if not isinstance(atom, Symbol) or atom.total is None or not isinstance(other, Poly) or is_vague(other):
+        return False
+    return facts.is_equal(atom.total, other) or _stand_together(facts, count, other, setting)
 
 
 def _judge_irreducible(facts: Facts, left: Dim, right: Dim) -> Verdict:
@@ -92,7 +106,7 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return required if _holds_by_default(gap) else among_fields
     if assumed.is_contradictory():
         return refused if not axes else Verdict("unknown", facts)
-    if _is_transposed(facts, left, right, setting):
+    if _is_transposed(facts, left, right, setting) or _is_transposed(facts, *_two_sides(gap), setting):
         return refused._replace(hint="that size stands on another axis: is a transpose missing?")
     if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
         return required
@@ -104,7 +118,28 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return required if setting.in_layer or setting.in_method or len(axes) > 1 else refused
     if () in terms_of(gap) and setting.in_layer and any(isinstance(facts.normal(side), int) for side in (left, right)):
         return required
+    if _names_a_formula(facts, gap, setting):
+        return required
     return refused._replace(hint=distinct if len(terms_of(gap)) == 2 else "")
+
+
+def _two_sides(gap: Dim) -> tuple[Dim, Dim]:
+    positive = from_terms({monomial: factor for monomial, factor in terms_of(gap).items() if factor > 0})
+    return positive, positive - gap
+
+
+def _names_a_formula(facts: Facts, gap: Dim, setting: Setting) -> bool:
+    """Tell whether one argument's axis is a name for what others give, such as `tokens` for `h*w` or `h2` for `2*h`."""
+    names = symbols_of(gap)
+    shapes = [{name for size in shape for name in symbols_of(facts.normal(size))} for shape in setting.arguments]
+    for name in names:
+        formula = of_atom(name) - gap * terms_of(gap).get((name,), 0)
+        is_plain = isinstance(atom := as_atom(formula), Symbol) and atom.divisor is None
+        if name.divisor is not None or name in symbols_of(formula) or is_plain or isinstance(formula, int):
+            continue
+        if not any(name in shape and len(names & shape) > 1 for shape in shapes):
+            return True
+    return False
 
 
 def _varying(gap: Dim) -> list[tuple[tuple[object, ...], int]]:
@@ -126,11 +161,19 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
         names = symbols_of(facts.normal(ours))
         if len(names) != 1 or any(facts.kind(name) != "axis" for name in names):
             continue
-        ours, theirs = facts.normal(ours), facts.normal(theirs)
-        for shape in (*setting.shapes, *(setting.earlier if isinstance(theirs, Poly) else ())):
-            if ours in (sizes := [facts.normal(size) for size in shape]) and theirs in sizes:
-                return True
+        if _stand_together(facts, ours, theirs, setting):
+            return True
     return False
+
+
+def _stand_together(facts: Facts, ours: Dim, theirs: Dim, setting: Setting) -> bool:
+    ours, theirs, earlier = facts.normal(ours), facts.normal(theirs), setting.earlier
+    if isinstance(theirs, int):  # Constants coincide, as when there are 64 patches of width 64.
+        if any(shape.count(theirs) > 1 for shape in setting.stored):
+            return False
+        earlier = () if setting.in_layer else earlier
+    normal = ([facts.normal(size) for size in shape] for shape in (*setting.shapes, *setting.arguments, *earlier))
+    return any(ours in shape and theirs in shape for shape in normal)
 
 
 def _is_plausible(facts: Facts, gap: Dim) -> bool:

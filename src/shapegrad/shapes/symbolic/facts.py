@@ -116,12 +116,12 @@ class Facts:
         found = self._signs.get(size)
         if found is None:
             self._signs[size] = False
-            found = self._signs[size] = is_evident(size) or self._follows_from_bounds(size)
+            found = self._signs[size] = is_evident(size) or self._follows_from_bounds(size) or self._factors(size)
         return found
 
     def _follows_from_bounds(self, size: Poly) -> bool:
         names = symbols_of(size)
-        related = [bound for bound in map(self.normal, self.bounds) if names & symbols_of(bound)]
+        related = [bound for bound in map(self.normal, self.bounds[-4 * _RECENT_BOUNDS :]) if names & symbols_of(bound)]
         for bound in related[-_RECENT_BOUNDS:]:
             multiples = {
                 factor // theirs
@@ -132,9 +132,16 @@ class Facts:
                 return True
         return False
 
+    def _factors(self, size: Poly) -> bool:
+        """`(heads - i) * d` is not negative if neither factor is."""
+        if not self.bounds or len(size.terms) < 2 or () in size.terms:
+            return False
+        factor = common_factor((size,))
+        return isinstance(factor, Poly) and is_evident(factor) and self.is_nonnegative(size // factor)
+
     def with_bound(self, size: Dim) -> Facts:
         """Return these facts, and `size >= 0`."""
-        return self._with("bounds", size)
+        return self if size in self.bounds else self._with("bounds", size)
 
     def with_different(self, left: Dim, right: Dim) -> Facts:
         gap = left - right
@@ -226,7 +233,6 @@ class Facts:
                 facts.tied = self.tied | {addition}
             else:
                 setattr(facts, field, (*getattr(self, field), addition))
-                facts._signs = {size: True for size, holds in self._signs.items() if holds}
         return facts
 
 

@@ -22,6 +22,14 @@ class UndecidedError(Exception):
     """Symbols leave the answer open, so whatever needed it is unknown."""
 
 
+class BudgetError(Exception):
+    """Checking has taken more work than it is allowed."""
+
+
+allowance = [math.inf]
+"""How many terms the algebra may still build. One rule on large sizes can outweigh thousands of statements."""
+
+
 class Symbol(str):
     """A size with a name. Its value as a string is only a key, which makes hashing and sorting cheap.
 
@@ -47,6 +55,8 @@ class Symbol(str):
     """Set on the quotient that stands for an exact division."""
     is_guessed = False
     """Set on an argument without annotation, which is only presumed to be an integer."""
+    total: Dim | None = None
+    """Set on a count: how many elements it was counted among."""
     is_fraction = False
     """Set on a float argument, which is never a size by itself."""
     stop: Dim | None = None
@@ -170,6 +180,9 @@ def terms_of(size: Dim) -> Terms:
 
 
 def from_terms(terms: Terms) -> Dim:
+    allowance[0] -= len(terms)
+    if allowance[0] < 0:
+        raise BudgetError
     if 0 in terms.values():
         terms = {monomial: factor for monomial, factor in terms.items() if factor}
     if not any(terms):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.shapes.errors import BoundsError, RuleError, ShapeError
 from shapegrad.shapes.solver import Solver, mismatch
-from shapegrad.shapes.spec import Shape, Size, Spec, format_shape
+from shapegrad.shapes.spec import Shape, Size, Spec, format_shape, product
 from shapegrad.shapes.symbolic.equalities import Setting, judge
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.sizes import (
@@ -105,7 +105,7 @@ class SymbolicSolver(Solver):
 
     def require_at_least(self, size: Any, bound: Any, cause: str) -> None:
         gap = size - bound
-        if self.facts.is_nonnegative(gap) or is_vague(gap):
+        if is_vague(gap) or self.facts.is_nonnegative(gap):
             return
         if self.facts.is_nonnegative(-gap - 1):
             raise self._failure(ShapeError(cause, f"{size} is less than {bound}"), size, bound)
@@ -155,6 +155,11 @@ class SymbolicSolver(Solver):
             if start is not None or stop is not None:
                 raise UndecidedError("a slice runs backwards between symbols")
             step = -step
+        if start is not None and stop is not None and is_vague(start) and not is_vague(stop - start):
+            # A window at an unknown place is taken to fit, but the last of a loop's batches may be short.
+            is_batch = any(name.kind == "index" for name in symbols_of(start)) and stop - start != 1
+            if not is_batch and self.facts.is_nonnegative(stop - start - 1):
+                return (stop - start + step - 1) // step
         # The end comes first, since what it requires usually settles the start too.
         last = size if stop is None else self._clamp(stop, size)
         first = 0 if start is None else self._clamp(start, size)
@@ -179,18 +184,18 @@ class SymbolicSolver(Solver):
 
     def _within(self, length: Dim, size: Dim) -> Dim:
         least = self.facts.minimum(length, size)
-        if least in (length, size) or isinstance(length, int) or is_vague(size):
+        if least in (length, size) or isinstance(length, int) or is_vague(size) or is_vague(length):
             return least
         if any(self.facts.kind(name) == "axis" for name in symbols_of(self.facts.normal(size))):
             return least
         # A buffer is built to be long enough, whereas an input may be cropped or not.
-        if not is_vague(length):
-            self._require(self.facts.with_bound(size - length))
+        self._require(self.facts.with_bound(size - length))
         return length
 
     def data_dependent(self, source: Spec) -> Dim:
         if id(source) not in self.counts:
-            self.counts[id(source)] = symbol("count", "data", least=0)
+            count = self.counts[id(source)] = symbol("count", "data", least=0)
+            min(symbols_of(count)).total = product(source.shape)  # type: ignore[assignment]
         return self.counts[id(source)]
 
     def inserted_one(self) -> Dim:
