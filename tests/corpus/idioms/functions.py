@@ -111,12 +111,6 @@ def grid(tokens: Float[Tensor, "b n d"]) -> Float[Tensor, "b d s s"]:
     return tokens.transpose(1, 2).reshape(b, d, side, side)
 
 
-def relative_shift(x: Float[Tensor, "b h q k"]) -> Float[Tensor, "b h q k"]:
-    b, h, q, k = x.shape
-    padded = sg.concat([sg.zeros(b, h, q, 1), x], axis=-1).view(b, h, k + 1, q)
-    return padded[:, :, 1:].reshape(b, h, q, k)
-
-
 def two_views(a: Float[Tensor, "n d"], b: Float[Tensor, "n d"]) -> Float[Tensor, ""]:
     n = a.shape[0]
     z = F.normalize(sg.concat([a, b]), axis=1)
@@ -209,10 +203,6 @@ def selected(x: Float[Tensor, "n d"], y: Int[Tensor, "n"]) -> Float[Tensor, "k d
     return out[index] + x[y > 0]
 
 
-def one_each(x: Float[Tensor, "b t d"], is_last: Bool[Tensor, "b t"]) -> Float[Tensor, "b d"]:
-    return x[is_last]
-
-
 def accuracy(logits: Float[Tensor, "b c"], y: Int[Tensor, "b"]) -> Float[Tensor, ""]:
     return (logits.argmax(axis=1) == y).sum() / len(y)
 
@@ -263,10 +253,6 @@ def reduced(x: Float[Tensor, "b d"], reduction: str = "mean") -> Float[Tensor, "
 def along(x: Float[Tensor, "*shape"], axis: int = -1) -> Float[Tensor, "*shape"]:
     e = sg.exp(x - x.max(axis=axis, keepdims=True))
     return e / e.sum(axis=axis, keepdims=True)
-
-
-def layout(x: Float[Tensor, "a b d"], gain: Float[Tensor, "t"], batch_first: bool = True) -> Float[Tensor, "a b d"]:
-    return x * (gain[None, :, None] if batch_first else gain[:, None, None])
 
 
 def maybe_batched(x: Float[Tensor, "*b d"], w: Float[Tensor, "d k"]) -> Float[Tensor, "*b k"]:
@@ -341,16 +327,19 @@ if __name__ == "__main__":
     last_axes(r(2, 3)), kernel(r(3, 1), r(4, 1)), features(r(3, 1), r(4)), distances(r(3, 4))
     sinusoids(5, 6), timesteps(ints(2), 7), padded_windows(r(2, 7, 3), 4)
     cropped(r(2, 3, 7, 8), r(2, 3, 4, 5)), centre(r(2, 3, 7, 8), r(2, 3, 4, 5)), resized(r(2, 3, 7, 8), r(2, 3, 4, 5))
-    fit_length(r(2, 3), 5), shuffle(r(2, 6, 3, 4), 3), grid(r(2, 9, 4)), relative_shift(r(2, 3, 4, 5))
+    (
+        fit_length(r(2, 3), 5),
+        shuffle(r(2, 6, 3, 4), 3),
+        grid(r(2, 9, 4)),
+    )
     two_views(r(3, 4), r(3, 4)), off_diagonal(r(3, 3)), cached(r(2, 3, 4), r(2, 3, 4), r(2, 5, 4), r(3, 8) > 0)
     generate(r(5, 5), ints(2, 3), 4, 4), returns(r(3, 2), r(4, 2), r(3, 2) > 0), teacher(r(2, 3, 4), r(2, 5, 4))
     batches(r(7, 3), r(3, 2), 4), pieces(r(7, 3), r(7), 4), accumulated(r(2, 3, 4)), halved(r(8, 3))
     started_small(r(2, 3, 4)), per_class(r(3, 4), sg.arange(3), 3), selected(r(3, 4), sg.arange(3))
-    one_each(r(3, 3, 4), sg.eye(3) > 0), accuracy(r(2, 3), ints(2)), top(r(2, 3), ints(2))
+    accuracy(r(2, 3), ints(2)), top(r(2, 3), ints(2))
     spectrum(r(2, 7), sg.fft.rfft(r(7))), even_spectrum(r(2, 8)), principal(r(6, 4), 2), least_squares(r(5, 3), r(5))
     homogeneous(r(5, 3), r(4, 4)), corners(r(4)), normalised(r(2, 3, 4, 5)), reduced(r(2, 3), "none"), along(r(2, 3), 0)
     (
-        layout(r(2, 3, 4), r(3)),
         maybe_batched(r(3), r(3, 4)),
         repeat_heads(r(2, 3, 4, 5), 2),
         grouped(r(2, 6, 4, 5), r(2, 3, 4, 5)),

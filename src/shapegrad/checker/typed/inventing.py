@@ -60,6 +60,8 @@ class Inventor:
         self.prefix = prefix
         self.bindings = Bindings(frame)
         self._loose: set[str] = set()
+        self._ragged: set[str] = set()
+        """The names that only the items of collections have, and that may differ from one item to the next."""
         self._records = 0
 
     def fill(self, function: Function, receiver: Value = MISSING) -> None:
@@ -75,6 +77,9 @@ class Inventor:
         if declared.kwarg:
             frame.variables[declared.kwarg.arg] = Table({OTHER_KEYS: UNKNOWN})
         annotations = {name: signature.parameters.get(name, MISSING) for name in names}
+        self._ragged = {axis.text for hint in annotations.values() for axis in _axes_in(hint)}
+        self._ragged -= {axis.text for hint in annotations.values() for axis in _axes_in(hint, in_items=False)}
+        self._ragged -= {axis.text for axis in _axes_in(signature.result)}
         self._fill(annotations, {name: functions.default(frame, function, name) for name in names})
         if signature.is_shaped:
             frame.bindings = self.bindings
@@ -82,6 +87,10 @@ class Inventor:
 
     def _fill(self, annotations: dict[str, Value], defaults: dict[str, Value]) -> None:
         chosen = {name: self._choose(hint, self.prefix + name, defaults[name]) for name, hint in annotations.items()}
+        if absent := set(self._loose):  # Without `past`, a mask's `s` is `t` and not `p + t`.
+            optional = {name for name, hint in annotations.items() if chosen[name] is not hint}
+            self._loose |= {axis.text for name in optional for axis in _axes_in(chosen[name])}
+            self._loose -= {axis.text for name in chosen.keys() - optional for axis in _axes_in(chosen[name])} - absent
         # Shape strings may mention the other arguments.
         for name in sorted(chosen, key=lambda name: hints.is_shaped(chosen[name])):
             self.frame.variables[name] = self._value(chosen[name], self.prefix + name, defaults[name])
@@ -191,7 +200,9 @@ class Inventor:
 
     def _axis(self, axis: Axis) -> Dim:
         for name in [axis.text] if axis.kind == "named" else names_in(axis) if axis.kind == "symbolic" else []:
-            if name not in self.bindings.sizes:
+            if name in self._ragged and axis.kind == "named":
+                self.bindings.sizes.setdefault(name, opaque(name, least=1))
+            elif name not in self.bindings.sizes:
                 self.bindings.sizes[name] = self._size(name, name if name in self._loose else "")
         size = self.bindings.size_of(axis)
         return opaque() if size is None else size
@@ -280,9 +291,9 @@ def guessed(name: str, kind: Kind, owner: str) -> Poly:
     return size
 
 
-def _axes_in(hint: Value) -> Iterator[Axis]:
+def _axes_in(hint: Value, *, in_items: bool = True) -> Iterator[Axis]:
     if isinstance(hint, Shaped):
         yield from hint.axes
-    elif hints.is_shaped(hint):
+    elif hints.is_shaped(hint) and (in_items or not (hint.origin in ("list", "dict") or Ellipsis in hint.arguments)):
         for argument in hint.arguments:
-            yield from _axes_in(argument)
+            yield from _axes_in(argument, in_items=in_items)

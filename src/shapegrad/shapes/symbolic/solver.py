@@ -174,6 +174,9 @@ class SymbolicSolver(Solver):
 
     def _clamp(self, bound: Dim, size: Dim) -> Dim:
         """Return where a slice's bound lies on an axis."""
+        proves = self.facts.is_nonnegative
+        if not proves(bound) and not proves(-bound - 1) and proves(-bound) and not is_vague(bound):
+            self._require(self.facts.with_bound(-bound - 1))  # Whoever writes `x[:-n]` means an `n` that is not 0.
         if self.facts.is_nonnegative(-bound - 1):
             return size - self._within(-bound, size)
         if not self.facts.is_nonnegative(bound):
