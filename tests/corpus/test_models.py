@@ -4,6 +4,8 @@ import pytest
 
 from tests.corpus import programs, score
 
+IDIOMS = programs.MODELS.parent / "idioms"
+
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
@@ -15,6 +17,13 @@ def test_a_model_runs_and_gets_no_error(bench, name):
     sources = programs.read(name)
     assert not any("type: ignore" in source for source in sources.values())
     bench.run(name, sources)
+    assert bench.errors(sources) == []
+
+
+@pytest.mark.parametrize("path", sorted(IDIOMS.glob("*.py")), ids=lambda path: path.stem)
+def test_an_idiom_runs_and_gets_no_error(bench, path):
+    sources = {path.name: path.read_text()}
+    bench.run(path.stem, sources)
     assert bench.errors(sources) == []
 
 

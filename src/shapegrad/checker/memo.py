@@ -38,6 +38,7 @@ class Memo:
         run: Callable[[Frame, Value, Sequence[Value], Mapping[str, Value]], Value],
     ) -> Value:
         path = frame.path
+        path.has_tensors = True
         try:
             key = callee, *map(_key, arguments), *keywords, *map(_key, keywords.values())
         except _NotPlainError:

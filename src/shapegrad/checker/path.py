@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from shapegrad.checker.observations import Observations
     from shapegrad.checker.typed.bindings import Bindings
 
+_STEPS_WITHOUT_TENSORS = 6000
+
 
 class RaisedError(Exception):
     """The checked program raises here for certain."""
@@ -82,6 +84,9 @@ class Path:
         self.mode_is_free = False
         """Whether the caller chooses between training and evaluation."""
         self.resolving: set[str] = set()
+        self.has_tensors = False
+        """Whether some op has been met. Code that meets none is given up sooner."""
+        self._floor = max(budget - _STEPS_WITHOUT_TENSORS, 0)
         self._low = budget // 2
 
     def decide(self, key: str, options: Sequence[Hashable], *, selects: bool, frame: Frame | None = None) -> Value:
@@ -102,7 +107,7 @@ class Path:
 
     def spend(self, steps: int = 1) -> None:
         self.budget -= steps
-        if self.budget < 0:
+        if self.budget < (0 if self.has_tensors else self._floor):
             raise BudgetError
 
     def is_running_low(self) -> bool:

@@ -142,6 +142,7 @@ def _respelling(primitive: Primitive, arguments: Mapping[str, Any]) -> Callable[
 def solve(frame: Frame, op: str, operands: Sequence[Value], rule: Callable[[SymbolicSolver], Any]) -> Any:
     """Return what `rule` does, and keep its requirements. Raise `RaisedError` after an error, or `UndecidedError`."""
     path = frame.path
+    path.has_tensors = True
     path.spend(_STEPS_PER_RULE)
     sizes = SymbolicSolver(path.facts, functools.partial(failures.setting, frame, operands))
     refused = False

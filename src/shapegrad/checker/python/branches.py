@@ -170,6 +170,7 @@ def any_of(frame: Frame, alternatives: Sequence[tuple[Facts, Branch]]) -> Exit |
     path, heap = frame.path, frame.path.heap
     # Only in the root's own code, on its own arguments, is a branch sure to be meant for the values at hand.
     doubt = int(frame is not path.root or frame.unrolling > 0)
+    path.spend(1 + len(heap.snapshots) // 4)  # Each change to the heap visits every snapshot.
     before, facts = heap.snapshot(), path.facts
     ends: list[tuple[Exit | None, Snapshot, Facts]] = []
     path.merging += 1

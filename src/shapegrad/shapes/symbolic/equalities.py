@@ -118,6 +118,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return required if setting.in_layer or setting.in_method or len(axes) > 1 else refused
     if () in terms_of(gap) and setting.in_layer and any(isinstance(facts.normal(side), int) for side in (left, right)):
         return required
+    if () in terms_of(gap) and setting.in_method and all(name.divisor is not None for name in names):
+        return required  # such as an image that is convolved down to one pixel
     if _names_a_formula(facts, gap, setting):
         return required
     return refused._replace(hint=distinct if len(terms_of(gap)) == 2 else "")
@@ -161,7 +163,8 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
         names = symbols_of(facts.normal(ours))
         if len(names) != 1 or any(facts.kind(name) != "axis" for name in names):
             continue
-        if _stand_together(facts, ours, theirs, setting):
+        owners = {name.owner for name in names | symbols_of(facts.normal(theirs)) if facts.kind(name) == "axis"}
+        if len(owners) == 1 and _stand_together(facts, ours, theirs, setting):
             return True
     return False
 
