@@ -27,7 +27,8 @@
 
 // Before a loop with a constant count, so that arrays of vectors which it indexes can live in registers.
 #if defined(__clang__)
-#define SG_UNROLL _Pragma("unroll")
+// Without "full", clang unrolls a part of the loop before inlining tells it the count, and leaves the rest.
+#define SG_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define SG_UNROLL _Pragma("GCC unroll 16")
 #endif
