@@ -123,7 +123,7 @@ LAYERS = {
     "winograd lopsided": ("winograd", Layer((2, 17, 7, 8), 65, (3, 3), padding=((0, 3), (2, 1)))),
     "winograd deep": ("winograd", Layer((5, 131, 5, 7), 97, (3, 3), padding=1)),
     "winograd unpacked": ("winograd", Layer((3, 131, 5, 7), 145, (3, 3), padding=1)),
-    "winograd unpacked, two blocks": ("winograd", Layer((60, 290, 3, 3), 260, (3, 3), padding=1)),
+    "winograd unpacked, two blocks": ("winograd", Layer((34, 170, 3, 3), 140, (3, 3), padding=1)),
     "depthwise": ("depthwise", Layer((2, 83, 9, 13), 83, (3, 3), padding=1, groups=83)),
     "depthwise strided": ("depthwise", Layer((2, 19, 14, 21), 19, (5, 5), 2, 2, groups=19)),
     "depthwise 3x3 strided": ("depthwise", Layer((2, 17, 6, 43), 17, (3, 3), 2, 1, groups=17)),
