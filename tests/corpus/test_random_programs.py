@@ -18,19 +18,27 @@ SIZES = ({"m": 7, "n": 11, "k": 13}, {"m": 12, "n": 6, "k": 8}, {"m": 9, "n": 10
 # X and Y are tensors, A and B axes of X, S and T sizes, I a small integer and P a permutation of X's axes.
 TEMPLATES = """
 X + Y | X * Y | sg.where(X > 0, X, Y) | sg.maximum(X, Y) | X @ Y | X @ Y.mT | X.mT @ Y | sg.tanh(X) | F.linear(X, Y)
-X.sum(axis=A) | X.mean(axis=A, keepdims=True) | X.max(axis=(A, B)) | X.argmax(axis=A) * 1.0 | X.softmax(A) | X.var(axis=A)
-X.transpose(A, B) | X.permute(P) | X.T | sg.moveaxis(X, A, B) | X.unsqueeze(A) | X.squeeze(A) | X.squeeze()
-X.reshape(-1) | X.reshape(S, -1) | X.reshape(-1, S, T) | X.reshape(S * T, -1) | X.reshape(Y.shape) | X.flatten(A)
-X.reshape(*X.shape[:-1], 2, -1) | X.unflatten(A, (-1, 2)) | X.expand(S, *X.shape) | sg.broadcast_to(X, Y.shape)
-sg.concat([X, Y], axis=A) | sg.concat([X, X], axis=A) | sg.stack([X, Y], axis=A) | sg.stack([X] * S, axis=A)
-X[I] | X[:, I] | X[None] | X[..., None, :] | X[I:] | X[:I] | X[..., ::2] | X[..., 1::2] | X[::-1] | X[1:-1] | X[: S // 2]
-X[:S] | X[-S:] | X[S // 2 :] | X[sg.zeros(S, dtype=sg.int64)] | X[..., sg.zeros(S, 2, dtype=sg.int64)] | X[[0, -1]]
-X[sg.zeros(S, dtype=sg.int64), ..., sg.zeros(T, dtype=sg.int64)] | X.chunk(2, A)[0] | X.chunk(2, A)[-1] | X.split(S, A)[0]
-X.unbind(A)[0] | sg.tile(X, (2, 1)) | sg.repeat(X, 2, axis=A) | F.pad(X, (1, 2)) | sg.tril(X) | sg.topk(X, 2, axis=A)[0]
-sg.zeros(S, T) | sg.ones(S + T) | sg.ones(S, 1) | sg.eye(S) | sg.arange(1, S, 2) * 1.0 | sg.cumulative_sum(X, axis=A)
-sg.einsum("ij,jl->il", X, Y) | sg.einsum("...i,...i->...", X, Y) | F.max_pool2d(X[None], 2) | F.layer_norm(X, (S,))
+X.sum(axis=A) | X.mean(axis=A, keepdims=True) | X.max(axis=(A, B)) | X.argmax(axis=A) * 1.0 | X.softmax(A)
+X.var(axis=A) | X.transpose(A, B) | X.permute(P) | X.T | sg.moveaxis(X, A, B) | X.unsqueeze(A) | X.squeeze(A)
+X.squeeze() | X.reshape(-1) | X.reshape(S, -1) | X.reshape(-1, S, T) | X.reshape(S * T, -1) | X.reshape(Y.shape)
+X.flatten(A) | X.reshape(*X.shape[:-1], 2, -1) | X.unflatten(A, (-1, 2)) | X.expand(S, *X.shape)
+sg.broadcast_to(X, Y.shape) | sg.concat([X, Y], axis=A) | sg.concat([X, X], axis=A) | sg.stack([X, Y], axis=A)
+sg.stack([X] * S, axis=A) | X[I] | X[:, I] | X[None] | X[..., None, :] | X[I:] | X[:I] | X[..., ::2] | X[..., 1::2]
+X[::-1] | X[1:-1] | X[: S // 2] | X[:S] | X[-S:] | X[S // 2 :] | X[sg.zeros(S, dtype=sg.int64)]
+X[..., sg.zeros(S, 2, dtype=sg.int64)] | X[[0, -1]] | X[sg.zeros(S, dtype=sg.int64), ..., sg.zeros(T, dtype=sg.int64)]
+X.chunk(2, A)[0] | X.chunk(2, A)[-1] | X.split(S, A)[0] | X.unbind(A)[0] | sg.tile(X, (2, 1)) | sg.repeat(X, 2, axis=A)
+F.pad(X, (1, 2)) | sg.tril(X) | sg.topk(X, 2, axis=A)[0] | sg.zeros(S, T) | sg.ones(S + T) | sg.ones(S, 1) | sg.eye(S)
+sg.arange(1, S, 2) * 1.0 | sg.cumulative_sum(X, axis=A) | sg.einsum("ij,jl->il", X, Y)
+sg.einsum("...i,...i->...", X, Y) | F.max_pool2d(X[None], 2) | F.layer_norm(X, (S,))
 F.conv1d(X, sg.ones(4, S, 3), stride=2) | F.conv1d(X, sg.ones(4, S, 3), padding=1) | F.mse_loss(X, Y)
-X if S > T else Y | X if X.ndim == 2 else Y | X if S % 2 else X[1:] | X if S == T else X[None]
+X if S > T else Y | X if X.ndim == 2 else Y | X if S % 2 else X[1:] | X if S == T else X[None] | X[:-S] | X[I:S]
+X[S:T] | X.split([1, S - 1], A)[1] | X.narrow(A, 1, 2) | X.roll(1, A) | X.flip(A) | X.diagonal() | X.unfold(A, 3, 2)
+F.avg_pool1d(X, 3, 2, 1) | F.interpolate(X, scale_factor=2.0)
+F.conv_transpose1d(X, sg.ones(S, 2, 4), stride=2, padding=1) | sg.outer(X, Y) | sg.cdist(X, Y)
+sg.fft.irfft(sg.fft.rfft(X)) | sg.linalg.qr(X)[0] | sg.diff(X, axis=A) | sg.ones(min(S, T)) | sg.ones(abs(S - T) + 1)
+sg.ones(-(-S // 4), S % 4 + 1) | sum(row for row in X) | sg.stack([X[i] for i in range(1, S)])
+sg.concat([X[i : i + 4] for i in range(0, S, 4)]) | sg.concat(X.split(4, A), axis=B) | sg.stack(X.unbind(A), axis=B)
+X[X > 0]
 """
 EXPRESSIONS = [template.strip() for template in re.split(r"[|\n]", TEMPLATES.strip())]
 HEADER = """\
@@ -126,10 +134,10 @@ def disagreements(program, report):
     for sizes in SIZES:
         actual = program.shapes(sizes)
         for line, name, claim, facts in report.shapes:
-            if 0 <= line - FIRST_LINE < len(actual) and line < first_error and _satisfy(sizes, facts):
-                if _fits(claim, sizes, actual[line - FIRST_LINE]) is False:
-                    yield f"{name} is {actual[line - FIRST_LINE]} at {sizes}, not {claim}"
-                    return
+            is_claimed = 0 <= line - FIRST_LINE < len(actual) and line < first_error and _satisfy(sizes, facts)
+            if is_claimed and _fits(claim, sizes, actual[line - FIRST_LINE]) is False:
+                yield f"{name} is {actual[line - FIRST_LINE]} at {sizes}, not {claim}"
+                return
 
 
 @pytest.fixture(scope="module")

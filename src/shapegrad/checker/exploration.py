@@ -97,7 +97,8 @@ class Exploration:
             is_complete = False
         except (BudgetError, RecursionError):
             path.budget = 0
-            self.observations.lose(self.root.node, "shapes are unknown from here on: the checker's budget is spent")
+            if path.has_tensors:
+                self.observations.lose(self.root.node, "shapes are unknown from here on: the checker's budget is spent")
         finally:
             self.terms, allowance[0] = allowance[0], math.inf
         self.budget = path.budget

@@ -130,6 +130,11 @@ class Module:
         found = re.findall(rb"(?<!\bself)\.(\w+) *(?:[-+*/]?=)(?!=)", self.text)
         return {name.decode() for name in found}
 
+    def is_assigned(self, cls: str, name: str) -> bool:
+        """Tell whether some line assigns to a class's attribute."""
+        pattern = rf"\b(?:{cls}|cls)\.{name} *[-+*/]*=(?!=)".encode()
+        return name in self.attributes_set_from_outside and re.search(pattern, self.text) is not None
+
     def changes_in(self, method: ast.FunctionDef) -> Changes:
         if method not in self._changes:
             source = b"\n".join(self._lines[method.lineno - 1 : method.end_lineno])

@@ -61,6 +61,8 @@ class Path:
         """Those of the root's tensor arguments."""
         self.seen: dict[tuple[Dim, ...], None] = {}
         """The shapes that ops gave, in order."""
+        self.vouched: list[list[Dim]] = []
+        """For each assertion that could not be followed, the sizes that it may relate."""
         self.variadics: set[str] = set()
         self.groups: dict[str, int] = {}
         """The rank of each of the root's variadic axes."""
@@ -76,6 +78,8 @@ class Path:
         self.lost = ""
         """Why the current statement lost a shape."""
         self.globals: dict[tuple[Namespace, str], Value] = {}
+        self.overwritten: set[tuple[Namespace, str]] = set()
+        """The globals and class attributes that were assigned to from outside."""
         self.counts: dict[Value, Dim] = {}
         self.entered: set[ast.AST] = set()
         self.nested: list[Function | Class] = []

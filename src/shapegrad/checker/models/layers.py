@@ -32,7 +32,7 @@ def _call(frame: Frame, module: Instance, /, *arguments: Value, **keywords: Valu
 
 def _add_hook(frame: Frame, module: Instance, hook: Value) -> Value:
     frame.path.heap.store(module.attributes, _HOOKED, True)
-    return UNKNOWN
+    return calls.unfollowed(frame, [hook])
 
 
 def _set_mode(frame: Frame, module: Instance, mode: Value = True) -> Value:

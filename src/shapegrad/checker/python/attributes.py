@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from shapegrad.checker.models import containers, layers, registry, tensors
-from shapegrad.checker.modules import Module
+from shapegrad.checker.modules import Module, Namespace
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import calls, classes, names
 from shapegrad.checker.typed import inventing, matching
@@ -121,6 +121,9 @@ def write(frame: Frame, owner: Value, name: str, value: Value) -> None:
     owner, heap = owner.value if type(owner) is Maybe else owner, frame.path.heap
     if isinstance(owner, Tensor) and name == "data" and owner.shape is not None:
         tensors.replace_data(frame, owner, value)
+    namespace = owner.namespace if isinstance(owner, Module) else owner.members if isinstance(owner, Class) else None
+    if isinstance(namespace, Namespace):
+        frame.path.overwritten.add((namespace, name))
     if not isinstance(owner, Instance):
         return
     if not frame.module.is_library:

@@ -64,7 +64,9 @@ def _call_native(frame: Frame, native: Native, arguments: Sequence[Value], keywo
 def unfollowed(frame: Frame, arguments: Sequence[Value], *, may_change: bool = True) -> Value:
     """Return the result of a call that is not followed."""
     for argument in arguments:
-        if isinstance(argument, Tensor) and argument.shape is not None:
+        if isinstance(argument, Function):
+            functions.forget_effects(frame, argument)
+        elif isinstance(argument, Tensor) and argument.shape is not None:
             frame.path.lost = frame.path.lost or "a call could not be followed"
         elif may_change and isinstance(argument, List):
             frame.path.heap.replace(argument, sequences.any_number_of(UNKNOWN))

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from shapegrad.checker.path import Frame, RaisedError
 from shapegrad.checker.python import branches, calls, expressions, statements
+from shapegrad.checker.survey import changed_names
 from shapegrad.checker.typed import hints, matching
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.joins import forgotten
 from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, UNKNOWN, Run, Value
 from shapegrad.checker.values.objects import Class, Definition, Function
 
@@ -77,6 +79,25 @@ def call(frame: Frame, function: Function, arguments: Sequence[Value], keywords:
         except RaisedError:  # It was reported if it is about shapes, and the user's next line is still worth a look.
             return matching.failed_result(signature)
     return run(callee)
+
+
+def forget_effects(frame: Frame, function: Function) -> None:
+    """Forget the outer variables that a function may change, since it has gone to code that is not followed."""
+    if function.module.is_library:
+        return
+    heap, scope = frame.path.heap, function.closure or frame.path.root
+    rebound = {name for node in ast.walk(function.node) if isinstance(node, ast.Nonlocal) for name in node.names}
+    changed = changed_names(function.node) - set(function.positional) | rebound
+    while scope is not None:
+        for name in changed & scope.variables.keys():
+            value = scope.variables[name]
+            if isinstance(value, List):
+                heap.replace(value, sequences.any_number_of(UNKNOWN))
+            elif isinstance(value, Table):
+                heap.replace(value, {OTHER_KEYS: UNKNOWN})
+            elif name in rebound:
+                heap.store(scope.variables, name, forgotten(value))
+        scope = scope.parent
 
 
 def _is_too_deep(frame: Frame) -> bool:

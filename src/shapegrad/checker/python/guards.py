@@ -7,9 +7,10 @@ import ast
 from shapegrad.checker import failures
 from shapegrad.checker.path import Frame, RaisedError
 from shapegrad.checker.python import branches, comparisons, expressions
-from shapegrad.checker.values.kinds import AllOf, Flag, Relation, Value, is_size
+from shapegrad.checker.values.kinds import AllOf, Flag, Relation, Unknown, Value, is_sequence, is_size
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.symbolic.equalities import judge
+from shapegrad.shapes.symbolic.sizes import Dim, is_vague
 from shapegrad.shapes.symbolic.solver import Finding
 
 
@@ -30,7 +31,30 @@ def assume(frame: Frame, test: ast.expr, outcome: bool) -> bool:
         operands = [expressions.evaluate(frame, operand) for operand in (test.left, *test.comparators)]
         links = zip(test.ops, operands, operands[1:], strict=False)
         return all(_assume(frame, comparisons.compare(frame, type(op), a, b), outcome) for op, a, b in links)
-    return _assume(frame, expressions.evaluate(frame, test), outcome)
+    value = expressions.evaluate(frame, test)
+    is_open = isinstance(value, Unknown) or (isinstance(value, Relation) and is_vague(value.left - value.right))
+    if is_open and not frame.module.is_library:
+        frame.path.vouched.append(_sizes_in(frame, test))
+    return _assume(frame, value, outcome)
+
+
+def _sizes_in(frame: Frame, test: ast.expr) -> list[Dim]:
+    """Return the sizes that a test may hold to be equal, such as those in `n in (1, m)` or `len({n, m}) == 1`."""
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Is, ast.IsNot)):
+        return []
+    if isinstance(test, ast.Call) and getattr(test.func, "id", "") == "isinstance":
+        return []
+    values: list[Value] = []
+    pending: list[ast.AST] = [test]
+    for node in pending:
+        is_length = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "len"
+        if is_length or isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
+            values.append(value := _peek(frame, node))  # type: ignore[arg-type]
+            if not (is_length and is_vague(value)):
+                continue
+        pending += ast.iter_child_nodes(node)
+    listed = [each for value in values for each in (value if is_sequence(value) else [value])]
+    return [each for each in listed if is_size(each)]
 
 
 def _assume(frame: Frame, value: Value, outcome: bool) -> bool:

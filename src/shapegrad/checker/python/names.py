@@ -13,6 +13,7 @@ from shapegrad.checker.python import classes, expressions, functions, targets
 from shapegrad.checker.survey import DEFINITIONS
 from shapegrad.checker.typed import hints
 from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.joins import forgotten
 from shapegrad.checker.values.kinds import MISSING, UNKNOWN, Site, Tensor, Value, is_constant
 from shapegrad.checker.values.objects import Class, External, Function, Host, Instance, Partial
 
@@ -95,6 +96,8 @@ def _exports(module: Module, name: str) -> bool:
 
 def member(path: Path, namespace: Namespace, name: str) -> Value:
     """Return the value that a module or a class body gives a name, or `MISSING`."""
+    if path.overwritten and (namespace, name) in path.overwritten:
+        return UNKNOWN
     value = namespace.values.get(name, MISSING)
     if value is MISSING:
         value = path.globals.get((namespace, name), MISSING)
@@ -147,6 +150,8 @@ def _evaluate(path: Path, namespace: Namespace, name: str) -> Value:
         for target in statement.targets:
             targets.assign(frame, target, value, source)
         value = frame.variables.get(name, UNKNOWN)
+    if namespace.owner is not None and not module.is_library and module.is_assigned(namespace.owner.name, name):
+        return forgotten(value)
     if module.is_library or (is_constant(value) and b"global" not in module.text):
         return value
     if isinstance(value, Tensor):

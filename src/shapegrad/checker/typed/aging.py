@@ -14,7 +14,7 @@ from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, UNKNOWN, Run, Te
 from shapegrad.checker.values.objects import Instance
 
 
-def age(frame: Frame, instance: Instance) -> None:
+def age(frame: Frame, instance: Instance, *, is_argument: bool = False) -> None:
     """Forget the attributes that methods, or other code of the module, may have changed since. Parts age too."""
     seen: set[int] = set()
     pending: list[Value] = [instance]
@@ -24,6 +24,8 @@ def age(frame: Frame, instance: Instance) -> None:
         seen.add(id(value))
         if isinstance(value, Instance):
             _age_attributes(frame, value)
+            if is_argument:
+                _forget_replaced_layers(frame, value)
             pending += value.attributes.values()
         elif isinstance(value, (tuple, List, Table, Run)):
             pending += value.items if isinstance(value, Run) else value.values() if isinstance(value, Table) else value
@@ -44,7 +46,7 @@ def _age_attributes(frame: Frame, instance: Instance) -> None:
             for name in changes.assigned:
                 old = attributes.get(name, UNKNOWN)
                 # A tensor that is updated from itself, such as a running mean, starts as the constructor made it.
-                if not (name in changes.updated and isinstance(old, Tensor) and 0 not in (old.shape or ())):
+                if not (name in changes.updated and isinstance(old, Tensor) and not _is_placeholder(old)):
                     _forget(frame, instance, name)
             for name in changes.mutated:
                 old = attributes.get(name)
@@ -61,6 +63,18 @@ def _age_attributes(frame: Frame, instance: Instance) -> None:
         for name in module.attributes_set_from_outside.intersection(attributes):
             if not isinstance(attributes[name], (Tensor, Instance)):
                 _forget(frame, instance, name)
+
+
+def _forget_replaced_layers(frame: Frame, instance: Instance) -> None:
+    """A model that is passed in may have been given a new head."""
+    for name in frame.module.attributes_set_from_outside.intersection(instance.attributes):
+        if isinstance(instance.attributes[name], Instance):
+            frame.path.heap.store(instance.attributes, name, UNKNOWN)
+
+
+def _is_placeholder(x: Tensor) -> bool:
+    """An empty tensor is there to be joined to, and a single number to be broadcast."""
+    return x.shape is not None and (0 in x.shape or all(size == 1 for size in x.shape))
 
 
 def _forget(frame: Frame, instance: Instance, name: str) -> None:

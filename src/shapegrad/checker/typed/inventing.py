@@ -244,7 +244,7 @@ class Inventor:
             path.root = root
             del path.failures[reported:]  # They are that class's own.
         if isinstance(instance, Instance):
-            aging.age(self.frame, instance)
+            aging.age(self.frame, instance, is_argument=not is_config)
         return instance
 
 

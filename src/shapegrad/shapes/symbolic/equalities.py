@@ -39,6 +39,8 @@ class Setting(NamedTuple):
     in_layer: bool = False
     """One side belongs to a layer or a stored tensor, so a constant there is an instance's size."""
     in_method: bool = False
+    vouched: Sequence[Sequence[Dim]] = ()
+    """For each assertion that could not be followed, the sizes that it may relate."""
 
 
 class Verdict(NamedTuple):
@@ -54,6 +56,9 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
     gap = facts.normal(left - right)
     if isinstance(gap, int):
         return Verdict("error", facts)
+    for sizes in setting.vouched:
+        if symbols_of(gap) <= {name for size in sizes for name in symbols_of(facts.normal(size))}:
+            return Verdict("unknown", facts)
     kinds = {name.kind for name in symbols_of(gap)}
     if kinds & {"opaque", "index", "data"}:
         wrong = _is_miscounted(facts, left, right, setting) or _is_miscounted(facts, right, left, setting)
