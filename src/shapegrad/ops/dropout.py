@@ -19,8 +19,8 @@ def _scramble(bits: NDArray[Any]) -> NDArray[Any]:
     """MurmurHash3's finalizer: each input bit flips each output bit about half the time."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    bits ^= bits >> 16
-    return bits
+    scrambled: NDArray[Any] = bits ^ (bits >> 16)
+    return scrambled
 
 
 def dropout_factors(key: NDArray[Any], shape: tuple[int, ...], p: float, dtype: np.dtype[Any]) -> NDArray[Any]:
