@@ -30,7 +30,7 @@
 // Without "full", clang unrolls a part of the loop before inlining tells it the count, and leaves the rest.
 #define SG_UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define SG_UNROLL _Pragma("GCC unroll 16")
+#define SG_UNROLL _Pragma("GCC unroll 24")
 #endif
 
 typedef float sg_vec __attribute__((vector_size(4 * SG_LANES)));

@@ -50,8 +50,6 @@ typedef struct {
         function((pattern){1, 1}, __VA_ARGS__);                                                          \
     }
 
-#define UNROLL_LOADS _Pragma("GCC unroll 19")
-
 // A row of outputs, and the rows of x under it that are inside the image. It holds copies, which stay in registers.
 typedef struct {
     const float *x, *bias;
@@ -104,11 +102,11 @@ SG_INLINE void load_windows(sg_vec *pixels, pattern form, const output_row *row,
     const float *x = row->x + i * row->x_down + at.channel;
     if (first >= 0 && first + (count - 1) * step < row->x_width) {
         x += first * right;
-        UNROLL_LOADS
+        SG_UNROLL
         for (int k = 0; k < count; k++)
             pixels[k] = sg_load_partial(x + k * step * right, at.lanes);
     } else {
-        UNROLL_LOADS
+        SG_UNROLL
         for (int k = 0; k < count; k++) {
             int64_t column = first + k * step;
             pixels[k] =

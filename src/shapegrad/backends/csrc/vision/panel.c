@@ -8,8 +8,6 @@ enum {
 // The rows of the largest tile that the vector registers hold.
 SG_INLINE int tile_rows(int vectors) { return vectors == SG_TILE_VECTORS ? SG_TILE_ROWS : vectors == 3 ? 8 : MAX_ROWS; }
 
-#define UNROLL_TILE _Pragma("GCC unroll 24")
-
 typedef sg_vec register_tile[MAX_ROWS][SG_TILE_VECTORS];
 
 // tile += the column a[0][offset], a[1][offset], ... times the row at `b`.
@@ -35,7 +33,7 @@ SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const fl
     const int64_t width = vectors * SG_LANES;
     const float *end = b + depth * width;
     int64_t offset = 0;
-    UNROLL_TILE
+    SG_UNROLL
     for (int i = 0; i < rows * vectors; i++)
         tile[i / vectors][i % vectors] = sg_zero();
     if (rows == tile_rows(vectors)) {
@@ -67,11 +65,11 @@ SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, in
     }
     float *c = p->c + first * vectors * SG_LANES;
     if (p->accumulate) {
-        UNROLL_TILE
+        SG_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             tile[i / vectors][i % vectors] += sg_load(c + i * SG_LANES);
     }
-    UNROLL_TILE
+    SG_UNROLL
     for (int i = 0; i < rows * vectors; i++)
         sg_store(c + i * SG_LANES, tile[i / vectors][i % vectors]);
 }
