@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Guards stay on, and a fault of the checker's own raises instead of becoming a note.
@@ -24,3 +25,8 @@ def _seed():
 def backend(request):
     with sg.use_backend(request.param):
         yield request.param
+
+
+def pytest_collection_finish():
+    # Every full collection walks thousands of collected tests, so have fewer of them.
+    gc.set_threshold(10_000)

@@ -152,7 +152,7 @@ class Primitive(_dispatch.Dispatcher):
         for index in writes:
             if not arrays[index].flags.writeable:
                 raise ValueError(f"{self.name}: cannot write to a tensor that is broadcast or on read-only memory")
-        kernel = None
+        kernel: Kernel | None = None
         if backend == "native":
             kernel = native.plan(self.name, arrays, results, arguments)
         if kernel is None and self.view:
@@ -202,7 +202,7 @@ class Primitive(_dispatch.Dispatcher):
             return value.item()
         for scalar in (int, float, complex):
             if isinstance(value, scalar):
-                return scalar(value)
+                return scalar(value)  # type: ignore[arg-type]
         hint = "; wrap it in sg.tensor" if isinstance(value, list | tuple) or hasattr(value, "__array__") else ""
         raise TypeError(f"{self.name}: expected a tensor or a number, not {type(value).__name__}{hint}")
 
