@@ -1,5 +1,6 @@
 """The corpus as programs that can be run and checked. A program is a file or a package under `models/`."""
 
+import ast
 import importlib
 import runpy
 import sys
@@ -23,6 +24,16 @@ def read(name):
 def without_main(sources):
     """Return the sources without the block that runs them, so that no concrete size helps the checker."""
     return {path: source.partition(MAIN)[0] for path, source in sources.items()}
+
+
+def guarded(sources):
+    """Return the sources with a guard on every function, so that running them tests each annotation."""
+    guard = ast.parse("__import__('shapegrad').checked", mode="eval").body
+    trees = {path: ast.parse(source) for path, source in sources.items()}
+    for node in (node for tree in trees.values() for node in ast.walk(tree)):
+        if isinstance(node, ast.FunctionDef):
+            node.decorator_list.append(guard)
+    return {path: ast.unparse(tree) for path, tree in trees.items()}
 
 
 class Workbench:

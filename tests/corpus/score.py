@@ -2,7 +2,8 @@
 
 Run: python -m tests.corpus.score [--count N] [--seed N] [--list] [MODEL...]
 
-The checker sees each mutant without its `__main__` block, and the judge runs it with that block.
+The checker sees each mutant without its `__main__` block, and the judge runs it with that block and with a guard on
+every function.
 """
 
 import argparse
@@ -28,7 +29,7 @@ OUTCOMES = (CAUGHT, CAUGHT_AT_CALL, MISSED, SILENT, SUSPICIOUS, DISTINCT_NAMES, 
 
 def failure_of(bench, name, sources):
     try:
-        bench.run(name, sources)
+        bench.run(name, programs.guarded(sources))
     except Exception as error:
         return error
     return None

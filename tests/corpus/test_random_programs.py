@@ -63,7 +63,7 @@ class Program:
         while len(self.lines) < 6 + seed % 2:
             expression = self._expression(values)
             value = _evaluate(expression, values)
-            if (value is None) if len(self.lines) == 6 else (value is not None and 0 < value.size < 20_000):
+            if (value is None) if len(self.lines) == 6 else (isinstance(value, sg.Tensor) and 0 < value.size < 20_000):
                 values[f"v{len(self.lines)}"] = value
                 self.lines.append(expression)
 
@@ -92,7 +92,7 @@ class Program:
         """Return the shape of each line before the first that fails."""
         values = self._bind(sizes)
         for index, expression in enumerate(self.lines):
-            if (value := _evaluate(expression, values)) is None:
+            if not isinstance(value := _evaluate(expression, values), sg.Tensor):
                 break
             values[f"v{index}"] = value
         return [value.shape for name, value in values.items() if name not in self.inputs]
@@ -102,7 +102,7 @@ def _evaluate(expression, values):
     try:
         with warnings.catch_warnings(action="ignore"):
             return eval(expression, {"sg": sg, "F": F, **values})
-    except (ValueError, IndexError, ZeroDivisionError):
+    except (ValueError, TypeError, IndexError, ZeroDivisionError):
         return None
 
 
