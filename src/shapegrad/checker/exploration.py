@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Hashable, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from shapegrad.checker import roots
@@ -14,7 +15,7 @@ from shapegrad.checker.observations import Observations
 from shapegrad.checker.path import Path, RaisedError
 from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of
 
-BUDGET = 60_000
+BUDGET = 40_000
 """The steps that all paths through one root may take together. A step is a statement, or a quarter of a rule."""
 _TERMS = 400_000
 _MAX_PATHS = 16
@@ -28,6 +29,10 @@ class _Outcome(NamedTuple):
     failures: list[Failure]
     is_complete: bool
     """False if the path raises, which rules its choices out."""
+
+    @property
+    def passes(self) -> bool:
+        return self.is_complete and not self.failures
 
 
 class Exploration:
@@ -64,28 +69,24 @@ class Exploration:
         ]
 
     def _at_all_ranks(self, choices: Mapping[str, Hashable]) -> _Outcome:
-        """`*batch` promises every rank, so sizes that clash at one are an error. Else, some rank must do."""
-        first = self._run(choices, _RANKS[0])
-        if not first.path.variadics:
-            return first
-        is_promise = "..." not in first.path.variadics
-        tried = [first]
-        for rank in _RANKS[1:]:
-            last = tried[-1]
-            if is_promise and len(tried) <= 2 and last.is_complete and _clashes_with_variadic(last):
-                return last
-            if any(each.is_complete and not each.failures for each in tried) and (len(tried) > 1 or not is_promise):
-                break
-            tried.append(self._run(choices, rank))
-        passing = [each for each in tried if each.is_complete and not each.failures]
-        if not passing and (scalar := self._run(choices, 0)).is_complete and not scalar.failures:
-            if not any(failure.sizes for each in tried for failure in each.failures):
-                return scalar
-        if not passing and len(first.path.groups) > 1 and not any(each.sizes for each in tried[1].failures):
-            for rank, skew in _UNEQUAL_RANKS:
-                if (unequal := self._run(choices, rank, skew)).is_complete and not unequal.failures:
-                    return unequal
-        return (passing or [each for each in tried if each.failures] or tried)[0]
+        """`*batch` promises every rank, so a clash with its sizes is an error. Else, one rank that works will do."""
+        tried = [self._run(choices, _RANKS[0])]
+        path = tried[0].path
+        if not path.variadics:
+            return tried[0]
+        if "..." not in path.variadics:
+            if not _clashes_with_variadic(tried[0]):
+                tried.append(self._run(choices, _RANKS[1]))
+            if _clashes_with_variadic(tried[-1]):
+                return tried[-1]
+        for rank in _RANKS[len(tried) :]:
+            if not any(each.passes for each in tried):
+                tried.append(self._run(choices, rank))
+        if not any(each.passes for each in tried):
+            clashes = [any(failure.sizes for failure in each.failures) for each in tried]
+            unusual = [(0, 0)] * (not any(clashes)) + list(_UNEQUAL_RANKS) * (len(path.groups) > 1 and not clashes[1])
+            tried += islice(filter(lambda each: each.passes, (self._run(choices, *pair) for pair in unusual)), 1)
+        return min(tried, key=lambda each: (not each.passes, not each.failures))
 
     def _run(self, choices: Mapping[str, Hashable], rank: int, skew: int = 0) -> _Outcome:
         path, is_complete = Path(choices, rank, self.budget, self.observations, self.memo), True
@@ -108,7 +109,7 @@ class Exploration:
 
 def _clashes_with_variadic(outcome: _Outcome) -> bool:
     sizes = [size for failure in outcome.failures for size in failure.sizes]
-    return any(symbols_of(size) & outcome.path.stretchy for size in sizes)
+    return outcome.is_complete and any(symbols_of(size) & outcome.path.stretchy for size in sizes)
 
 
 def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome]) -> bool:

@@ -14,7 +14,7 @@ from shapegrad.checker.values.objects import Instance
 from shapegrad.shapes.errors import DTypeError
 from shapegrad.shapes.spec import format_shape
 from shapegrad.shapes.symbolic.equalities import Setting
-from shapegrad.shapes.symbolic.sizes import Dim, Symbol
+from shapegrad.shapes.symbolic.sizes import Dim, Symbol, terms_of
 from shapegrad.shapes.symbolic.solver import Finding
 
 _RESHAPES = ("reshape", "reshape_to", "reshape_as")
@@ -32,7 +32,8 @@ class Failure(NamedTuple):
 
     @property
     def is_among_constants(self) -> bool:
-        return bool(self.sizes) and all(isinstance(size, int) for size in self.sizes)
+        """Whether the sizes clash whatever their symbols are, as `10*b` and `8*b` do."""
+        return len(self.sizes) == 2 and len({tuple(terms_of(size)) for size in self.sizes}) == 1
 
 
 def locate(path: str, node: ast.AST) -> Location:

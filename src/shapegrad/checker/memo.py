@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from shapegrad.checker.values.heap import List
 from shapegrad.checker.values.kinds import DType, Ratio, Site, Tensor, Unknown, Value
 from shapegrad.checker.values.objects import Instance
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Poly, is_vague
+from shapegrad.shapes.symbolic.sizes import Poly, is_vague, spend
 
 if TYPE_CHECKING:
     from shapegrad.checker.path import Frame
@@ -27,7 +27,7 @@ class Memo:
 
     def __init__(self) -> None:
         self.no_facts = Facts()
-        self._entries: dict[Hashable, list[tuple[Facts, Value]]] = {}
+        self._entries: dict[object, list[tuple[Facts, Value]]] = {}
 
     def call(
         self,
@@ -57,15 +57,16 @@ class Memo:
         return result
 
 
-def _key(value: Value) -> Hashable:
+def _key(value: Value) -> object:
     kind = type(value)
     if kind is Tensor:
         return value.shape, value.dtype, value.shape and 1 in value.shape and tuple(map(type, value.shape))
     if kind in _THEMSELVES:
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, (int, float)):
         return kind, value
     if kind is tuple or kind is List:
+        spend(len(value))
         return kind, *map(_key, value)
     if kind is Instance and value.cls.is_library:
         return value.cls, *map(_key, value.attributes.values())

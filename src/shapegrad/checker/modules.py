@@ -135,7 +135,7 @@ class Module:
         pattern = rf"\b(?:{cls}|cls)\.{name} *[-+*/]*=(?!=)".encode()
         return name in self.attributes_set_from_outside and re.search(pattern, self.text) is not None
 
-    def changes_in(self, method: ast.FunctionDef) -> Changes:
+    def changes_in(self, method: ast.stmt) -> Changes:
         if method not in self._changes:
             source = b"\n".join(self._lines[method.lineno - 1 : method.end_lineno])
             self._changes[method] = Changes(method if _CHANGE.search(source) else None)
@@ -155,7 +155,7 @@ class Module:
     @functools.cached_property
     def imported(self) -> list[str]:
         """The modules that this one may import, found without parsing it."""
-        names = []
+        names: list[str] = []
         for source, listed in _IMPORT.findall(self.text.removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"\n")):
             words = re.findall(r"(?:^|[,(])\s*([\w.]+)", listed.decode(errors="replace"))
             if source:

@@ -120,9 +120,8 @@ def _require_names(op: str, left: Groups, right: Groups, given: Mapping[str, Dim
     dropped = [word for word in before if word not in after or word.isdecimal()]
     added = [word for word in after if word not in before or word.isdecimal()]
     if stray := {"rearrange": dropped + added, "reduce": added, "repeat": dropped}[op]:
-        raise ShapeError(
-            f"`{stray[0].rstrip(string.digits) if '.' in stray[0] else stray[0]}` stands on only one side of the pattern"
-        )
+        word = _ELLIPSIS if stray[0].startswith(_ELLIPSIS) else stray[0]
+        raise ShapeError(f"`{word}` stands on only one side of the pattern")
     if missing := [word for word in added if word not in given and not word.isdecimal()]:
         raise ShapeError(f"the size of the new axis `{missing[0]}` is not given")
     if unused := [name for name in given if name not in before + after]:

@@ -14,7 +14,7 @@ from shapegrad.checker.values.kinds import UNKNOWN, DType, Maybe, Value, is_cons
 from shapegrad.checker.values.objects import Host
 from shapegrad.shapes.errors import RuleError
 from shapegrad.shapes.rules.indexing import Slice
-from shapegrad.shapes.symbolic.sizes import Poly, UndecidedError
+from shapegrad.shapes.symbolic.sizes import Poly, UndecidedError, spend
 from shapegrad.shapes.symbolic.solver import Finding
 
 UNDECIDED = (UndecidedError, TypeError, ValueError, ArithmeticError, AttributeError, LookupError)
@@ -49,6 +49,7 @@ def to_host(frame: Frame, value: Value) -> Any:
     if isinstance(value, (int, Poly, Slice)) or value is None:
         return value
     if is_sequence(value):
+        spend(len(value))
         entries = sequences.spelled_out(frame.path.facts, value)
         return _give_up() if sequences.has_runs(entries) else tuple([to_host(frame, entry) for entry in entries])
     if isinstance(value, Host):

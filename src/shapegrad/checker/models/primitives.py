@@ -112,7 +112,7 @@ def _on_specs(
     found = solve(frame, primitive.name, operands, run)
     respell = _respelling(primitive, arguments)
 
-    def size_of(size: Dim) -> Dim:
+    def size_of(size: Any) -> Dim:
         if isinstance(size, Poly):
             return path.facts.readable(size)
         return respell(size) if size == 1 else size
@@ -222,12 +222,12 @@ def _at_any_rank(
         frame.path.spend()
         filled = [spec or Spec(tuple([opaque() for _ in range(rank)]), dtype) for spec in specs]
         try:
-            found = primitive.rule(SymbolicSolver(frame.path.facts), *filled, **arguments)
+            found: Any = primitive.rule(SymbolicSolver(frame.path.facts), *filled, **arguments)
         except RuleError:
             continue
         except hosts.UNDECIDED:
             return None
-        results = (found,) if isinstance(found, Spec) else found
+        results: Any = (found,) if isinstance(found, Spec) else found
         outcomes = [_joined(frame, [*outcomes, tuple([Tensor(each.shape, _dtype_of(each)) for each in results])])]
         if not outcomes[0] or outcomes[0][0].shape is None:
             break

@@ -112,15 +112,12 @@ def fields(cls: Class) -> dict[str, Field]:
     if cls.fields is None:
         cls.fields = {}
         for each in reversed(cls.lineage):
-            if (
-                each.node is not None
-                and isinstance(each.members, Namespace)
-                and (each.record or not each.members.module.is_library)
-            ):
-                for statement in each.node.body:
-                    if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-                        if not _is_marker(statement.annotation):
-                            cls.fields[statement.target.id] = Field(statement.target.id, statement, each.members)
+            if each.node is None or not isinstance(each.members, Namespace) or (each.is_library and not each.record):
+                continue
+            for statement in each.node.body:
+                if isinstance(statement, ast.AnnAssign) and not _is_marker(statement.annotation):
+                    name = getattr(statement.target, "id", "")
+                    cls.fields[name] = Field(name, statement, each.members)
     return cls.fields
 
 

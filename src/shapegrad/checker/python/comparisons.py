@@ -128,6 +128,7 @@ def _equal_sequences(frame: Frame, left: Sequence[Value], right: Sequence[Value]
         return SOME_BOOL
     if len(left) != len(right):
         return False
+    frame.path.spend()
     outcomes = [equal(frame, ours, theirs) for ours, theirs in zip(left, right, strict=True)]
     outcomes = [outcome for outcome in outcomes if outcome is not True]
     if any(outcome is False for outcome in outcomes):

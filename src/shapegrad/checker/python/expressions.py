@@ -160,7 +160,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
         value = evaluate(frame, part.value if isinstance(part, ast.FormattedValue) else part)
         plain = not isinstance(part, ast.FormattedValue) or (part.format_spec is None and part.conversion == -1)
         # The library formats sizes only for its messages, where their names will do.
-        parts.append(str(value) if frame.module.is_library or (plain and is_constant(value)) else None)
+        parts.append(str(value) if (is_constant(value) and plain) or frame.module.is_library else None)
     return SOME_STR if None in parts else bounded_text("".join(filter(None, parts)))
 
 

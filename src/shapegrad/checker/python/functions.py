@@ -152,12 +152,10 @@ def _bind(frame: Frame, function: Function, arguments: Sequence[Value], keywords
     """Give the parameters their values. Return False if the arguments do not fit, which is mypy's to report."""
     parameters, variables = function.node.args, frame.variables
     positional = function.positional
-    if len(arguments) == len(positional) and not (
-        keywords or parameters.kwonlyargs or parameters.vararg or parameters.kwarg
-    ):
-        if not sequences.has_runs(arguments):
-            variables.update(zip(positional, arguments, strict=True))
-            return True
+    is_plain = not (keywords or parameters.kwonlyargs or parameters.vararg or parameters.kwarg)
+    if is_plain and len(arguments) == len(positional) and not sequences.has_runs(arguments):
+        variables.update(zip(positional, arguments, strict=True))
+        return True
     arguments = sequences.spelled_out(frame.path.facts, arguments)
     is_open, extra = OTHER_KEYS in keywords, tuple(arguments[len(positional) :])
     for index, (name, argument) in enumerate(zip(positional, arguments, strict=False)):

@@ -28,7 +28,7 @@ _MAX_WHILE_TURNS = 64
 def execute_for(frame: Frame, statement: ast.For) -> Exit | None:
     entries = items.entries(frame, expressions.evaluate(frame, statement.iter))
     _mark_counter(statement, entries)
-    loop = _Loop(frame, statement.target, lambda: statements.execute(frame, statement.body))
+    loop = _Loop(frame, statement.target, lambda: statements.execute(frame, statement.body), is_shown=True)
     return _finish(frame, statement, lambda: loop.through(entries))
 
 
@@ -149,8 +149,9 @@ def mapped(frame: Frame, entries: Sequence[Value], function: Callable[[Value], V
 
 
 class _Loop:
-    def __init__(self, frame: Frame, target: ast.expr | None, body: Body) -> None:
+    def __init__(self, frame: Frame, target: ast.expr | None, body: Body, *, is_shown: bool = False) -> None:
         self.frame = frame
+        self.is_shown = is_shown
         self.target = target
         self.body = body
         self.pending = len(frame.exits)
@@ -183,7 +184,7 @@ class _Loop:
         for value in values:
             frame.path.spend()
             if self.target is not None:
-                targets.assign(frame, self.target, value)
+                self._bind(self.target, value)
             exit = self.body()
             if len(frame.exits) > self.pending:
                 if exit is not None and exit.kind is not ast.Continue and self._may_continue():
@@ -193,6 +194,12 @@ class _Loop:
             if exit is not None and exit.kind is not ast.Continue:
                 return exit
         return None
+
+    def _bind(self, target: ast.expr, value: Value) -> None:
+        frame, is_observed = self.frame, self.frame.is_observed
+        frame.is_observed = is_observed and self.is_shown
+        targets.assign(frame, target, value)
+        frame.is_observed = is_observed
 
     def _may_continue(self) -> bool:
         return any(exit.kind is ast.Continue for exit in self.frame.exits[self.pending :])
@@ -246,7 +253,7 @@ class _Loop:
             path.facts = path.facts.with_bound(turn - done).with_bound(run.count - 1 - turn)
         values = sequences.items_at(run, turn)
         if self.target is not None:
-            targets.assign(frame, self.target, values[-1])
+            self._bind(self.target, values[-1])
         widening = Widening(path, run.counter)
         path.merging += 1
         try:

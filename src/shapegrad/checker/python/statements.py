@@ -114,7 +114,7 @@ def _try(frame: Frame, statement: ast.Try) -> Exit | None:
 
     # A handler that only raises again has no bearing on what follows.
     handlers = [handler for handler in statement.handlers if not isinstance(handler.body[-1], ast.Raise)]
-    alternatives = [attempt, *[functools.partial(handle, handler) for handler in handlers]]
+    alternatives: list[branches.Branch] = [attempt, *[functools.partial(handle, handler) for handler in handlers]]
     exit = branches.any_of(frame, [(frame.path.facts, run) for run in alternatives]) if handlers else attempt()
     return execute(frame, statement.finalbody) or exit
 

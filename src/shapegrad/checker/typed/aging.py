@@ -6,6 +6,7 @@ import ast
 
 from shapegrad.checker.modules import Namespace
 from shapegrad.checker.path import Frame
+from shapegrad.checker.survey import Changes
 from shapegrad.checker.typed import matching
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Table
@@ -32,37 +33,35 @@ def age(frame: Frame, instance: Instance, *, is_argument: bool = False) -> None:
 
 
 def _age_attributes(frame: Frame, instance: Instance) -> None:
-    attributes = instance.attributes
     for cls in instance.cls.lineage:
-        if cls.node is None or not isinstance(cls.members, Namespace) or cls.members.module.is_library:
+        if cls.node is None or not isinstance(cls.members, Namespace) or cls.is_library:
             continue
         module = cls.members.module
         for method in cls.node.body:
-            if not isinstance(method, ast.FunctionDef) or method.name in ("__init__", "__post_init__"):
-                continue
-            if method in frame.path.entered:
-                continue
-            changes = module.changes_in(method)
-            for name in changes.assigned:
-                old = attributes.get(name, UNKNOWN)
-                # A tensor that is updated from itself, such as a running mean, starts as the constructor made it.
-                if not (name in changes.updated and isinstance(old, Tensor) and not _is_placeholder(old)):
-                    _forget(frame, instance, name)
-            for name in changes.mutated:
-                old = attributes.get(name)
-                if isinstance(old, (List, Table)):
-                    emptied = (
-                        List(sequences.any_number_of(UNKNOWN))
-                        if isinstance(old, List)
-                        else Table({OTHER_KEYS: UNKNOWN})
-                    )
-                    frame.path.heap.store(attributes, name, emptied)
-                elif isinstance(old, Instance) and isinstance(old.cls.members, Namespace):
-                    if old.cls.members.module.is_library:
-                        frame.path.heap.store(attributes, name, UNKNOWN)
-        for name in module.attributes_set_from_outside.intersection(attributes):
-            if not isinstance(attributes[name], (Tensor, Instance)):
+            # What the constructor called has had its effect already.
+            is_method = isinstance(method, ast.FunctionDef) and method.name not in ("__init__", "__post_init__")
+            if is_method and method not in frame.path.entered:
+                _allow_for(frame, instance, module.changes_in(method))
+        for name in module.attributes_set_from_outside.intersection(instance.attributes):
+            if not isinstance(instance.attributes[name], (Tensor, Instance)):
                 _forget(frame, instance, name)
+
+
+def _allow_for(frame: Frame, instance: Instance, changes: Changes) -> None:
+    heap, attributes = frame.path.heap, instance.attributes
+    for name in changes.assigned:
+        old = attributes.get(name)
+        # A tensor that is updated from itself, such as a running mean, starts as the constructor made it.
+        if not (name in changes.updated and isinstance(old, Tensor) and not _is_placeholder(old)):
+            _forget(frame, instance, name)
+    for name in changes.mutated:
+        old = attributes.get(name)
+        if isinstance(old, List):
+            heap.store(attributes, name, List(sequences.any_number_of(UNKNOWN)))
+        elif isinstance(old, Table):
+            heap.store(attributes, name, Table({OTHER_KEYS: UNKNOWN}))
+        elif isinstance(old, Instance) and old.cls.is_library:
+            heap.store(attributes, name, UNKNOWN)
 
 
 def _forget_replaced_layers(frame: Frame, instance: Instance) -> None:

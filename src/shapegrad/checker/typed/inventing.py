@@ -180,7 +180,7 @@ class Inventor:
             if not (self.is_free and self.builds):
                 return sequences.any_number_of(SOME_INT)
             self.path.variadics.add("...")
-            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank_of(name) + 1)]
+            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank_of(name) + 2)]
         item = UNKNOWN
         if isinstance(hint, Class):  # Each may have been built with sizes of its own.
             item = self._instance(hint, f"{name}[...]", kind="opaque")

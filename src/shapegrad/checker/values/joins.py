@@ -26,7 +26,7 @@ from shapegrad.checker.values.kinds import (
 from shapegrad.checker.values.objects import External, Function, Instance
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, as_atom, opaque, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, as_atom, opaque, spend, symbols_of
 
 _MAX_DEPTH = 10
 _SOME = {"bool": SOME_BOOL, "float": SOME_FLOAT}
@@ -73,7 +73,7 @@ class Join:
 
     def _optional(self, old: Value, new: Value, depth: int) -> Value:
         sides = [present(side) for side in (old, new) if side is not None]
-        value = sides[0] if len(sides) == 1 else self.values(*sides, depth)
+        value = sides[0] if len(sides) == 1 else self.values(sides[0], sides[1], depth)
         if type(old) is Maybe and value is old.value:
             return old
         return value if value is UNKNOWN else Maybe(value)
@@ -90,9 +90,8 @@ class Join:
         if self.facts.is_equal(old, new):
             return old
         atom, natural = as_atom(old), self.facts.is_nonnegative(new)
-        if isinstance(atom, Symbol) and atom.kind == "opaque" and atom.born > self.since:
-            if natural or atom.least is None:
-                return old
+        if self._is_wide(old) and (natural or getattr(atom, "least", 0) is None):
+            return old
         return opaque(least=0 if natural and self.facts.is_nonnegative(old) else None)
 
     def _tensors(self, old: Tensor, new: Tensor) -> Tensor:
@@ -134,6 +133,7 @@ class Join:
         return {**old, **changes} if changes else old
 
     def entries(self, old: Sequence[Value], new: Sequence[Value], depth: int = 0) -> Sequence[Value]:
+        spend(len(new))
         if len(old) == len(new) and all(map(_are_alike, old, new)):
             joined = [self._entry(ours, theirs, depth + 1) for ours, theirs in zip(old, new, strict=True)]
             return old if all(ours is theirs for ours, theirs in zip(old, joined, strict=True)) else joined
@@ -172,6 +172,7 @@ def blurred(value: Value, since: int, depth: int = 0) -> Value:
     if isinstance(value, Tensor) and value.shape is not None:
         return Tensor(blurred(value.shape, since), value.dtype, value.origin)
     if isinstance(value, (tuple, List)):
+        spend(len(value))
         entries = [blurred(entry, since, depth + 1) for entry in value]
         return List(entries) if isinstance(value, List) else tuple(entries)
     if isinstance(value, Run):

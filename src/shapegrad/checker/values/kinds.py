@@ -10,7 +10,7 @@ import ast
 from typing import Any, NamedTuple, TypeAlias
 
 from shapegrad.shapes import dtypes
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, spend, symbols_of
 
 Value: TypeAlias = Any
 
@@ -169,6 +169,7 @@ def is_sequence(value: Value) -> bool:
 def is_constant(value: Value) -> bool:
     """Tell whether Python's own operators give the right answer on `value`."""
     if type(value) is tuple:
+        spend(len(value))  # Tuples that share their items may be vast.
         return all(map(is_constant, value))
     return value is None or value is Ellipsis or isinstance(value, (int, float, str, complex, bytes))
 

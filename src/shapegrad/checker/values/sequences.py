@@ -96,8 +96,9 @@ def item(facts: Facts, entries: Sequence[Value], index: Value) -> Value:
 
 def sliced(facts: Facts, entries: Sequence[Value], key: slice) -> Sequence[Value]:
     entries = spelled_out(facts, entries)
-    start, stop, step = (facts.normal(bound) for bound in (key.start, key.stop, key.step))
-    if all(isinstance(bound, int | None) for bound in (start, stop, step)) and step != 0:
+    bounds: list[Value] = [facts.normal(bound) for bound in (key.start, key.stop, key.step)]
+    start, stop, step = bounds
+    if all(isinstance(bound, int | None) for bound in bounds) and step != 0:
         if not has_runs(entries):
             return entries[start:stop:step]
         if start is None and stop is None and step == -1:

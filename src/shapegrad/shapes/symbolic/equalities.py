@@ -108,7 +108,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
     if _forces_one(facts, gap, (left, right), setting):
         if axes or any(name.kind == "given" for name in fields):
             return refused if axes else required
-        return required if _holds_by_default(gap) else among_fields
+        is_product = all(len(symbols_of(name.divisor or 1)) > 1 for name in fields)  # `width // (heads * size)` is 1
+        return required if is_product or _holds_by_default(gap) else among_fields
     if assumed.is_contradictory():
         return refused if not axes else Verdict("unknown", facts)
     if _is_transposed(facts, left, right, setting) or _is_transposed(facts, *_two_sides(gap), setting):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -253,6 +254,7 @@ def _solve(gap: Dim, name: Symbol) -> Dim | None:
     return None if name in symbols_of(value) else value
 
 
+@functools.lru_cache(maxsize=4096)
 def is_evident(size: Dim, depth: int = 4) -> bool:
     """Tell whether `size >= 0` follows from the least value of each symbol alone."""
     if isinstance(size, int):

@@ -79,11 +79,12 @@ Terms: TypeAlias = dict[Monomial, int]
 class Poly:
     """A size that holds at least one symbol."""
 
-    __slots__ = ("_hash", "_is_vague", "_symbols", "terms")
+    __slots__ = ("_hash", "_is_vague", "_symbols", "_text", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self._hash = 0
+        self._text = ""
         self._is_vague: bool | None = None
         self._symbols: frozenset[Symbol] | None = None
 
@@ -146,10 +147,14 @@ class Poly:
         return other - floor_divide(other, self) * self
 
     def __repr__(self) -> str:
+        self._text = self._text or self._spell()
+        return self._text
+
+    def _spell(self) -> str:
         if any(symbol.name == "?" for symbol in symbols_of(self)):
             return "?"
         ordered = sorted(self.terms.items(), key=lambda term: (term[1] < 0, not term[0], term[0]))
-        text = "".join(_spell_term(monomial, factor) for monomial, factor in ordered)
+        text = "".join(_spell_term(*term, leads=term is ordered[0]) for term in ordered)
         return text.removeprefix("+")
 
 
@@ -171,6 +176,12 @@ def opaque(name: str = "?", *, least: int | None = 0) -> Poly:
     return symbol(name, "opaque", least=least)
 
 
+def spend(terms: int) -> None:
+    allowance[0] -= terms
+    if allowance[0] < 0:
+        raise BudgetError
+
+
 def terms_of(size: Dim) -> Terms:
     if type(size) is Poly:
         return size.terms
@@ -180,9 +191,7 @@ def terms_of(size: Dim) -> Terms:
 
 
 def from_terms(terms: Terms) -> Dim:
-    allowance[0] -= len(terms)
-    if allowance[0] < 0:
-        raise BudgetError
+    spend(len(terms))
     if 0 in terms.values():
         terms = {monomial: factor for monomial, factor in terms.items() if factor}
     if not any(terms):
@@ -343,8 +352,8 @@ def _compound(operator: Literal["//", "min"], left: Dim, right: Dim) -> Poly:
     return of_atom(atom) if len(atom) < 4000 else opaque(least=None)
 
 
-def _spell_term(monomial: Monomial, factor: int) -> str:
-    alone = len(monomial) == 1 and abs(factor) == 1
+def _spell_term(monomial: Monomial, factor: int, *, leads: bool) -> str:
+    alone = len(monomial) == 1 and (factor == 1 or (factor == -1 and not leads))
     words = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
     words += [_spell_atom(atom, alone=alone) for atom in monomial]
     return ("-" if factor < 0 else "+") + "*".join(words)

@@ -49,9 +49,10 @@ def reordered_axis(facts: Facts, old: Sequence[Dim], new: Sequence[Dim]) -> Dim 
         if after[now[atom]] == of_atom(atom):
             if not _lies_within(_product(after[: now[atom]]), before, was[atom], atom):
                 return spelled(atom)
-        elif before[was[atom]] == of_atom(atom) and set(terms_of(after[now[atom]]).values()) == {1}:
-            if not _lies_within(_product(before[: was[atom]]), after, now[atom], atom):
-                return spelled(atom)
+            continue
+        is_merged = before[was[atom]] == of_atom(atom) and set(terms_of(after[now[atom]]).values()) == {1}
+        if is_merged and not _lies_within(_product(before[: was[atom]]), after, now[atom], atom):
+            return spelled(atom)
     return None
 
 

@@ -1,0 +1,3 @@
+"""A package, for relative imports."""
+
+from .layers import *

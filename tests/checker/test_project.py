@@ -1,0 +1,130 @@
+"""Reports, and source that is odd, broken or too much."""
+
+import sys
+
+import pytest
+
+from shapegrad.checker import Project, search_path
+from shapegrad.checker.python import operators
+
+HEADER = "from jaxtyping import Float\nimport shapegrad as sg\nfrom shapegrad import Tensor\n"
+WRONG = 'def wrong(x: Float[Tensor, "m n"]):\n    return x @ x\n'
+SPENT = "the checker's budget is spent"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(source, **modules):
+        for name, text in {"main": source, **modules}.items():
+            (tmp_path / f"{name}.py").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return Project(search_path([str(tmp_path)])).check(str(tmp_path / "main.py"), "main")
+
+    return run
+
+
+def test_an_error_spans_its_expression(check):
+    (error,) = check(HEADER + WRONG).errors
+    assert error.location[1:] == (5, 11, 5, 16)
+
+
+def test_user_code_is_never_run(check, tmp_path):
+    marker = tmp_path / "ran"
+    check(HEADER + f"import other\nopen({str(marker)!r}, 'w')\nother.f()", other=f"def f(): open({str(marker)!r}, 'w')")
+    assert not marker.exists()
+    assert "other" not in sys.modules
+
+
+def test_reveal_shape_shows_each_path(check):
+    report = check(HEADER + 'def f(x: Float[Tensor, "m n"], turn: bool):\n    sg.reveal_shape(x.T if turn else x)')
+    assert [note.message for note in report.notes] == ["Revealed shape is (n, m) or (m, n)"]
+
+
+def test_a_loss_is_listed_once_where_it_happens(check):
+    report = check(HEADER + 'def f(x: Float[Tensor, "n"], g):\n    y = g(x)\n    z = y + 1\n    return x + x')
+    assert [loss.location.line for loss in report.losses] == [5]
+    assert (report.known_expressions, report.tensor_expressions) == (1, 2)
+
+
+def test_modules_read_are_those_imported_directly_or_not(check):
+    report = check("import first", first="import second", second=HEADER, unrelated=HEADER)
+    assert sorted(report.modules_read) == ["first", "second"]
+
+
+def test_an_installed_package_is_read_only_if_it_uses_shapegrad(tmp_path):
+    site = tmp_path / "site-packages"
+    site.mkdir()
+    (site / "ours.py").write_text("import shapegrad\ndef turn(x): return x.T")
+    (site / "theirs.py").write_text("def turn(x): return x.T")
+    main = tmp_path / "main.py"
+    main.write_text(HEADER + "import ours, theirs\na = ours.turn(sg.ones(2, 3))\nb = theirs.turn(sg.ones(2, 3))")
+    report = Project(search_path([str(site)])).check(str(main), "main")
+    assert [each.shape for each in report.shapes] == ["(3, 2)", "?"]
+
+
+@pytest.mark.parametrize(
+    "encoded",
+    [
+        b"\xef\xbb\xbf" + (HEADER + WRONG).encode(),
+        (HEADER + WRONG).replace("\n", "\r\n").encode(),
+        ("# coding: latin-1\n" + HEADER + WRONG.replace("wrong", "größe")).encode("latin-1"),
+        (HEADER + WRONG.replace('"m n"', '"高 宽"')).encode(),
+    ],
+    ids=["bom", "crlf", "coding", "names"],
+)
+def test_source_is_read_as_python_reads_it(check, encoded):
+    assert len(check(encoded).errors) == 1
+
+
+def test_a_syntax_error_is_raised_only_for_the_file_itself(check):
+    with pytest.raises(SyntaxError):
+        check(HEADER + "def f(:")
+    assert len(check(HEADER + "from broken import f\nf()\n" + WRONG, broken="def f(:").errors) == 1
+
+
+def test_modules_may_import_each_other(check):
+    report = check(HEADER + "from other import A\nB = A\nx = sg.ones(B, 2)", other="from main import B\nA = B")
+    assert [each.shape for each in report.shapes] == ["(?, 2)"]
+
+
+BOMBS = {
+    "calls": "".join(f"def f{i}(x): return f{i + 1}(f{i + 1}(x))\n" for i in range(40)) + "def f40(x): return x\nf0(1)",
+    "loops": "for a in range(30):\n for b in range(30):\n  for c in 'abcdefghijklmnopqrstuvwxyz': [a, b, c]",
+    "endless": "while True: pass",
+    "recursion": "def f(x): return f([x, x])\nf(1)",
+    "lists": "x = [1]\n" + "x = [*x, *x]\n" * 60,
+    "nesting": "x = (1,)\n" + "x = (x, x)\n" * 60 + "x == x\nsg.ones(x)\n{x: 1}\nsg.reveal_shape(x)",
+    "strings": "x = 'a'\n" + "x = x + f'{x}'\n" * 60,
+    "numbers": "x = 9\n" + "x = x**x * x << x\n" * 60 + "sg.ones(x, 10**30).reshape(-1)",
+    "algebra": 'def f(x: Float[Tensor, "a b"]):\n a, b = x.shape\n'
+    + " a, b = (a * b + 1) // (b + 2), max(a * a - b, b // 3)\n sg.ones(a) + sg.ones(b)\n" * 40,
+    "aliases": 'A = list["A"] | Float[Tensor, "n"]\ndef f(x: A, y: "f(1)") -> "A[": return x',
+    "classes": "class A(B):\n x: 'A'\n def __init__(self, a: 'A'): self.a = A(self)\nclass B(A): pass\nA(1)",
+    "branches": 'def f(x: Float[Tensor, "n"]):\n' + "".join(f" if len(x) % {i + 2}: x = x * 2\n" for i in range(20)),
+}
+
+
+@pytest.mark.parametrize("source", BOMBS.values(), ids=BOMBS)
+def test_work_is_bounded_and_other_functions_are_still_checked(check, source):
+    report = check(HEADER + WRONG + source)
+    assert 5 in [error.location.line for error in report.errors]
+
+
+def test_a_spent_budget_is_listed_as_a_loss(check):
+    report = check(HEADER + BOMBS["calls"])
+    assert any(SPENT in loss.message for loss in report.losses)
+    assert report.errors == []
+
+
+def test_a_fault_becomes_one_note(check, monkeypatch):
+    def broken(*arguments):
+        raise KeyError("oops")
+
+    monkeypatch.setattr(operators, "unary", broken)
+    source = HEADER + WRONG + "def f(x): return -x\ndef g(x): return -x"
+    with pytest.raises(KeyError):
+        check(source)
+    monkeypatch.delenv("SHAPEGRAD_RAISE_FAULTS")
+    report = check(source)
+    assert len(report.errors) == 1
+    (note,) = report.notes
+    assert "KeyError: 'oops'" in note.message
