@@ -102,6 +102,16 @@ def three_steps(seed, kinked, compile=lambda function: function):
     return [each.numpy() for _ in range(3) for each in function(sg.randn(graph.shape))]
 
 
+@pytest.mark.parametrize("exponent", [3, -2, 1.5, -0.5, 2.3])
+def test_a_power_rounds_alike_wherever_its_element_falls_in_a_vector(exponent):
+    def function(x, scale):
+        return (x * scale) ** exponent
+
+    compiled, x, scale = sg.compile(function), sg.randn(50, 17), sg.rand(17)
+    compiled(x, scale)
+    np.testing.assert_array_equal(compiled(x, scale).numpy(), function(x, scale).numpy())
+
+
 @pytest.mark.filterwarnings("error::shapegrad.CaptureWarning")
 @settings(max_examples=25, phases=[Phase.generate])
 @given(st.integers(0, 2**32), st.booleans())

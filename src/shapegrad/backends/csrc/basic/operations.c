@@ -61,24 +61,31 @@ SG_INLINE sg_vec silu_slope(sg_vec x) {
     return gate * sg_fma(x, 1.0f - gate, sg_splat(1));
 }
 
-SG_INLINE bool is_everywhere(sg_vec x, float value) { return !sg_any(x != value); }
+// Models mostly raise to a small whole power or take a root. Returns the lanes for which it has set `result`.
+SG_INLINE sg_ivec simple_power(sg_vec x, float exponent, sg_vec *result) {
+    sg_ivec none = {0};
+    if (exponent == 1 || exponent == 2 || exponent == 3 || exponent == 4)
+        *result = exponent == 1 ? x : exponent == 2 ? x * x : exponent == 3 ? x * x * x : (x * x) * (x * x);
+    else if (exponent == -1 || exponent == -2)
+        *result = exponent == -1 ? 1.0f / x : 1.0f / x / x;
+    else if (fabsf(exponent) == 1.5f)
+        return *result = exponent > 0 ? x * sg_sqrt(x) : 1.0f / x / sg_sqrt(x), x > 0.0f;
+    else if (fabsf(exponent) == 0.5f)
+        return *result = exponent > 0 ? sg_sqrt(x) : 1.0f / sg_sqrt(x), x > 0.0f;
+    else
+        return none;
+    return ~none;
+}
 
-// Models mostly raise to a small whole power or take a root, by an exponent that is the same everywhere.
+// No lane's rounding depends on its neighbours, which differ between a fused chain and a lone op.
 static sg_vec power(sg_vec x, sg_vec y) {
-    float exponent = y[0];
-    if (is_everywhere(y, exponent)) {
-        if (exponent == 1 || exponent == 2 || exponent == 3 || exponent == 4)
-            return exponent == 1 ? x : exponent == 2 ? x * x : exponent == 3 ? x * x * x : (x * x) * (x * x);
-        if (exponent == -1 || exponent == -2)
-            return exponent == -1 ? 1.0f / x : 1.0f / x / x;
-        if (fabsf(exponent) == 1.5f && !sg_any(x <= 0.0f))
-            return exponent > 0 ? x * sg_sqrt(x) : 1.0f / x / sg_sqrt(x);
-        if (fabsf(exponent) == 0.5f && !sg_any(x <= 0.0f))
-            return exponent > 0 ? sg_sqrt(x) : 1.0f / sg_sqrt(x);
-    }
-    for (int lane = 0; lane < SG_LANES; lane++)
-        x[lane] = powf(x[lane], y[lane]);
-    return x;
+    sg_vec result = x, other = x;
+    sg_ivec missing = ~(simple_power(x, y[0], &result) & (y == y[0]));
+    if (sg_any(missing))
+        for (int lane = 0; lane < SG_LANES; lane++)
+            if (missing[lane])
+                result[lane] = simple_power(x, y[lane], &other)[lane] ? other[lane] : powf(x[lane], y[lane]);
+    return result;
 }
 
 // A gradient takes the output's gradient as x, and what the activation saved as y.

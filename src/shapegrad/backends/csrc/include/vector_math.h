@@ -93,13 +93,8 @@ SG_INLINE sg_vec sg_erf(sg_vec x) {
     return sg_select(sg_abs(x) < 1.0f, near, sg_copy_sign(1.0f - 2.0f * tail, x));
 }
 
-// sin(x + quarter_turns * pi / 2), so 0 gives the sine and 1 the cosine.
-SG_INLINE sg_vec sg_sine(sg_vec x, unsigned quarter_turns) {
-    if (sg_any(sg_abs(x) > 0x1p17f)) {
-        for (int lane = 0; lane < SG_LANES; lane++)
-            x[lane] = quarter_turns ? cosf(x[lane]) : sinf(x[lane]);
-        return x;
-    }
+// sg_sine for |x| up to 2^17.
+SG_INLINE sg_vec sg_near_sine(sg_vec x, unsigned quarter_turns) {
     // x = n pi / 2 + r. In doubles, with pi / 2 in two parts, r keeps its precision however close to 0 it is.
     typedef double wide_vec __attribute__((vector_size(8 * SG_LANES)));
     sg_vec shifted = sg_fma(x, sg_splat(0.636619772f), sg_splat(0x1.8p23f));
@@ -111,4 +106,15 @@ SG_INLINE sg_vec sg_sine(sg_vec x, unsigned quarter_turns) {
     sg_vec cosine = SG_POLYNOMIAL(square, -1.0f / 3628800, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1.0f);
     sg_uvec quadrant = (sg_uvec)shifted + quarter_turns;
     return (sg_vec)((sg_uvec)sg_select((quadrant & 1) != 0, cosine, sine) ^ (quadrant & 2) << 30);
+}
+
+// sin(x + quarter_turns * pi / 2), so 0 gives the sine and 1 the cosine. No lane's rounding depends on its neighbours.
+SG_INLINE sg_vec sg_sine(sg_vec x, unsigned quarter_turns) {
+    sg_ivec far = sg_abs(x) > 0x1p17f;
+    sg_vec result = sg_near_sine(sg_keep(~far, x), quarter_turns);
+    if (sg_any(far))
+        for (int lane = 0; lane < SG_LANES; lane++)
+            if (far[lane])
+                result[lane] = quarter_turns ? cosf(x[lane]) : sinf(x[lane]);
+    return result;
 }
