@@ -59,6 +59,7 @@ class Inventor:
         """Whether these are a constructor's arguments."""
         self.prefix = prefix
         self.bindings = Bindings(frame)
+        self._firm: set[str] = set()
         self._loose: set[str] = set()
         self._ragged: set[str] = set()
         """The names that only the items of collections have, and that may differ from one item to the next."""
@@ -100,12 +101,13 @@ class Inventor:
         if default is None and hint is not MISSING and hint is not None:
             hint = hints.union(self.frame, (hint, None))
         if not (self.is_free and isinstance(hint, Hint) and hint.origin == "union"):
+            self._firm.update(axis.text for axis in _axes_in(hint))
             return hint
         options = [each for each in hint.arguments if each is not None] + [None] * (None in hint.arguments)
         taken = options[self.path.decide(f"{self.owner}:type of {name}", range(len(options)), selects=self.builds)]
         for option in options:
             if option is not taken:  # Without `context: "b s d"`, a mask's `s` means the length of something else.
-                self._loose.update(axis.text for axis in _axes_in(option))
+                self._loose.update(axis.text for axis in _axes_in(option) if axis.text not in self._firm)
         return taken
 
     def _value(self, hint: Value, name: str, default: Value = MISSING) -> Value:
