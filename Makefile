@@ -20,6 +20,7 @@ lint: $(VENV)/.shapegrad $(VENV)/.test
 	ruff format --check .
 	clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
 	mypy --strict src
+	mypy --strict tests/nn/typed_usage.py
 	lint-imports
 
 bench: $(VENV)/.shapegrad $(VENV)/.bench
