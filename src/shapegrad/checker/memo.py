@@ -9,12 +9,12 @@ from shapegrad.checker.values.heap import List
 from shapegrad.checker.values.kinds import DType, Ratio, Site, Tensor, Unknown, Value
 from shapegrad.checker.values.objects import Instance
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Poly, is_vague, spend
+from shapegrad.shapes.symbolic.sizes import Poly, is_vague, spend, symbols_of, tick
 
 if TYPE_CHECKING:
     from shapegrad.checker.path import Frame
 
-_MAX_ENTRIES = 4
+_MAX_ENTRIES = 8
 _THEMSELVES = frozenset({str, type(None), type(Ellipsis), Poly, Unknown})
 
 
@@ -50,9 +50,9 @@ class Memo:
                 if type(result) is Tensor and result.shape is not None:
                     path.seen[result.shape] = None
                 return _copy(result, frame.site() if type(result) is Instance else None)
-        guesses = path.guesses
+        guesses, since = path.guesses, tick()
         result = run(frame, callee, arguments, keywords)
-        if path.facts is facts and path.guesses == guesses and _is_settled(result):
+        if path.facts is facts and path.guesses == guesses and _is_settled(result, since):
             entries[:] = [(facts, _copy(result, None)), *entries[: _MAX_ENTRIES - 1]]
         return result
 
@@ -79,17 +79,17 @@ def _key(value: Value) -> object:
     raise _NotPlainError
 
 
-def _is_settled(value: Value) -> bool:
+def _is_settled(value: Value, since: int) -> bool:
     """Tell whether a result holds no size that was made up for this one call."""
     kind = type(value)
     if kind is Tensor:
-        return value.shape is not None and not any(map(is_vague, value.shape))
+        return value.shape is not None and _is_settled(value.shape, since)
     if kind is Poly:
-        return not is_vague(value)
+        return not is_vague(value) or all(name.born < since and name.kind != "data" for name in symbols_of(value))
     if kind is tuple:
-        return all(map(_is_settled, value))
+        return all([type(each) is int or _is_settled(each, since) for each in value])
     if kind is Instance:
-        return value.cls.is_library and all(map(_is_settled, value.attributes.values()))
+        return value.cls.is_library and _is_settled(tuple(value.attributes.values()), since)
     return isinstance(value, (int, float, str, DType, Ratio)) or value is None or (kind is Unknown and bool(value.type))
 
 

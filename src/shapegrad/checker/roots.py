@@ -16,6 +16,8 @@ from shapegrad.checker.values.kinds import MISSING, UNKNOWN, Value
 from shapegrad.checker.values.objects import Class, Function, Instance
 
 _CONSTRUCTORS = ("__init__", "__post_init__")
+_SELF = "self"
+"""Owns the sizes of every class alike, so that calls remembered in a layer serve the model around it too."""
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -76,7 +78,7 @@ def run(path: Path, root: Root) -> None:
     if root.function is not None:
         _run_function(frame, root.function, root.cls)
     elif root.cls is not None:
-        inventing.build(frame, root.cls, root.cls.name)
+        inventing.build(frame, root.cls, _SELF)
         probing.check_requirements(path.root or frame)
     else:
         path.root, frame.is_observed = frame, True
@@ -123,7 +125,7 @@ def _receiver(frame: Frame, method: Function, cls: Class) -> Value:
     if "classmethod" in decorators or method.name in ("__new__", "__init_subclass__", "__class_getitem__"):
         return cls
     path, reported = frame.path, len(frame.path.failures)
-    instance = inventing.build(Frame(path, frame.module), cls, cls.name)
+    instance = inventing.build(Frame(path, frame.module), cls, _SELF)
     del path.failures[reported:]  # The constructor is a root of its own.
     path.built.clear()
     path.nested.clear()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import gc
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -91,19 +92,29 @@ def _complaint(text: str) -> str:
     return ""
 
 
+@contextlib.contextmanager
+def _room_to_run() -> Iterator[None]:
+    """Each call that is followed takes a dozen of Python's frames, and collecting garbage would add a third."""
+    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if was_collecting:
+            gc.enable()
+
+
 def fill(report: Report, module: Module, *, raise_faults: bool) -> None:
     module.tree  # noqa: B018  (a syntax error is the caller's to report)
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    try:
+    with _room_to_run():
         check = _Check(module, raise_faults=raise_faults)
         failures = check.failures()
         # An error inside another module's function is that module's, if it shows there too.
         others = {failure.module for failure in failures} - {module}
         elsewhere = [each for other in others for each in _Check(other, raise_faults=raise_faults).failures()]
         report.errors = sorted([*check.malformed_strings(), *_one_per_cause(module, failures, elsewhere)])
-    finally:
-        sys.setrecursionlimit(limit)
     report.notes += filter(None, [check.fault])
     check.observations.fill(report)
 

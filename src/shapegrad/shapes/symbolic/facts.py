@@ -23,7 +23,6 @@ from shapegrad.shapes.symbolic.sizes import (
     symbol,
     symbols_of,
     terms_of,
-    tick,
 )
 
 _FIRST_TO_GO = {"axis": 0, "given": 1, "field": 2}
@@ -36,7 +35,7 @@ class Facts:
     An equation that can be solved for a symbol eliminates it. Sizes keep their spelling, and `normal` rewrites them.
     """
 
-    __slots__ = ("_lineage", "_next", "_normal", "_signs", "bounds", "nonzeros", "solved", "tied", "zeros")
+    __slots__ = ("_learned", "_next", "_normal", "_signs", "bounds", "nonzeros", "solved", "tied", "zeros")
 
     def __init__(self) -> None:
         self.solved: dict[Symbol, Dim] = {}
@@ -48,12 +47,12 @@ class Facts:
         """Axes that stand in for a field, because the field was the one to be eliminated."""
         self._normal: dict[Dim, Dim] = {}
         self._signs: dict[Dim, bool] = {}
-        self._lineage = frozenset({tick()})
+        self._learned: frozenset[tuple[str, Hashable]] = frozenset()
         self._next: dict[tuple[str, Hashable], Facts] = {}
 
     def extends(self, other: Facts) -> bool:
-        """Tell whether these facts were made by adding to `other`."""
-        return self is other or other._lineage <= self._lineage
+        """Tell whether these facts hold all of `other`'s."""
+        return self is other or other._learned <= self._learned
 
     def normal(self, size: Dim) -> Dim:
         """Return `size` in the symbols that are still free."""
@@ -227,7 +226,7 @@ class Facts:
             facts = self._next[field, addition] = Facts()
             facts.solved, facts.tied = self.solved, self.tied
             facts.zeros, facts.nonzeros, facts.bounds = self.zeros, self.nonzeros, self.bounds
-            facts._lineage |= self._lineage
+            facts._learned = self._learned | {(field, addition)}
             if field == "solved":
                 facts.solved = dict([*self.solved.items(), addition])
             elif field == "tied":
