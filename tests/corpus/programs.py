@@ -33,6 +33,8 @@ def guarded(sources):
     for node in (node for tree in trees.values() for node in ast.walk(tree)):
         if isinstance(node, ast.FunctionDef):
             node.decorator_list.append(guard)
+        elif isinstance(node, ast.ClassDef) and node.decorator_list:  # a dataclass, whose fields are guarded
+            node.decorator_list.insert(0, guard)
     return {path: ast.unparse(tree) for path, tree in trees.items()}
 
 

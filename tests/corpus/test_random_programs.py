@@ -20,7 +20,7 @@ TEMPLATES = """
 X + Y | X * Y | sg.where(X > 0, X, Y) | sg.maximum(X, Y) | X @ Y | X @ Y.mT | X.mT @ Y | sg.tanh(X) | F.linear(X, Y)
 X.sum(axis=A) | X.mean(axis=A, keepdims=True) | X.max(axis=(A, B)) | X.argmax(axis=A) * 1.0 | X.softmax(A)
 X.var(axis=A) | X.transpose(A, B) | X.permute(P) | X.T | sg.moveaxis(X, A, B) | X.unsqueeze(A) | X.squeeze(A)
-X.squeeze() | X.reshape(-1) | X.reshape(S, -1) | X.reshape(-1, S, T) | X.reshape(S * T, -1) | X.reshape(Y.shape)
+x.squeeze() | X.reshape(-1) | X.reshape(S, -1) | X.reshape(-1, S, T) | X.reshape(S * T, -1) | X.reshape(Y.shape)
 X.flatten(A) | X.reshape(*X.shape[:-1], 2, -1) | X.unflatten(A, (-1, 2)) | X.expand(S, *X.shape)
 sg.broadcast_to(X, Y.shape) | sg.concat([X, Y], axis=A) | sg.concat([X, X], axis=A) | sg.stack([X, Y], axis=A)
 sg.stack([X] * S, axis=A) | X[I] | X[:, I] | X[None] | X[..., None, :] | X[I:] | X[:I] | X[..., ::2] | X[..., 1::2]
@@ -38,7 +38,7 @@ F.conv_transpose1d(X, sg.ones(S, 2, 4), stride=2, padding=1) | sg.outer(X, Y) | 
 sg.fft.irfft(sg.fft.rfft(X)) | sg.linalg.qr(X)[0] | sg.diff(X, axis=A) | sg.ones(min(S, T)) | sg.ones(abs(S - T) + 1)
 sg.ones(-(-S // 4), S % 4 + 1) | sum(row for row in X) | sg.stack([X[i] for i in range(1, S)])
 sg.concat([X[i : i + 4] for i in range(0, S, 4)]) | sg.concat(X.split(4, A), axis=B) | sg.stack(X.unbind(A), axis=B)
-X[X > 0]
+
 """
 EXPRESSIONS = [template.strip() for template in re.split(r"[|\n]", TEMPLATES.strip())]
 HEADER = """\

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shapegrad.checker.modules import Module
-from shapegrad.checker.path import Frame
+from shapegrad.checker.path import Frame, Path
 from shapegrad.checker.report import Diagnostic, Location, Note
 from shapegrad.checker.values.kinds import Site, Tensor, Value
 from shapegrad.checker.values.objects import Instance
 from shapegrad.shapes.errors import DTypeError
 from shapegrad.shapes.spec import format_shape
 from shapegrad.shapes.symbolic.equalities import Setting
-from shapegrad.shapes.symbolic.sizes import Dim, Symbol, terms_of
+from shapegrad.shapes.symbolic.sizes import Dim, of_atom, terms_of
 from shapegrad.shapes.symbolic.solver import Finding
+from shapegrad.shapes.symbolic.witness import Witness, find_witness
 
 _RESHAPES = ("reshape", "reshape_to", "reshape_as")
 
@@ -76,9 +77,12 @@ def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), calle
         return
     if finding.among_fields and any(failure.among_fields for failure in path.failures):
         return  # It would follow from the equality that the first made up.
+    witness = _on_this_path(path, finding.witness or {})
+    if witness is None:
+        return
     error = finding.error
     trail = tuple(locate(each.module.path, each.node) for each in frames)
-    notes = [Note(trail[0], f"fails when {values}")] if (values := _spell_witness(finding)) else []
+    notes = [Note(trail[0], f"fails when {values}")] if (values := _spell_witness(witness)) else []
     for each, location in zip(frames[1:], trail[1:], strict=True):
         notes.append(Note(location, f"in `{each.function.name}`" if each.function else "here"))
     notes += _origins(callee or frame, operands)
@@ -98,9 +102,21 @@ def _is_own_reshape(frame: Frame) -> bool:
     return not caller.module.is_library and caller.is_near
 
 
-def _spell_witness(finding: Finding) -> str:
-    shown: dict[Symbol, int] = finding.witness or {}
-    named = {name.name: value for name, value in shown.items() if name.kind not in ("opaque", "index")}
+def _on_this_path(path: Path, witness: Witness) -> Witness | None:
+    """Add the sizes that take this path's branches. Return None if none are found: nothing may get here."""
+    if not path.forks:
+        return witness
+    facts = path.facts
+    for name, value in witness.items():
+        facts = facts.with_equal(of_atom(name), value)
+    chosen = find_witness(facts, 1, path.forks)
+    if chosen is None:
+        return witness or None
+    return dict(sorted({**chosen, **witness}.items()))
+
+
+def _spell_witness(witness: Witness) -> str:
+    named = {name.name: value for name, value in witness.items() if name.kind not in ("opaque", "index")}
     return ", ".join(f"{name}={value}" for name, value in named.items())
 
 

@@ -74,7 +74,8 @@ class Path:
         """While this is positive, the code may be unreachable with these values, and errors are dropped."""
         self.merging = 0
         """While this is positive, the state will be joined with another, and no decision is taken on sizes."""
-        self.forked_on_sizes = False
+        self.forks: list[Dim] = []
+        """The differences of sizes on which this path took one branch of two."""
         self.lost = ""
         """Why the current statement lost a shape."""
         self.globals: dict[tuple[Namespace, str], Value] = {}

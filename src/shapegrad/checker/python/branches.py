@@ -124,7 +124,8 @@ def _relation_holds(frame: Frame, relation: Relation) -> bool | None:
     key = f"{gap} {'==' if relation.is_equality else '>='} 0"
     selects = all(name.kind == "field" for name in symbols_of(gap))
     holds = bool(path.decide(key, (is_remainder, not is_remainder), selects=selects, frame=frame))
-    path.facts, path.forked_on_sizes = supposing(path.facts, relation, holds != relation.negated), True
+    path.facts = supposing(path.facts, relation, holds != relation.negated)
+    path.forks.append(left - right)
     if path.facts.is_contradictory():
         raise RaisedError
     return holds

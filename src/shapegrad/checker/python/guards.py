@@ -82,7 +82,7 @@ def _is_demand(frame: Frame) -> bool:
 def violated(frame: Frame, test: ast.expr, outcome: bool) -> RaisedError:
     """Report a guard that fails for certain, if it is about sizes and not a way to rule this path out."""
     path = frame.path
-    ruled_out = path.forked_on_sizes or (frame.is_near and (path.variadics or path.choices))
+    ruled_out = path.forks or (frame.is_near and (path.variadics or path.choices))
     if not ruled_out and not frame.module.is_library and _is_about_sizes(frame, test):
         values = _spell_operands(frame, test)
         frame.node = test

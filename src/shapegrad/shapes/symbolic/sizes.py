@@ -277,6 +277,8 @@ def floor_divide(total: Dim, part: Dim) -> Dim:
         return exact
     if isinstance(part, int) and part < 0:
         return floor_divide(-total, -part)
+    if isinstance(total, Poly) and _is_falling(total) and _is_positive(part):
+        return -floor_divide(part - 1 - total, part)  # `-(-n // 4)` is `(n + 3) // 4`.
     whole: Terms = {}
     rest = dict(terms_of(total))
     for monomial, factor in terms_of(total).items():
@@ -288,6 +290,15 @@ def floor_divide(total: Dim, part: Dim) -> Dim:
         carried, rest[()] = divmod(rest.get((), 0), part)
         whole[()] = whole.get((), 0) + carried
     return from_terms(whole) + _floor_of_rest(from_terms(rest), part)
+
+
+def _is_falling(size: Poly) -> bool:
+    return all(factor < 0 for monomial, factor in size.terms.items() if monomial)
+
+
+def _is_positive(size: Dim) -> bool:
+    terms = terms_of(size)
+    return all(factor > 0 for factor in terms.values()) and all(getattr(atom, "least", 0) for atom in atoms_of(size))
 
 
 def _floor_of_rest(total: Dim, part: Dim) -> Dim:
