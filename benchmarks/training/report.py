@@ -1,5 +1,6 @@
 """Prints measurements as Markdown tables, and draws the chart."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def draw_chart(step_times: StepTimes, path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    names = list(dict.fromkeys(name for name, _ in step_times))
+    names = [name for name, _ in Counter(name for name, _ in step_times).most_common()]  # empty panels go last
     counts = sorted({threads for _, threads in step_times})
     figure = Figure(figsize=(1 + 2.6 * len(names), 0.4 + 2.1 * len(counts)), layout="constrained")
     panels = figure.subplots(len(counts), len(names), squeeze=False)
