@@ -38,7 +38,6 @@ F.conv_transpose1d(X, sg.ones(S, 2, 4), stride=2, padding=1) | sg.outer(X, Y) | 
 sg.fft.irfft(sg.fft.rfft(X)) | sg.linalg.qr(X)[0] | sg.diff(X, axis=A) | sg.ones(min(S, T)) | sg.ones(abs(S - T) + 1)
 sg.ones(-(-S // 4), S % 4 + 1) | sum(row for row in X) | sg.stack([X[i] for i in range(1, S)])
 sg.concat([X[i : i + 4] for i in range(0, S, 4)]) | sg.concat(X.split(4, A), axis=B) | sg.stack(X.unbind(A), axis=B)
-
 """
 EXPRESSIONS = [template.strip() for template in re.split(r"[|\n]", TEMPLATES.strip())]
 HEADER = """\
