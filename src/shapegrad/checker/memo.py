@@ -87,7 +87,7 @@ def _is_settled(value: Value, since: int) -> bool:
     if kind is Poly:
         return not is_vague(value) or all(name.born < since and name.kind != "data" for name in symbols_of(value))
     if kind is tuple:
-        return all([type(each) is int or _is_settled(each, since) for each in value])
+        return all(type(each) is int or _is_settled(each, since) for each in value)
     if kind is Instance:
         return value.cls.is_library and _is_settled(tuple(value.attributes.values()), since)
     return isinstance(value, (int, float, str, DType, Ratio)) or value is None or (kind is Unknown and bool(value.type))

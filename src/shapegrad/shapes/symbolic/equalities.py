@@ -112,12 +112,15 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return required if is_product or _holds_by_default(gap) else among_fields
     if assumed.is_contradictory():
         return refused if not axes else Verdict("unknown", facts)
-    if _is_transposed(facts, left, right, setting) or _is_transposed(facts, *_two_sides(gap), setting):
+    # Where a factor was cancelled, as in `64*t` against 4096, the constant that is left stood on no axis.
+    sides = _two_sides(gap)
+    is_telling = gap == facts.normal(left - right) or () not in terms_of(gap)
+    if _is_transposed(facts, left, right, setting) or (is_telling and _is_transposed(facts, *sides, setting)):
         return refused._replace(hint="that size stands on another axis: is a transpose missing?")
     if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
         return required
     if not axes:
-        return required if _is_plausible(facts, gap) else among_fields
+        return required if _is_plausible(facts, gap) and not _are_two_axes(facts, sides, setting) else among_fields
     if fields:
         return required
     if () in terms_of(gap) and len({bool(monomial) and factor > 0 for monomial, factor in _varying(gap)}) == 1:
@@ -167,7 +170,7 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
     """Tell whether an axis meets a size that stands on another axis of the same tensor."""
     for ours, theirs in ((left, right), (right, left)):
         names = symbols_of(facts.normal(ours))
-        if len(names) != 1 or any(facts.kind(name) != "axis" for name in names):
+        if not names or any(facts.kind(name) != "axis" for name in names):
             continue
         owners = {name.owner for name in names | symbols_of(facts.normal(theirs)) if facts.kind(name) == "axis"}
         if len(owners) == 1 and _stand_together(facts, ours, theirs, setting):
@@ -176,13 +179,23 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
 
 
 def _stand_together(facts: Facts, ours: Dim, theirs: Dim, setting: Setting) -> bool:
-    ours, theirs, earlier = facts.normal(ours), facts.normal(theirs), setting.earlier
-    if isinstance(theirs, int):  # Constants coincide, as when there are 64 patches of width 64.
-        if any(shape.count(theirs) > 1 for shape in setting.stored):
-            return False
-        earlier = () if setting.in_layer else earlier
-    normal = ([facts.normal(size) for size in shape] for shape in (*setting.shapes, *setting.arguments, *earlier))
-    return any(ours in shape and theirs in shape for shape in normal)
+    ours, theirs = facts.normal(ours), facts.normal(theirs)
+    # Constants coincide, as when there are 64 patches of width 64. But no model is built for one batch size.
+    is_batch = any(len(shape) > 2 and shape[0] == ours for shape in setting.arguments)
+    if isinstance(theirs, int) and not is_batch and any(shape.count(theirs) > 1 for shape in setting.stored):
+        return False
+    return any(ours in shape and theirs in shape for shape in _in_sight(facts, setting))
+
+
+def _are_two_axes(facts: Facts, sides: tuple[Dim, Dim], setting: Setting) -> bool:
+    """Tell whether two fields are axes of one activation. A weight may well have the same size twice."""
+    shapes = [shape for shape in _in_sight(facts, setting) if sides[0] in shape and sides[1] in shape]
+    return any(facts.kind(name) == "axis" for shape in shapes for size in shape for name in symbols_of(size))
+
+
+def _in_sight(facts: Facts, setting: Setting) -> Iterator[list[Dim]]:
+    for shape in (*setting.shapes, *setting.arguments, *setting.earlier):
+        yield [facts.normal(size) for size in shape]
 
 
 def _is_plausible(facts: Facts, gap: Dim) -> bool:
@@ -199,7 +212,7 @@ def _is_plausible(facts: Facts, gap: Dim) -> bool:
         return not names & symbols_of(facts.normal(quotients[0].divisor or 1))
     # A product that already has a name is that field, and not "a product of others".
     named = [facts.normal(value) for name, value in facts.solved.items() if name.kind == "field"]
-    return not any(from_terms({monomial: 1}) in named for monomial in terms if len(monomial) > 1)
+    return not any(side in named for side in _two_sides(gap) if len(symbols_of(side)) > 1)
 
 
 def _holds_by_default(gap: Dim) -> bool:
