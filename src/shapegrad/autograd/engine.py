@@ -38,11 +38,11 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     `retain_graph` is true. With `create_graph`, the gradients can be differentiated in turn. If a gradient rule
     raises, no `.grad` has changed.
     """
-    found = list(_leaf_gradients(y, dy, retain_graph, create_graph, accumulating=True))
+    found = _leaf_gradients(y, dy, retain_graph, create_graph, accumulating=True)
     mode = current_mode()
     token = MODE.set(Mode(create_graph, mode.backend, mode.observers))
     try:
-        for leaf, gradient in found:
+        for leaf, gradient in list(found):
             earlier = leaf.grad
             leaf.grad = gradient if earlier is None else add(earlier, gradient)
     finally:
@@ -204,7 +204,7 @@ def propagate(
     if root in targets:
         yield _in_mode(inner, finish, root)
     for node in nodes:
-        yield from _in_mode(inner, visit, node)
+        yield from visit(node) if current_mode() == inner else _in_mode(inner, visit, node)
 
 
 class _SharedMemory:

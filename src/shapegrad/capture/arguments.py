@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapegrad.capture import trees
-from shapegrad.capture._loops import plain_layouts
+from shapegrad.capture import _loops, trees
 from shapegrad.core.graph import LEAF
 from shapegrad.core.mode import Mode
 from shapegrad.core.tensor import Tensor, wrap
@@ -19,7 +18,7 @@ ALIGNED_AND_WRITABLE = 0x500
 
 def identify(args: tuple[Any, ...], kwargs: dict[str, Any], mode: Mode) -> tuple[Hashable, list[Tensor]]:
     """Return a key for all but the values of the tensors, and those tensors, each once. Arrays count as tensors."""
-    if not kwargs and (layouts := plain_layouts(args)) is not None:
+    if not kwargs and (layouts := _loops.plain_layouts(args)) is not None:
         return (mode, layouts), [*args]
     found: list[Any] = []
     outline = trees.outline((args, kwargs), found)

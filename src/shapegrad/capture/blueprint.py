@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.backends.reference import Array, owner
-from shapegrad.capture import memory, trees
-from shapegrad.capture._loops import append_wrapped
+from shapegrad.capture import _loops, memory, trees
 from shapegrad.capture.recorder import Recorder
 from shapegrad.capture.trees import Slot
 from shapegrad.core.clock import written_since
@@ -197,7 +196,7 @@ class Blueprint:
         if self._plain is None:
             self._build_tensors(tensors, arrays)
         else:
-            append_wrapped(tensors, arrays, self._plain)
+            _loops.append_wrapped(tensors, arrays, self._plain)
         if self._links or self._aliases:
             self._build_history(tensors)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
-from shapegrad.capture._loops import all_hold
+from shapegrad.capture import _loops
 from shapegrad.capture.bindings import ABSENT, Binding, same
 from shapegrad.capture.reach import Reach
 from shapegrad.capture.recorder import Recorder
@@ -157,7 +157,7 @@ class Conditions:
             if (change := self._changed_attribute() or self._changed_tensor()) is not None:
                 return change
             self._held_at = now
-        if not all_hold(self.bindings):
+        if not _loops.all_hold(self.bindings):
             if (changed := next((each for each in self.bindings if not each.holds()), None)) is not None:
                 return f"`{changed.name}` has changed"
             self.bindings = tuple([each.renewed() for each in self.bindings])  # equal numbers, in other objects

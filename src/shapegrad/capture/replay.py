@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapegrad.backends.native import _runtime
 from shapegrad.backends.reference import Array
-from shapegrad.capture._loops import arrays_of, set_grads
+from shapegrad.capture import _loops
 from shapegrad.capture.bindings import ABSENT, same
 from shapegrad.capture.blueprint import Blueprint
 from shapegrad.capture.conditions import Action, Attribute, Conditions, attributes
@@ -42,7 +42,7 @@ class Effects:
         for subject, requires_grad in self.flags:
             (tensors[subject] if isinstance(subject, int) else subject).requires_grad_(requires_grad)
         self.blueprint.build(tensors, arrays)
-        set_grads(tensors, self.grads)
+        _loops.set_grads(tensors, self.grads)
         for owner, name, fill in self.assignments:
             value = fill(tensors)
             if same(attributes(owner).get(name, ABSENT), value):
@@ -135,12 +135,12 @@ class Capture:
         for owner, name, layout in self.carried:
             if layout is not None:
                 tensors.append(getattr(tensors[owner] if isinstance(owner, int) else owner, name))
-        arrays = arrays_of(tensors)
+        arrays = _loops.arrays_of(tensors)
         for action in self.actions_before:
             array = action.run()
             if action.gives_input:
                 arrays.append(array)
-        set_grads(tensors, self.cleared)
+        _loops.set_grads(tensors, self.cleared)
         if ready.mark_state is not None:
             ready.mark_state()
         for position in ready.written_inputs:

@@ -92,6 +92,10 @@ def _unheard(function: Callable[[], _T]) -> _T:
         _current.listener = listener
 
 
+def is_capturing() -> bool:
+    return _current.listener is not None
+
+
 def guard(read: Callable[[], _T], *sources: Container) -> _T:
     """Return `read()`. A compiled function calls it before each replay, and captures again unless it is equal.
 

@@ -23,12 +23,13 @@ last_write = deque([0], maxlen=1)
 _note_write = map(last_write.append, _time).__next__
 
 
-def mark_written(array: Array) -> None:
-    memory = owner(array)
-    key = id(memory)
-    if key not in _written:
-        weakref.finalize(memory, _written.pop, key, None).atexit = False
-    _written[key] = tick()
+def mark_written(*arrays: Array) -> None:
+    now = tick()
+    for array in arrays:
+        key = id(array if array.base is None else owner(array))
+        if key not in _written:
+            weakref.finalize(owner(array), _written.pop, key, None).atexit = False
+        _written[key] = now
     _note_write()
 
 

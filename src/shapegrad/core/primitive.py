@@ -176,11 +176,10 @@ class Primitive(_dispatch.Dispatcher):
 
     def _before(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], writes: Sequence[int]) -> None:
         """Announce the writes that the kernel is about to make."""
-        observers = current_mode().observers
-        for index in writes:
-            for observer in observers:
+        for observer in current_mode().observers:
+            for index in writes:
                 observer.will_write(inputs[index])
-            mark_written(inputs[index]._data)
+        mark_written(*[inputs[index]._data for index in writes])
 
     def _after(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], results: tuple[Tensor, ...]) -> None:
         """Tie a view to its source, and tell the observers."""

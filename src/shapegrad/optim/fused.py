@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shapegrad.capture.state import guard, initialised, live
+from shapegrad.capture.state import guard, initialised, is_capturing, live
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.optim.optimizer import Optimizer, Params
@@ -55,16 +55,21 @@ class FusedOptimizer(Optimizer, ABC):
                     for name in names:
                         tensors.append(state[name] if name in state else self._start(parameter, name))
             if tensors:
-                lists = [value for value in group.values() if type(value) is list]  # betas may be one
-                settings = wrap(live(partial(self._settings_vector, index), self.param_groups[index], *lists))
+                settings = wrap(self._live_settings(index) if is_capturing() else self._settings_vector(index))
                 update.all(settings, *tensors, width=2 + len(names), **options)
-        initialised(self.state)
-        guard(self._recipes, *self.param_groups)
+        if is_capturing():
+            initialised(self.state)
+            guard(self._recipes, *self.param_groups)
 
     def _start(self, parameter: Tensor, name: str) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
         self.state[parameter][name] = tensor = wrap(_blank(parameter, name))
         return tensor
+
+    def _live_settings(self, index: int) -> NDArray[np.float64]:
+        group = self.param_groups[index]
+        lists = [value for value in dict.values(group) if type(value) is list]  # betas may be one
+        return live(partial(self._settings_vector, index), group, *lists)
 
     def _settings_vector(self, index: int) -> NDArray[np.float64]:
         group = self.param_groups[index].copy()
