@@ -105,7 +105,7 @@ def equal(frame: Frame, left: Value, right: Value) -> Value:
     if is_guessed(left) or is_guessed(right):
         return SOME_BOOL
     for ours, theirs in ((left, right), (right, left)):
-        distinct = ours is None or isinstance(ours, (str, Class, Function))
+        distinct = ours is None or isinstance(ours, (str, Class, Function, tuple, List))
         if distinct and not isinstance(theirs, (External, Instance)):
             return False
     return SOME_BOOL

@@ -109,7 +109,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         if axes or any(name.kind == "given" for name in fields):
             return refused if axes else required
         is_product = all(len(symbols_of(name.divisor or 1)) > 1 for name in fields)  # `width // (heads * size)` is 1
-        return required if is_product or _holds_by_default(gap) else among_fields
+        is_meant = (is_product or _holds_by_default(gap)) and not assumed.is_contradictory()
+        return required if is_meant else among_fields
     if assumed.is_contradictory():
         return refused if not axes else Verdict("unknown", facts)
     # Where a factor was cancelled, as in `64*t` against 4096, the constant that is left stood on no axis.
