@@ -87,8 +87,7 @@ def test_modules_may_import_each_other(check):
 
 
 BOMBS = {
-    "calls": "".join(f"def f{i}(x): return f{i + 1}(f{i + 1}(x))\n" for i in range(40))
-    + "def f40(x): return x\nf0(sg.ones(1))",
+    "calls": "".join(f"def f{i}(x): return f{i + 1}(f{i + 1}(x))\n" for i in range(40)) + "f40 = sg.exp\nf0(1)",
     "loops": "for a in range(30):\n for b in range(30):\n  for c in 'abcdefghijklmnopqrstuvwxyz': [a, b, c]",
     "endless": "while True: pass",
     "recursion": "def f(x): return f([x, x])\nf(1)",

@@ -40,8 +40,11 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
 def evaluate_all(frame: Frame, nodes: Iterable[ast.expr]) -> list[Value]:
     """Return the entries of a display or of a call's positional arguments."""
     entries: list[Value] = []
+    variables = frame.variables
     for node in nodes:
-        if type(node) is ast.Starred:
+        if type(node) is ast.Name and node.id in variables:  # Most arguments are, and this spares a call.
+            entries.append(variables[node.id])
+        elif type(node) is ast.Starred:
             entries += items.entries(frame, evaluate(frame, node.value))
             frame.path.spend(len(entries) // 8)
         else:

@@ -14,7 +14,7 @@ class List(list[Any]):
     __slots__ = ("born",)
 
     def __init__(self, entries: Iterable[Any] = ()) -> None:
-        super().__init__(entries)
+        self.extend(entries)
         self.born = tick()
 
 
@@ -24,7 +24,8 @@ class Table(dict[Any, Any]):
     __slots__ = ("born",)
 
     def __init__(self, entries: Any = ()) -> None:
-        super().__init__(entries)
+        if entries:
+            self.update(entries)
         self.born = tick()
 
 

@@ -14,7 +14,10 @@ MAX_SPELLED = 32
 
 
 def has_runs(entries: Sequence[Value]) -> bool:
-    return Run in map(type, entries)
+    for entry in entries:  # noqa: SIM110  (the fastest way for the few entries that most have)
+        if type(entry) is Run:
+            return True
+    return False
 
 
 def any_number_of(item: Value) -> list[Value]:

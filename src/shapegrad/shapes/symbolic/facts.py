@@ -88,8 +88,10 @@ class Facts:
         return right if self.is_nonnegative(left - right) else minimum(left, right)
 
     def is_equal(self, left: Dim, right: Dim) -> bool:
-        if left == right:
+        if left is right or left == right:
             return True
+        if type(left) is int and type(right) is int:
+            return False
         if not self.zeros and type(left) is not type(right):
             return self.normal(left) == self.normal(right)
         gap = self.normal(left - right)
@@ -210,9 +212,14 @@ class Facts:
 
     def readable(self, size: Dim) -> Dim:
         """Return the simplest spelling of `size` in the user's own names."""
+        atom = as_atom(size)
+        if not isinstance(size, Poly) or isinstance(atom, Symbol):
+            return size
         normal = self.normal(size)
-        if not isinstance(normal, Poly) or not isinstance(size, Poly) or isinstance(as_atom(size), Symbol):
-            return normal if isinstance(normal, int) and as_atom(size) is None else size
+        if normal is size and not self.solved:
+            return size
+        if not isinstance(normal, Poly):
+            return normal if atom is None else size
         for name in self.solved:
             if name.divisor is None and name in symbols_of(size) and self.normal(of_atom(name)) == normal:
                 return of_atom(name)

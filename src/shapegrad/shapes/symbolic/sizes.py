@@ -108,8 +108,12 @@ class Poly:
         return from_terms(terms)
 
     def __mul__(self, other: Any) -> Dim:
-        if type(other) is int and other == 1:
-            return self
+        if type(other) is int:
+            return (
+                self
+                if other == 1
+                else from_terms({monomial: factor * other for monomial, factor in self.terms.items()})
+            )
         terms: Terms = {}
         for theirs, their_factor in terms_of(other).items():
             for ours, factor in self.terms.items():
@@ -196,7 +200,7 @@ def from_terms(terms: Terms) -> Dim:
         terms = {monomial: factor for monomial, factor in terms.items() if factor}
     if not any(terms):
         return terms.get((), 0)
-    return Poly(terms) if len(terms) <= MAX_TERMS and max(map(len, terms)) <= MAX_TERMS else opaque(least=None)
+    return Poly(terms) if sum(map(len, terms)) <= 4 * MAX_TERMS else opaque(least=None)
 
 
 def of_atom(atom: Atom) -> Poly:
@@ -316,6 +320,12 @@ def _floor_of_rest(total: Dim, part: Dim) -> Dim:
 
 def divide_exactly(total: Dim, part: Dim) -> Dim | None:
     """Return the polynomial that gives `total` when multiplied by `part`, if there is one."""
+    if len(terms_of(part)) == 1:
+        ((divisor, scale),) = terms_of(part).items()
+        shares = {_without(monomial, divisor): divmod(factor, scale) for monomial, factor in terms_of(total).items()}
+        if None in shares or any(remainder for _, remainder in shares.values()):
+            return None
+        return from_terms({monomial or (): share for monomial, (share, _) in shares.items()})
     leading, leading_factor = max(terms_of(part).items(), key=_degree)
     quotient: Dim = 0
     for _ in range(MAX_TERMS):
