@@ -23,6 +23,10 @@ LAYERS = [
     ("Bilinear", (5, 4, 3), {}, (np.stack([X, Y]), np.stack([Z, X])[..., :4])),
     ("CosineSimilarity", (0,), {}, (X, Y)),
     ("PairwiseDistance", (1.0,), {}, (X, Y)),
+    ("Softmax", (0,), {}, (X,)),
+    ("LogSoftmax", (1,), {}, (X,)),
+    ("LayerNorm", (5,), {}, (X,)),
+    ("RMSNorm", (5,), {}, (X,)),
     ("PReLU", (), {}, (np.stack([X, Y]),)),
     ("Hardtanh", (-3.5, 2.5), {}, (KINKS,)),
     *[
@@ -44,6 +48,7 @@ LOSSES = [
     ("BCEWithLogitsLoss", {"weight": P[:, :1], "pos_weight": Q[0]}, (np.concatenate([X[:2], KINKS]), Q)),
     ("KLDivLoss", {}, (np.log(P), Q)),
     ("KLDivLoss", {"log_target": True}, (np.log(P), np.log(Q))),
+    ("CrossEntropyLoss", {"weight": P[0], "label_smoothing": 0.1}, (X, LABELS)),
     ("NLLLoss", {"weight": P[0]}, (X, LABELS)),
     ("NLLLoss", {"ignore_index": 1}, (np.stack([X, Y]), RANDOM.integers(0, 4, (2, 5)))),
     ("NLLLoss", {}, (X[0], np.array(3))),
@@ -86,10 +91,12 @@ def test_outputs_gradients_and_state_equal_pytorch(name, args, kwargs, arrays):
     assert_alike(run(sg, ours, arrays, ours.parameters()), run(torch, theirs, arrays, theirs.parameters()))
 
 
-def test_every_layer_outside_the_vision_and_sequence_families_is_compared():
+def test_every_layer_outside_the_vision_sequence_and_dropout_families_is_compared():
     inherited = nn.Module.forward
     computing = {name for name in nn.__all__ if getattr(getattr(nn, name), "forward", inherited) is not inherited}
-    assert computing - {*nn.vision.__all__, *nn.sequence.__all__, "Sequential"} == {layer[0] for layer in LAYERS}
+    families = ("shapegrad.nn.vision", "shapegrad.nn.sequence", "shapegrad.nn.dropout")
+    elsewhere = {name for name in computing if getattr(nn, name).__module__.startswith(families)}
+    assert computing - {*elsewhere, "Sequential"} == {layer[0] for layer in LAYERS}
 
 
 def test_gumbel_softmax_chooses_by_the_probabilities():

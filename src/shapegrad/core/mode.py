@@ -161,7 +161,3 @@ def use_backend(name: Literal["native", "numpy"]) -> Scope:
 
 def observing(observer: Observer) -> Scope:
     return Scope(lambda mode: mode._replace(observers=(*mode.observers, observer)))
-
-
-def unobserved() -> Scope:
-    return Scope(lambda mode: mode._replace(observers=()))

@@ -21,7 +21,7 @@ from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, current_mode
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of, window_onto
-from shapegrad.shapes.errors import RuleError, ShapeError
+from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
 from shapegrad.shapes.spec import MAX_RANK, Spec
 
@@ -110,7 +110,7 @@ class Primitive(_dispatch.Dispatcher):
             if any(result.ndim > MAX_RANK for result in results):
                 raise ShapeError(f"a tensor has at most {MAX_RANK} axes")
         except RuleError as error:
-            raise error.within(self.name, specs) from None
+            raise with_operands(error, self.name, specs) from None
         return results, [sizes.casts.get(id(spec), spec.dtype) for spec in specs]
 
     def _prepare(

@@ -7,14 +7,54 @@ from shapegrad.nn import functional, init, utils
 from shapegrad.nn.activation import *
 from shapegrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from shapegrad.nn.distance import CosineSimilarity, PairwiseDistance
+from shapegrad.nn.dropout import Dropout, Dropout1d, Dropout2d
+from shapegrad.nn.layer_norm import LayerNorm, RMSNorm
 from shapegrad.nn.linear import Bilinear, Linear
 from shapegrad.nn.loss import *
 from shapegrad.nn.module import Module
 from shapegrad.nn.padding import *
 from shapegrad.nn.parameter import Buffer, Parameter
 from shapegrad.nn.reshaping import Flatten, Identity, Unflatten
-from shapegrad.nn.sequence import *
-from shapegrad.nn.vision import *
+from shapegrad.nn.sequence.attention import MultiheadAttention
+from shapegrad.nn.sequence.cells import GRUCell, LSTMCell, RNNCell
+from shapegrad.nn.sequence.embedding import Embedding, EmbeddingBag
+from shapegrad.nn.sequence.recurrent import GRU, LSTM, RNN
+from shapegrad.nn.sequence.transformer import Transformer, TransformerDecoder, TransformerEncoder
+from shapegrad.nn.sequence.transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
+from shapegrad.nn.softmax import LogSoftmax, Softmax
+from shapegrad.nn.vision.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from shapegrad.nn.vision.normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    InstanceNorm3d,
+)
+from shapegrad.nn.vision.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+)
+from shapegrad.nn.vision.resizing import (
+    Fold,
+    PixelShuffle,
+    PixelUnshuffle,
+    Unfold,
+    Upsample,
+    UpsamplingBilinear2d,
+    UpsamplingNearest2d,
+)
 
 # Spelled out, because mypy does not follow `__all__ += other.__all__`.
 __all__ = [

@@ -6,8 +6,8 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional import activation
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
-from shapegrad.ops.activation import NEGATIVE_SLOPE
 from shapegrad.ops.creation import full
+from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 __all__ = [
     "CELU",

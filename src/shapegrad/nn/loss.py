@@ -1,15 +1,17 @@
 """Losses as layers. Each is the function of the same name in `nn.functional`, with its settings kept."""
 
-from jaxtyping import Float, Inexact, Integer, Shaped
+from jaxtyping import Float, Inexact, Integer, Real, Shaped
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional import loss
 from shapegrad.nn.module import Module
+from shapegrad.ops.cross_entropy import cross_entropy
 
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
     "CosineEmbeddingLoss",
+    "CrossEntropyLoss",
     "GaussianNLLLoss",
     "HuberLoss",
     "KLDivLoss",
@@ -100,6 +102,35 @@ class KLDivLoss(_Loss):
 
     def forward(self, input: Float[Tensor, "*shape"], target: Float[Tensor, "*shape"]) -> Float[Tensor, "..."]:
         return loss.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+
+
+class CrossEntropyLoss(_Loss):
+    """`F.cross_entropy` with its options: a scalar, or with `reduction="none"` one loss per sample."""
+
+    weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.ignore_index = ignore_index
+        self.label_smoothing = label_smoothing
+
+    def forward(self, input: Float[Tensor, "..."], target: Real[Tensor, "..."]) -> Float[Tensor, "..."]:
+        return cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class NLLLoss(_Loss):

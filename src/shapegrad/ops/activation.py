@@ -17,8 +17,8 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj
 from shapegrad.ops.elementwise import exp, square, times, where, zero_gradient
 from shapegrad.shapes.rules import elementwise as rules
+from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
-NEGATIVE_SLOPE = 1e-3
 _CUBIC = 0.044715
 _TANH_SCALE = math.sqrt(2 / math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)

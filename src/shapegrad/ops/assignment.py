@@ -23,7 +23,7 @@ from shapegrad.ops.elementwise import where
 from shapegrad.ops.indexing import Key, numpy_key, select, split_key
 from shapegrad.ops.manipulation import reshape, stack
 from shapegrad.ops.reduction import sum_to_shape
-from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.errors import RuleError, with_operands
 from shapegrad.shapes.rules import indexing as rules
 from shapegrad.shapes.solver import Solver
 
@@ -55,7 +55,7 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
             try:
                 rules.in_place(Solver(), *specs)
             except RuleError as error:
-                raise error.within(f"in-place {op.__name__}", specs) from None
+                raise with_operands(error, f"in-place {op.__name__}", specs) from None
         return assign_(x, result)
 
     return update

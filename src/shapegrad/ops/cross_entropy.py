@@ -15,7 +15,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops import conversion, creation, elementwise, logic, manipulation
 from shapegrad.ops import reduction as reductions
 from shapegrad.ops.softmax import log_softmax, log_softmax_forward, softmax_forward, widened
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import cross_entropy as rules
 
 
 def _shares(

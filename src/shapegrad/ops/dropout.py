@@ -12,7 +12,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation
 from shapegrad.ops.random import next_key
 from shapegrad.shapes.axes import require_rank
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import dropout as rules
 
 
 def _scramble(bits: NDArray[Any]) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import elementwise
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import embedding as rules
 
 
 def _require_rows(ids: NDArray[Any], rows: int) -> None:

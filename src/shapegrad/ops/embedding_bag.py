@@ -11,7 +11,7 @@ from shapegrad.ops import creation, elementwise, gathering, manipulation
 from shapegrad.ops.embedding import embedding
 from shapegrad.ops.expectation import expect_shape
 from shapegrad.shapes.axes import require_rank
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import embedding as rules
 
 
 def _bag_of_each(offsets: NDArray[Any], ids: NDArray[Any]) -> NDArray[Any]:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import expectation as rules
 
 
 def _checked_lengths(lengths: NDArray[Any], padded: NDArray[Any], *, shortest: int) -> NDArray[Any]:

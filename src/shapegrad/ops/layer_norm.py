@@ -12,7 +12,7 @@ from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, reduction
 from shapegrad.ops.softmax import widened
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import layer_norm as rules
 
 
 def _epsilon(eps: float | None, dtype: np.dtype[Any]) -> float:

@@ -14,7 +14,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import activation, manipulation, reduction
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import recurrence as rules
 
 _Array = TypeVar("_Array", NDArray[Any], Tensor)
 

@@ -10,7 +10,7 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, gathering, random, reduction
-from shapegrad.shapes.rules import sequence as rules
+from shapegrad.shapes.rules import softmax as rules
 
 
 def widened(x: NDArray[Any]) -> NDArray[Any]:

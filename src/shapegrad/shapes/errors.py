@@ -1,15 +1,17 @@
 """Errors of shape and dtype, worded the same before and during a run."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 from shapegrad.shapes.spec import Spec, format_shape
 
 _OPERATORS = {"matmul": "@", "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "pow": "**"}
+_UNNAMED = ("expect_shape", "expect_lengths")
+"""Ops that no user calls. They check a layer's argument, which their causes name."""
 
 
 class RuleError(Exception):
-    """A rule gives the cause; whoever applied the rule adds the op and its operands with `within`."""
+    """A rule gives the cause; whoever applied the rule adds the op and its operands with `with_operands`."""
 
     def __init__(self, cause: str, detail: str = "", hint: str = "") -> None:
         super().__init__("; ".join(filter(None, (cause, detail, hint))))
@@ -19,13 +21,7 @@ class RuleError(Exception):
 
     def within(self, op: str, inputs: Sequence[Spec]) -> Self:
         """Return this error as `op: cause: operands; detail; hint`."""
-        operands = [self._spell(spec) for spec in inputs]
-        separator = f" {_OPERATORS[op]} " if op in _OPERATORS and len(operands) == 2 else ", "
-        cause = ": ".join(filter(None, (op, self.cause, separator.join(operands))))
-        return type(self)(cause, self.detail, self.hint)
-
-    def _spell(self, spec: Spec) -> str:
-        return format_shape(spec.shape)
+        return with_operands(self, op, inputs)
 
 
 class ShapeError(RuleError, ValueError):
@@ -39,12 +35,19 @@ class BoundsError(ShapeError, IndexError):
 class DTypeError(RuleError, TypeError):
     """A dtype that an op does not take."""
 
-    def _spell(self, spec: Spec) -> str:
-        return spec.dtype
-
 
 class ArgumentError(DTypeError):
     """A size, an axis or another argument of the wrong type, in which the operands play no part."""
 
-    def within(self, op: str, inputs: Sequence[Spec]) -> Self:
-        return super().within(op, ())
+
+_E = TypeVar("_E", bound=RuleError)
+
+
+def with_operands(error: _E, op: str, inputs: Sequence[Spec]) -> _E:
+    """Return a rule's error as `op: cause: operands; detail; hint`."""
+    if isinstance(error, ArgumentError):
+        inputs = ()
+    operands = [spec.dtype if isinstance(error, DTypeError) else format_shape(spec.shape) for spec in inputs]
+    separator = f" {_OPERATORS[op]} " if op in _OPERATORS and len(operands) == 2 else ", "
+    parts = ("" if op in _UNNAMED else op, error.cause, separator.join(operands))
+    return type(error)(": ".join(filter(None, parts)), error.detail, error.hint)

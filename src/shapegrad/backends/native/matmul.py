@@ -11,8 +11,9 @@ from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Chain, Term, Value, assemble, dtype_of, evaluate, leaves
 from shapegrad.backends.native.registry import Results, all_float32, lowering
 from shapegrad.backends.native.view import View, merge_axes
+from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
-_DEFAULT_SETTINGS = {"leaky_relu": {"negative_slope": 1e-3}, "elu": {"alpha": 1.0}}
+_DEFAULT_SETTINGS = {"leaky_relu": {"negative_slope": NEGATIVE_SLOPE}, "elu": {"alpha": 1.0}}
 
 
 @lowering("matmul")

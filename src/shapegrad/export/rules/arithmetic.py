@@ -9,9 +9,9 @@ from typing import Any
 from shapegrad.export.errors import Unsupported
 from shapegrad.export.rules.table import RULES, rule
 from shapegrad.export.writer import Value
-from shapegrad.ops.activation import NEGATIVE_SLOPE
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.rules import einsum
+from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 _NAMESAKES = (
     "abs acos acosh asin asinh atan atanh ceil cos cosh equal erf exp floor greater less log pow round sigmoid "

@@ -7,8 +7,39 @@ from shapegrad.nn.functional.distance import cosine_similarity, normalize, pairw
 from shapegrad.nn.functional.linear import bilinear, linear
 from shapegrad.nn.functional.loss import *
 from shapegrad.nn.functional.padding import pad
-from shapegrad.nn.functional.sequence import *
-from shapegrad.nn.functional.vision import *
+from shapegrad.nn.functional.vision.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
+from shapegrad.nn.functional.vision.normalization import batch_norm, group_norm, instance_norm
+from shapegrad.nn.functional.vision.patches import fold, unfold
+from shapegrad.nn.functional.vision.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from shapegrad.nn.functional.vision.resizing import interpolate, pixel_shuffle, pixel_unshuffle
+from shapegrad.nn.functional.vision.warping import affine_grid, grid_sample
+from shapegrad.ops.attention import scaled_dot_product_attention
+from shapegrad.ops.cross_entropy import cross_entropy
+from shapegrad.ops.dropout import dropout, dropout1d, dropout2d
+from shapegrad.ops.embedding import embedding
+from shapegrad.ops.embedding_bag import embedding_bag
+from shapegrad.ops.layer_norm import layer_norm, rms_norm
+from shapegrad.ops.softmax import gumbel_softmax, log_softmax, softmax
 
 # Spelled out, because mypy does not follow `__all__ += other.__all__`.
 __all__ = [

@@ -2,20 +2,16 @@
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import activation
-from shapegrad.ops.activation import NEGATIVE_SLOPE, gelu, sigmoid, tanh
-from shapegrad.ops.creation import zeros_like
-from shapegrad.ops.elementwise import abs, clip, exp, log, log1p, where
-from shapegrad.ops.gathering import scatter
+from shapegrad.ops.activation import gelu, sigmoid, tanh
+from shapegrad.ops.elementwise import abs, exp, log1p, where
 from shapegrad.ops.manipulation import broadcast_to, unflatten, unstack
-from shapegrad.ops.random import rand_like
-from shapegrad.ops.softmax import softmax
+from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 __all__ = [
     "celu",
     "elu",
     "gelu",
     "glu",
-    "gumbel_softmax",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -127,15 +123,6 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     if lambd < 0:
         raise ValueError(f"softshrink: lambd must be at least 0, not {lambd}")
     return activation.relu(input - lambd) - activation.relu(-lambd - input)
-
-
-def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, axis: int = -1) -> Tensor:
-    """Return a random, softened one-hot choice along `axis`. `hard` makes it one-hot, but keeps the soft gradient."""
-    noise = -log(-log(clip(rand_like(logits, dtype="float64"), 1e-300)))
-    soft = softmax((logits + noise.astype(logits.dtype)) / tau, axis)
-    if not hard:
-        return soft
-    return scatter(zeros_like(soft), axis, soft.argmax(axis=axis, keepdims=True), 1.0) + (soft - soft.detach())
 
 
 def glu(input: Tensor, axis: int = -1) -> Tensor:

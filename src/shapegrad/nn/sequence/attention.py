@@ -19,7 +19,7 @@ from shapegrad.ops.expectation import expect_shape
 from shapegrad.ops.manipulation import broadcast_to, concat
 from shapegrad.shapes.axes import require_rank
 from shapegrad.shapes.errors import DTypeError, ShapeError
-from shapegrad.shapes.rules.sequence import require_probability
+from shapegrad.shapes.rules.dropout import require_probability
 
 
 class MultiheadAttention(Module):

@@ -14,7 +14,7 @@ from shapegrad.ops.creation import zeros
 from shapegrad.ops.manipulation import stack
 from shapegrad.ops.recurrence import recurrence
 from shapegrad.shapes.axes import require_rank
-from shapegrad.shapes.rules.sequence import GATES
+from shapegrad.shapes.rules.recurrence import GATES
 
 
 def plain_cell(nonlinearity: str) -> str:

@@ -14,7 +14,7 @@ from shapegrad.ops.creation import zeros
 from shapegrad.ops.embedding import embedding
 from shapegrad.ops.embedding_bag import embedding_bag
 from shapegrad.shapes.axes import require_rank
-from shapegrad.shapes.rules.sequence import require_bag_mode
+from shapegrad.shapes.rules.embedding import require_bag_mode
 
 
 class _Table(Module):

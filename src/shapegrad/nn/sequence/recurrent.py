@@ -21,7 +21,8 @@ from shapegrad.ops.manipulation import concat, stack
 from shapegrad.ops.recurrence import recurrence
 from shapegrad.ops.shorthands import contiguous
 from shapegrad.shapes.axes import require_rank
-from shapegrad.shapes.rules.sequence import GATES, require_probability
+from shapegrad.shapes.rules.dropout import require_probability
+from shapegrad.shapes.rules.recurrence import GATES
 
 _Pair = tuple[Tensor, Tensor]
 

@@ -9,8 +9,8 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.containers import ModuleList
+from shapegrad.nn.layer_norm import LayerNorm
 from shapegrad.nn.module import Module
-from shapegrad.nn.sequence.norms import LayerNorm
 from shapegrad.nn.sequence.transformer_layers import Activation, TransformerDecoderLayer, TransformerEncoderLayer
 from shapegrad.ops.creation import full
 from shapegrad.ops.patterns import triu

@@ -6,12 +6,12 @@ from jaxtyping import Float
 
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
+from shapegrad.nn.dropout import Dropout
 from shapegrad.nn.functional.activation import gelu, relu
+from shapegrad.nn.layer_norm import LayerNorm
 from shapegrad.nn.linear import Linear
 from shapegrad.nn.module import Module
 from shapegrad.nn.sequence.attention import MultiheadAttention
-from shapegrad.nn.sequence.dropout import Dropout
-from shapegrad.nn.sequence.norms import LayerNorm
 
 Activation = str | Callable[[Tensor], Tensor]
 

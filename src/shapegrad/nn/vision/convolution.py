@@ -7,8 +7,8 @@ from jaxtyping import Inexact
 
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
+from shapegrad.nn import functional as F
 from shapegrad.nn import init
-from shapegrad.nn.functional import vision as F
 from shapegrad.nn.functional.vision.arguments import Sizes, each_axis
 from shapegrad.nn.functional.vision.convolution import margins
 from shapegrad.nn.module import Module

@@ -4,8 +4,8 @@ from jaxtyping import Float
 
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.tensor import Tensor
+from shapegrad.nn import functional as F
 from shapegrad.nn import init
-from shapegrad.nn.functional import vision as F
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Buffer, Parameter
 from shapegrad.ops.assignment import assign_

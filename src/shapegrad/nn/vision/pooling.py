@@ -3,7 +3,7 @@
 from jaxtyping import Float, Real
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.nn.functional import vision as F
+from shapegrad.nn import functional as F
 from shapegrad.nn.functional.vision.arguments import Sizes
 from shapegrad.nn.functional.vision.pooling import OutputSize
 from shapegrad.nn.module import Module

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jaxtyping import Shaped
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.nn.functional import vision as F
+from shapegrad.nn import functional as F
 from shapegrad.nn.functional.vision.arguments import Sizes
 from shapegrad.nn.module import Module
 

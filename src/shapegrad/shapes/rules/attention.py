@@ -2,7 +2,7 @@
 
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import ShapeError
-from shapegrad.shapes.rules.sequence import require_probability
+from shapegrad.shapes.rules.dropout import require_probability
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Shape, Spec
 

@@ -6,6 +6,8 @@ from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Shape, Spec
 
 ACTIVATIONS = ("relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "tanh")
+NEGATIVE_SLOPE = 1e-3
+"""The default of `leaky_relu`, and so its slope where a product fuses it."""
 
 
 def matmul(

@@ -8,7 +8,7 @@ from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, all_float32, lowering
 from shapegrad.backends.native.sequence.layout import as_rows, flat, inner, order_with_last
 from shapegrad.backends.native.view import Sizes, View
-from shapegrad.shapes.rules.sequence import class_axis
+from shapegrad.shapes.rules.cross_entropy import class_axis
 
 # A norm's parameter gradients are summed in parts. Each is worth a task, and adding them up stays cheap.
 _PART_ELEMENTS = 8 * 1024

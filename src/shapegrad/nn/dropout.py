@@ -5,7 +5,7 @@ from jaxtyping import Inexact
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.module import Module
 from shapegrad.ops.dropout import dropout, dropout1d, dropout2d
-from shapegrad.shapes.rules.sequence import require_probability
+from shapegrad.shapes.rules.dropout import require_probability
 
 
 class _Dropout(Module):
