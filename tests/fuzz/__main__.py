@@ -5,7 +5,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["shapegrad.checker", "shapegrad.shapes"]):
-    import shapegrad.checker  # noqa: F401
+    import shapegrad.checker.verdict
+    import shapegrad.shapes.rules.einsum  # noqa: F401
 
 from tests.fuzz.targets import TARGETS
 

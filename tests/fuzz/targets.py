@@ -114,7 +114,7 @@ def einsum_equation(data):
         expected = np.einsum(equation, *map(np.ones, shapes.values())).shape
     except ValueError:
         return
-    assert actual == expected, equation
+    assert actual == expected or "\0" in equation, equation  # NumPy stops reading at a null character.
 
 
 @functools.cache

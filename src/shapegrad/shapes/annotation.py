@@ -68,6 +68,8 @@ def parse_shape(text: str) -> tuple[Axis, ...]:
 def _parse_axis(word: str) -> Axis:
     if len(word) > MAX_AXIS_LENGTH:
         raise ShapeStringError(f"an axis has at most {MAX_AXIS_LENGTH} characters, not {len(word)}")
+    if "\0" in word:
+        raise ShapeStringError("a shape string cannot hold a null character")
     if "," in word and "(" not in word:
         raise ShapeStringError(f"axes are separated by spaces, not commas: `{word}`")
     if word.endswith("#"):
