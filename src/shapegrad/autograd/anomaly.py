@@ -1,19 +1,15 @@
 """Finds the op, and the user's line, that first made a NaN."""
 
-import linecache
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from shapegrad.core.callers import user_line
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import Observer, Scope, observing
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
-
-_LIBRARIES = ("shapegrad", "beartype", "jaxtyping", "einops", "functools", "contextlib")
 
 
 class AnomalyError(RuntimeError):
@@ -37,7 +33,7 @@ class _Detector(Observer):
         self._targets_had_nan = False
 
     def recorded(self, node: Node) -> None:
-        node.origin = _user_line()
+        node.origin = user_line(with_source=True)
 
     def will_write(self, target: Tensor) -> None:
         self._targets_had_nan |= _has_nan(target)
@@ -54,8 +50,10 @@ class _Detector(Observer):
             if all(value is not target for target in written) and _has_nan(value):
                 if value.ndim == 0 and not value.requires_grad:
                     return  # a NaN that the user wrote out, as in `sg.where(mask, x, sg.nan)`
-                raise AnomalyError(f"{primitive.name} was given a NaN in input {index}, at {_user_line()}")
-        raise AnomalyError(f"{primitive.name} made a NaN in the forward pass, at {_user_line()}")
+                raise AnomalyError(
+                    f"{primitive.name} was given a NaN in input {index}, at {user_line(with_source=True)}"
+                )
+        raise AnomalyError(f"{primitive.name} made a NaN in the forward pass, at {user_line(with_source=True)}")
 
     def will_differentiate(self, node: Node) -> None:
         self._rules_running += 1
@@ -74,7 +72,7 @@ class _Detector(Observer):
         def checked(*args: Any) -> Tensor:
             result = function(*args)
             if not self._rules_running and isinstance(result, Tensor) and _has_nan(result):
-                raise AnomalyError(f"{name} made a NaN in the forward pass, at {_user_line()}")
+                raise AnomalyError(f"{name} made a NaN in the forward pass, at {user_line(with_source=True)}")
             return result
 
         return checked
@@ -82,18 +80,3 @@ class _Detector(Observer):
 
 def _has_nan(x: Tensor) -> bool:
     return x.dtype.kind in "fc" and bool(np.isnan(x._data).any())
-
-
-def _user_line() -> str:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and _is_library(frame):
-        frame = frame.f_back
-    if frame is None:
-        return "an unknown line"
-    path, line = frame.f_code.co_filename, frame.f_lineno
-    return f"{path}:{line}: {linecache.getline(path, line).strip()}".rstrip(": ")
-
-
-def _is_library(frame: FrameType) -> bool:
-    generated = frame.f_code.co_filename.startswith(("<@beartype", "<guard", "<shapegrad"))
-    return generated or str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES

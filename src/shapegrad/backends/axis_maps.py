@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-_Entries: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+from shapegrad.backends.reference import Array
+
+_Entries: TypeAlias = tuple[Array, Array, Array]
 """Output positions, input positions and weights, which broadcast together."""
 
 # The slope of the cubic kernel at distance 1, as PyTorch and OpenCV choose it; and as Pillow does, for antialiasing.
@@ -139,7 +141,7 @@ def _nearest(inputs: int, outputs: int, step: float, shift: float) -> _Entries:
     return rows, np.minimum(sources, inputs - 1), np.ones(())
 
 
-def _sources(inputs: int, outputs: int, step: float, align_corners: bool) -> NDArray[Any]:
+def _sources(inputs: int, outputs: int, step: float, align_corners: bool) -> Array:
     """Return where on the input each output's centre falls, as a column."""
     rows = np.arange(outputs, dtype=np.float64)[:, None]
     return rows * ((inputs - 1) / max(outputs - 1, 1)) if align_corners else (rows + 0.5) * step - 0.5
@@ -158,7 +160,7 @@ def _cubic(inputs: int, outputs: int, step: float, align_corners: bool) -> _Entr
     return np.arange(outputs)[:, None], np.clip(columns, 0, inputs - 1), weights
 
 
-def _cubic_weights(distance: NDArray[Any], slope: float) -> NDArray[Any]:
+def _cubic_weights(distance: Array, slope: float) -> Array:
     near = ((slope + 2) * distance - (slope + 3)) * distance**2 + 1
     far = slope * (distance - 1) * (np.minimum(distance, 2) - 2) ** 2
     return np.where(distance <= 1, near, far)

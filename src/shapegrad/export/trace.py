@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.backends.reference import Array, owner
 from shapegrad.capture import trees
-from shapegrad.capture.errors import user_line
+from shapegrad.core.callers import user_line
 from shapegrad.core.mode import Observer, observing
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap

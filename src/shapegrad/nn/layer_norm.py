@@ -9,8 +9,9 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.module import Module
 from shapegrad.nn.parameter import Parameter
+from shapegrad.ops.arguments import as_tuple
 from shapegrad.ops.creation import full
-from shapegrad.ops.layer_norm import as_shape, layer_norm, rms_norm
+from shapegrad.ops.layer_norm import layer_norm, rms_norm
 
 
 def _filled(shape: tuple[int, ...], value: float, dtype: DTypeLike | None, wanted: bool) -> Parameter:
@@ -37,7 +38,7 @@ class LayerNorm(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        self.normalized_shape = as_shape(normalized_shape)
+        self.normalized_shape = as_tuple(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         self.weight = _filled(self.normalized_shape, 1.0, dtype, elementwise_affine)
@@ -74,7 +75,7 @@ class RMSNorm(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        self.normalized_shape = as_shape(normalized_shape)
+        self.normalized_shape = as_tuple(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         self.weight = _filled(self.normalized_shape, 1.0, dtype, elementwise_affine)

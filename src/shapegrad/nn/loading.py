@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shapegrad.backends.reference import owner
+from shapegrad.backends.reference import Array, owner
 from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.errors import CheckpointError
@@ -28,7 +27,7 @@ def load_into(
     """Copy `state` into `targets`, or raise an error that lists every misfit and leave them as they are."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
-    copies: dict[int, tuple[str, NDArray[Any]]] = {}
+    copies: dict[int, tuple[str, Array]] = {}
     problems = []
     memories = {id(owner(target._data)) for target in targets.values()}
     for name, target in targets.items():
@@ -75,11 +74,11 @@ def _prefix_hint(missing: list[str], unexpected: list[str]) -> list[str]:
     return []
 
 
-def _as_array(value: object) -> NDArray[Any]:
+def _as_array(value: object) -> Array:
     return value._data if isinstance(value, Tensor) else np.asarray(value)
 
 
-def _misfit(values: NDArray[Any], target: Tensor) -> str:
+def _misfit(values: Array, target: Tensor) -> str:
     if not (np.can_cast(values.dtype, target.dtype, "same_kind") or _converts_exactly(values, target)):
         return f"dtype {values.dtype} cannot be loaded into {target.dtype}"
     if values.shape != target.shape:
@@ -89,6 +88,6 @@ def _misfit(values: NDArray[Any], target: Tensor) -> str:
 
 
 @np.errstate(invalid="ignore")
-def _converts_exactly(values: NDArray[Any], target: Tensor) -> bool:
+def _converts_exactly(values: Array, target: Tensor) -> bool:
     """Masks and counters are often published as floats."""
     return values.dtype.kind in "iuf" and np.array_equal(values.astype(target.dtype), values)

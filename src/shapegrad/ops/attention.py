@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -29,9 +29,7 @@ class _Options(NamedTuple):
         return 1 / math.sqrt(max(head_size, 1)) if self.scale is None else self.scale
 
 
-def _weights(
-    q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], extras: tuple[NDArray[Any], ...], options: _Options
-) -> tuple[NDArray[Any], NDArray[Any] | float]:
+def _weights(q: Array, k: Array, v: Array, extras: tuple[Array, ...], options: _Options) -> tuple[Array, Array | float]:
     """Return the softmax of the scores, and what dropout multiplies it by."""
     batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
     scores = np.broadcast_to(q @ k.mT * options.factor(q.shape[-1]), (*batch, q.shape[-2], k.shape[-2]))
@@ -44,13 +42,13 @@ def _weights(
     return weights, dropout_factors(extras[-1], scores.shape, options.dropout, q.dtype) if options.dropout else 1.0
 
 
-def _operands(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], options: _Options) -> list[NDArray[Any]]:
+def _operands(q: Array, k: Array, v: Array, options: _Options) -> list[Array]:
     if options.grouped:
         k, v = (x.repeat(q.shape[-3] // x.shape[-3], axis=-3) for x in (k, v))
     return [widened(x) for x in (q, k, v)]
 
 
-def _forward(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], *extras: NDArray[Any], **arguments: Any) -> Any:
+def _forward(q: Array, k: Array, v: Array, *extras: Array, **arguments: Any) -> Any:
     options = _Options(**arguments)
     q, k, v = _operands(q, k, v, options)
     weights, kept = _weights(q, k, v, extras, options)
@@ -58,14 +56,14 @@ def _forward(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], *extras: NDArray
 
 
 def _backward(
-    gradient: NDArray[Any],
-    query: NDArray[Any],
-    key: NDArray[Any],
-    value: NDArray[Any],
-    *extras: NDArray[Any],
+    gradient: Array,
+    query: Array,
+    key: Array,
+    value: Array,
+    *extras: Array,
     of_scores: bool,
     **arguments: Any,
-) -> tuple[NDArray[Any], ...]:
+) -> tuple[Array, ...]:
     options = _Options(**arguments)
     q, k, v = _operands(query, key, value, options)
     weights, kept = _weights(q, k, v, extras, options)

@@ -7,8 +7,8 @@ probabilities, smoothed, times the class weights; an ignored sample's are zero.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -19,8 +19,8 @@ from shapegrad.shapes.rules import cross_entropy as rules
 
 
 def _shares(
-    logits: NDArray[Any], target: NDArray[Any], weight: NDArray[Any] | None, ignore_index: int, label_smoothing: float
-) -> tuple[NDArray[Any], Any]:
+    logits: Array, target: Array, weight: Array | None, ignore_index: int, label_smoothing: float
+) -> tuple[Array, Any]:
     """Return the shares with their classes last, and what a mean divides by."""
     axis = rules.class_axis(logits.ndim)
     classes = logits.shape[axis]
@@ -43,9 +43,9 @@ def _shares(
 
 
 def _forward(
-    logits: NDArray[Any],
-    target: NDArray[Any],
-    weight: NDArray[Any] | None = None,
+    logits: Array,
+    target: Array,
+    weight: Array | None = None,
     *,
     ignore_index: int,
     reduction: str,
@@ -61,15 +61,15 @@ def _forward(
 
 
 def _backward(
-    gradient: NDArray[Any],
-    logits: NDArray[Any],
-    target: NDArray[Any],
-    weight: NDArray[Any] | None = None,
+    gradient: Array,
+    logits: Array,
+    target: Array,
+    weight: Array | None = None,
     *,
     ignore_index: int,
     reduction: str,
     label_smoothing: float,
-) -> NDArray[Any]:
+) -> Array:
     axis = rules.class_axis(logits.ndim)
     shares, divisor = _shares(logits, target, weight, ignore_index, label_smoothing)
     scale = gradient / divisor.astype(shares.dtype) if reduction == "mean" else gradient

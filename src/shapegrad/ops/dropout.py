@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -15,15 +15,15 @@ from shapegrad.shapes.axes import require_rank
 from shapegrad.shapes.rules import dropout as rules
 
 
-def _scramble(bits: NDArray[Any]) -> NDArray[Any]:
+def _scramble(bits: Array) -> Array:
     """MurmurHash3's finalizer: each input bit flips each output bit about half the time."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    scrambled: NDArray[Any] = bits ^ (bits >> 16)
+    scrambled: Array = bits ^ (bits >> 16)
     return scrambled
 
 
-def dropout_factors(key: NDArray[Any], shape: tuple[int, ...], p: float, dtype: np.dtype[Any]) -> NDArray[Any]:
+def dropout_factors(key: Array, shape: tuple[int, ...], p: float, dtype: np.dtype[Any]) -> Array:
     """Return 0 for each dropped element, and `1 / (1 - p)` for each other. csrc/sequence/ draws the same bits."""
     salt = np.array([0x243F6A88, 0x9E3779B9], np.uint32)
     for word in np.stack([key, key >> 32], axis=-1).astype(np.uint32).flat:
@@ -34,7 +34,7 @@ def dropout_factors(key: NDArray[Any], shape: tuple[int, ...], p: float, dtype: 
     return np.where(draws >= int(p * 2**24), factor, 0).astype(dtype).reshape(shape)
 
 
-def _forward(x: NDArray[Any], key: NDArray[Any], *, p: float) -> tuple[NDArray[Any], NDArray[Any]]:
+def _forward(x: Array, key: Array, *, p: float) -> tuple[Array, Array]:
     return x * dropout_factors(key, x.shape, p, np.result_type(x.real, np.float32)), key
 
 

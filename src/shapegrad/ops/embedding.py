@@ -1,10 +1,8 @@
 """Looking up rows of a table."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -12,18 +10,18 @@ from shapegrad.ops import elementwise
 from shapegrad.shapes.rules import embedding as rules
 
 
-def _require_rows(ids: NDArray[Any], rows: int) -> None:
+def _require_rows(ids: Array, rows: int) -> None:
     stray = ids[(ids < 0) | (ids >= rows)]
     if stray.size:
         raise IndexError(f"embedding: index {stray[0]} is out of range for {rows} rows")
 
 
-def _forward(ids: NDArray[Any], weight: NDArray[Any], *, padding_idx: int | None) -> NDArray[Any]:
+def _forward(ids: Array, weight: Array, *, padding_idx: int | None) -> Array:
     _require_rows(ids, len(weight))
     return weight.take(ids, axis=0)
 
 
-def _backward(gradient: NDArray[Any], ids: NDArray[Any], *, rows: int, padding_idx: int | None) -> NDArray[Any]:
+def _backward(gradient: Array, ids: Array, *, rows: int, padding_idx: int | None) -> Array:
     _require_rows(ids, rows)
     table = np.zeros((rows, gradient.shape[-1]), gradient.dtype)
     np.add.at(table, ids, gradient)

@@ -1,10 +1,8 @@
 """Looking up groups of rows of a table, and reducing each group to one row."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, gathering, manipulation
@@ -14,7 +12,7 @@ from shapegrad.shapes.axes import require_rank
 from shapegrad.shapes.rules import embedding as rules
 
 
-def _bag_of_each(offsets: NDArray[Any], ids: NDArray[Any]) -> NDArray[Any]:
+def _bag_of_each(offsets: Array, ids: Array) -> Array:
     sizes = np.diff(offsets, append=len(ids))
     if (sizes < 0).any() or sizes.sum() != len(ids):
         raise ValueError(f"embedding_bag: offsets must rise from 0 to at most the {len(ids)} indices, not {offsets}")

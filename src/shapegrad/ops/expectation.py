@@ -1,15 +1,12 @@
 """What a layer demands of an argument, stated as an op so that the checker and a compiled step see the demand too."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
+from shapegrad.backends.reference import Array
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.rules import expectation as rules
 
 
-def _checked_lengths(lengths: NDArray[Any], padded: NDArray[Any], *, shortest: int) -> NDArray[Any]:
+def _checked_lengths(lengths: Array, padded: Array, *, shortest: int) -> Array:
     stray = lengths[(lengths < shortest) | (lengths > len(padded))]
     if stray.size:
         raise ValueError(f"a sequence's length must be from {shortest} to the {len(padded)} steps, not {stray[0]}")

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.rules import optimizer as rules
 
 
-def _total_norm(*arrays: NDArray[Any], order: float) -> Any:
+def _total_norm(*arrays: Array, order: float) -> Any:
     magnitudes = (np.abs(array).astype(np.float64) for array in arrays)
     if order == np.inf:
         return np.max([values.max(initial=0) for values in magnitudes], initial=0)
     return np.sum([(values**order).sum() for values in magnitudes]) ** (1 / order)
 
 
-def _scale_down(scale: NDArray[Any], *arrays: NDArray[Any]) -> tuple[()]:
+def _scale_down(scale: Array, *arrays: Array) -> tuple[()]:
     if not scale >= 1:
         for array in arrays:
             array *= scale

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, reduction
+from shapegrad.ops.arguments import as_tuple
 from shapegrad.ops.softmax import widened
 from shapegrad.shapes.rules import layer_norm as rules
 
@@ -19,15 +20,13 @@ def _epsilon(eps: float | None, dtype: np.dtype[Any]) -> float:
     return float(np.finfo(np.result_type(dtype, np.float32)).eps) if eps is None else eps
 
 
-def _mean(x: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+def _mean(x: Array, shape: tuple[int, ...]) -> Array:
     total = x.sum(tuple(range(-len(shape), 0)), keepdims=True, dtype=np.float64)
-    mean: NDArray[Any] = (total / np.prod(shape)).astype(x.dtype)
+    mean: Array = (total / np.prod(shape)).astype(x.dtype)
     return mean
 
 
-def _normalized(
-    centered: bool, x: NDArray[Any], shape: tuple[int, ...], eps: float | None
-) -> tuple[NDArray[Any], NDArray[Any]]:
+def _normalized(centered: bool, x: Array, shape: tuple[int, ...], eps: float | None) -> tuple[Array, Array]:
     """Return `x` normalized, and the factor that did it."""
     x = widened(x)
     if centered:
@@ -36,9 +35,7 @@ def _normalized(
     return x * scale, scale
 
 
-def _forward(
-    centered: bool, x: NDArray[Any], *parameters: NDArray[Any], shape: tuple[int, ...], eps: float | None
-) -> NDArray[Any]:
+def _forward(centered: bool, x: Array, *parameters: Array, shape: tuple[int, ...], eps: float | None) -> Array:
     y, _ = _normalized(centered, x, shape, eps)
     if parameters:
         y = y * parameters[0]
@@ -47,17 +44,17 @@ def _forward(
 
 def _backward(
     centered: bool,
-    gradient: NDArray[Any],
-    x: NDArray[Any],
-    weight: NDArray[Any] | None = None,
+    gradient: Array,
+    x: Array,
+    weight: Array | None = None,
     *,
     shape: tuple[int, ...],
     eps: float | None,
-) -> NDArray[Any] | tuple[NDArray[Any], ...]:
+) -> Array | tuple[Array, ...]:
     unit, scale = _normalized(centered, x, shape, eps)
     of_unit = widened(gradient) if weight is None else widened(gradient) * weight
     tangent = of_unit - unit * _mean(of_unit * unit, shape)
-    of_x: NDArray[Any] = scale * (tangent - _mean(of_unit, shape) if centered else tangent)
+    of_x: Array = scale * (tangent - _mean(of_unit, shape) if centered else tangent)
     if weight is None:
         return of_x
     samples = tuple(range(x.ndim - len(shape)))
@@ -99,10 +96,6 @@ _RMS_NORM = Primitive(
 )
 
 
-def as_shape(normalized_shape: int | Sequence[int]) -> tuple[int, ...]:
-    return tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
-
-
 def layer_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -114,7 +107,7 @@ def layer_norm(
 
     Those axes, `weight` and `bias` all have `normalized_shape`. The result has the shape of `input`.
     """
-    shape = as_shape(normalized_shape)
+    shape = as_tuple(normalized_shape)
     if bias is not None:
         weight = creation.ones(shape, dtype=input.dtype) if weight is None else weight
         return _LAYER_NORM(input, weight, bias, shape=shape, eps=eps)
@@ -130,7 +123,7 @@ def rms_norm(
 
     Those axes and `weight` have `normalized_shape`. `eps` defaults to the machine epsilon of the computation.
     """
-    shape = as_shape(normalized_shape)
+    shape = as_tuple(normalized_shape)
     if weight is None:
         return _RMS_NORM(input, shape=shape, eps=eps)
     return _RMS_NORM(input, weight, shape=shape, eps=eps)

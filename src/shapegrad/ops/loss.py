@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -16,7 +16,7 @@ _LOWEST_LOG = -100.0
 _SMALLEST_VARIANCE = 1e-12
 
 
-def _binary_cross_entropy(probabilities: NDArray[Any], target: NDArray[Any]) -> Any:
+def _binary_cross_entropy(probabilities: Array, target: Array) -> Any:
     if ((probabilities < 0) | (probabilities > 1)).any():
         raise ValueError(
             "binary_cross_entropy: probabilities must lie between 0 and 1; for logits there is "
@@ -34,7 +34,7 @@ def _binary_cross_entropy_gradient(ctx: GradContext) -> Tensor:
     return ctx.backward_input * (clip(log1p(-probabilities), _LOWEST_LOG) - clip(log(probabilities), _LOWEST_LOG))
 
 
-def _class_indices(labels: NDArray[Any], *, classes: int, ignore_index: int | None) -> Any:
+def _class_indices(labels: Array, *, classes: int, ignore_index: int | None) -> Any:
     kept = labels if ignore_index is None else np.where(labels == ignore_index, 0, labels)
     if (wrong := kept[(kept < 0) | (kept >= classes)]).size:
         raise IndexError(f"label {wrong[0]} is out of range for {classes} classes")

@@ -8,19 +8,19 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import activation, manipulation, reduction
 from shapegrad.shapes.rules import recurrence as rules
 
-_Array = TypeVar("_Array", NDArray[Any], Tensor)
+_Values = TypeVar("_Values", Array, Tensor)
 
 
-def _sigmoid(x: NDArray[Any]) -> NDArray[Any]:
-    result: NDArray[Any] = 1 / (1 + np.exp(-x))
+def _sigmoid(x: Array) -> Array:
+    result: Array = 1 / (1 + np.exp(-x))
     return result
 
 
@@ -28,14 +28,14 @@ _ON_ARRAYS: dict[str, Callable[[Any], Any]] = {"sigmoid": _sigmoid, "tanh": np.t
 _ON_TENSORS: dict[str, Callable[[Any], Any]] = {name: getattr(activation, name) for name in _ON_ARRAYS}
 
 
-def _blocks(x: _Array, count: int) -> list[_Array]:
+def _blocks(x: _Values, count: int) -> list[_Values]:
     size = x.shape[-1] // count
     return [x[:, index * size : (index + 1) * size] for index in range(count)]
 
 
 def _step(
-    cell: str, drive: _Array, feedback: _Array, state: list[_Array], functions: dict[str, Callable[[Any], Any]]
-) -> list[_Array]:
+    cell: str, drive: _Values, feedback: _Values, state: list[_Values], functions: dict[str, Callable[[Any], Any]]
+) -> list[_Values]:
     sigmoid, tanh = functions["sigmoid"], functions["tanh"]
     if cell == "lstm":
         write, forget, candidate, show = _blocks(drive + feedback, 4)
@@ -49,8 +49,8 @@ def _step(
 
 
 def _step_gradient(
-    cell: str, drive: NDArray[Any], feedback: NDArray[Any], state: NDArray[Any], d_state: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    cell: str, drive: Array, feedback: Array, state: Array, d_state: Array
+) -> tuple[Array, Array, Array]:
     """Return the gradients of the drive, the feedback and the old state, the last without its way through `weight`."""
     gates, d_h, d_old = drive + feedback, d_state[0], np.zeros_like(d_state)
     if cell == "lstm":
@@ -80,14 +80,14 @@ def _order(steps: int, reverse: bool) -> range:
 
 
 def _forward(
-    drive: NDArray[Any],
-    initial: NDArray[Any],
-    weight: NDArray[Any],
-    bias: NDArray[Any] | int = 0,
+    drive: Array,
+    initial: Array,
+    weight: Array,
+    bias: Array | int = 0,
     *,
     cell: str,
     reverse: bool,
-) -> tuple[NDArray[Any], NDArray[Any]]:
+) -> tuple[Array, Array]:
     states = np.empty((len(initial), len(drive), *initial.shape[1:]), drive.dtype)
     feedback, state = np.empty(drive.shape, drive.dtype), list(initial)
     for t in _order(len(drive), reverse):
@@ -97,15 +97,15 @@ def _forward(
 
 
 def _backward(
-    gradient: NDArray[Any],
-    drive: NDArray[Any],
-    feedback: NDArray[Any],
-    previous: NDArray[Any],
-    weight: NDArray[Any],
+    gradient: Array,
+    drive: Array,
+    feedback: Array,
+    previous: Array,
+    weight: Array,
     *,
     cell: str,
     reverse: bool,
-) -> tuple[NDArray[Any], ...]:
+) -> tuple[Array, ...]:
     d_drive, d_feedback = np.empty(drive.shape, drive.dtype), np.empty(drive.shape, drive.dtype)
     d_state = np.zeros_like(gradient[:, 0])
     for t in _order(len(drive), not reverse):

@@ -1,10 +1,8 @@
 """Softmax and its logarithm."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Primitive, Saves
@@ -13,31 +11,31 @@ from shapegrad.ops import creation, elementwise, gathering, random, reduction
 from shapegrad.shapes.rules import softmax as rules
 
 
-def widened(x: NDArray[Any]) -> NDArray[Any]:
+def widened(x: Array) -> Array:
     """Return `x` in at least single precision: the sums inside a fused op would overflow float16."""
     return x.astype(np.float32) if x.dtype == np.float16 else x
 
 
-def _shifted(x: NDArray[Any], axis: int) -> NDArray[Any]:
-    shifted: NDArray[Any] = widened(x) - x.max(axis, keepdims=True, initial=-np.inf)
+def _shifted(x: Array, axis: int) -> Array:
+    shifted: Array = widened(x) - x.max(axis, keepdims=True, initial=-np.inf)
     return shifted
 
 
-def _total(x: NDArray[Any], axis: int) -> NDArray[Any]:
+def _total(x: Array, axis: int) -> Array:
     # NumPy sums pairwise only along the last axis, so others need the wider accumulator.
-    total: NDArray[Any] = x.sum(axis, keepdims=True, dtype=np.float64).astype(np.result_type(x, np.float32))
+    total: Array = x.sum(axis, keepdims=True, dtype=np.float64).astype(np.result_type(x, np.float32))
     return total
 
 
-def softmax_forward(x: NDArray[Any], *, axis: int) -> NDArray[Any]:
+def softmax_forward(x: Array, *, axis: int) -> Array:
     powers = np.exp(_shifted(x, axis))
-    result: NDArray[Any] = powers / _total(powers, axis)
+    result: Array = powers / _total(powers, axis)
     return result
 
 
-def log_softmax_forward(x: NDArray[Any], *, axis: int) -> NDArray[Any]:
+def log_softmax_forward(x: Array, *, axis: int) -> Array:
     shifted = _shifted(x, axis)
-    result: NDArray[Any] = shifted - np.log(_total(np.exp(shifted), axis))
+    result: Array = shifted - np.log(_total(np.exp(shifted), axis))
     return result
 
 

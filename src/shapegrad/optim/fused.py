@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.capture.state import guard, initialised, is_capturing, live
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
@@ -105,7 +106,7 @@ class FusedOptimizer(Optimizer, ABC):
         return state
 
 
-def _blank(parameter: Tensor, name: str) -> NDArray[Any]:
+def _blank(parameter: Tensor, name: str) -> Array:
     if name == "step":
         return np.zeros((), np.int64)
     # The square of a small gradient is zero in float16, so averages are never that narrow.

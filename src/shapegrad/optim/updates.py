@@ -5,18 +5,15 @@ its step count and its running averages. Whatever changes between steps is thus 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapegrad.backends.reference import Array
 from shapegrad.core.primitive import Primitive
 from shapegrad.shapes.rules import optimizer as rules
 
-_Array: TypeAlias = NDArray[Any]
 
-
-def _runs(arrays: Sequence[_Array], width: int, maximize: bool) -> Iterator[tuple[int, _Array, _Array, list[_Array]]]:
+def _runs(arrays: Sequence[Array], width: int, maximize: bool) -> Iterator[tuple[int, Array, Array, list[Array]]]:
     """Count a step for each parameter, and yield it with its gradient and averages; a complex one part by part."""
     for start in range(0, len(arrays), width):
         parameter, gradient, count, *averages = arrays[start : start + width]
@@ -26,7 +23,7 @@ def _runs(arrays: Sequence[_Array], width: int, maximize: bool) -> Iterator[tupl
             yield int(count), part(parameter), part(-gradient if maximize else gradient), list(map(part, averages))
 
 
-def _sgd(settings: _Array, *arrays: _Array, width: int, nesterov: bool, maximize: bool) -> tuple[()]:
+def _sgd(settings: Array, *arrays: Array, width: int, nesterov: bool, maximize: bool) -> tuple[()]:
     lr, weight_decay, momentum, dampening = settings.tolist()
     for count, parameter, gradient, averages in _runs(arrays, width, maximize):
         if weight_decay:
@@ -39,7 +36,7 @@ def _sgd(settings: _Array, *arrays: _Array, width: int, nesterov: bool, maximize
     return ()
 
 
-def _adam(settings: _Array, *arrays: _Array, width: int, decoupled: bool, maximize: bool) -> tuple[()]:
+def _adam(settings: Array, *arrays: Array, width: int, decoupled: bool, maximize: bool) -> tuple[()]:
     lr, weight_decay, beta1, beta2, eps = settings.tolist()
     for count, parameter, gradient, (mean, square, *peak) in _runs(arrays, width, maximize):
         if decoupled:
@@ -54,7 +51,7 @@ def _adam(settings: _Array, *arrays: _Array, width: int, decoupled: bool, maximi
     return ()
 
 
-def _rmsprop(settings: _Array, *arrays: _Array, width: int, centered: bool, maximize: bool) -> tuple[()]:
+def _rmsprop(settings: Array, *arrays: Array, width: int, centered: bool, maximize: bool) -> tuple[()]:
     lr, weight_decay, alpha, eps, momentum = settings.tolist()
     for _, parameter, gradient, (square, *others) in _runs(arrays, width, maximize):
         if weight_decay:

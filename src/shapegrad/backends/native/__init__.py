@@ -7,9 +7,10 @@ from typing import Any
 
 # Importing a family registers its lowerings.
 from shapegrad.backends.native import einsum, elementwise, indexing, layout, matmul, optim, reduction, sequence, vision  # noqa: F401
-from shapegrad.backends.native.builder import Array, Builder, Program, Step, is_supported
+from shapegrad.backends.native.builder import Builder, Program, Step, is_supported
 from shapegrad.backends.native.machine import get_num_threads, info, set_num_threads
 from shapegrad.backends.native.registry import LOWERINGS, lower
+from shapegrad.backends.reference import Array
 from shapegrad.shapes.spec import Spec
 
 __all__ = ["get_num_threads", "info", "plan", "set_num_threads"]

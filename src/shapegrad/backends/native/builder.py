@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shapegrad.backends.native import _runtime, machine
 from shapegrad.backends.native.arena import Lifetime, place
 from shapegrad.backends.native.view import Buffer, Sizes, View, dense_strides, memory_order, merge_axes
+from shapegrad.backends.reference import Array
 
-Array: TypeAlias = NDArray[Any]
 Program = _runtime.Program
 
 
