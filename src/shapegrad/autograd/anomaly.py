@@ -33,7 +33,7 @@ class _Detector(Observer):
         self._targets_had_nan = False
 
     def recorded(self, node: Node) -> None:
-        node.origin = user_line(with_source=True)
+        node.origin = _place()
 
     def will_write(self, target: Tensor) -> None:
         self._targets_had_nan |= _has_nan(target)
@@ -50,10 +50,8 @@ class _Detector(Observer):
             if all(value is not target for target in written) and _has_nan(value):
                 if value.ndim == 0 and not value.requires_grad:
                     return  # a NaN that the user wrote out, as in `sg.where(mask, x, sg.nan)`
-                raise AnomalyError(
-                    f"{primitive.name} was given a NaN in input {index}, at {user_line(with_source=True)}"
-                )
-        raise AnomalyError(f"{primitive.name} made a NaN in the forward pass, at {user_line(with_source=True)}")
+                raise AnomalyError(f"{primitive.name} was given a NaN in input {index}, at {_place()}")
+        raise AnomalyError(f"{primitive.name} made a NaN in the forward pass, at {_place()}")
 
     def will_differentiate(self, node: Node) -> None:
         self._rules_running += 1
@@ -72,7 +70,7 @@ class _Detector(Observer):
         def checked(*args: Any) -> Tensor:
             result = function(*args)
             if not self._rules_running and isinstance(result, Tensor) and _has_nan(result):
-                raise AnomalyError(f"{name} made a NaN in the forward pass, at {user_line(with_source=True)}")
+                raise AnomalyError(f"{name} made a NaN in the forward pass, at {_place()}")
             return result
 
         return checked
@@ -80,3 +78,7 @@ class _Detector(Observer):
 
 def _has_nan(x: Tensor) -> bool:
     return x.dtype.kind in "fc" and bool(np.isnan(x._data).any())
+
+
+def _place() -> str:
+    return user_line(with_source=True)

@@ -1,5 +1,6 @@
 """Compares gradients with finite differences."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -102,7 +103,8 @@ class _Check:
 
     def _call(self, replaced: dict[int, Tensor]) -> list[Tensor]:
         tensors = {index: wrap(point.copy()) for index, point in self.points.items()} | replaced
-        with enable_grad():
+        with enable_grad(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "a float32 parameter met")  # Here the widening is meant.
             result = self.f(*(tensors.get(index, value) for index, value in enumerate(self.values)))
         outputs = result if isinstance(result, Sequence) else [result]
         if not all(isinstance(output, Tensor) for output in outputs):

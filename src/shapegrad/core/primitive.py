@@ -223,6 +223,7 @@ def _conversion(value: object, dtype: str) -> DType | Callable[[Any], Tensor] | 
 
 
 def _cast_to(dtype: DType, value: Tensor) -> Tensor:
+    value._will_convert(dtype)
     return _cast(value, dtype)
 
 

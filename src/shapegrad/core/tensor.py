@@ -135,6 +135,9 @@ class Tensor(ArrayProtocols, TensorMethods):
         leaf_changes[0] += 1
         mark_written(self._data)
 
+    def _will_convert(self, dtype: DType) -> None:
+        """An op is about to compute with a copy of this tensor in `dtype`. A parameter may object."""
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of a 0-d tensor")

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Self, cast
 
+from shapegrad.core.dtypes import DType
 from shapegrad.core.tensor import Tensor, wrap
+
+_WIDENED = (
+    "a float32 parameter met a float64 tensor, so the model computes in float64, which is many times slower. "
+    "NumPy's arrays are float64 by default: convert the data with x.float(), or else the model with model.double()"
+)
 
 
 class Parameter(Tensor):
@@ -15,6 +22,10 @@ class Parameter(Tensor):
 
     def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
         self.requires_grad_(requires_grad)
+
+    def _will_convert(self, dtype: DType) -> None:
+        if dtype == "float64" and self.dtype == "float32":
+            warnings.warn(_WIDENED, stacklevel=1)  # From one place, Python shows it once, and not for every layer.
 
 
 class Buffer(Tensor):

@@ -17,16 +17,16 @@ _EXPECT_LENGTHS = Primitive("expect_lengths", rules.expect_lengths, _checked_len
 _EXPECT_SHAPE = Primitive(
     "expect_shape",
     rules.expect_shape,
-    lambda x, shape, what: x,
+    lambda x, shape, what, hint: x,
     lambda ctx: ctx.backward_input,
     saves=Saves.SHAPES,
     view=True,
 )
 
 
-def expect_shape(x: Tensor, shape: tuple[int, ...], what: str) -> Tensor:
+def expect_shape(x: Tensor, shape: tuple[int, ...], what: str, hint: str = "") -> Tensor:
     """Return a view of `x`, or raise a ShapeError that names `what` unless it has exactly `shape`."""
-    return _EXPECT_SHAPE(x, shape=shape, what=what)
+    return _EXPECT_SHAPE(x, shape=shape, what=what, hint=hint)
 
 
 def expect_lengths(lengths: Tensor, padded: Tensor, shortest: int = 1) -> Tensor:

@@ -28,6 +28,8 @@ MISTAKES = [
     (sg.ShapeError, "the key must have 3 axes", lambda: attend(key=(5, 8))),
     (sg.ShapeError, "attn_mask", lambda: attend(attn_mask=(5, 4))),
     (sg.ShapeError, "key_padding_mask", lambda: attend(key_padding_mask=(5, 2))),
+    (sg.ShapeError, "^sizes of attn_mask.*without batch_first=True", lambda: attend(attn_mask=(2, 2))),
+    (sg.ShapeError, "even with batch_first", lambda: nn.RNN(3, 4)(sg.zeros(5, 2, 3), sg.zeros(2, 1, 4))),
     (sg.ShapeError, "input", lambda: nn.GRU(3, 4)(sg.zeros(5, 2, 4))),
     (sg.ShapeError, "sequence is empty", lambda: nn.GRU(3, 4)(sg.zeros(0, 2, 3))),
     (sg.ShapeError, "initial state", lambda: nn.GRU(3, 4, batch_first=True)(sg.zeros(2, 5, 3), sg.zeros(2, 1, 4))),

@@ -109,7 +109,7 @@ class MultiheadAttention(Module):
         require_rank(value.ndim, (query.ndim,), "the value")
         q, k, v = (self._split_heads(x) for x in self._project(query, key, value))
         batch, sources = q.shape[:-3], k.shape[-2]
-        expect_shape(k, (*batch, self.num_heads, sources, self.head_dim), "the key's heads")
+        expect_shape(k, (*batch, self.num_heads, sources, self.head_dim), "the key's heads", self._layout(q))
         expect_shape(v, k.shape, "the value's heads")
         mask = self._mask(attn_mask, key_padding_mask, q, sources)
         if self.bias_k is not None and self.bias_v is not None:
@@ -147,19 +147,27 @@ class MultiheadAttention(Module):
         x = x.permute(2, 0, 1, 3) if x.ndim == 4 and not self.batch_first else x.transpose(-3, -2)
         return self.out_proj(x.reshape(query.shape))
 
+    def _layout(self, q: Tensor) -> str:
+        """Return a hint at the likeliest cause of a wrong size."""
+        return (
+            "without batch_first=True, sequences are (length, batch, width)"
+            if q.ndim == 4 and not self.batch_first
+            else ""
+        )
+
     def _mask(self, pairs: Tensor | None, padding: Tensor | None, q: Tensor, sources: int) -> Tensor | None:
         """Return one additive mask that broadcasts to `(*batch, heads, targets, sources)`."""
-        batch, targets = q.shape[:-3], q.shape[-2]
+        batch, targets, layout = q.shape[:-3], q.shape[-2], self._layout(q)
         if pairs is not None:
             if pairs.ndim == 3:
-                expect_shape(pairs, (math.prod(batch) * self.num_heads, targets, sources), "attn_mask")
+                expect_shape(pairs, (math.prod(batch) * self.num_heads, targets, sources), "attn_mask", layout)
                 pairs = pairs.reshape(*batch, self.num_heads, targets, sources)
             else:
-                expect_shape(pairs, (targets, sources), "attn_mask")
+                expect_shape(pairs, (targets, sources), "attn_mask", layout)
             pairs = _additive(pairs, q)
         if padding is None:
             return pairs
-        expect_shape(padding, (*batch, sources), "key_padding_mask")
+        expect_shape(padding, (*batch, sources), "key_padding_mask", layout)
         padding = _additive(padding, q)[..., None, None, :]
         return padding if pairs is None else pairs + padding
 

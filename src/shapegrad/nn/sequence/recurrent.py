@@ -115,7 +115,8 @@ class _Recurrent(Module):
         if given is None:
             initial = [zeros(shape, dtype=x.dtype) for shape in shapes]
         else:
-            initial = [expect_shape(part, shapes[index], "the initial state") for index, part in enumerate(given)]
+            hint = "a state is (layers * directions, batch, size), even with batch_first" if batched else ""
+            initial = [expect_shape(part, shapes[index], "the initial state", hint) for index, part in enumerate(given)]
         if batched:
             x, final = self._layers(x, initial, lengths)
         else:

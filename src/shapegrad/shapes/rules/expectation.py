@@ -5,8 +5,8 @@ from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Shape, Spec, format_shape
 
 
-def expect_shape(sizes: Solver, x: Spec, *, shape: Shape, what: str) -> Spec:
-    require_shape(sizes, x, shape, what, f"the expected {format_shape(shape)}")
+def expect_shape(sizes: Solver, x: Spec, *, shape: Shape, what: str, hint: str) -> Spec:
+    require_shape(sizes, x, shape, what, f"the expected {format_shape(shape)}", hint)
     return Spec(shape, x.dtype)
 
 
@@ -19,8 +19,9 @@ def expect_lengths(sizes: Solver, lengths: Spec, padded: Spec, *, shortest: int)
     return Spec(lengths.shape, "int64")
 
 
-def require_shape(sizes: Solver, spec: Spec, shape: Shape, what: str, other: str) -> None:
+def require_shape(sizes: Solver, spec: Spec, shape: Shape, what: str, other: str, hint: str = "") -> None:
     if spec.ndim != len(shape):
-        raise ShapeError(f"{what} must have {len(shape)} {'axis' if len(shape) == 1 else 'axes'}, not {spec.ndim}")
+        axes = "axis" if len(shape) == 1 else "axes"
+        raise ShapeError(f"{what} must have {len(shape)} {axes}, not {spec.ndim}", hint=hint)
     for size, expected in zip(spec.shape, shape, strict=True):
-        sizes.require_equal(size, expected, f"sizes of {what} and {other}")
+        sizes.require_equal(size, expected, f"sizes of {what} and {other}", hint=hint)
