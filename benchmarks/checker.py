@@ -18,7 +18,7 @@ from shapegrad.checker import Project, search_path
 from shapegrad.cli.files import locate
 
 MODELS = Path(__file__).parents[1] / "tests" / "corpus" / "models"
-PARTS = ("llama.py", "vit.py", "bert.py")
+PARTS = ("llama.py", "vit.py", "bert.py", "points.py")
 """Together these make a model of about 500 lines."""
 
 # With JAX installed, mypy would read it for jaxtyping's sake, and the plugin's share would look smaller.
@@ -44,6 +44,8 @@ def least_seconds(folder: Path, commands: list[list[str]], rounds: int) -> list[
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         # Idle BLAS threads spin, which would count as NumPy's time.
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        # An installed package has its bytecode. The first round writes it, wherever the source lies.
+        environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
         done = subprocess.run([sys.executable, *command], cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")

@@ -16,10 +16,11 @@ from shapegrad.checker.values.objects import Host
 from shapegrad.shapes.errors import RuleError
 from shapegrad.shapes.symbolic.solver import Finding
 
-_CATCHING = frozenset(
-    {"ShapeError", "DTypeError", "TypeCheckError", "Exception", "BaseException", "ValueError", "TypeError"}
-    | {"IndexError", "AssertionError", "RuntimeError"}
+_UNRELATED = frozenset(
+    {"KeyboardInterrupt", "StopIteration", "KeyError", "AttributeError", "MemoryError", "CheckpointError"}
+    | {"OSError", "FileNotFoundError", "ImportError", "ModuleNotFoundError"}
 )
+"""What a handler may catch without expecting that sizes do not fit."""
 _EXPECTING = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
 
 
@@ -122,7 +123,8 @@ def _try(frame: Frame, statement: ast.Try) -> Exit | None:
 def _may_swallow(handler: ast.ExceptHandler) -> bool:
     if isinstance(handler.body[-1], ast.Raise):
         return False
-    return handler.type is None or any(_last_name(node) in _CATCHING for node in ast.walk(handler.type))
+    caught = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    return any(node is None or _last_name(node) not in _UNRELATED for node in caught)
 
 
 def _last_name(node: ast.AST) -> str:
