@@ -13,6 +13,7 @@ from shapegrad.checker.failures import Failure
 from shapegrad.checker.memo import Memo
 from shapegrad.checker.observations import Observations
 from shapegrad.checker.path import Path, RaisedError
+from shapegrad.checker.report import Location
 from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of
 
 BUDGET = 40_000
@@ -20,6 +21,7 @@ BUDGET = 40_000
 _TERMS = 400_000
 _MAX_PATHS = 16
 _RANKS = (1, 2, 3, 4)
+"""Of a variadic axis. A list of sizes is two longer, so -1 is tried too where these fail."""
 _UNEQUAL_RANKS = ((2, -1), (1, 1), (1, -1), (3, -2), (3, -1), (1, 2), (4, -3))
 """Pairs of a rank and a skew, for variadic axes that nothing ties to one another."""
 
@@ -48,13 +50,18 @@ class Exploration:
         """Run the default path, and then those that differ from an earlier one by one choice."""
         queue: list[Mapping[str, Hashable]] = [{}]
         offered: set[tuple[str, Hashable]] = set()
+        questioned: set[tuple[Location, ...]] = set()
         outcomes: list[_Outcome] = []
         for choices in queue:
-            if len(outcomes) == _MAX_PATHS or self.budget <= 0:
+            if len(outcomes) >= _MAX_PATHS * (1 + bool(questioned)) or self.budget <= 0:
                 break
             outcomes.append(outcome := self._at_all_ranks(choices))
             path = outcome.path
             offered.update((key, decision.taken) for key, decision in path.decisions.items())
+            needs = {failure.trail for failure in outcome.failures if failure.among_fields}
+            if not needs <= questioned:  # Every way of building the instance is tried with these other choices.
+                offered -= {pair for pair in path.untried if path.decisions[pair[0]].selects and pair[0] not in choices}
+                questioned |= needs
             for (key, option), is_near in path.untried.items():
                 # Another function's choices are tried when that is checked, unless they may excuse an error here.
                 if (key, option) not in offered and (is_near or outcome.failures or not outcome.is_complete):
@@ -84,7 +91,8 @@ class Exploration:
                 tried.append(self._run(choices, rank))
         if not any(each.passes for each in tried):
             clashes = [any(failure.sizes for failure in each.failures) for each in tried]
-            unusual = [(0, 0)] * (not any(clashes)) + list(_UNEQUAL_RANKS) * (len(path.groups) > 1 and not clashes[1])
+            unusual = [] if any(clashes) else [(0, 0), (-1, 0)]
+            unusual += _UNEQUAL_RANKS if len(path.groups) > 1 and not clashes[1] else ()
             tried += islice(filter(lambda each: each.passes, (self._run(choices, *pair) for pair in unusual)), 1)
         return min(tried, key=lambda each: (not each.passes, not each.failures))
 
@@ -117,7 +125,7 @@ def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome
     taken = outcome.path.decisions
     for other in outcomes:
         differing = [key for key, each in other.path.decisions.items() if key in taken and each != taken[key]]
-        if not other.is_complete or not any(taken[key].selects for key in differing):
+        if not other.is_complete or not differing or not all(taken[key].selects for key in differing):
             continue
         if other.path.facts.is_equal(*failure.sizes) or other.failures:
             continue

@@ -81,6 +81,10 @@ class Path:
         self.globals: dict[tuple[Namespace, str], Value] = {}
         self.overwritten: set[tuple[Namespace, str]] = set()
         """The globals and class attributes that were assigned to from outside."""
+        self.derived: set[Dim] = set()
+        """What was read from configs."""
+        self.numbers: dict[Value, Dim] = {}
+        """The value of each 0-d integer tensor that was used as a number."""
         self.counts: dict[Value, Dim] = {}
         self.entered: set[ast.AST] = set()
         self.nested: list[Function | Class] = []

@@ -55,6 +55,7 @@ def _rounded(function: Callable[..., Any], frame: Frame, number: Value = 0, digi
         return SOME_FLOAT if function is round else opaque(least=None)
     if isinstance(number, Tensor):
         tensors.require_scalar(frame, number, "int")
+        return tensors.number_in(frame, number)
     if (exact := _exactly(function, number)) is not MISSING:
         return exact
     if isinstance(number, Poly):

@@ -38,7 +38,7 @@ from shapegrad.checker.values.objects import External, Native, Partial
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.spec import MAX_RANK, product
-from shapegrad.shapes.symbolic.sizes import UndecidedError, is_vague, opaque
+from shapegrad.shapes.symbolic.sizes import Dim, UndecidedError, is_vague, opaque
 from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
 
 _ROW = re.compile(r'^    "(\w+)": (.+),$', re.MULTILINE)
@@ -139,8 +139,16 @@ def require_scalar(frame: Frame, x: Value, op: str, hint: str = "") -> None:
 @replaces("Tensor.item")
 def item(frame: Frame, x: Value) -> Value:
     require_scalar(frame, x, "item")
-    number = _element(x)
-    return opaque(least=None) if number is SOME_INT else number
+    return number_in(frame, x) if _element(x) is SOME_INT else _element(x)
+
+
+def is_index(x: Value) -> bool:
+    return isinstance(x, Tensor) and x.shape == () and dtypes.kind(x.dtype) == "int"
+
+
+def number_in(frame: Frame, x: Tensor) -> Dim:
+    """Return the same unknown number each time, so that `data[i : i + n]` is `n` long."""
+    return frame.path.numbers.setdefault(x, opaque(least=None))
 
 
 def _element(x: Value) -> Value:

@@ -31,7 +31,7 @@ from shapegrad.checker.values.objects import (
     Primitive,
     Super,
 )
-from shapegrad.shapes.symbolic.sizes import Symbol, as_atom
+from shapegrad.shapes.symbolic.sizes import Poly, Symbol, as_atom
 
 
 def read(frame: Frame, owner: Value, name: str) -> Value:
@@ -43,7 +43,10 @@ def find(frame: Frame, owner: Value, name: str) -> Value:
     """Return an attribute, or `MISSING` if none is known."""
     kind = type(owner)
     if kind is Instance:
-        return _of_instance(frame, owner, name)
+        value = _of_instance(frame, owner, name)
+        if type(value) is Poly and owner.cls.record:
+            frame.path.derived.add(value)
+        return value
     if kind is Tensor:
         return tensors.attribute(frame, owner, name)
     if kind is External and owner.name == "shapegrad.Tensor":

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from shapegrad.checker.models import tensors
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import attributes, branches, calls, comparisons, functions, items, loops, names, operators
 from shapegrad.checker.values.heap import List, Table
@@ -88,7 +89,8 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
 
 
 def _slice(frame: Frame, node: ast.Slice) -> Value:
-    return slice(*[None if bound is None else evaluate(frame, bound) for bound in (node.lower, node.upper, node.step)])
+    bounds = [None if bound is None else evaluate(frame, bound) for bound in (node.lower, node.upper, node.step)]
+    return slice(*[tensors.number_in(frame, bound) if tensors.is_index(bound) else bound for bound in bounds])
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Value:

@@ -15,12 +15,14 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Snapshot, Table
 from shapegrad.checker.values.kinds import Run, Value, is_size
 from shapegrad.checker.values.objects import Instance
-from shapegrad.shapes.symbolic.sizes import Dim, is_vague, of_atom, opaque, symbol
+from shapegrad.shapes.symbolic.sizes import Dim, is_vague, of_atom, opaque, symbol, symbols_of
 
 Body: TypeAlias = Callable[[], Exit | None]
 
 _MAX_UNROLLED_WORK = 1500
 """In steps. Past this, what is left of a loop over numbers is summarised; a constructor may take ten times more."""
+_LEAST_DEPTH = 2
+_MAX_DEPTH = 6
 _MAX_WIDENINGS = 5
 _MAX_WHILE_TURNS = 64
 
@@ -155,14 +157,15 @@ class _Loop:
         self.target = target
         self.body = body
         self.pending = len(frame.exits)
-        building = frame.function is not None and frame.function.name == "__init__"
-        self.limit = frame.path.budget - _MAX_UNROLLED_WORK * (10 if building else 1)
+        self.building = frame.function is not None and frame.function.name == "__init__"
+        self.limit = frame.path.budget - _MAX_UNROLLED_WORK * (10 if self.building else 1)
 
     def is_spent(self) -> bool:
         return self.frame.path.budget < self.limit
 
     def through(self, entries: Sequence[Value]) -> Exit | None:
         """Run the body for each item, and return the `break` or `return` that is sure to end the loop."""
+        self._offer_a_depth(entries)
         entries = sequences.spelled_out(self.frame.path.facts, entries)
         for index, entry in enumerate(entries):
             if type(entry) is Run:
@@ -178,6 +181,26 @@ class _Loop:
             if exit is not None:
                 return exit
         return None
+
+    def _offer_a_depth(self, entries: Sequence[Value]) -> None:
+        """Layers that differ from turn to turn can be followed only for a known depth, which gets a path of its own."""
+        frame, path = self.frame, self.frame.path
+        run = entries[0] if len(entries) == 1 else None
+        if not (self.building and frame.is_near and isinstance(run, Run) and run.counter) or frame.module.is_library:
+            return
+        names = symbols_of(path.facts.normal(run.count))
+        if len(names) != 1 or getattr(self.target, "id", "") == "_" or path.merging or path.variadics:
+            return
+        (name,) = names
+        depth = max(name.default or 0, _LEAST_DEPTH)
+        if (
+            name.kind == "field"
+            and depth <= _MAX_DEPTH
+            and path.decide(f"{name} is known", (False, True), selects=False)
+        ):
+            path.facts = path.facts.with_equal(of_atom(name), depth)
+            if path.facts.is_contradictory():
+                raise RaisedError
 
     def turn(self, values: Sequence[Value]) -> Exit | None:
         frame = self.frame

@@ -60,10 +60,15 @@ _MAX_DENOMINATOR = 1024
 def binary(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Value:
     left, right, name = present(left), present(right), _BINARY[kind][0]
     if type(left) is Tensor:
-        return tensors.call_method(frame, left, f"__{name}__", right)
+        result = tensors.call_method(frame, left, f"__{name}__", right)
+        if kind in (ast.Add, ast.Sub) and is_size(right) and tensors.is_index(left) and tensors.is_index(result):
+            frame.path.numbers[result] = _BINARY[kind][1](tensors.number_in(frame, left), right)
+        return result
     if type(right) is Tensor and not isinstance(left, Instance):
         return tensors.call_method(frame, right, f"__r{name}__", left)
     if scalar_type(left) and scalar_type(right):
+        if kind in (ast.Pow, ast.LShift, ast.RShift):
+            right = frame.path.facts.normal(right)
         return _arithmetic(kind, branches.settled(frame, left), branches.settled(frame, right))
     for owner, method, other in ((left, f"__{name}__", right), (right, f"__r{name}__", left)):
         if isinstance(owner, Instance) and (found := attributes.find(frame, owner, method)) is not MISSING:
@@ -85,6 +90,7 @@ def in_place(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Va
     left, method = present(left), f"__i{_BINARY[kind][0]}__"
     if type(left) is Tensor:
         tensors.call_method(frame, left, method, right)
+        frame.path.numbers.pop(left, None)
         return left
     if isinstance(left, Instance) and (found := attributes.find(frame, left, method)) is not MISSING:
         return calls.call(frame, found, [right], {})

@@ -132,6 +132,9 @@ class Match:
             return ShapeError(f'{what} has shape {actual}, expected {expected} for "{hint.text}"', detail, advice)
 
         pairs = self._align(hint.axes, x, complaint)
+        for axis, size in pairs:  # Names come first, so that a message can spell them all.
+            if isinstance(axis, Axis) and axis.kind == "named" and not axis.broadcastable:
+                self.bindings.sizes.setdefault(axis.text, size)
         shape = tuple([self._axis(axis, at, size, x, complaint) for at, (axis, size) in enumerate(pairs)])
         if self.failed:
             return Tensor(self.bindings.shape_of(hint.axes), dtype, x.origin)

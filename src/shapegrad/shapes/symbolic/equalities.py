@@ -39,6 +39,8 @@ class Setting(NamedTuple):
     in_layer: bool = False
     """One side belongs to a layer or a stored tensor, so a constant there is an instance's size."""
     in_method: bool = False
+    named: Collection[Dim] = ()
+    """The sizes that a config derives from its fields, and so has a name for."""
     vouched: Sequence[Sequence[Dim]] = ()
     """For each assertion that could not be followed, the sizes that it may relate."""
 
@@ -95,7 +97,7 @@ def _judge_irreducible(facts: Facts, left: Dim, right: Dim) -> Verdict:
 
 def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
     gap = reduced(facts.normal(left - right))
-    if facts.is_different(left, right):
+    if facts.is_different(left, right) or facts.is_different(gap, 0):
         return Verdict("error", facts)
     names = symbols_of(gap)
     axes = [name for name in names if facts.kind(name) == "axis"]
@@ -121,11 +123,13 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
     if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
         return required
     if not axes:
-        return required if _is_plausible(facts, gap) and not _are_two_axes(facts, sides, setting) else among_fields
+        is_meant = _is_plausible(facts, gap, setting) and not _fails_by_default(gap)
+        return required if is_meant and not _are_two_axes(facts, sides, setting) else among_fields
     if fields:
         return required
     if () in terms_of(gap) and len({bool(monomial) and factor > 0 for monomial, factor in _varying(gap)}) == 1:
-        return required if setting.in_layer or setting.in_method or len(axes) > 1 else refused
+        is_open = len(axes) > 1 or axes[0].name.startswith("...")
+        return required if setting.in_layer or setting.in_method or is_open else refused
     if () in terms_of(gap) and setting.in_layer and any(isinstance(facts.normal(side), int) for side in (left, right)):
         return required
     if () in terms_of(gap) and setting.in_method and all(name.divisor is not None for name in names):
@@ -164,6 +168,8 @@ def _forces_one(facts: Facts, gap: Dim, sides: tuple[Dim, Dim], setting: Setting
         return False
     if all(name.divisor is not None and facts.kind(name) == "axis" for name in symbols_of(gap)):
         return False  # An image may well be pooled down to one pixel.
+    if all(name.name.startswith("...") for name in symbols_of(gap)):
+        return False  # The annotation has no name for it, and says nothing of it.
     return not (setting.in_layer and 1 in sides and all(facts.kind(name) == "axis" for name in symbols_of(gap)))
 
 
@@ -171,7 +177,7 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
     """Tell whether an axis meets a size that stands on another axis of the same tensor."""
     for ours, theirs in ((left, right), (right, left)):
         names = symbols_of(facts.normal(ours))
-        if not names or any(facts.kind(name) != "axis" for name in names):
+        if not any(facts.kind(name) == "axis" for name in names):
             continue
         owners = {name.owner for name in names | symbols_of(facts.normal(theirs)) if facts.kind(name) == "axis"}
         if len(owners) == 1 and _stand_together(facts, ours, theirs, setting):
@@ -199,11 +205,12 @@ def _in_sight(facts: Facts, setting: Setting) -> Iterator[list[Dim]]:
         yield [facts.normal(size) for size in shape]
 
 
-def _is_plausible(facts: Facts, gap: Dim) -> bool:
+def _is_plausible(facts: Facts, gap: Dim, setting: Setting) -> bool:
     """Tell whether an equality among fields is one that a builder is expected to see to."""
     terms, names = terms_of(gap), symbols_of(gap)
     if () in terms:
-        return len(names) > 1 or _holds_by_default(gap)  # such as `kernel = 2 * padding + 1`
+        is_linear = len(names) > 1 and max(map(len, terms)) == 1  # such as `kernel = 2 * padding + 1`
+        return is_linear or _holds_by_default(gap)
     if len(terms) != 2:
         return False
     quotients = [name for name in names if name.divisor is not None]
@@ -213,12 +220,17 @@ def _is_plausible(facts: Facts, gap: Dim) -> bool:
         return not names & symbols_of(facts.normal(quotients[0].divisor or 1))
     # A product that already has a name is that field, and not "a product of others".
     named = [facts.normal(value) for name, value in facts.solved.items() if name.kind == "field"]
+    named += map(facts.normal, setting.named)
     return not any(side in named for side in _two_sides(gap) if len(symbols_of(side)) > 1)
 
 
 def _holds_by_default(gap: Dim) -> bool:
     defaults = {name: name.default for name in symbols_of(gap) if name.default is not None}
     return substitute(gap, defaults) == 0
+
+
+def _fails_by_default(gap: Dim) -> bool:
+    return all(name.default for name in symbols_of(gap)) and not _holds_by_default(gap)
 
 
 def _roundings(facts: Facts, gap: Dim, depth: int) -> Iterator[Facts]:
