@@ -50,7 +50,7 @@ def _of_string(frame: Frame, text: Value, name: str, *arguments: Value) -> Value
                 if isinstance(result, str)
                 else result
             )
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             pass
     return SOME_STR if name in (*_GROWING, "join", "lower", "upper", "strip") else UNKNOWN
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from shapegrad.checker.models import layers
 from shapegrad.checker.path import Frame, RaisedError
 from shapegrad.checker.python import classes, functions
+from shapegrad.checker.python import names as lookup
 from shapegrad.checker.typed import aging, hints
 from shapegrad.checker.typed.bindings import Bindings, names_in
 from shapegrad.checker.typed.hints import Hint, Shaped
@@ -210,7 +211,11 @@ class Inventor:
         return opaque() if size is None else size
 
     def _size(self, name: str, scope: str) -> Poly:
-        return symbol(name, self.kind if self.builds else "axis", self.owner + (scope and f":{scope}"))
+        # An axis that is named after one of the module's constants may well be that constant.
+        namespace = self.frame.module.namespace
+        constant = lookup.member(self.path, namespace, name) if namespace.bindings(name) else None
+        kind, owner = self.kind if self.builds else "axis", self.owner + (scope and f":{scope}")
+        return symbol(name, kind, owner, default=constant if type(constant) is int else None)
 
     def _group(self, axis: Axis, parameter: str) -> tuple[Dim, ...] | None:
         if not self.is_free:

@@ -1,8 +1,10 @@
 """Whether two sizes that must be equal, and are not known to be, make a requirement or an error."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from shapegrad.shapes.spec import product
 from shapegrad.shapes.symbolic.facts import Facts, is_evident, reduced
 from shapegrad.shapes.symbolic.sizes import (
     Compound,
@@ -21,6 +23,8 @@ from shapegrad.shapes.symbolic.sizes import (
 
 _MAX_TRIALS = 48
 _MAX_NESTING = 8
+_INPUT = re.compile(r"(?<![a-z])(in|input|obs|state)(?![a-z])|^(\w+\.)?(n_|num_)?(features|channels)$")
+_OUTPUT = re.compile(r"(?<![a-z])(out|outputs?|classes|labels|actions?)(?![a-z])")
 _SHORT_SLICE = 16
 """Nobody writes `x[:3]` for an axis that is never longer than 3, but `x[:512]` may well be a mere cap."""
 
@@ -122,6 +126,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return refused._replace(hint="that size stands on another axis: is a transpose missing?")
     if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
         return required
+    if (_holds_by_default(gap) and len(names) == 1) or (not axes and _is_spelled_out(facts, gap, setting)):
+        return required
     if not axes:
         is_meant = _is_plausible(facts, gap, setting) and not _fails_by_default(gap)
         return required if is_meant and not _are_two_axes(facts, sides, setting) else among_fields
@@ -222,6 +228,18 @@ def _is_plausible(facts: Facts, gap: Dim, setting: Setting) -> bool:
     named = [facts.normal(value) for name, value in facts.solved.items() if name.kind == "field"]
     named += map(facts.normal, setting.named)
     return not any(side in named for side in _two_sides(gap) if len(symbols_of(side)) > 1)
+
+
+def _is_spelled_out(facts: Facts, gap: Dim, setting: Setting) -> bool:
+    """Tell whether an annotation gives the number for an argument such as `in_features` or `classes`."""
+    name, *others = symbols_of(gap)
+    number = of_atom(name) - gap * terms_of(gap).get((name,), 0)
+    if others or not isinstance(number, int):
+        return False
+    if not setting.in_layer and not setting.in_method:
+        return _OUTPUT.search(name.name) is not None
+    spelled = [size for shape in setting.arguments for size in (*shape, product(shape[1:]))]
+    return number in spelled and _INPUT.search(name.name) is not None
 
 
 def _holds_by_default(gap: Dim) -> bool:
