@@ -1,7 +1,7 @@
 """Errors of shape and dtype, worded the same before and during a run."""
 
 from collections.abc import Sequence
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from shapegrad.shapes.spec import Spec, format_shape
 
@@ -18,10 +18,6 @@ class RuleError(Exception):
         self.cause = cause
         self.detail = detail
         self.hint = hint
-
-    def within(self, op: str, inputs: Sequence[Spec]) -> Self:
-        """Return this error as `op: cause: operands; detail; hint`."""
-        return with_operands(self, op, inputs)
 
 
 class ShapeError(RuleError, ValueError):

@@ -25,7 +25,7 @@ from shapegrad.checker.values.kinds import (
 )
 from shapegrad.checker.values.objects import Host, Primitive
 from shapegrad.shapes import dtypes
-from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.errors import RuleError, with_operands
 from shapegrad.shapes.spec import Spec
 from shapegrad.shapes.symbolic.sizes import Dim, Poly, UndecidedError, is_vague, opaque
 from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
@@ -156,7 +156,7 @@ def solve(frame: Frame, op: str, operands: Sequence[Value], rule: Callable[[Symb
         raise UndecidedError(error if isinstance(error, UndecidedError) else "an argument is unknown") from None
     for finding in sizes.findings[-1:] if refused else sizes.findings:
         specs = [spec for spec in map(_spec, operands) if spec is not None]
-        failures.report(frame, finding._replace(error=finding.error.within(op, specs)), operands)
+        failures.report(frame, finding._replace(error=with_operands(finding.error, op, specs)), operands)
     if refused:
         raise RaisedError
     path.facts = sizes.facts

@@ -82,12 +82,12 @@ class Inventor:
         self._ragged = {axis.text for hint in annotations.values() for axis in _axes_in(hint)}
         self._ragged -= {axis.text for hint in annotations.values() for axis in _axes_in(hint, in_items=False)}
         self._ragged -= {axis.text for axis in _axes_in(signature.result)}
-        self._fill(annotations, {name: functions.default(frame, function, name) for name in names})
+        self.fill_variables(annotations, {name: functions.default(frame, function, name) for name in names})
         if signature.is_shaped:
             frame.bindings = self.bindings
             self.bindings.scope = Bindings.of_arguments(frame).scope
 
-    def _fill(self, annotations: dict[str, Value], defaults: dict[str, Value]) -> None:
+    def fill_variables(self, annotations: dict[str, Value], defaults: dict[str, Value]) -> None:
         chosen = {name: self._choose(hint, self.prefix + name, defaults[name]) for name, hint in annotations.items()}
         if absent := set(self._loose):  # Without `past`, a mask's `s` is `t` and not `p + t`.
             optional = {name for name, hint in annotations.items() if chosen[name] is not hint}
@@ -257,39 +257,43 @@ class Inventor:
 
 def build(frame: Frame, cls: Class, owner: str, kind: Kind = "field", *, prefix: str = "") -> Value:
     """Return an instance made from invented arguments. Its constructor runs as the path's root."""
-    path, is_free = frame.path, kind == "field"
     instance, initialiser = Instance(cls, None), classes.member(frame, cls, "__init__")
-    if isinstance(initialiser, Function):
-        if initialiser.module.is_library and cls.members is not initialiser.owner.members:  # type: ignore[union-attr]
-            instance.attributes[OTHER_KEYS] = UNKNOWN
-            return instance
-        if initialiser.module.is_library:
-            return UNKNOWN
-        path.root = inner = Frame(path, initialiser.module, initialiser)
-        inner.is_near = not prefix
-        Inventor(inner, owner, kind, is_free=is_free, builds=True, prefix=prefix).fill(initialiser, instance)
-        functions.run(inner)
-    elif initialiser is UNKNOWN:
+    if initialiser is UNKNOWN:
         return UNKNOWN
+    if isinstance(initialiser, Function) and initialiser.module.is_library:
+        instance.attributes[OTHER_KEYS] = UNKNOWN  # What the annotations of its `forward` promise still holds.
+    elif isinstance(initialiser, Function):
+        inner = _enter(frame, initialiser, is_near=not prefix)
+        Inventor(inner, owner, kind, is_free=kind == "field", builds=True, prefix=prefix).fill(initialiser, instance)
+        functions.run(inner)
     elif cls.record or classes.is_config(frame, cls):
-        fields = {name: field for name, field in classes.fields(cls).items() if classes.is_parameter(frame, field)}
-        annotations = {name: field.hint(frame) for name, field in fields.items()}
-        holds_data = bool(prefix) and any(map(hints.is_shaped, annotations.values()))
-        inventor = Inventor(frame, owner, kind, is_free=is_free, builds=not holds_data, prefix=prefix)
-        frame.variables = instance.attributes
-        inventor._fill(annotations, {name: classes.field_default(frame, field) for name, field in fields.items()})
-        for name, field in classes.fields(cls).items():
-            if name not in fields and (value := classes.field_default(frame, field)) is not MISSING:
-                instance.attributes[name] = value
-        after = classes.member(frame, cls, "__post_init__")
-        if isinstance(after, Function):
-            path.root = inner = Frame(path, after.module, after)
-            inner.is_near = not prefix
-            names = [parameter.arg for parameter in after.node.args.args]
-            inner.variables.update({name: instance.attributes.get(name, UNKNOWN) for name in names})
-            inner.variables.update(dict.fromkeys(names[:1], instance))
-            functions.run(inner)
+        _fill_record(frame, instance, owner, kind, prefix)
     return instance
+
+
+def _enter(frame: Frame, constructor: Function, *, is_near: bool) -> Frame:
+    frame.path.root = inner = Frame(frame.path, constructor.module, constructor)
+    inner.is_near = is_near
+    return inner
+
+
+def _fill_record(frame: Frame, instance: Instance, owner: str, kind: Kind, prefix: str) -> None:
+    fields = classes.fields(instance.cls)
+    defaults = {name: classes.field_default(frame, field) for name, field in fields.items()}
+    annotations = {name: field.hint(frame) for name, field in fields.items() if classes.is_parameter(frame, field)}
+    holds_data = bool(prefix) and any(map(hints.is_shaped, annotations.values()))
+    frame.variables = instance.attributes
+    inventor = Inventor(frame, owner, kind, is_free=kind == "field", builds=not holds_data, prefix=prefix)
+    inventor.fill_variables(annotations, defaults)
+    for name, default in defaults.items():
+        if name not in annotations and default is not MISSING:
+            instance.attributes[name] = default
+    after = classes.member(frame, instance.cls, "__post_init__")
+    if isinstance(after, Function):
+        inner = _enter(frame, after, is_near=not prefix)
+        inner.variables.update({name: instance.attributes.get(name, UNKNOWN) for name in after.positional[1:]})
+        inner.variables.update(dict.fromkeys(after.positional[:1], instance))
+        functions.run(inner)
 
 
 def guessed(name: str, kind: Kind, owner: str) -> Poly:
