@@ -91,7 +91,9 @@ class Exploration:
                 tried.append(self._run(choices, rank))
         if not any(each.passes for each in tried):
             clashes = [any(failure.sizes for failure in each.failures) for each in tried]
-            unusual = [] if any(clashes) else [(0, 0), (-1, 0)]
+            # A list of widths may have to be as long as some constant implies.
+            is_counted = path.has_lists and all(failure.is_among_constants for failure in tried[0].failures)
+            unusual = [(0, 0)] * is_counted if any(clashes) else [(0, 0), (-1, 0)]
             unusual += _UNEQUAL_RANKS if len(path.groups) > 1 and not clashes[1] else ()
             tried += islice(filter(lambda each: each.passes, (self._run(choices, *pair) for pair in unusual)), 1)
         return min(tried, key=lambda each: (not each.passes, not each.failures))
@@ -127,7 +129,9 @@ def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome
         differing = [key for key, each in other.path.decisions.items() if key in taken and each != taken[key]]
         if not other.is_complete or not differing or not all(taken[key].selects for key in differing):
             continue
-        if other.path.facts.is_equal(*failure.sizes) or other.failures:
+        # Leaving out an optional size is no way to do without an equality that holds that very size.
+        names = {f"{name.owner}:type of {name.name}" for size in failure.written for name in symbols_of(size)}
+        if other.path.facts.is_equal(*failure.sizes) or other.failures or names.issuperset(differing):
             continue
         return True
     return False

@@ -66,6 +66,8 @@ class Path:
         self.variadics: set[str] = set()
         self.groups: dict[str, int] = {}
         """The rank of each of the root's variadic axes."""
+        self.has_lists = False
+        """Whether the rank also settles the length of some list of sizes."""
         self.skew = 0
         """How many more axes the others stand for than the first."""
         self.stretchy: set[Symbol] = set()

@@ -13,7 +13,7 @@ from shapegrad.checker.values.kinds import Run, Tensor, Value, is_guessed, is_se
 from shapegrad.checker.values.objects import Native, Primitive
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.rules import indexing as rules
-from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque
+from shapegrad.shapes.symbolic.sizes import Poly, UndecidedError, opaque
 from shapegrad.shapes.symbolic.solver import SymbolicSolver
 
 _INDEX = Primitive("index", rules.index)
@@ -61,6 +61,8 @@ def _at_key(frame: Frame, primitive: Primitive, inputs: Sequence[Value], key: Va
     indices: list[Tensor] = []
     try:
         entries = sequences.spelled_out(frame.path.facts, key) if type(key) is tuple else (key,)
+        # A loop along a diagonal may run to the length of either axis.
+        entries = [opaque() if type(entry) is Poly and entries.count(entry) > 1 else entry for entry in entries]
         items = tuple([_item(frame, present(entry), indices) for entry in entries])
         results = primitives.apply(frame, primitive, [*inputs, *indices], {"key": items})
     except UndecidedError as error:

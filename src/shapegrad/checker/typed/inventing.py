@@ -93,6 +93,10 @@ class Inventor:
             optional = {name for name, hint in annotations.items() if chosen[name] is not hint}
             self._loose |= {axis.text for name in optional for axis in _axes_in(chosen[name])}
             self._loose -= {axis.text for name in chosen.keys() - optional for axis in _axes_in(chosen[name])} - absent
+            # The same goes for a mask that is not optional: its `s` is a name that no other argument has.
+            shaped = [{axis.text for axis in _axes_in(hint)} for hint in annotations.values() if hints.is_shaped(hint)]
+            lone = {name for names in shaped[1:] for name in names if sum(name in each for each in shaped) == 1}
+            self._loose |= lone if lone & absent else set()
         # Shape strings may mention the other arguments.
         for name in sorted(chosen, key=lambda name: hints.is_shaped(chosen[name])):
             self.frame.variables[name] = self._value(chosen[name], self.prefix + name, defaults[name])
@@ -183,6 +187,7 @@ class Inventor:
             if not (self.is_free and self.builds):
                 return sequences.any_number_of(SOME_INT)
             self.path.variadics.add("...")
+            self.path.has_lists = True
             return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank_of(name) + 2)]
         item = UNKNOWN
         if isinstance(hint, Class):  # Each may have been built with sizes of its own.

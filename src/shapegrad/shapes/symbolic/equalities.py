@@ -13,6 +13,7 @@ from shapegrad.shapes.symbolic.sizes import (
     Symbol,
     as_atom,
     atoms_of,
+    common_factor,
     from_terms,
     is_vague,
     of_atom,
@@ -72,7 +73,12 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
 
     rounded = facts
     if _first_compound(gap) is not None:
-        for count, trial in enumerate(_roundings(facts, gap, _MAX_NESTING)):
+        for ours, theirs in ((left, right), (right, left)):
+            atom = as_atom(facts.normal(ours))
+            if isinstance(atom, Compound) and atom.operator == "//" and facts.is_equal(ours * atom.right, atom.left):
+                return judge(facts, atom.left, theirs * atom.right, setting)  # such as the -1 of a reshape
+        shared = symbols_of(facts.normal(left)) & symbols_of(facts.normal(right))
+        for count, trial in enumerate(_roundings(facts, gap, shared, _MAX_NESTING)):
             if trial.normal(gap) == 0:
                 return Verdict("requirement", trial)
             if count == 0:
@@ -140,6 +146,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return required
     if () in terms_of(gap) and setting.in_method and all(name.divisor is not None for name in names):
         return required  # such as an image that is convolved down to one pixel
+    if () in terms_of(gap) and setting.in_method and any(len(set(monomial)) > 1 for monomial in terms_of(gap)):
+        return required  # such as the area that is left of an image after its convolutions
     if _names_a_formula(facts, gap, setting):
         return required
     return refused._replace(hint=distinct if len(terms_of(gap)) == 2 else "")
@@ -176,6 +184,9 @@ def _forces_one(facts: Facts, gap: Dim, sides: tuple[Dim, Dim], setting: Setting
         return False  # An image may well be pooled down to one pixel.
     if all(name.name.startswith("...") for name in symbols_of(gap)):
         return False  # The annotation has no name for it, and says nothing of it.
+    is_batch = any(len(shape) > 2 and shape[0] in sides for shape in setting.arguments[:1])
+    if is_batch and any(shape[:1] == (1,) for shape in setting.stored):
+        return True  # No model is built for batches of one.
     return not (setting.in_layer and 1 in sides and all(facts.kind(name) == "axis" for name in symbols_of(gap)))
 
 
@@ -217,8 +228,9 @@ def _is_plausible(facts: Facts, gap: Dim, setting: Setting) -> bool:
     if () in terms:
         is_linear = len(names) > 1 and max(map(len, terms)) == 1  # such as `kernel = 2 * padding + 1`
         return is_linear or _holds_by_default(gap)
-    if len(terms) != 2:
-        return False
+    if len(terms) != 2:  # such as `padding = (kernel - 1) * dilation`
+        rests = [gap - terms[name,] * of_atom(name) for name in names if (name,) in terms and name.divisor is None]
+        return any(len(symbols_of(rest)) == len(names) - 1 and _is_span(rest) for rest in rests)
     quotients = [name for name in names if name.divisor is not None]
     if len(names) == 2:  # such as `width // heads = head_size`
         if len(quotients) != 1 or isinstance(quotients[0].divisor, int) or max(map(len, terms)) > 1:
@@ -242,6 +254,14 @@ def _is_spelled_out(facts: Facts, gap: Dim, setting: Setting) -> bool:
     return number in spelled and _INPUT.search(name.name) is not None
 
 
+def _is_span(size: Dim) -> bool:
+    """Tell whether `size` is a multiple of `(a - 1) * b`."""
+    rest = reduced(size)
+    return (
+        bool(symbols_of(common_factor((size,)))) and sorted(terms_of(rest).values()) == [-1, 1] and () in terms_of(rest)
+    )
+
+
 def _holds_by_default(gap: Dim) -> bool:
     defaults = {name: name.default for name in symbols_of(gap) if name.default is not None}
     return substitute(gap, defaults) == 0
@@ -251,23 +271,24 @@ def _fails_by_default(gap: Dim) -> bool:
     return all(name.default for name in symbols_of(gap)) and not _holds_by_default(gap)
 
 
-def _roundings(facts: Facts, gap: Dim, depth: int) -> Iterator[Facts]:
+def _roundings(facts: Facts, gap: Dim, shared: Collection[Symbol], depth: int) -> Iterator[Facts]:
     """Yield the ways in which divisibility and bounds could rid `gap` of its floors and minima, likeliest first."""
     atom = _first_compound(facts.normal(gap))
-    trials = list(_cases(facts, atom)) if atom is not None and depth else []
+    trials = list(_cases(facts, atom, shared)) if atom is not None and depth else []
     if not trials:
         yield facts
     for trial in trials:
-        yield from _roundings(trial, gap, depth - 1)
+        yield from _roundings(trial, gap, shared, depth - 1)
 
 
-def _cases(facts: Facts, atom: Compound) -> Iterator[Facts]:
+def _cases(facts: Facts, atom: Compound, shared: Collection[Symbol]) -> Iterator[Facts]:
+    """`shared` holds the symbols that both sizes have: an image is not required to be odd, but a kernel is."""
     if atom.operator == "min":
         for small, large in sorted(((atom.left, atom.right), (atom.right, atom.left)), key=_is_axis_first):
             if not (isinstance(large, int) and large <= _SHORT_SLICE):
                 yield facts.with_bound(large - small)
         return
-    names = sorted(symbols_of(atom.left) - symbols_of(atom.right), key=lambda name: name.kind == "axis")
+    names = sorted(symbols_of(atom.left) - symbols_of(atom.right), key=lambda name: (name.kind == "axis", name))
     divisor = atom.right
     if isinstance(divisor, Poly) and len(names) == 1 and len(terms_of(atom.left)) > 1:
         yield facts.with_remainder(names[0], divisor, 0)
@@ -277,7 +298,7 @@ def _cases(facts: Facts, atom: Compound) -> Iterator[Facts]:
         yield facts.with_remainder(name, divisor, 0)
     if isinstance(divisor, int):
         for name in names:
-            if name.kind != "axis":  # such as an odd kernel
+            if name.kind != "axis" or (divisor == 2 and shared and name not in shared):
                 yield facts.with_remainder(name, divisor, 1)
         if divisor > 2 and len(terms_of(atom.left)) > 1:
             yield facts.with_multiple(atom.left, divisor)

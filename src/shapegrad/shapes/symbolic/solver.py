@@ -120,9 +120,12 @@ class SymbolicSolver(Solver):
             self._require_covered(counter.stop, size, axis)
 
     def _require_covered(self, count: Dim, size: Dim, axis: int) -> None:
-        """A loop over one named size must not index an axis of another."""
+        """A loop over one axis of a tensor must not index another. Between two tensors, that is only a bound."""
         names = symbols_of(self.facts.normal(count - size))
         if self.facts.is_nonnegative(size - count) or any(self.facts.kind(name) != "axis" for name in names):
+            return
+        setting = self._setting()
+        if not any(count in shape and size in shape for shape in (*setting.shapes, *setting.arguments)):
             return
         witness = find_witness(self.facts.with_bound(count - size - 1), 1, (count, size))
         if witness is not None and symbols_of(count) and symbols_of(size):

@@ -1,0 +1,95 @@
+"""Correct idioms that rest on a requirement, each beside a mistake that looks like it."""
+
+import shapegrad as sg
+from jaxtyping import Bool, Float
+from shapegrad import Tensor, nn
+from shapegrad.nn import functional as F
+
+
+class TwoWidths(nn.Module):
+    def __init__(self, widths: list[int]) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv2d(a, b, 3, 2, 1) for a, b in zip([3, *widths], widths))
+        self.head = nn.Linear(widths[-1] * 64, 10)
+        self.wrong = nn.Linear(widths[-1] * 60, 10)
+
+    def features(self, x):
+        for conv in self.convs:
+            x = conv(x)
+        return x.flatten(1)
+
+    def forward(self, x: Float[Tensor, "b 3 32 32"]) -> Float[Tensor, "b 10"]:
+        return self.head(self.features(x))
+
+    def at_no_length(self, x: Float[Tensor, "b 3 32 32"]) -> Float[Tensor, "b 10"]:
+        return self.wrong(self.features(x))  # error: self.in_features
+
+
+class Viewed(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(1, 4, 5)
+        self.head = nn.Linear(576, 10)
+
+    def flat(self, x: Float[Tensor, "b c h w"]) -> Float[Tensor, "b 10"]:
+        return self.head(x.view(-1, 576))
+
+    def convolved(self, x: Float[Tensor, "b 1 h w"]) -> Float[Tensor, "b 10"]:
+        return self.head(self.conv(x).view(-1, 576))
+
+    def pooled(self, x: Float[Tensor, "b 1 h w"]) -> Float[Tensor, "b 10"]:
+        return self.head(F.max_pool2d(self.conv(x), 2).view(-1, 576))
+
+    def unpooled(self, x: Float[Tensor, "b 1 28 28"]) -> Float[Tensor, "b 10"]:
+        return self.head(self.conv(x).view(-1, 576))  # error: axis 0 is 4*b
+
+
+class Dilated(nn.Module):
+    def __init__(self, width: int, kernel: int, dilation: int, padding: int) -> None:
+        super().__init__()
+        self.padding = padding
+        self.conv = nn.Conv1d(width, width, kernel, padding=padding, dilation=dilation)
+
+    def centred(self, x: Float[Tensor, "b c t"]) -> Float[Tensor, "b c t"]:
+        return x + self.conv(x)
+
+    def causal(self, x: Float[Tensor, "b c t"]) -> Float[Tensor, "b c t"]:
+        return x + self.conv(x)[:, :, : -self.padding]
+
+
+def odd_kernel(x: Float[Tensor, "b 1 t"], taps: Float[Tensor, "k"]) -> Float[Tensor, "b 1 t"]:
+    return F.conv1d(x, taps[None, None], padding=len(taps) // 2)
+
+
+def no_past(q: Float[Tensor, "t d"], past: Float[Tensor, "p d"] | None, mask: Bool[Tensor, "t s"]) -> Tensor:
+    keys = q if past is None else sg.concat([past, q])
+    return (q @ keys.T).masked_fill(mask, 0.0)
+
+
+def loop_bounds(table: Float[Tensor, "most d"], x: Float[Tensor, "t d"], grid: Float[Tensor, "m n"]) -> None:
+    for i in range(len(x)):
+        x[i] + table[i]
+    for j in range(grid.shape[1]):
+        grid[j, j]
+    for j in range(grid.shape[1]):
+        grid[j]  # error: the loop runs to n
+
+
+class Prefixed(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.token = nn.Parameter(sg.zeros(1, 1, width))
+
+    def forward(self, x: Float[Tensor, "b t d"]) -> None:
+        sg.concat([self.token.expand(len(x), -1, -1), x], axis=1)
+        sg.concat([self.token, x], axis=1)  # error: concat
+
+
+class Grouped(nn.Module):
+    def __init__(self, heads: int, size: int, groups: int | None = None) -> None:
+        super().__init__()
+        self.groups, self.size = groups or heads, size
+        self.keys = nn.Linear(8, heads * size)
+
+    def forward(self, x: Float[Tensor, "b 8"]) -> Tensor:
+        return self.keys(x).reshape(len(x), self.groups, self.size)  # error: reshape
