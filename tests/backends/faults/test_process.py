@@ -29,9 +29,10 @@ def product_is_right(size=200):
     return bool(((sg.ones(size, size) @ sg.ones(size, size)).numpy() == size).all())
 
 
-def endless_sum(row):
-    """It would take many minutes, and needs no memory."""
-    return row.broadcast_to((2**14, 2**14, row.size)).sum()
+def endless_product(row):
+    """It would take many minutes, and needs little memory."""
+    rows = row.broadcast_to((2**13, row.size))
+    return rows @ rows.T
 
 
 def soon(handler):
@@ -44,10 +45,10 @@ def test_ctrl_c_stops_a_long_op(thread_count, in_child):
     def run():
         sg.set_num_threads(thread_count)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        row = sg.ones(2**16)
+        row = sg.ones(2**20)
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
-            endless_sum(row)
+            endless_product(row)
         assert product_is_right()
 
     in_child(run)
@@ -64,10 +65,10 @@ def test_a_signal_handler_may_run_ops_in_the_middle_of_one(in_child):
 
     def run():
         sg.set_num_threads(3)
-        row = sg.ones(2**16)
+        row = sg.ones(2**20)
         soon(handler)
         with pytest.raises(TimeoutError):
-            endless_sum(row)
+            endless_product(row)
         assert answers == [True]
 
     in_child(run)
@@ -138,11 +139,10 @@ def test_python_exits_cleanly_while_daemon_threads_compute():
     script = """
 import threading, time, shapegrad as sg
 sg.set_num_threads(3)
-x = sg.ones(2**16).broadcast_to((2**14, 2**14, 2**16))
-x[:2, :2].sum()
+x = sg.ones(2**20).broadcast_to((2**13, 2**20))
 class SlowExit:
     def __del__(self, sleep=time.sleep): sleep(0.2)
-threading.Thread(target=x.sum, daemon=True).start()
+threading.Thread(target=sg.matmul, args=(x, x.T), daemon=True).start()
 time.sleep(0.1)
 keep = SlowExit()
 """
@@ -184,7 +184,7 @@ def test_one_compiled_function_serves_many_threads_while_the_pool_is_resized(thr
 
 def test_other_python_threads_run_during_a_kernel(in_child):
     def run():
-        threading.Thread(target=endless_sum, args=[sg.ones(2**16)], daemon=True).start()
+        threading.Thread(target=endless_product, args=[sg.ones(2**20)], daemon=True).start()
         time.sleep(0.05)
         assert product_is_right()
 
