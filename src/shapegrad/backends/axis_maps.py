@@ -163,7 +163,8 @@ def _cubic(inputs: int, outputs: int, step: float, align_corners: bool) -> _Entr
 def _cubic_weights(distance: Array, slope: float) -> Array:
     near = ((slope + 2) * distance - (slope + 3)) * distance**2 + 1
     far = slope * (distance - 1) * (np.minimum(distance, 2) - 2) ** 2
-    return np.where(distance <= 1, near, far)
+    weights: Array = np.where(distance <= 1, near, far)
+    return weights
 
 
 def _filtered(inputs: int, outputs: int, step: float, cubic: bool) -> _Entries:

@@ -119,7 +119,7 @@ class Builder:
             constants=tuple((array, _layout(view)) for view, array in self._constants),
             outputs=tuple(_layout(view) for view in outputs.values()),
             steps=tuple(
-                (kernel, tuple(view and locate(view) for view in operands), integers, reals)
+                (kernel, tuple(None if view is None else locate(view) for view in operands), integers, reals)
                 for kernel, operands, integers, reals in self.steps
             ),
             arena_bytes=arena_bytes,

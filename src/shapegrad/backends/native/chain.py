@@ -148,7 +148,8 @@ def assemble(values: Sequence[Value], outputs: Sequence[View]) -> Chain:
     inputs = leaves(values)
     used = dict.fromkeys([*(key for instruction in instructions for key in instruction.sources), *results])
     constants = [key for key in used if isinstance(key, str)]
-    slots: dict[_Key, int] = {key: len(outputs) + index for index, key in enumerate([*inputs, *constants])}
+    bound: list[_Key] = [*inputs, *constants]
+    slots = {key: len(outputs) + index for index, key in enumerate(bound)}
     first_register = len(outputs) + len(slots)
 
     def append_copy(source: _Key) -> Term:

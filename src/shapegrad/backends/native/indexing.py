@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import IntEnum
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def _select(x: View, key: Sequence[Any], tensors: Sequence[View] = ()) -> _Selec
             continue
         size, stride = axes[axis]
         if isinstance(item, Slice):
-            chosen = range(size)[slice(*item)]
+            chosen = range(size)[slice(*cast(tuple[int | None, ...], item))]
             kept.append((len(chosen), stride * chosen.step))
             shift += chosen.start * stride if chosen else 0
         elif item == TENSOR:
