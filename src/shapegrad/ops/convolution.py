@@ -37,9 +37,14 @@ def _rows(x: Array) -> Array:
     return x.reshape(x.shape[0], math.prod(x.shape[1:-1]), x.shape[-1])
 
 
+def _at(tap: _Sizes) -> Any:
+    """Return the index of one kernel position in a weight."""
+    return (..., *tap)
+
+
 def _matrices(weight: Array, groups: int, tap: _Sizes) -> Array:
     """Return the weights of one kernel position, with the first axis split into groups."""
-    return np.ascontiguousarray(weight[..., *tap]).reshape(groups, weight.shape[0] // groups, weight.shape[1])
+    return np.ascontiguousarray(weight[_at(tap)]).reshape(groups, weight.shape[0] // groups, weight.shape[1])
 
 
 def _taps(kernel: _Sizes, windows: _Sizes, stride: _Sizes, dilation: _Sizes) -> Iterator[tuple[_Sizes, list[slice]]]:
@@ -100,7 +105,7 @@ def _conv_weight_gradient(
     rows = _rows(_by_group(dy, groups))
     weight = np.empty((dy.shape[1], x.shape[1] // groups, *kernel), rows.dtype)
     for tap, pixels in _taps(kernel, dy.shape[2:], stride, dilation):
-        weight[..., *tap] = (rows.mT @ _rows(padded[:, :, *pixels])).reshape(weight.shape[:2])
+        weight[_at(tap)] = (rows.mT @ _rows(padded[:, :, *pixels])).reshape(weight.shape[:2])
     return weight, rows.sum(axis=1, dtype=np.promote_types(rows.dtype, np.float64)).reshape(dy.shape[1])
 
 

@@ -29,7 +29,7 @@ def _binary_cross_entropy(probabilities: Array, target: Array) -> Any:
 def _binary_cross_entropy_gradient(ctx: GradContext) -> Tensor:
     probabilities, target = ctx.forward_inputs
     if ctx.backward_output_index == 0:
-        floor = max(_SMALLEST_VARIANCE, float(np.finfo(target.dtype).tiny))
+        floor = max(_SMALLEST_VARIANCE, float(np.finfo(target.dtype.name).tiny))
         return ctx.backward_input * (probabilities - target) / clip(probabilities * (1 - probabilities), floor)
     return ctx.backward_input * (clip(log1p(-probabilities), _LOWEST_LOG) - clip(log(probabilities), _LOWEST_LOG))
 

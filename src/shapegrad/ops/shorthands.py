@@ -1,25 +1,19 @@
-"""Tensor's methods and operators that are no top-level function: mostly PyTorch's short forms of other ops."""
+"""Tensor's methods that are no top-level function: mostly PyTorch's short forms of other ops."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
-
-import numpy as np
 
 from shapegrad.core.creation import DEVICE, require_cpu, tensor
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import creation, elementwise, logic, manipulation, patterns, reduction, rounding
+from shapegrad.ops import creation, elementwise, manipulation, patterns, reduction
 from shapegrad.ops.arguments import as_shape
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.inspection import API_VERSIONS
-from shapegrad.ops.matmul import matmul
 from shapegrad.shapes.axes import Axes
 from shapegrad.shapes.errors import ShapeError
-
-_COMPARABLE: tuple[type[Any], ...] = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
 
 
 def array_namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
@@ -27,66 +21,6 @@ def array_namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleTy
     if api_version is not None and api_version not in API_VERSIONS:
         raise ValueError(f"the array API version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}")
     return sys.modules["shapegrad"]
-
-
-def iterate(x: Tensor, /) -> Iterator[Tensor]:
-    """Yield a view for each index of the first axis."""
-    if x.ndim == 0:
-        raise TypeError("iteration over a 0-d tensor")
-    return (x[index] for index in range(x.shape[0]))
-
-
-def contains(x: Tensor, value: Operand, /) -> bool:
-    return bool(reduction.any(logic.equal(x, value)))
-
-
-def equals(x: Tensor, other: Any, /) -> Any:
-    """`==`, which leaves None, strings and the like to Python."""
-    return logic.equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
-
-
-def differs(x: Tensor, other: Any, /) -> Any:
-    return logic.not_equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
-
-
-def reflected_add(x: Tensor, other: Operand, /) -> Tensor:
-    return elementwise.add(other, x)
-
-
-def reflected_subtract(x: Tensor, other: Operand, /) -> Tensor:
-    return elementwise.subtract(other, x)
-
-
-def reflected_multiply(x: Tensor, other: Operand, /) -> Tensor:
-    return elementwise.multiply(other, x)
-
-
-def reflected_divide(x: Tensor, other: Operand, /) -> Tensor:
-    return elementwise.divide(other, x)
-
-
-def reflected_pow(x: Tensor, other: Operand, /) -> Tensor:
-    return elementwise.pow(other, x)
-
-
-def reflected_floor_divide(x: Tensor, other: Operand, /) -> Tensor:
-    return rounding.floor_divide(other, x)
-
-
-def reflected_remainder(x: Tensor, other: Operand, /) -> Tensor:
-    return rounding.remainder(other, x)
-
-
-def reflected_left_shift(x: Tensor, other: Operand, /) -> Tensor:
-    return logic.bitwise_left_shift(other, x)
-
-
-def reflected_right_shift(x: Tensor, other: Operand, /) -> Tensor:
-    return logic.bitwise_right_shift(other, x)
-
-
-def reflected_matmul(x: Tensor, other: Tensor, /) -> Tensor:
-    return matmul(other, x)
 
 
 def device(x: Tensor, /) -> str:
@@ -254,10 +188,6 @@ def flip(x: Tensor, /, *axes: int | Sequence[int], axis: Axes = None) -> Tensor:
 def select(x: Tensor, /, axis: int, index: int) -> Tensor:
     """Return a view of one entry of `axis`, without that axis."""
     return manipulation.along(x, axis, index)
-
-
-def divide_with_remainder(x: Tensor, other: Operand, /) -> tuple[Tensor, Tensor]:
-    return rounding.floor_divide(x, other), rounding.remainder(x, other)
 
 
 def new_full(

@@ -121,7 +121,9 @@ def parse_expression(text: str) -> Expression:
     template = _parse_python(f"f'{text}'")
     if not isinstance(template, ast.JoinedStr):
         raise ShapeStringError(f"`{text}` is not an expression")
-    source, labels, interpolations, plain = "", {}, {}, True
+    source, plain = "", True
+    labels: dict[str, str] = {}
+    interpolations: dict[str, ast.expr] = {}
     for part in template.values:
         if isinstance(part, ast.FormattedValue):
             placeholder, label = f"__{len(labels)}__", f"{{{ast.unparse(part.value)}}}"

@@ -78,7 +78,8 @@ class Solver:
         return total // part
 
     def slice_length(self, size: Size, start: Size | None, stop: Size | None, step: Size | None) -> Size:
-        return len(range(self.known(size))[slice(start, stop, step)])
+        bounds: tuple[Any, ...] = (start, stop, step)
+        return len(range(self.known(size))[slice(*bounds)])
 
     def data_dependent(self, source: Spec) -> Size:
         """Return a size that the values of the input `source` decide, such as a mask's count."""

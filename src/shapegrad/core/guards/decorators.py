@@ -37,7 +37,8 @@ def checked(function: _Guardable, /) -> _Guardable:
     elif isinstance(target, classmethod | staticmethod):
         target = type(target)(checked(target.__func__))
     elif isinstance(target, property):
-        getter, setter, deleter = (part and checked(part) for part in (target.fget, target.fset, target.fdel))
+        parts: tuple[Any, ...] = (target.fget, target.fset, target.fdel)
+        getter, setter, deleter = (part and checked(part) for part in parts)
         target = property(getter, setter, deleter, target.__doc__)
     elif callable(target):
         target = _guard(target)

@@ -10,7 +10,7 @@ import enum
 import re
 import types
 import typing
-from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence, Sequence
 from itertools import islice
 from typing import Any
 
@@ -37,7 +37,7 @@ class Hint:
     def check(self, subject: str, value: Any, bindings: Bindings) -> None:
         """Bind the value's axis names, or raise `TypeCheckError`."""
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         """Return all that `check` looks at. Raising here means that the verdict cannot be remembered."""
         return None
 
@@ -76,7 +76,7 @@ class Instance(Hint):
         if all((base.__module__, base.__qualname__) != wanted for base in type(value).__mro__):
             raise self.wrong_type(subject, value)
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         return type(value)
 
 
@@ -97,7 +97,7 @@ class Array(Hint):
             raise DTypeCheckError(f"{subject} has dtype {dtype}, expected {self.name}")
         bindings.match(subject, tuple(value.shape), self.text)
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         return (type(value), value.shape, value.dtype) if self._is_array(value) else type(value)
 
     def _is_array(self, value: object) -> bool:
@@ -138,7 +138,7 @@ class Either(Hint):
                 return
         raise nearest or self.wrong_type(subject, value)
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         return tuple([option.key(value) for option in self.parts])
 
 
@@ -157,7 +157,7 @@ class Record(Hint):
         for index, (hint, item) in enumerate(zip(self.parts, value, strict=True)):
             hint.check(f"{subject}[{index}]", item, bindings)
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         if not isinstance(value, tuple) or len(value) != len(self.parts):
             return None
         return tuple([hint.key(item) for hint, item in zip(self.parts, value, strict=True)])
@@ -183,7 +183,7 @@ class Collection(Hint):
             shared.groups = dict(shared.groups.items() & own.groups.items())
         bindings.update(shared or bindings)
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         if not isinstance(value, self.kind):
             return None
         return tuple([self.parts[0].key(item) for _, item in self._items(value)])
@@ -205,7 +205,7 @@ class Choice(Hint):
         if not self.key(value):
             raise TypeCheckError(f"{subject} is {value!r:.80}, expected {self.name}")
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         return isinstance(value, str | bytes | int | enum.Enum | np.generic | None) and bool(value in self.values)
 
 
@@ -230,7 +230,7 @@ class Delegated(Hint):
         if not fits:
             raise TypeCheckError(f"{subject} is {value!r:.80}, expected {self.name}")
 
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> object:
         raise LookupError("no key")
 
 
@@ -243,7 +243,7 @@ def read_hint(annotation: Any, namespace: Namespace, depth: int = 0) -> Hint:
     if depth > MAX_DEPTH or annotation is Any or annotation is object:
         return ANY
     if isinstance(annotation, str | typing.ForwardRef):
-        return read(namespace.evaluate(getattr(annotation, "__forward_arg__", annotation)))
+        return read(namespace.evaluate(annotation if isinstance(annotation, str) else annotation.__forward_arg__))
     if isinstance(annotation, typing.TypeVar):
         options = annotation.__constraints__ or (annotation.__bound__ or Any,)
         return _either([read(option) for option in options])
