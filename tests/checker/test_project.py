@@ -98,6 +98,13 @@ BOMBS = {
     "algebra": 'def f(x: Float[Tensor, "a b"]):\n a, b = x.shape\n'
     + " a, b = (a * b + 1) // (b + 2), max(a * a - b, b // 3)\n sg.ones(a) + sg.ones(b)\n" * 40,
     "aliases": 'A = list["A"] | Float[Tensor, "n"]\ndef f(x: A, y: "f(1)") -> "A[": return x',
+    "wide aliases": 'A0 = Float[Tensor, "n"]\n'
+    + "".join(f"A{i + 1} = tuple[A{i}, A{i}]\n" for i in range(40))
+    + "def f(x: A40) -> A40: return x",
+    "nested loops": "def f(n: int):\n"
+    + "".join(f"{' ' * i}for i in range(n):\n" for i in range(1, 19))
+    + " " * 19
+    + "sg.ones(n)",
     "classes": "class A(B):\n x: 'A'\n def __init__(self, a: 'A'): self.a = A(self)\nclass B(A): pass\nA(1)",
     "branches": 'def f(x: Float[Tensor, "n"]):\n' + "".join(f" if len(x) % {i + 2}: x = x * 2\n" for i in range(20)),
 }

@@ -11,6 +11,8 @@ import shapegrad as sg
 from shapegrad.checker import Project, search_path
 
 MODELS = Path(__file__).parent / "models"
+IDIOMS = sorted((MODELS.parent / "idioms").glob("*.py"))
+"""Correct code that is easy to raise a false alarm on."""
 MAIN = 'if __name__ == "__main__":'
 NAMES = sorted(path.stem for path in MODELS.iterdir() if path.suffix == ".py" or (path / "__main__.py").exists())
 

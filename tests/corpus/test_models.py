@@ -4,8 +4,6 @@ import pytest
 
 from tests.corpus import programs, score
 
-IDIOMS = programs.MODELS.parent / "idioms"
-
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
@@ -20,7 +18,7 @@ def test_a_model_runs_and_gets_no_error(bench, name):
     assert bench.errors(sources) == []
 
 
-@pytest.mark.parametrize("path", sorted(IDIOMS.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", programs.IDIOMS, ids=lambda path: path.stem)
 def test_an_idiom_runs_and_gets_no_error(bench, path):
     sources = {path.name: path.read_text()}
     bench.run(path.stem, sources)

@@ -117,10 +117,12 @@ def einsum_equation(data):
     assert actual == expected or "\0" in equation, equation  # NumPy stops reading at a null character.
 
 
+SOURCES = [path for path in (*sorted(programs.MODELS.rglob("*.py")), *programs.IDIOMS) if "def " in path.read_text()]
+
+
 @functools.cache
-def _corpus():
-    files = [{path: source} for name in programs.NAMES for path, source in programs.read(name).items()]
-    return [(sources, slips) for sources in files if (slips := mutator.sample(sources, 300, 0))]
+def _slips(path):
+    return path.read_text(), mutator.sample({path.name: path.read_text()}, 600, 0)
 
 
 ODD_EXPRESSIONS = (
@@ -132,10 +134,9 @@ ODD_EXPRESSIONS = (
 
 def mutated_source(data):
     """The checker has no fault and no hang on a corpus file after several slips, odd values and moved lines."""
-    sources, slips = _corpus()[sum(data[:1]) % len(_corpus())]
-    (source,) = sources.values()
+    source, slips = _slips(SOURCES[sum(data[:1]) % len(SOURCES)])
     edits = [(data[at], int.from_bytes(data[at + 1 : at + 3])) for at in range(1, min(len(data), 25), 3)]
-    replacements = sorted((slips[number % len(slips)], kind) for kind, number in edits if kind < 200)
+    replacements = sorted((slips[number % len(slips)], kind) for kind, number in edits if kind < 200 and slips)
     limit = len(source)
     for slip, kind in sorted(replacements, key=lambda pair: -pair[0].start):
         if slip.end <= limit:

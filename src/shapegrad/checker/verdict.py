@@ -38,7 +38,7 @@ class _Check:
         return Path({}, 1, BUDGET, self.observations, self.memo)
 
     @contextlib.contextmanager
-    def _guarded(self, node: ast.AST) -> Iterator[None]:
+    def guarded(self, node: ast.AST) -> Iterator[None]:
         """A fault of the checker's own costs the verdict on one function."""
         try:
             yield
@@ -54,13 +54,13 @@ class _Check:
         found: list[Failure] = []
         entered: set[ast.AST] = set()
         queue: list[tuple[roots.Root, bool]] = []
-        with self._guarded(self.module.start):
+        with self.guarded(self.module.start):
             for root in roots.find_roots(finder := self._scratch_path(), self.module):
                 finder.budget = BUDGET
                 queue.append((root, roots.is_helper(finder, root)))
         for root, is_helper in sorted(queue, key=lambda entry: entry[1]):
             if not (is_helper and root.node in entered):
-                with self._guarded(root.node):
+                with self.guarded(root.node):
                     found += Exploration(root, self.observations, self.memo, entered).failures()
         return found
 
@@ -76,7 +76,7 @@ class _Check:
             if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple) and len(node.slice.elts) == 2:
                 array, text = node.slice.elts
                 if isinstance(text, ast.Constant) and isinstance(text.value, str) and (why := _complaint(text.value)):
-                    with self._guarded(node):
+                    with self.guarded(node):
                         kind = hints.read(frame, array)
                         if hints.category_of(hints.read(frame, node.value)) and (
                             hints.is_tensor(kind) or hints.is_shaped(kind)
@@ -115,8 +115,9 @@ def fill(report: Report, module: Module, *, raise_faults: bool) -> None:
         others = {failure.module for failure in failures} - {module}
         elsewhere = [each for other in others for each in _Check(other, raise_faults=raise_faults).failures()]
         report.errors = sorted([*check.malformed_strings(), *_one_per_cause(module, failures, elsewhere)])
-    report.notes += filter(None, [check.fault])
-    check.observations.fill(report)
+        with check.guarded(module.start):
+            check.observations.fill(report)
+    report.notes[:0] = filter(None, [check.fault])
 
 
 def _one_per_cause(module: Module, failures: Sequence[Failure], elsewhere: Sequence[Failure]) -> Iterator[Diagnostic]:

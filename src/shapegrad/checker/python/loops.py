@@ -273,6 +273,7 @@ class _Loop:
         turn: Dim = opaque()
         if run.counter is not None:
             turn = of_atom(run.counter)
+            path.spend(len(path.facts.bounds) // 4)  # Each new bound is compared with the others.
             path.facts = path.facts.with_bound(turn - done).with_bound(run.count - 1 - turn)
         values = sequences.items_at(run, turn)
         if self.target is not None:

@@ -14,6 +14,8 @@ from shapegrad.checker.values.objects import Class, External, Function
 from shapegrad.shapes.annotation import CATEGORIES, Axis, ShapeStringError, parse_shape
 
 _TENSORS = ("shapegrad.Tensor", "shapegrad.Parameter", "shapegrad.Buffer")
+_MAX_PARTS = 500
+"""Aliases of aliases can make a hint of any size."""
 _TRANSPARENT = ("Annotated", "Final", "ClassVar", "InitVar", "Required", "NotRequired")
 _ORIGINS = {
     **dict.fromkeys(("tuple", "Tuple"), "tuple"),
@@ -28,12 +30,13 @@ _ORIGINS = {
 class Hint:
     """A subscripted type or a union. Other annotations stand for themselves: a class, an external or None."""
 
-    __slots__ = ("arguments", "is_shaped", "origin")
+    __slots__ = ("arguments", "is_shaped", "origin", "parts")
 
     def __init__(self, origin: str, arguments: tuple[Value, ...]) -> None:
         self.origin = origin
-        self.arguments = arguments
-        self.is_shaped: bool = origin != "callable" and any(map(is_shaped, arguments))
+        self.parts: int = 1 + sum(each.parts for each in arguments if isinstance(each, Hint))
+        self.arguments = arguments if self.parts <= _MAX_PARTS else (UNKNOWN,) * len(arguments)
+        self.is_shaped: bool = origin != "callable" and any(map(is_shaped, self.arguments))
 
 
 class Shaped(Hint):
