@@ -50,7 +50,7 @@ class Exploration:
         """Run the default path, and then those that differ from an earlier one by one choice."""
         queue: list[Mapping[str, Hashable]] = [{}]
         offered: set[tuple[str, Hashable]] = set()
-        questioned: set[tuple[Location, ...]] = set()
+        questioned: set[tuple[tuple[Location, ...], frozenset[str]]] = set()
         outcomes: list[_Outcome] = []
         for choices in queue:
             if len(outcomes) >= _MAX_PATHS * (1 + bool(questioned)) or self.budget <= 0:
@@ -58,7 +58,8 @@ class Exploration:
             outcomes.append(outcome := self._at_all_ranks(choices))
             path = outcome.path
             offered.update((key, decision.taken) for key, decision in path.decisions.items())
-            needs = {failure.trail for failure in outcome.failures if failure.among_fields}
+            call = frozenset(key for key in choices if key in path.decisions and not path.decisions[key].selects)
+            needs = {(failure.trail, call) for failure in outcome.failures if failure.among_fields}
             if not needs <= questioned:  # Every way of building the instance is tried with these other choices.
                 offered -= {pair for pair in path.untried if path.decisions[pair[0]].selects and pair[0] not in choices}
                 questioned |= needs

@@ -93,3 +93,29 @@ class Grouped(nn.Module):
 
     def forward(self, x: Float[Tensor, "b 8"]) -> Tensor:
         return self.keys(x).reshape(len(x), self.groups, self.size)  # error: reshape
+
+
+class Tied(nn.Module):
+    def __init__(self, embedding: int, hidden: int, tie: bool = True) -> None:
+        super().__init__()
+        self.rnn = nn.GRU(embedding, hidden, batch_first=True)
+        self.head = nn.Linear(hidden, 10)
+        if tie:
+            self.head.weight = nn.Embedding(10, embedding).weight
+
+    def forward(self, x: Float[Tensor, "b t e"], state: Float[Tensor, "layers b h"] | None = None) -> Tensor:
+        return self.head(self.rnn(x, state)[0])
+
+
+class Skipping(nn.Module):
+    def __init__(self, size: int, width: int, depth: int = 4, skip: int = 2) -> None:
+        super().__init__()
+        self.skip = skip
+        self.layers = nn.ModuleList(nn.Linear(width + size * (i == skip + 1), width) for i in range(depth))
+
+    def forward(self, h: Float[Tensor, "b w"], x: Float[Tensor, "b s"]) -> Float[Tensor, "b w"]:
+        for i, layer in enumerate(self.layers):
+            h = layer(h)
+            if i == self.skip:
+                h = sg.concat([h, x], axis=1)
+        return h

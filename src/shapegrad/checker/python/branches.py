@@ -30,7 +30,7 @@ from shapegrad.checker.values.kinds import (
 )
 from shapegrad.checker.values.objects import Class, Function, Instance, Native, Partial
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Compound, Poly, atoms_of, is_vague, symbols_of
+from shapegrad.shapes.symbolic.sizes import Compound, Poly, atoms_of, is_vague, substitute, symbols_of
 
 Branch: TypeAlias = Callable[[], Exit | None]
 
@@ -123,7 +123,11 @@ def _relation_holds(frame: Frame, relation: Relation) -> bool | None:
         return None
     key = f"{gap} {'==' if relation.is_equality else '>='} 0"
     selects = all(name.kind == "field" for name in symbols_of(gap))
-    holds = bool(path.decide(key, (is_remainder, not is_remainder), selects=selects, frame=frame))
+    options: tuple[bool, ...] = (is_remainder, not is_remainder)
+    if selects and frame.unrolling and relation.is_equality and int in (type(left), type(right)) and not is_remainder:
+        # An argument that picks a turn, as in `i == skip`, need not be free to pick any.
+        options = (substitute(gap, {name: name.default for name in symbols_of(gap) if name.default is not None}) == 0,)
+    holds = bool(path.decide(key, options, selects=selects, frame=frame))
     path.facts = supposing(path.facts, relation, holds != relation.negated)
     path.forks.append(left - right)
     if path.facts.is_contradictory():
