@@ -190,3 +190,8 @@ def test_scikit_learn_and_matplotlib_take_a_modules_output():
     assert axes.imshow(layer.weight).get_array().tolist() == [[1, 0], [0, 1]]
     assert axes.scatter(scores[:, 0], scores[:, 1], c=labels).get_offsets().tolist() == scores.tolist()
     assert axes.hist(scores[:, 0], bins=2)[0].tolist() == [2, 1]
+
+
+def test_a_module_without_a_constructor_refuses_arguments():
+    with pytest.raises(TypeError, match="ReLU6Twice passes arguments"):
+        type("ReLU6Twice", (nn.Module,), {})(3)

@@ -72,3 +72,7 @@ def train() -> None:
     optimizer.load_state_dict(optimizer.state_dict())
     sg.save_checkpoint("run", model, optimizer, scheduler, batches=batches, noise=np.random.default_rng())
     assert_type(sg.load_checkpoint("run", model, optimizer, scheduler, batches=batches).step, int)
+
+
+def chosen_norm(norm: type[nn.Module], width: int) -> nn.Module:
+    return norm(width, eps=1e-6)

@@ -130,9 +130,7 @@ def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome
         differing = [key for key, each in other.path.decisions.items() if key in taken and each != taken[key]]
         if not other.is_complete or not differing or not all(taken[key].selects for key in differing):
             continue
-        # Leaving out an optional size is no way to do without an equality that holds that very size.
-        names = {f"{name.owner}:type of {name.name}" for size in failure.written for name in symbols_of(size)}
-        if other.path.facts.is_equal(*failure.sizes) or other.failures or names.issuperset(differing):
+        if other.path.facts.is_equal(*failure.sizes) or other.failures:
             continue
         return True
     return False

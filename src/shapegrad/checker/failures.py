@@ -30,8 +30,6 @@ class Failure(NamedTuple):
     sizes: tuple[Dim, ...]
     """Those that clash, in the symbols that are still free. None do in an error of rank or dtype."""
     among_fields: bool
-    written: tuple[Dim, ...]
-    """The same sizes, as the code spells them."""
 
     @property
     def is_among_constants(self) -> bool:
@@ -68,6 +66,7 @@ def setting(frame: Frame, operands: Sequence[Value]) -> Setting:
         in_method=bool(methods),
         named=frame.path.derived,
         vouched=frame.path.vouched,
+        has_options=any(decision.selects for decision in frame.path.decisions.values()),
     )
 
 
@@ -94,7 +93,7 @@ def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), calle
     code = "shape-dtype" if isinstance(error, DTypeError) else finding.code
     diagnostic = Diagnostic(trail[0], code, "; ".join(filter(None, (error.cause, error.detail))), tuple(notes))
     sizes = tuple(map(path.facts.normal, finding.sizes))
-    path.failures.append(Failure(diagnostic, trail, frames[-1].module, sizes, finding.among_fields, finding.sizes))
+    path.failures.append(Failure(diagnostic, trail, frames[-1].module, sizes, finding.among_fields))
 
 
 def _is_own_reshape(frame: Frame) -> bool:

@@ -44,7 +44,10 @@ class Module(Watched):
     _buffer_persists: Mapping[str, bool] = {}
     _hooks: tuple[Hook, ...] = ()
 
-    def __init__(self) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        # The signature is open so that a `type[Module]`, such as a choice of norm, can be called with its sizes.
+        if args or kwargs:
+            raise TypeError(f"{type(self).__name__} passes arguments to Module.__init__, which takes none")
         self.training = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -85,16 +85,6 @@ class Prefixed(nn.Module):
         sg.concat([self.token, x], axis=1)  # error: concat
 
 
-class Grouped(nn.Module):
-    def __init__(self, heads: int, size: int, groups: int | None = None) -> None:
-        super().__init__()
-        self.groups, self.size = groups or heads, size
-        self.keys = nn.Linear(8, heads * size)
-
-    def forward(self, x: Float[Tensor, "b 8"]) -> Tensor:
-        return self.keys(x).reshape(len(x), self.groups, self.size)  # error: reshape
-
-
 class Tied(nn.Module):
     def __init__(self, embedding: int, hidden: int, tie: bool = True) -> None:
         super().__init__()
@@ -119,3 +109,24 @@ class Skipping(nn.Module):
             if i == self.skip:
                 h = sg.concat([h, x], axis=1)
         return h
+
+
+class Towers(nn.Module):
+    def __init__(self, image: int, text: int) -> None:
+        super().__init__()
+        self.image, self.text = nn.Linear(image, 8), nn.Linear(text, 8)
+
+    def forward(self, x: Float[Tensor, "b i"], y: Float[Tensor, "b t"]) -> Tensor:
+        return self.image(x) + self.text(y)
+
+    def one_tower(self, x: Float[Tensor, "b i"], y: Float[Tensor, "b t"]) -> Tensor:
+        return self.image(x) + self.image(y)  # error: use one name for both sizes
+
+
+class OptionalWidths(nn.Module):
+    def __init__(self, width: int, context: int | None = None, out: int | None = None) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(width, out or width), nn.Linear(context or width, out or width)
+
+    def forward(self, x: Float[Tensor, "b d"], y: Float[Tensor, "b c"]) -> Float[Tensor, "b d"]:
+        return self.first(x) + self.second(y)

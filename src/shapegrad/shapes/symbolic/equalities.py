@@ -48,6 +48,8 @@ class Setting(NamedTuple):
     """The sizes that a config derives from its fields, and so has a name for."""
     vouched: Sequence[Sequence[Dim]] = ()
     """For each assertion that could not be followed, the sizes that it may relate."""
+    has_options: bool = False
+    """The instance could have been built in another way, with more sizes of its own."""
 
 
 class Verdict(NamedTuple):
@@ -130,6 +132,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
     is_telling = gap == facts.normal(left - right) or () not in terms_of(gap)
     if _is_transposed(facts, left, right, setting) or (is_telling and _is_transposed(facts, *sides, setting)):
         return refused._replace(hint="that size stands on another axis: is a transpose missing?")
+    if axes and [name.kind for name in fields] == ["field"] and _joins_two_names(facts, sides, setting):
+        return refused._replace(hint=distinct)
     if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
         return required
     if (_holds_by_default(gap) and len(names) == 1) or (not axes and _is_spelled_out(facts, gap, setting)):
@@ -151,6 +155,15 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
     if _names_a_formula(facts, gap, setting):
         return required
     return refused._replace(hint=distinct if len(terms_of(gap)) == 2 else "")
+
+
+def _joins_two_names(facts: Facts, sides: tuple[Dim, Dim], setting: Setting) -> bool:
+    """Tell whether one argument's width meets a layer that another's has already met under a name of its own."""
+    widths = [atom for shape in setting.arguments if len(shape) > 1 and isinstance(atom := as_atom(shape[-1]), Symbol)]
+    named = [(atom.owner, facts.normal(of_atom(atom))) for atom in widths if atom.kind == "axis"]
+    if not setting.in_layer or setting.has_options or not all(isinstance(as_atom(side), Symbol) for side in sides):
+        return False
+    return any((owner, sides[1]) in named for owner, size in named if size == sides[0])
 
 
 def _two_sides(gap: Dim) -> tuple[Dim, Dim]:
