@@ -14,7 +14,7 @@ from shapegrad.checker.memo import Memo
 from shapegrad.checker.observations import Observations
 from shapegrad.checker.path import Path, RaisedError
 from shapegrad.checker.report import Location
-from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of
+from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of, terms_of
 
 BUDGET = 40_000
 """The steps that all paths through one root may take together. A step is a statement, or a quarter of a rule."""
@@ -73,7 +73,8 @@ class Exploration:
             failure
             for outcome in outcomes
             for failure in outcome.failures
-            if not (failure.among_fields and (cut_short or _is_requirement(failure, outcome, outcomes)))
+            if not failure.among_fields
+            or not (cut_short or _may_hide_a_product(failure, outcome) or _is_requirement(failure, outcome, outcomes))
         ]
 
     def _at_all_ranks(self, choices: Mapping[str, Hashable]) -> _Outcome:
@@ -121,6 +122,12 @@ class Exploration:
 def _clashes_with_variadic(outcome: _Outcome) -> bool:
     sizes = [size for failure in outcome.failures for size in failure.sizes]
     return outcome.is_complete and any(symbols_of(size) & outcome.path.stretchy for size in sizes)
+
+
+def _may_hide_a_product(failure: Failure, outcome: _Outcome) -> bool:
+    """Where the number of heads was taken to be 2, `width = heads * size` looks like `width = 2 * size`."""
+    terms = terms_of(failure.sizes[0] - failure.sizes[1])
+    return outcome.path.has_known_depth and (() in terms or len({abs(factor) for factor in terms.values()}) > 1)
 
 
 def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome]) -> bool:

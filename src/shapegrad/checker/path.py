@@ -95,6 +95,8 @@ class Path:
         self.mode_is_free = False
         """Whether the caller chooses between training and evaluation."""
         self.resolving: set[str] = set()
+        self.has_known_depth = False
+        """Whether the count of some constructor's loop was given a value."""
         self.has_tensors = False
         """Whether some op has been met. Code that meets none is given up sooner."""
         self._floor = max(budget - _STEPS_WITHOUT_TENSORS, 0)

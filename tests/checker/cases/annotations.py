@@ -1,3 +1,4 @@
+# fmt: off
 """jaxtyping's grammar, and the ways of writing an annotation."""
 
 from __future__ import annotations
@@ -22,9 +23,7 @@ def constants_and_labels(x: Float[Tensor, "rows=4 cols=n"]) -> Float[Tensor, "n 
     return x  # error: the result has shape (4, n), expected (n, 4) for "n 4"
 
 
-def variadic(
-    x: Float[Tensor, "*batch d"], w: Float[Tensor, "d k"]
-) -> Float[Tensor, "*batch k"]:
+def variadic(x: Float[Tensor, "*batch d"], w: Float[Tensor, "d k"]) -> Float[Tensor, "*batch k"]:
     return x @ w  # is (*batch, k)
 
 
@@ -44,9 +43,7 @@ def dots_may_hide_any_size(x: Float[Tensor, "..."]) -> Float[Tensor, "..."]:
     return x.squeeze(0) @ sg.ones(3, 2)
 
 
-def dots_keep_the_last_axis(
-    x: Float[Tensor, "... d"], w: Float[Tensor, "k d"]
-) -> Float[Tensor, "... k"]:
+def dots_keep_the_last_axis(x: Float[Tensor, "... d"], w: Float[Tensor, "k d"]) -> Float[Tensor, "... k"]:
     return x @ w  # error: d on axis -1 against k
 
 
@@ -54,9 +51,7 @@ def anonymous(x: Float[Tensor, "_ n"], y: Float[Tensor, "_ n"]) -> Float[Tensor,
     return x + y
 
 
-def broadcastable(
-    x: Float[Tensor, "b n"], scale: Float[Tensor, "#b #n"]
-) -> Float[Tensor, "b n"]:
+def broadcastable(x: Float[Tensor, "b n"], scale: Float[Tensor, "#b #n"]) -> Float[Tensor, "b n"]:
     return x * scale
 
 
@@ -65,9 +60,7 @@ def calls_broadcastable(x: Float[Tensor, "b n"], other: Float[Tensor, "m"]) -> N
     broadcastable(x, other[:, None])  # error: broadcastable: scale has shape (m, 1)
 
 
-def expression(
-    x: Float[Tensor, "n 2*d"], y: Float[Tensor, "d"]
-) -> Float[Tensor, "n-1 d"]:
+def expression(x: Float[Tensor, "n 2*d"], y: Float[Tensor, "d"]) -> Float[Tensor, "n-1 d"]:
     return x[1:, ::2] * y  # is (n-1, d)
 
 
@@ -83,9 +76,7 @@ def free_but_repeated(x: Float[Tensor, "n d"]) -> Float[Tensor, "k k"]:
     return x  # error: axis 1 is d, but k is n
 
 
-def dtypes(
-    x: Float[Tensor, "n"], ids: Int[Tensor, "n"], keep: Bool[Tensor, "n"]
-) -> Int[Tensor, "n"]:
+def dtypes(x: Float[Tensor, "n"], ids: Int[Tensor, "n"], keep: Bool[Tensor, "n"]) -> Int[Tensor, "n"]:
     sg.where(x, x, x)  # error: [shape-dtype]
     x[x]  # error: an index tensor must be int or bool
     return ids / 2  # error: has dtype float32, expected Int [shape-dtype]
@@ -104,23 +95,17 @@ def quoted(x: "Float[Tensor, 'a b']") -> "Float[Tensor, 'b a']":
     return x  # error: expected (b, a)
 
 
-def optional(
-    x: Float[Tensor, "b t"], mask: Optional[Bool[Tensor, "t b"]] = None
-) -> Float[Tensor, "b t"]:
+def optional(x: Float[Tensor, "b t"], mask: Optional[Bool[Tensor, "t b"]] = None) -> Float[Tensor, "b t"]:
     if mask is not None:
         return x.masked_fill(mask, 0)  # error: sizes differ
     return x
 
 
-def without_the_option(
-    x: Float[Tensor, "b t"], mask: Bool[Tensor, "b t"] | None
-) -> Float[Tensor, "b t"]:
+def without_the_option(x: Float[Tensor, "b t"], mask: Bool[Tensor, "b t"] | None) -> Float[Tensor, "b t"]:
     return x.T if mask is None else x  # error: expected (b, t)
 
 
-def union(
-    x: Union[Float[Tensor, "n"], Float[Tensor, "b n"]],
-) -> Float[Tensor, "n"] | Float[Tensor, "b n"]:
+def union(x: Union[Float[Tensor, "n"], Float[Tensor, "b n"]]) -> Float[Tensor, "n"] | Float[Tensor, "b n"]:
     return x * 2
 
 
@@ -130,9 +115,7 @@ def calls_union(x: Float[Tensor, "a b c"]) -> None:
     union(x)  # error: union: x has shape (a, b, c)
 
 
-def pair(
-    x: Float[Tensor, "m n"],
-) -> tuple[Float[Tensor, "m"], t.Annotated[Float[Tensor, "n"], "columns"]]:
+def pair(x: Float[Tensor, "m n"]) -> tuple[Float[Tensor, "m"], t.Annotated[Float[Tensor, "n"], "columns"]]:
     return x.sum(axis=1), x.sum(axis=1)  # error: the result[1] has shape (m,)
 
 
@@ -179,13 +162,9 @@ class Table(nn.Module):
         self.rows = sg.zeros(4, count)  # error: Table: rows has shape (4, count)
 
 
-def malformed(
-    x: Float[Tensor, "a, b"],
-) -> None:  # error: malformed shape string: axes are separated by spaces
+def malformed(x: Float[Tensor, "a, b"]) -> None:  # error: malformed shape string: axes are separated by spaces
     sg.assert_shape(x, "*a *b")  # error: only one `*name`
 
 
-def other_arrays(
-    x: Float[np.ndarray, "a, b"], y: Float[np.ndarray, "m n"]
-) -> Float[np.ndarray, "n m"]:
+def other_arrays(x: Float[np.ndarray, "a, b"], y: Float[np.ndarray, "m n"]) -> Float[np.ndarray, "n m"]:
     return y

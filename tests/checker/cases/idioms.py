@@ -1,3 +1,4 @@
+# fmt: off
 """Correct idioms that rest on a requirement, each beside a mistake that looks like it."""
 
 import shapegrad as sg

@@ -1,3 +1,4 @@
+# fmt: off
 """Shapes survive Python's constructs."""
 
 import copy
@@ -137,9 +138,7 @@ def loops(xs: Float[Tensor, "t b d"], steps: int) -> None:
     grown + xs.mT  # error: sizes differ
 
 
-def fails_on_the_second_turn(
-    x: Float[Tensor, "b i"], w: Float[Tensor, "i o"], steps: int
-) -> None:
+def fails_on_the_second_turn(x: Float[Tensor, "b i"], w: Float[Tensor, "i o"], steps: int) -> None:
     for _ in range(steps):
         x = x @ w  # error: o on axis -1 against i
     y = w[:, :1]
@@ -152,12 +151,8 @@ def the_last_batch_may_be_short() -> Float[Tensor, "1000"]:
     return sg.concat([x[start : start + 16] for start in range(0, 1000, 16)])
 
 
-def heads_by_slicing(
-    x: Float[Tensor, "b {heads}*{size}"], heads: int, size: int
-) -> None:
-    y = sg.stack(
-        [x[:, i * size : (i + 1) * size] for i in range(heads)]
-    )  # is (heads, b, size)
+def heads_by_slicing(x: Float[Tensor, "b {heads}*{size}"], heads: int, size: int) -> None:
+    y = sg.stack([x[:, i * size : (i + 1) * size] for i in range(heads)])  # is (heads, b, size)
 
 
 def windows(data: Float[Tensor, "n"], length: int) -> None:
@@ -177,9 +172,7 @@ def a_wrong_flag(x: Float[Tensor, "m n"], turn: bool = False) -> Float[Tensor, "
     return x.T if turn else x  # error: expected (m, n)
 
 
-def matching(
-    x: Float[Tensor, "b t d"], how: Literal["first", "mean", "max"]
-) -> Float[Tensor, "b d"]:
+def matching(x: Float[Tensor, "b t d"], how: Literal["first", "mean", "max"]) -> Float[Tensor, "b d"]:
     match how:
         case "first":
             return x[:, 0]
@@ -217,9 +210,7 @@ def recursion(x: Float[Tensor, "16 d"], times: int) -> None:
     z = halved(x, times)
 
 
-def in_place(
-    x: Float[Tensor, "n"], y: Float[Tensor, "m n"], ids: Int[Tensor, "n"]
-) -> None:
+def in_place(x: Float[Tensor, "n"], y: Float[Tensor, "m n"], ids: Int[Tensor, "n"]) -> None:
     y += x
     y[0] = x
     x += y  # error: the result has too many axes
@@ -252,9 +243,7 @@ class Plain(nn.Module):
 class Stack(nn.Module):
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
-            *[nn.Linear(o, i) for i, o in zip(sizes, sizes[1:])]
-        )
+        self.layers = nn.Sequential(*[nn.Linear(o, i) for i, o in zip(sizes, sizes[1:])])
 
     def forward(self, x: Float[Tensor, "b i"]) -> Float[Tensor, "b o"]:
         return self.layers(x)  # error: Linear.forward

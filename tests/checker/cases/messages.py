@@ -1,3 +1,4 @@
+# fmt: off
 """Where an error stands, what its notes say, and that one cause gives one error."""
 
 import shapegrad as sg

@@ -1,3 +1,4 @@
+# fmt: off
 """Errors, requirements and facts."""
 
 from dataclasses import dataclass
@@ -9,9 +10,7 @@ from shapegrad.nn import functional as F
 
 
 def different_names(x: Float[Tensor, "m"], y: Float[Tensor, "n"]) -> Tensor:
-    return (
-        x + y
-    )  # error: fails when m=2, n=3 (+0) | use one name for both sizes, or assert
+    return x + y  # error: fails when m=2, n=3 (+0) | use one name for both sizes, or assert
 
 
 def no_name_is_one(x: Float[Tensor, "b n"]) -> Tensor:
@@ -35,9 +34,7 @@ def branched(x: Float[Tensor, "m"], y: Float[Tensor, "n"]) -> Tensor:
     return x - y  # error: sizes differ
 
 
-def a_name_for_a_formula(
-    tokens: Float[Tensor, "b n"], grid: Float[Tensor, "h w"]
-) -> Tensor:
+def a_name_for_a_formula(tokens: Float[Tensor, "b n"], grid: Float[Tensor, "h w"]) -> Tensor:
     return tokens + grid.reshape(-1)
 
 
@@ -77,14 +74,10 @@ class Fields(nn.Module):
         return self.norm(self.first(x))  # error: cfg.width against cfg.context
 
     def missing_transpose(self, x: Float[Tensor, "b t c"]) -> Tensor:
-        return self.first(
-            self.first(x).transpose(1, 2)
-        )  # error: is a transpose missing?
+        return self.first(self.first(x).transpose(1, 2))  # error: is a transpose missing?
 
     def product_of_others(self, x: Float[Tensor, "b c"]) -> Tensor:
-        return (
-            self.first(x).reshape(-1, self.cfg.heads, self.cfg.head_size).flatten(1) + x
-        )
+        return self.first(x).reshape(-1, self.cfg.heads, self.cfg.head_size).flatten(1) + x
 
     def bounded(self, x: Float[Tensor, "t t"]) -> Float[Tensor, "t t"]:
         return x + self.mask[: len(x), : len(x)]
@@ -93,9 +86,7 @@ class Fields(nn.Module):
 def breaks_requirements() -> None:
     fields = Fields(Config(8, 6, 2, 4))
     fields.meets_a_name(sg.ones(1, 2, 8))
-    fields.meets_a_name(
-        sg.ones(1, 2, 9)
-    )  # error: Linear.forward: x has shape (1, 2, 9), expected (1, 2, 8)
+    fields.meets_a_name(sg.ones(1, 2, 9))  # error: Linear.forward: x has shape (1, 2, 9), expected (1, 2, 8)
     fields.bounded(sg.ones(6, 6))
     fields.bounded(sg.ones(7, 7))  # error: sizes differ
 
@@ -163,26 +154,17 @@ class Scoped(nn.Module):
         return self.layer(x)  # error: axis 0 is d, but self.in_features is k
 
 
-def masks(
-    x: Float[Tensor, "n d"],
-    y: Float[Tensor, "n"],
-    a: Bool[Tensor, "n"],
-    b: Bool[Tensor, "n"],
-) -> None:
+def masks(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], a: Bool[Tensor, "n"], b: Bool[Tensor, "n"]) -> None:
     same = x[a] * y[a][:, None]  # is (count, d)
     x[a] + x[b]
     y[a] + y  # error: count against n
 
 
-def a_mask_may_pick_a_named_number(
-    x: Float[Tensor, "n d"], keep: Bool[Tensor, "n"], new: Float[Tensor, "k d"]
-) -> None:
+def a_mask_may_pick_a_named_number(x: Float[Tensor, "n d"], keep: Bool[Tensor, "n"], new: Float[Tensor, "k d"]) -> None:
     x[keep] = new
 
 
-def column(
-    w: Float[Tensor, "d 1"], x: Float[Tensor, "n d"], y: Float[Tensor, "n"]
-) -> None:
+def column(w: Float[Tensor, "d 1"], x: Float[Tensor, "n d"], y: Float[Tensor, "n"]) -> None:
     x @ w - y  # error: [shape-broadcast]
     nn.Linear(x.shape[1], 1)(x) - y  # error: [shape-broadcast]
     x @ sg.randn(x.shape[1], 1) - y  # error: [shape-broadcast]
@@ -213,9 +195,7 @@ class Pyramid(nn.Module):
     def __init__(self, base: int, depth: int = 3) -> None:
         super().__init__()
         widths = [base * 2**level for level in range(depth + 1)]
-        self.layers = nn.Sequential(
-            *[nn.Linear(a, b) for a, b in zip(widths, widths[1:])]
-        )
+        self.layers = nn.Sequential(*[nn.Linear(a, b) for a, b in zip(widths, widths[1:])])
         self.right, self.wrong = nn.Linear(base * 2**depth, 1), nn.Linear(widths[0], 1)
 
     def forward(self, x: Float[Tensor, "b d"]) -> Float[Tensor, "b 1"]:
@@ -255,13 +235,8 @@ def merged_axes_meet_a_field(x: Float[Tensor, "b t"], k: int) -> Tensor:
 class UnrelatedFlag(nn.Module):
     def __init__(self, width: int, hidden: int, bias: bool = True) -> None:
         super().__init__()
-        self.up, self.down = (
-            nn.Linear(width, hidden, bias=bias),
-            nn.Linear(hidden, width),
-        )
+        self.up, self.down = (nn.Linear(width, hidden, bias=bias), nn.Linear(hidden, width))
         self.shift = nn.Parameter(sg.zeros(width)) if bias else None
 
     def forward(self, x: Float[Tensor, "b d"], skip: bool = False) -> Tensor:
-        return self.down(self.up(x)) + (
-            self.up(x) if skip else x
-        )  # error: width against hidden
+        return self.down(self.up(x)) + (self.up(x) if skip else x)  # error: width against hidden

@@ -1,3 +1,4 @@
+# fmt: off
 """Functions of functions, einops, and what is left when a shape is unknown."""
 
 import json

@@ -10,7 +10,7 @@ from shapegrad.checker.models import registry
 from shapegrad.checker.path import Frame, RaisedError
 from shapegrad.checker.python import branches
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.kinds import UNKNOWN, DType, Maybe, Value, is_constant, is_sequence, scalar_type
+from shapegrad.checker.values.kinds import SOME_FLOAT, UNKNOWN, DType, Maybe, Value, is_constant, is_sequence, scalar_type
 from shapegrad.checker.values.objects import Host
 from shapegrad.shapes.errors import RuleError
 from shapegrad.shapes.rules.indexing import Slice
@@ -43,6 +43,15 @@ class _SomeFloat(float):
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _give_up
     __floordiv__ = __rfloordiv__ = __floor__ = __ceil__ = __int__ = is_integer = as_integer_ratio = _give_up
 
+    def __repr__(self) -> str:
+        return "a float"
+
+
+class _SomeNumber(_SomeFloat):
+    """A float that may as well be an integer."""
+
+    __index__ = _give_up
+
 
 def to_host(frame: Frame, value: Value) -> Any:
     """Return `value` as a rule takes it, or raise `UndecidedError`."""
@@ -61,7 +70,9 @@ def to_host(frame: Frame, value: Value) -> Any:
         return value
     if isinstance(value, Maybe) and scalar_type(value.value) == "float":
         value = value.value
-    return _SomeFloat(0.5) if scalar_type(value) == "float" else _Undecided()
+    if scalar_type(value) != "float":
+        return _Undecided()
+    return _SomeNumber(0.5) if value is SOME_FLOAT else _SomeFloat(0.5)
 
 
 def call(

@@ -133,7 +133,7 @@ def _shuffle(frame: Frame, values: Value) -> None:
 
 @models("copy.copy")
 def _copy(frame: Frame, value: Value) -> Value:
-    if isinstance(value, Instance):
+    if isinstance(value, Instance) and value.cls.choices is None:
         copy = Instance(value.cls, value.origin)
         copy.attributes.update(value.attributes)
         return copy

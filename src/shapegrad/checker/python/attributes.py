@@ -89,9 +89,10 @@ def _of_instance(frame: Frame, instance: Instance, name: str) -> Value:
         return exposed(frame, instance)
     if name == "_replace" and instance.cls.record == "tuple":
         return Partial(registry.CALLS["dataclasses.replace"], (instance,))
-    if OTHER_KEYS in instance.attributes and not isinstance(classes.member(frame, instance.cls, name), Function):
+    member = classes.member(frame, instance.cls, name)
+    if OTHER_KEYS in instance.attributes and not isinstance(member, (Function, Native, Descriptor)):
         return UNKNOWN
-    value = _bound(frame, classes.member(frame, instance.cls, name), instance, instance.cls)
+    value = _bound(frame, member, instance, instance.cls)
     if value is MISSING and not name.startswith("__"):
         fallback = classes.member(frame, instance.cls, "__getattr__")
         if isinstance(fallback, Function) and fallback.module.is_library:
@@ -137,5 +138,7 @@ def write(frame: Frame, owner: Value, name: str, value: Value) -> None:
             calls.call(frame, read(frame, owner, "add_module"), [name, value], {})
         elif isinstance(value, (Instance, Tensor)) and any(each.name == "_Dict" for each in owner.cls.lineage):
             calls.call(frame, read(frame, owner, "__setitem__"), [name, value], {})
+    if name is OTHER_KEYS and not any(each.function and each.function.name == "__init__" for each in frame.stack()):
+        heap.replace(owner.attributes, {})  # A constructor adds attributes, but other code may replace any.
     heap.store(owner.attributes, name, value)
     return None

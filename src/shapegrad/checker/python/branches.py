@@ -158,6 +158,22 @@ def select(frame: Frame, test: Value, if_true: Callable[[], Value], if_false: Ca
     return frame.path.join.all(values)
 
 
+def either(frame: Frame, alternatives: Sequence[Callable[[], Value]]) -> Value:
+    """Return the join of what each alternative gives, any of which may not be meant for the values at hand."""
+    path = frame.path
+    values: list[Value] = []
+
+    def attempt(run: Callable[[], Value]) -> Branch:
+        return lambda: values.append(run())
+
+    path.doubt += 1
+    try:
+        any_of(frame, [(path.facts, attempt(run)) for run in alternatives])
+    finally:
+        path.doubt -= 1
+    return path.join.all(values)
+
+
 def branch(frame: Frame, test: Value, if_true: Branch, if_false: Branch) -> Exit | None:
     holds = truth(frame, test)
     if holds is not None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from shapegrad.checker.models import hosts, primitives, registry
 from shapegrad.checker.path import Frame
-from shapegrad.checker.python import attributes, classes, functions
+from shapegrad.checker.python import attributes, branches, classes, functions
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Table
-from shapegrad.checker.values.kinds import OTHER_KEYS, UNKNOWN, Maybe, Tensor, Value
+from shapegrad.checker.values.kinds import OTHER_KEYS, UNKNOWN, Maybe, OneOf, Tensor, Value
 from shapegrad.checker.values.objects import Class, External, Function, Host, Instance, Native, Partial, Primitive
 
 
@@ -36,6 +37,10 @@ def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapp
         return classes.instantiate(frame, callee, arguments, keywords)
     if kind is Host:
         return hosts.call(frame, callee.target, arguments, keywords)
+    if kind is OneOf:
+        return branches.either(
+            frame, [functools.partial(call, frame, each, arguments, keywords) for each in callee.options]
+        )
     if kind is Maybe:
         return call(frame, callee.value, arguments, keywords)
     if kind is External and (model := registry.by_family(callee.name)):

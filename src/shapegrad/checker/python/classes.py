@@ -58,14 +58,20 @@ def define_plainly(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> V
     for base in expressions.evaluate_all(frame, node.bases):
         if isinstance(base, Class):
             lineages.append(base.lineage)
-            cls.is_open |= base.is_open
+            cls.is_open |= base.is_open and not base.is_protocol
+            if base.choices is not None:
+                return UNKNOWN
             cls.record = cls.record or base.record
-        elif isinstance(base, External) and base.name.startswith(("enum.", "typing.TypedDict")):
+        elif isinstance(base, External) and base.name in ("enum.Enum", "enum.StrEnum", "enum.IntEnum"):
+            cls.choices, cls.is_open = _enum_members(frame, cls, node), True
+        elif isinstance(base, External) and base.name.startswith("enum."):
             return UNKNOWN
+        elif isinstance(base, External) and base.name == "typing.TypedDict":
+            cls.record = "dict"
         elif isinstance(base, External) and base.name == "typing.NamedTuple":
             cls.record = "tuple"
         elif isinstance(base, External) and base.name == "typing.Protocol":
-            cls.is_protocol = True
+            cls.is_protocol = cls.is_open = True
         elif isinstance(base, hints.Hint):
             cls.is_open |= base.origin != "other" and not frame.module.is_library
         elif not (isinstance(base, External) and base.name in _HARMLESS_BASES):
@@ -78,8 +84,24 @@ def define_plainly(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> V
     return cls
 
 
+def _enum_members(frame: Frame, cls: Class, node: ast.ClassDef) -> dict[str, Instance]:
+    members: dict[str, Instance] = {}
+    for statement in node.body:
+        if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
+            value = expressions.evaluate(frame, statement.value)
+            members[target.id] = Instance(cls, None)
+            members[target.id].attributes.update(name=target.id, value=value)
+    return members
+
+
+def is_enum_member(value: Value) -> bool:
+    return isinstance(value, Instance) and value.cls.choices is not None and "value" in value.attributes
+
+
 def member(frame: Frame, cls: Class, name: str) -> Value:
     """Return what a class or its ancestors give a name, or `MISSING`."""
+    if cls.choices and name in cls.choices:
+        return cls.choices[name]
     value = cls.found.get(name, cls)
     if value is cls:
         value = _first_member(frame, cls.lineage, name)
@@ -152,7 +174,9 @@ def has_generated_init(frame: Frame, cls: Class) -> bool:
 
 
 def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
-    if isinstance(member(frame, cls, "__new__"), Function):
+    if cls.record == "dict":
+        return calls.call(frame, registry.external("builtins.dict"), arguments, keywords)
+    if cls.choices is not None or isinstance(member(frame, cls, "__new__"), Function):
         return calls.unfollowed(frame, arguments)
     instance = Instance(cls, frame.site())
     if has_generated_init(frame, cls):

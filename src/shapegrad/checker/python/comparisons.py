@@ -9,7 +9,7 @@ from typing import Any
 
 from shapegrad.checker.models import tensors
 from shapegrad.checker.path import Frame
-from shapegrad.checker.python import attributes, branches, calls
+from shapegrad.checker.python import attributes, branches, calls, classes
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import (
@@ -20,6 +20,7 @@ from shapegrad.checker.values.kinds import (
     AllOf,
     DType,
     Maybe,
+    OpenOption,
     Option,
     Relation,
     Tensor,
@@ -87,6 +88,10 @@ def equal(frame: Frame, left: Value, right: Value) -> Value:
     for option, other in ((left, right), (right, left)):
         if type(option) is Option and type(other) is str:
             frame.path.decide(option.name, (str(option), other), selects=option.selects, frame=frame)
+        elif type(option) is OpenOption and type(other) is str:
+            frame.path.decide(option.name, (None, other), selects=option.selects, frame=frame)
+    if classes.is_enum_member(left) and classes.is_enum_member(right):
+        return left is right
     if is_constant(left) and is_constant(right):
         return left == right
     if isinstance(left, (Unknown, Maybe)) or isinstance(right, (Unknown, Maybe)):

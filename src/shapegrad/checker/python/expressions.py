@@ -89,8 +89,11 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
 
 
 def _slice(frame: Frame, node: ast.Slice) -> Value:
-    bounds = [None if bound is None else evaluate(frame, bound) for bound in (node.lower, node.upper, node.step)]
-    return slice(*[tensors.number_in(frame, bound) if tensors.is_index(bound) else bound for bound in bounds])
+    def bound(source: ast.expr | None) -> Value:
+        value: Value = None if source is None else evaluate(frame, source)
+        return tensors.number_in(frame, value) if tensors.is_index(value) else value
+
+    return slice(bound(node.lower), bound(node.upper), bound(node.step))
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Value:

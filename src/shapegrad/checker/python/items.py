@@ -17,6 +17,7 @@ from shapegrad.checker.values.kinds import (
     OTHER_KEYS,
     SOME_STR,
     UNKNOWN,
+    OpenOption,
     Option,
     Run,
     Tensor,
@@ -93,7 +94,7 @@ def _read_sequence(frame: Frame, owner: Sequence[Value], key: Value) -> Value:
 
 
 def is_key(key: Value) -> bool:
-    return is_constant(key) or isinstance(key, Class)
+    return is_constant(key) or isinstance(key, Class) or classes.is_enum_member(key)
 
 
 def look_up(frame: Frame, table: Table, key: Value) -> Value:
@@ -101,6 +102,9 @@ def look_up(frame: Frame, table: Table, key: Value) -> Value:
     if type(key) is Option:
         options = [each for each in table if type(each) is str and each is not OTHER_KEYS]
         frame.path.decide(key.name, (str(key), *options), selects=key.selects, frame=frame)
+    if type(key) is OpenOption:
+        options = [each for each in table if type(each) is str and each is not OTHER_KEYS]
+        frame.path.decide(key.name, (None, *options), selects=key.selects, frame=frame)
     if not is_key(key):
         return frame.path.join.all(table.values())
     found = [table[each] for each in (key, OTHER_KEYS) if each in table]

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from shapegrad.checker.path import Exit, Frame, RaisedError
+from shapegrad.checker.path import Exit, Frame, Path, RaisedError
 from shapegrad.checker.python import branches, expressions, items, statements, targets
 from shapegrad.checker.python.widening import Widening, has_grown, is_unchanged
 from shapegrad.checker.survey import target_names
@@ -15,7 +15,7 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Snapshot, Table
 from shapegrad.checker.values.kinds import Run, Value, is_size
 from shapegrad.checker.values.objects import Instance
-from shapegrad.shapes.symbolic.sizes import Dim, is_vague, of_atom, opaque, symbol, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim, Symbol, is_vague, of_atom, opaque, symbol, symbols_of
 
 Body: TypeAlias = Callable[[], Exit | None]
 
@@ -40,6 +40,14 @@ def _mark_counter(statement: ast.For, entries: Sequence[Value]) -> None:
     if isinstance(run, Run) and run.counter is not None and run.items == (of_atom(run.counter),):
         forks = (ast.If, ast.IfExp, ast.Try, ast.Match, ast.BoolOp)
         run.counter.stop = None if any(isinstance(node, forks) for node in ast.walk(statement)) else run.count
+
+
+def settle_depth(path: Path, name: Symbol) -> None:
+    """Give a constructor argument its value, if this is the path that some loop asked for."""
+    if path.choices.get(f"{name} is known"):
+        path.decide(f"{name} is known", (True,), selects=False)
+        path.has_known_depth = True
+        path.facts = path.facts.with_equal(of_atom(name), max(name.default or 0, _LEAST_DEPTH))
 
 
 def execute_while(frame: Frame, statement: ast.While) -> Exit | None:
@@ -185,22 +193,12 @@ class _Loop:
     def _offer_a_depth(self, entries: Sequence[Value]) -> None:
         """Layers that differ from turn to turn can be followed only for a known depth, which gets a path of its own."""
         frame, path = self.frame, self.frame.path
-        run = entries[0] if len(entries) == 1 else None
-        if not (self.building and frame.is_near and isinstance(run, Run) and run.counter) or frame.module.is_library:
+        if not self.building or not frame.is_near or frame.module.is_library or path.variadics:
             return
-        names = symbols_of(path.facts.normal(run.count))
-        if len(names) != 1 or getattr(self.target, "id", "") == "_" or path.merging or path.variadics:
-            return
-        (name,) = names
-        depth = max(name.default or 0, _LEAST_DEPTH)
-        if (
-            name.kind == "field"
-            and depth <= _MAX_DEPTH
-            and path.decide(f"{name} is known", (False, True), selects=False)
-        ):
-            path.facts = path.facts.with_equal(of_atom(name), depth)
-            if path.facts.is_contradictory():
-                raise RaisedError
+        for run in entries if getattr(self.target, "id", "") != "_" else ():
+            names = symbols_of(path.facts.normal(run.count)) if type(run) is Run else ()
+            if len(names) == 1 and (name := min(names)).kind == "field" and (name.default or 0) <= _MAX_DEPTH:
+                path.decide(f"{name} is known", (False, True), selects=False)
 
     def turn(self, values: Sequence[Value]) -> Exit | None:
         frame = self.frame

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 
+from shapegrad.checker import failures
 from shapegrad.checker.models import layers
 from shapegrad.checker.path import Frame, RaisedError
-from shapegrad.checker.python import classes, functions
+from shapegrad.checker.python import classes, functions, loops
 from shapegrad.checker.python import names as lookup
-from shapegrad.checker.typed import aging, hints
+from shapegrad.checker.typed import aging, hints, matching
 from shapegrad.checker.typed.bindings import Bindings, names_in
 from shapegrad.checker.typed.hints import Hint, Shaped
 from shapegrad.checker.values import sequences
@@ -25,6 +27,7 @@ from shapegrad.checker.values.kinds import (
     DType,
     Flag,
     Maybe,
+    OpenOption,
     Option,
     Ratio,
     Run,
@@ -33,7 +36,7 @@ from shapegrad.checker.values.kinds import (
     is_constant,
     is_sequence,
 )
-from shapegrad.checker.values.objects import Class, External, Function, Instance
+from shapegrad.checker.values.objects import Class, External, Function, Instance, Native
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.annotation import Axis, dtype_of
 from shapegrad.shapes.symbolic.sizes import Dim, Kind, Poly, opaque, symbol, symbols_of
@@ -132,7 +135,8 @@ class Inventor:
         if kind in ("int", "float", "bool", "str"):
             return self._scalar(kind, name, default)
         if hint is MISSING and default is MISSING and self.builds and not _NO_SIZE.search(name):
-            return guessed(name, self.kind, self.owner)
+            loops.settle_depth(self.path, min(symbols_of(size := guessed(name, self.kind, self.owner))))
+            return size
         return default if self.is_free and is_sequence(default) and default else UNKNOWN
 
     def _scalar(self, kind: str, name: str, default: Value) -> Value:
@@ -141,7 +145,9 @@ class Inventor:
             known = default if type(default) is int else None
             if known is not None and known < 0:
                 return known if self.is_free else opaque(least=None)  # an axis, or a mark for "none"
-            return symbol(name, self.kind, self.owner, least=0 if known == 0 else 1, default=known)
+            size = symbol(name, self.kind, self.owner, least=0 if known == 0 else 1, default=known)
+            loops.settle_depth(self.path, min(symbols_of(size)))
+            return size
         if not self.is_free:
             return {"float": SOME_FLOAT, "bool": SOME_BOOL, "str": SOME_STR}[kind]
         if kind == "bool":
@@ -150,9 +156,14 @@ class Inventor:
             size = symbol(name, self.kind, self.owner, least=None)
             min(symbols_of(size)).is_fraction = True
             return Ratio(size, 1)
-        if not isinstance(default, str):
-            return SOME_STR
-        option = Option(self.path.choices.get(key, default))
+        chosen = self.path.choices.get(key, default)
+        instance = failures.instance_of(self.frame)
+        if self.builds and instance and self.frame.function and self.frame.function.owner is not instance.cls:
+            return SOME_STR if default is MISSING else default  # An inherited constructor may serve others too.
+        if not isinstance(chosen, str):
+            return OpenOption(key, selects=self.builds)
+        self.path.decide(key, (chosen,), selects=self.builds)
+        option = Option(chosen)
         option.name, option.selects = key, self.builds
         return option
 
@@ -178,6 +189,8 @@ class Inventor:
             return Table({OTHER_KEYS: self._value(arguments[-1], f"{name}[...]")})
         if hint.origin in ("type", "callable") and self.is_free and default not in (MISSING, None):
             return default
+        if hint.origin == "callable" and len(arguments) == 2 and hints.is_shaped(arguments[1]):
+            return Native(functools.partial(matching.call_declared, name, *arguments))
         return UNKNOWN
 
     def _items(self, hint: Value, name: str, default: Value) -> list[Value]:
@@ -235,8 +248,15 @@ class Inventor:
 
     def _instance(self, cls: Class, name: str, kind: Kind = "given") -> Value:
         """A config's fields are chosen as freely as the arguments beside it. Any other object was built to fit."""
-        if cls is layers.MODULE or name.replace("...", "").count(".") >= _MAX_NESTING or cls.is_protocol:
+        if cls is layers.MODULE or name.replace("...", "").count(".") >= _MAX_NESTING:
             return UNKNOWN
+        if cls.is_protocol:
+            return Instance(cls, None)
+        if cls.choices is not None:
+            members = list(cls.choices)
+            if not (self.is_free and members):
+                return UNKNOWN
+            return cls.choices[self.path.decide(f"{self.owner}:{name}", members, selects=self.builds)]
         is_config = classes.is_config(self.frame, cls) and self.is_free and (self.kind, kind) == ("field", "given")
         kind = "field" if is_config else "opaque" if self.kind == "opaque" else kind
         self._records += 1
@@ -257,7 +277,7 @@ class Inventor:
             del path.failures[reported:]  # They are that class's own.
         if isinstance(instance, Instance):
             aging.age(self.frame, instance, is_argument=not is_config)
-        return instance
+        return instance.attributes if cls.record == "dict" else instance
 
 
 def build(frame: Frame, cls: Class, owner: str, kind: Kind = "field", *, prefix: str = "") -> Value:

@@ -274,6 +274,16 @@ def match_arguments(callee: Frame, signature: Signature) -> bool:
     return match.finish(callee.caller)
 
 
+def call_declared(name: str, parameters: Value, result: Value, frame: Frame, /, *arguments: Value) -> Value:
+    """Call a parameter that is annotated as a `Callable`. Its names are its own at each call."""
+    match = Match(frame, Bindings(frame), is_result=False)
+    for position, (hint, value) in enumerate(
+        zip(parameters if is_sequence(parameters) else (), arguments, strict=False)
+    ):
+        match.fit(hint, value, f"{name}: argument {position + 1}")
+    return promised(result, match.bindings) if match.finish(frame) else UNKNOWN
+
+
 def _title(frame: Frame) -> str:
     instance, name = failures.instance_of(frame), frame.function.name if frame.function else ""
     return f"{instance.cls.name}.{name}" if instance else name

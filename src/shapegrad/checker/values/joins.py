@@ -15,6 +15,7 @@ from shapegrad.checker.values.kinds import (
     UNKNOWN,
     DType,
     Maybe,
+    OneOf,
     Run,
     Tensor,
     Unknown,
@@ -23,12 +24,13 @@ from shapegrad.checker.values.kinds import (
     present,
     scalar_type,
 )
-from shapegrad.checker.values.objects import External, Function, Instance
+from shapegrad.checker.values.objects import Class, External, Function, Instance
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, as_atom, opaque, spend, symbols_of
 
 _MAX_DEPTH = 10
+_MAX_OPTIONS = 6
 _SOME = {"bool": SOME_BOOL, "float": SOME_FLOAT}
 
 
@@ -62,7 +64,7 @@ class Join:
         if (isinstance(old, str) or old is SOME_STR) and (isinstance(new, str) or new is SOME_STR):
             return old if old == new else SOME_STR
         if type(old) is not type(new):
-            return UNKNOWN
+            return _either(old, new)
         if isinstance(old, (tuple, List)):
             entries = self.entries(old, new, depth)
             return old if entries is old else List(entries) if isinstance(old, List) else tuple(entries)
@@ -110,7 +112,7 @@ class Join:
         if isinstance(old, DType):
             name = _join_dtypes(old.name, new.name)
             return old if name == old.name else DType(name)
-        if isinstance(old, Instance) and old.cls is new.cls:
+        if isinstance(old, Instance) and old.cls is new.cls and old.cls.choices is None:
             attributes = self.tables(old.attributes, new.attributes, depth)
             if attributes is old.attributes:
                 return old
@@ -121,7 +123,7 @@ class Join:
             return old
         if isinstance(old, Function) and old.node is new.node and old.closure is new.closure and not old.defaults:
             return old
-        return UNKNOWN
+        return _either(old, new)
 
     def tables(self, old: dict[Value, Value], new: dict[Value, Value], depth: int = 0) -> dict[Value, Value]:
         """A key that only one side has keeps its value: code reads it only where it was set."""
@@ -155,6 +157,15 @@ class Join:
     def _is_wide(self, size: Dim) -> bool:
         atom = as_atom(size)
         return isinstance(atom, Symbol) and atom.kind == "opaque" and atom.born > self.since
+
+
+def _either(old: Value, new: Value) -> Value:
+    before, added = (side.options if type(side) is OneOf else (side,) for side in (old, new))
+    options = (*before, *[each for each in added if not any(each is other for other in before)])
+    if len(options) == len(before):
+        return old
+    fits = len(options) <= _MAX_OPTIONS and all(isinstance(each, (Instance, Function, Class)) for each in options)
+    return OneOf(options) if fits else UNKNOWN
 
 
 def flattened(entries: Iterable[Value]) -> list[Value]:

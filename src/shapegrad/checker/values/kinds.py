@@ -42,6 +42,27 @@ MISSING = Unknown("missing")
 """What a look-up returns when it finds nothing. It is never a value."""
 
 
+class OneOf(Unknown):
+    """One of a few things that can be called, such as a layer or the identity. To any other use it is unknown."""
+
+    __slots__ = ("options",)
+
+    def __init__(self, options: tuple[Value, ...]) -> None:
+        super().__init__(None)
+        self.options = options
+
+
+class OpenOption(Unknown):
+    """A string that the caller chooses, before a path has chosen one of the constants that it is compared with."""
+
+    __slots__ = ("name", "selects")
+
+    def __init__(self, name: str, *, selects: bool) -> None:
+        super().__init__("str")
+        self.name = name
+        self.selects = selects
+
+
 class Site(NamedTuple):
     """A place in the user's source."""
 

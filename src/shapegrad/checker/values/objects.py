@@ -72,10 +72,12 @@ class Class:
         self.members = members
         self.lineage = [self]
         self.node: ast.ClassDef | None = None
-        self.record: Literal["dataclass", "tuple"] | None = None
+        self.record: Literal["dataclass", "tuple", "dict"] | None = None
         self.is_open = False
         """Whether some base class could not be read."""
         self.is_protocol = False
+        self.choices: dict[str, Instance] | None = None
+        """An enum's members."""
         self.is_library = not isinstance(members, dict) and members.module.is_library
         self.found: dict[str, Value] = {}
         self.fields: dict[str, Field] | None = None

@@ -1,3 +1,4 @@
+# fmt: off
 from jaxtyping import Float
 from shapegrad import Tensor, nn
 
