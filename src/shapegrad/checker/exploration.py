@@ -81,7 +81,9 @@ class Exploration:
         """`*batch` promises every rank, so a clash with its sizes is an error. Else, one rank that works will do."""
         tried = [self._run(choices, _RANKS[0])]
         path = tried[0].path
-        if not path.variadics:
+        # A depth that we chose grows with the rank, since some constant may imply another.
+        is_counted = all(failure.is_among_constants for failure in tried[0].failures)
+        if not path.variadics and not (path.has_known_depth and is_counted and tried[0].failures):
             return tried[0]
         if "..." not in path.variadics:
             if not _clashes_with_variadic(tried[0]):
@@ -94,8 +96,7 @@ class Exploration:
         if not any(each.passes for each in tried):
             clashes = [any(failure.sizes for failure in each.failures) for each in tried]
             # A list of widths may have to be as long as some constant implies.
-            is_counted = path.has_lists and all(failure.is_among_constants for failure in tried[0].failures)
-            unusual = [(0, 0)] * is_counted if any(clashes) else [(0, 0), (-1, 0)]
+            unusual = [(0, 0)] * (path.has_lists and is_counted) if any(clashes) else [(0, 0), (-1, 0)]
             unusual += _UNEQUAL_RANKS if len(path.groups) > 1 and not clashes[1] else ()
             tried += islice(filter(lambda each: each.passes, (self._run(choices, *pair) for pair in unusual)), 1)
         return min(tried, key=lambda each: (not each.passes, not each.failures))

@@ -131,3 +131,27 @@ class OptionalWidths(nn.Module):
 
     def forward(self, x: Float[Tensor, "b d"], y: Float[Tensor, "b c"]) -> Float[Tensor, "b d"]:
         return self.first(x) + self.second(y)
+
+
+class Packed(nn.Module):
+    def __init__(self, queries: int, keys: int) -> None:
+        super().__init__()
+        self.sizes = [queries, keys, keys]
+        self.right, self.wrong = nn.Linear(8, queries + 2 * keys), nn.Linear(8, 3 * queries)
+
+    def forward(self, x: Float[Tensor, "b 8"]) -> None:
+        self.right(x).split(self.sizes, axis=1)
+        self.wrong(x).split(self.sizes, axis=1)  # error: split: sizes differ; 2*keys+queries against 3*queries
+
+
+class AnyDepth(nn.Module):
+    def __init__(self, depth: int, width: int) -> None:
+        super().__init__()
+        self.convs = nn.Sequential(*[nn.Conv2d(width if i else 3, width, 3, 2, 1) for i in range(depth)])
+        self.head, self.wrong = nn.Linear(16 * width, 10), nn.Linear(20 * width, 10)
+
+    def forward(self, x: Float[Tensor, "b 3 32 32"]) -> Tensor:
+        return self.head(self.convs(x).flatten(1))
+
+    def at_no_depth(self, x: Float[Tensor, "b 3 32 32"]) -> Tensor:
+        return self.wrong(self.convs(x).flatten(1))  # error: self.in_features

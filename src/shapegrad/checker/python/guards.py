@@ -11,7 +11,7 @@ from shapegrad.checker.values.kinds import AllOf, Flag, Relation, Unknown, Value
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.symbolic.equalities import judge
 from shapegrad.shapes.symbolic.sizes import Dim, is_vague
-from shapegrad.shapes.symbolic.solver import Finding
+from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
 
 
 def assume(frame: Frame, test: ast.expr, outcome: bool) -> bool:
@@ -67,11 +67,23 @@ def _assume(frame: Frame, value: Value, outcome: bool) -> bool:
                 verdict = judge(path.facts, relation.left, relation.right, failures.setting(frame, ()))
                 if verdict.outcome == "error":
                     return False
+                if verdict.outcome == "fields" and frame.module.is_library:
+                    _report_fields(frame, relation)
     facts = branches.supposing(path.facts, condition, outcome)
     if facts is not path.facts and facts.is_contradictory():
         return False
     path.facts = facts
     return True
+
+
+def _report_fields(frame: Frame, relation: Relation) -> None:
+    """An op's own check holds constructor arguments apart, just as its shape rule would."""
+    name = frame.function.name if frame.function else ""
+    detail = f"{relation.left} against {relation.right}"
+    solver = SymbolicSolver(frame.path.facts, lambda: failures.setting(frame, ()))
+    solver.equate(relation.left, relation.right, lambda hint: ShapeError(f"{name}: sizes differ", detail, hint))
+    for finding in solver.findings:
+        failures.report(frame, finding)
 
 
 def _is_demand(frame: Frame) -> bool:

@@ -47,7 +47,8 @@ def settle_depth(path: Path, name: Symbol) -> None:
     if path.choices.get(f"{name} is known"):
         path.decide(f"{name} is known", (True,), selects=False)
         path.has_known_depth = True
-        path.facts = path.facts.with_equal(of_atom(name), max(name.default or 0, _LEAST_DEPTH))
+        depth = name.default if name.default and name.default >= _LEAST_DEPTH else _LEAST_DEPTH + path.rank - 1
+        path.facts = path.facts.with_equal(of_atom(name), depth)
 
 
 def execute_while(frame: Frame, statement: ast.While) -> Exit | None:
