@@ -40,6 +40,9 @@ def each_mistake_is_reported(x: Float[Tensor, "m n"]) -> Float[Tensor, "m"]:
     a, b, c = x.shape  # error: cannot unpack (m, n) into 3 sizes
     x.shape[2]  # error: axis 2 is out of range
     q, k, v = x.chunk(2, axis=1)  # error: cannot unpack 2 pieces into 3 names
+    stacked = sg.stack([x, x, x])
+    q, k, v = stacked.unbind(0)
+    q, k, v = stacked.unbind(1)  # error: numbers of pieces and of names differ
     return z
 
 

@@ -28,7 +28,7 @@ def rows(x: Tensor) -> Sequence[Value]:
 
 def require_rows(frame: Frame, x: Tensor, count: int) -> None:
     def rule(sizes: SymbolicSolver) -> None:
-        sizes.require_equal(x.shape[0] if x.shape else 0, count, "the size of axis 0 and the number of names")
+        sizes.require_equal(x.shape[0] if x.shape else 0, count, "numbers of pieces and of names")
 
     if x.shape is not None:
         tensors.recovering(primitives.solve)(frame, "unpacking", [x], rule)

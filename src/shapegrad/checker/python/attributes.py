@@ -139,6 +139,7 @@ def write(frame: Frame, owner: Value, name: str, value: Value) -> None:
         elif isinstance(value, (Instance, Tensor)) and any(each.name == "_Dict" for each in owner.cls.lineage):
             calls.call(frame, read(frame, owner, "__setitem__"), [name, value], {})
     if name is OTHER_KEYS and not any(each.function and each.function.name == "__init__" for each in frame.stack()):
-        heap.replace(owner.attributes, {})  # A constructor adds attributes, but other code may replace any.
+        # A constructor adds attributes, but other code may replace any.
+        heap.replace(owner.attributes, dict.fromkeys(owner.attributes, UNKNOWN))
     heap.store(owner.attributes, name, value)
     return None

@@ -91,6 +91,8 @@ def _unpack(frame: Frame, targets: Sequence[ast.expr], value: Value, source: ast
             _report_count(frame, len(targets) - (star is not None), entries, source)
             return [UNKNOWN] * len(targets)
     if star is None:
+        if len(entries) == 1 and getattr(getattr(source, "func", None), "attr", "") in ("unbind", "unstack"):
+            indexing.require_rows(frame, Tensor((sequences.length(entries),)), len(targets))
         return [sequences.item(facts, entries, index) for index in range(len(targets))]
     after = len(targets) - star - 1
     return [
