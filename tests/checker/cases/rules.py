@@ -240,3 +240,12 @@ class UnrelatedFlag(nn.Module):
 
     def forward(self, x: Float[Tensor, "b d"], skip: bool = False) -> Tensor:
         return self.down(self.up(x)) + (self.up(x) if skip else x)  # error: width against hidden
+
+
+class Merging(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.reduce = nn.LayerNorm(5 * width), nn.Linear(4 * width, width)
+
+    def forward(self, x: Float[Tensor, "b c"]) -> Tensor:
+        return self.reduce(self.norm(sg.concat([x] * 4, axis=1)))  # error: Linear.forward

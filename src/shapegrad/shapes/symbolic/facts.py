@@ -163,6 +163,8 @@ class Facts:
                 if gap in (remainder, -remainder):
                     return self.with_multiple(atom.left, atom.right)
         solutions = [(name, value) for name in symbols_of(gap) if (value := _solve(gap, name)) is not None]
+        if not solutions and (ratio := _as_ratio(gap)):  # `4*c = 5*d` makes `d` a multiple of 4.
+            return self.with_remainder(*ratio, 0).with_equal(left, right)
         if not solutions:
             return self._with("zeros", gap)
         name, value = min(solutions, key=lambda solution: self._preference(*solution))
@@ -250,6 +252,14 @@ def _magnitude(size: Dim) -> Dim:
 def reduced(gap: Dim) -> Dim:
     """Return `gap` without the factor that all its terms share. Symbols are not 0, so it vanishes where `gap` does."""
     return gap if len(terms_of(gap)) < 2 else floor_divide(gap, common_factor((gap,)))
+
+
+def _as_ratio(gap: Dim) -> tuple[Symbol, int] | None:
+    """For a multiple of one symbol less a multiple of another, return the field among them and what divides it."""
+    terms, names = terms_of(gap), sorted(symbols_of(gap), key=lambda name: (name.kind != "field", name))
+    if len(names) != 2 or set(terms) != {(name,) for name in names} or terms[names[0],] * terms[names[1],] > 0:
+        return None
+    return names[0], abs(terms[names[1],])
 
 
 def _solve(gap: Dim, name: Symbol) -> Dim | None:
