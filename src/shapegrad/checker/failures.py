@@ -64,6 +64,7 @@ def setting(frame: Frame, operands: Sequence[Value]) -> Setting:
         [x.shape for x in tensors if x.shape is not None and x.origin is not None],
         in_layer=any(x.origin is not None for x in tensors) or any(each.module.is_library for each in methods),
         in_method=bool(methods),
+        has_trial_sizes=frame.path.has_known_depth,
         named=frame.path.derived,
         vouched=frame.path.vouched,
         has_options=any(decision.selects for decision in frame.path.decisions.values()),

@@ -81,3 +81,12 @@ class SeparateHeads(nn.Module):
 
     def forward(self, x: Float[Tensor, "b d"]) -> Float[Tensor, "b d"]:
         return x + sg.concat([head(x) for head in self.heads], axis=1)
+
+
+class TrialDepthIsNoConstant(nn.Module):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.levels = sg.tensor([index / count for index in range(count)])
+
+    def forward(self, bounds: Float[Tensor, "b 2 q"]) -> Float[Tensor, "b 2 q"]:
+        return bounds * self.levels

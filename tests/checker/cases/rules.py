@@ -249,3 +249,7 @@ class Merging(nn.Module):
 
     def forward(self, x: Float[Tensor, "b c"]) -> Tensor:
         return self.reduce(self.norm(sg.concat([x] * 4, axis=1)))  # error: Linear.forward
+
+
+def a_square_is_a_product(x: Float[Tensor, "b {side} {side}"], side: int, pixels: int) -> Tensor:
+    return x.flatten(1) + sg.ones(pixels)

@@ -44,6 +44,8 @@ class Setting(NamedTuple):
     in_layer: bool = False
     """One side belongs to a layer or a stored tensor, so a constant there is an instance's size."""
     in_method: bool = False
+    has_trial_sizes: bool = False
+    """Some field was given a value to try, so a constant may be there by chance."""
     named: Collection[Dim] = ()
     """The sizes that a config derives from its fields, and so has a name for."""
     vouched: Sequence[Sequence[Dim]] = ()
@@ -217,6 +219,8 @@ def _is_transposed(facts: Facts, left: Dim, right: Dim, setting: Setting) -> boo
 
 def _stand_together(facts: Facts, ours: Dim, theirs: Dim, setting: Setting) -> bool:
     ours, theirs = facts.normal(ours), facts.normal(theirs)
+    if isinstance(theirs, int) and setting.has_trial_sizes:
+        return False
     # Constants coincide, as when there are 64 patches of width 64. But no model is built for one batch size.
     is_batch = any(len(shape) > 2 and shape[0] == ours for shape in setting.arguments)
     if isinstance(theirs, int) and not is_batch and any(shape.count(theirs) > 1 for shape in setting.stored):
@@ -245,7 +249,8 @@ def _is_plausible(facts: Facts, gap: Dim, setting: Setting) -> bool:
         rests = [gap - terms[name,] * of_atom(name) for name in names if (name,) in terms and name.divisor is None]
         return any(len(symbols_of(rest)) == len(names) - 1 and _is_span(rest) for rest in rests)
     quotients = [name for name in names if name.divisor is not None]
-    if len(names) == 2:  # such as `width // heads = head_size`
+    is_square = sorted((len(monomial), len(set(monomial))) for monomial in terms) == [(1, 1), (2, 1)]
+    if len(names) == 2 and not is_square:  # such as `width // heads = head_size`
         if len(quotients) != 1 or isinstance(quotients[0].divisor, int) or max(map(len, terms)) > 1:
             return False
         return not names & symbols_of(facts.normal(quotients[0].divisor or 1))
