@@ -1,11 +1,6 @@
 """What can go wrong in a capture."""
 
-import inspect
-from pathlib import Path
-
-import numpy as np
-
-_LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", "<@beartype", "<frozen")
+from shapegrad.core.callers import user_line
 
 
 class CaptureError(RuntimeError):
@@ -18,14 +13,6 @@ class CaptureWarning(UserWarning):
     """A compiled function gives the right answer, but no faster than eager code."""
 
     __module__ = "shapegrad"
-
-
-def user_line() -> str:
-    """Return `file:line` for the innermost call that is not ours or NumPy's."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame = frame.f_back
-    return "an unknown line" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def value_read(call: str, user: str) -> CaptureError:

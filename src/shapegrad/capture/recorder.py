@@ -13,8 +13,9 @@ from shapegrad.backends.native.registry import LOWERINGS
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.backends.reference import Array, owner
 from shapegrad.capture import memory, user_code
-from shapegrad.capture.errors import user_line, value_read
+from shapegrad.capture.errors import value_read
 from shapegrad.capture.graph import Call, copy_call
+from shapegrad.core.callers import user_line
 from shapegrad.core.clock import tick
 from shapegrad.core.graph import Node
 from shapegrad.core.hollow import Hollow

@@ -99,7 +99,7 @@ def test_learning_leaves_the_earlier_facts_alone():
     assert not before.extends(after)
 
 
-@pytest.mark.parametrize(("start", "stop", "step"), itertools.product((None, 1, -2), (None, 3, -1), (None, 2, 3)))
+@pytest.mark.parametrize(("start", "stop", "step"), [*itertools.product((None, 1, -2), (None, 3, -1), (None, 2, 3))])
 def test_a_slice_is_as_long_as_pythons(start, stop, step):
     length = SymbolicSolver(Facts()).slice_length(M, start, stop, step)
     assert [at(length, m, 1) for m in range(1, 9)] == [len(range(m)[start:stop:step]) for m in range(1, 9)]
