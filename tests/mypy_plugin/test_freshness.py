@@ -24,6 +24,8 @@ EDITS = [
     ("the middle turns to another module", "middle", middle("spare"), []),
     ("the module that is no longer used breaks", "deep", helper("product", "w @ x"), []),
     ("the module that is now used breaks", "spare", helper("product", "w @ x"), BROKEN),
+    ("the middle turns to a module that is not there", "middle", middle("late"), []),
+    ("that module appears, broken", "late", helper("product", "w @ x"), BROKEN),
     ("only the checked body changes", "top", RIGHT, []),
     ("it changes again", "top", WRONG, ["net/top.py:5 [shape]"]),
     ("its lines move", "top", "\n\n" + WRONG, ["net/top.py:7 [shape]"]),

@@ -217,6 +217,11 @@ class Loader:
                 self._knows_us[each] = found is not None and self.reach(found)[1]
         return module if self._knows_us[name] or self._knows_us[package] else None
 
+    def missing(self, modules: Iterable[Module]) -> set[str]:
+        """Return what `modules` import, and was looked for in vain."""
+        names = {name for module in modules for name in module.imported if name.partition(".")[0] not in _FOREIGN}
+        return {name for name in names if name in self._modules and self._modules[name] is None}
+
     def reach(self, module: Module) -> tuple[list[Module], bool]:
         """Return the modules that `module` imports, directly or not, and whether any of them mentions shapegrad."""
         seen, queue = {module.name}, [module]

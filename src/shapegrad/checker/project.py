@@ -37,6 +37,7 @@ class Project:
         imported, uses_shapegrad = self._loader.reach(module)
         report = Report()
         report.modules_read = {each.name: each.path for each in imported}
+        report.modules_missing = self._loader.missing([module, *imported])
         if uses_shapegrad or self.read_all:
             from shapegrad.checker import verdict  # Most files of most projects need no interpreter.
 

@@ -61,5 +61,7 @@ class Report:
         self.shapes: list[LineShape] = []
         self.known_expressions = 0
         self.tensor_expressions = 0
+        self.modules_missing: set[str] = set()
+        """The imports, direct or not, that were not found. The verdict may change when one appears."""
         self.modules_read: dict[str, str] = {}
         """The path of each other module that the verdict depends on, by name. shapegrad's own are left out."""

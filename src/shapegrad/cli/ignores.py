@@ -44,8 +44,10 @@ class Ignores:
         names = {error.code, "shape"}
         lines = range(error.location.line, error.location.end_line + 1)
         comments = [self._by_line[line] for line in lines if line in self._by_line]
-        return self._everything or any(not codes or names.intersection(codes) for codes in comments) or bool(
-            names & self._disabled
+        return (
+            self._everything
+            or any(not codes or names.intersection(codes) for codes in comments)
+            or bool(names & self._disabled)
         )
 
 

@@ -116,8 +116,8 @@ class DaemonTriggers:
         self._seen.add(module)
         return again
 
-    def record(self, tree: MypyFile, modules_read: Iterable[str]) -> None:
-        for module in modules_read:
+    def record(self, tree: MypyFile, modules: Iterable[str]) -> None:
+        for module in modules:
             self._seen.add(module)
             self._readers[module].add(tree.fullname)
             tree.plugin_deps.setdefault(make_wildcard_trigger(module), set()).add(tree.fullname)

@@ -65,7 +65,7 @@ class ShapePlugin(Plugin):
             messages.show_unreadable(analyzer.errors, error)
             return
         self._cache.record(tree.fullname, report.modules_read.values())
-        self._daemon.record(tree, report.modules_read)
+        self._daemon.record(tree, [*report.modules_read, *report.modules_missing])
         messages.show(analyzer.errors, tree.path, report)
 
     def _find_module(self, name: str) -> str | None:

@@ -50,7 +50,7 @@ def test_names_resolve_at_the_first_call_and_missing_ones_admit_everything():
 
 def test_locals_hide_globals_of_the_same_name():
     def build():
-        Image = Float[Tensor, "c h w"]
+        Image = Float[Tensor, "c h w"]  # noqa: F841  (the annotation below reads it)
 
         class Local(nn.Module):
             def forward(self, x: Image, late: Late) -> Local:
