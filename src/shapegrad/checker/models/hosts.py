@@ -10,7 +10,16 @@ from shapegrad.checker.models import registry
 from shapegrad.checker.path import Frame, RaisedError
 from shapegrad.checker.python import branches
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.kinds import SOME_FLOAT, UNKNOWN, DType, Maybe, Value, is_constant, is_sequence, scalar_type
+from shapegrad.checker.values.kinds import (
+    SOME_FLOAT,
+    UNKNOWN,
+    DType,
+    Maybe,
+    Value,
+    is_constant,
+    is_sequence,
+    scalar_type,
+)
 from shapegrad.checker.values.objects import Host
 from shapegrad.shapes.errors import RuleError
 from shapegrad.shapes.rules.indexing import Slice
