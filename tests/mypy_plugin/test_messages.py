@@ -1,9 +1,4 @@
-from mypy.version import __version__
-
 from tests.mypy_plugin.sources import COLUMN, IMPORTS, RIGHT, SAVED_AS, SIGNATURE, WRONG, errors
-
-CONFIGURES_CODES = tuple(map(int, __version__.split(".")[:2])) >= (1, 19)
-"""An older mypy refuses the codes in its configuration before it has loaded the plugins that define them."""
 
 OTHER_PLUGIN = """\
 from mypy.plugin import Plugin
@@ -93,8 +88,8 @@ def test_pyproject_configures_it_beside_another_plugin(folder):
         plugins = ["other.py", "shapegrad.mypy_plugin"]
         [[tool.mypy.overrides]]
         module = "legacy"
-        """
-        + ('disable_error_code = ["shape"]' if CONFIGURES_CODES else "ignore_errors = true"),
+        disable_error_code = ["shape"]
+        """,
     )
     lines = folder.mypy("--cache-dir", "cache", "model.py", "legacy.py")
     assert errors(lines) == ["model.py:5 [shape]", "model.py:6 [misc]"]

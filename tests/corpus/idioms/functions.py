@@ -304,6 +304,10 @@ def laplacian(u: Float[Tensor, "h w"]) -> Float[Tensor, "h-2 w-2"]:
     return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
 
 
+def one_or_many(x: Float[Tensor, "n d"], y: Float[Tensor, "m d"]) -> Float[Tensor, "n d"]:
+    return x + y.mean(axis=0) if len(y) > 1 else x + y
+
+
 def scanned(x: Float[Tensor, "b t"]) -> Float[Tensor, "b t"]:
     shift = 1
     while shift < x.shape[1]:
@@ -322,6 +326,7 @@ if __name__ == "__main__":
     def ints(*shape: int) -> Tensor:
         return sg.ones(shape, dtype=sg.int64)
 
+    one_or_many(r(3, 4), r(1, 4))
     masked(r(2, 3, 4, 5), r(2, 1, 1, 5) > 0), any_mask(r(2, 3, 4, 5), r(2, 5) > 0)
     stretch(r(9), ints(2), r(2, 3, 4)), token_loss(r(2, 3, 4), ints(2, 3)), loose_loss(r(2, 3), ints(2))
     last_axes(r(2, 3)), kernel(r(3, 1), r(4, 1)), features(r(3, 1), r(4)), distances(r(3, 4))

@@ -145,7 +145,9 @@ def supposing(facts: Facts, condition: Value, outcome: bool) -> Facts:
     left, right, holds = condition.left, condition.right, outcome != condition.negated
     if condition.is_equality:
         return facts.with_equal(left, right) if holds else facts.with_different(left, right)
-    return facts.with_bound(left - right if holds else right - left - 1)
+    gap = left - right if holds else right - left - 1
+    # An axis that is not longer than 1 is 1, and broadcasts.
+    return facts.with_equal(gap, 0) if facts.is_nonnegative(-gap) and not is_vague(gap) else facts.with_bound(gap)
 
 
 def select(frame: Frame, test: Value, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
