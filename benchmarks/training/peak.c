@@ -17,12 +17,16 @@ volatile float factor = 0.5f, sink;
 /* Returns the number of operations done. */
 double multiply_add(long rounds) {
     vector scale = factor + (vector){0}, shift = factor + scale, sums[CHAINS];
-    for (int chain = 0; chain < CHAINS; chain++) sums[chain] = shift + factor;
+    for (int chain = 0; chain < CHAINS; chain++)
+        sums[chain] = shift + factor;
     for (long round = 0; round < rounds; round++) {
 #pragma GCC unroll 24
-        for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * scale + shift;
+        for (int chain = 0; chain < CHAINS; chain++)
+            sums[chain] = sums[chain] * scale + shift;
     }
-    for (int chain = 1; chain < CHAINS; chain++) sums[0] += sums[chain];
-    for (int lane = 0; lane < LANES; lane++) sink = sums[0][lane];
+    for (int chain = 1; chain < CHAINS; chain++)
+        sums[0] += sums[chain];
+    for (int lane = 0; lane < LANES; lane++)
+        sink = sums[0][lane];
     return 2.0 * LANES * CHAINS * (double)rounds;
 }

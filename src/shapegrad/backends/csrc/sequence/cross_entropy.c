@@ -65,8 +65,9 @@ static double divisor(const problem *p) {
 }
 
 SG_INLINE sg_vec shares_at(const problem *p, int64_t row, int64_t label, int64_t at) {
-    sg_vec plain = p->labels ? sg_keep(sg_iota() == (int32_t)sg_greater(sg_lesser(label - at, SG_LANES), -1), sg_splat(1))
-                             : load_at(row_of(p->probabilities, row), at, p->classes);
+    sg_vec plain = p->labels
+                       ? sg_keep(sg_iota() == (int32_t)sg_greater(sg_lesser(label - at, SG_LANES), -1), sg_splat(1))
+                       : load_at(row_of(p->probabilities, row), at, p->classes);
     sg_vec smoothed = plain * (1 - p->smoothing) + p->smoothing / (float)p->classes;
     return p->weights ? smoothed * load_at(p->weights, at, p->classes) : within(at, p->classes, smoothed);
 }

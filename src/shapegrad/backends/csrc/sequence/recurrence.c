@@ -180,7 +180,7 @@ static void run_through_time(const sg_call *call, sg_product product, sg_task ta
     }
     int64_t parts = sg_greater(sg_lesser(sg_thread_count(), shape[1] / SG_TILE_ROWS), 1);
     problem p = {
-        call, operands, (cell_kind)call->integers[0], shape[0], shape[1], shape[2], operands[WEIGHT].shape[1],
+        call,  operands, (cell_kind)call->integers[0], shape[0], shape[1], shape[2], operands[WEIGHT].shape[1],
         parts, product,
     };
     if (parts > 1)
