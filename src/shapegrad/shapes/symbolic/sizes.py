@@ -144,7 +144,7 @@ class Poly:
     def __rfloordiv__(self, other: int) -> Dim:
         return floor_divide(other, self)
 
-    def __mod__(self, other: Any) -> Dim:
+    def __mod__(self, other: Dim) -> Dim:
         return self - floor_divide(self, other) * other
 
     def __rmod__(self, other: int) -> Dim:
