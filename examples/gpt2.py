@@ -1,6 +1,6 @@
 """Continue a text with published GPT-2 weights and a key-value cache: python examples/gpt2.py "Once upon a time"
 
-Needs `pip install huggingface_hub tokenizers`.
+Needs `pip install huggingface_hub "tokenizers<1"`.
 """
 
 import argparse
