@@ -7,15 +7,17 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := meson.build $(shell find src -not -path '*/__pycache__*')
 
-.PHONY: demo test lint bench peers clean
+.PHONY: demo setup test lint bench peers clean
 
 demo: $(VENV)/.shapegrad
 	@$(BIN)/python examples/demo.py
 
-test: $(VENV)/.shapegrad $(VENV)/.test
+setup: $(VENV)/.shapegrad $(VENV)/.test
+
+test: setup
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
-lint: $(VENV)/.shapegrad $(VENV)/.test
+lint: setup
 	ruff check .
 	ruff format --check .
 	clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
