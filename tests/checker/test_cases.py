@@ -1,7 +1,7 @@
 """Each file under `cases/` says beside a line what the checker must find there. Any other error fails the test.
 
 `# error: TEXT` expects an error whose message, code or notes hold TEXT. `# is SHAPE` gives what the line binds.
-A note ends in how many lines from its error it stands.
+`# gives TYPE` is the type of the line's `item()`. A note ends in how many lines from its error it stands.
 """
 
 import re
@@ -32,4 +32,7 @@ def test_the_checker_finds_what_the_comments_say(path):
         shapes = ", ".join(each.shape for each in report.shapes if each.line == number)
         if (shape := re.search(r"  # is (.+)", line)) and shape[1] != (shapes or "?"):
             wrong.append(f"{number}: {line.strip()}\n    got {shapes or '?'}")
+        types = [name for at, name in report.whole_items.items() if at.line == number] or ["float"]
+        if (given := re.search(r"  # gives (.+)", line)) and types != [given[1]]:
+            wrong.append(f"{number}: {line.strip()}\n    got {types}")
     assert not wrong, "\n".join(wrong)

@@ -44,6 +44,20 @@ def test_the_verdict_follows_every_edit(folder, request, tool):
         assert errors(check("net")) == expected, what
 
 
+@pytest.mark.parametrize("tool", ["mypy", "dmypy"])
+def test_the_type_of_item_follows_a_helpers_body(folder, request, tool):
+    check = folder.mypy if tool == "mypy" else request.getfixturevalue("dmypy")
+    folder.write("mypy.ini", (folder.path / "mypy.ini").read_text().replace("= typings", "= item_typings"))
+    folder.write("item_typings/jaxtyping.pyi", (folder.path / "typings/jaxtyping.pyi").read_text())
+    folder.write("item_typings/shapegrad.pyi", "class Tensor:\n    def item(self) -> float: ...\n")
+    picker = "from typing import Any\nfrom shapegrad import Tensor\ndef pick(x: Any) -> Tensor:\n    return x.{}()\n"
+    method = 'class A:\n    def f(self, x: Float[Tensor, "n"]) -> int:\n        return pick(x).item()\n'
+    folder.write("picking.py", f"{IMPORTS}from picker import pick\n{method}")
+    for reduction, expected in [("argmax", []), ("max", ["picking.py:7 [return-value]"]), ("argmin", [])]:
+        folder.write("picker.py", picker.format(reduction))
+        assert errors(check("picking.py")) == expected, reduction
+
+
 def test_a_helper_that_mypy_does_not_follow_is_tracked_too(folder):
     folder.write("mypy.ini", (folder.path / "mypy.ini").read_text() + "[mypy-vendored]\nfollow_imports = skip\n")
     folder.write("user.py", f"{IMPORTS}from vendored import product\n{SIGNATURE}    return product(x, w)\n")

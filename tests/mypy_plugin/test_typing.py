@@ -40,11 +40,39 @@ def calls(pair: Pair, x: Tensor) -> None:
     double(x, "twice")
 """
 
+ITEMS = """\
+from typing import assert_type
+
+from jaxtyping import Float, Int
+
+from shapegrad import Tensor, nn
+
+
+def count(model: nn.Module, x: Tensor, y: Tensor, names: list[str]) -> tuple[int, str]:
+    correct = 0
+    correct += (model(x).argmax(1) == y).sum().item()
+    best = 0.0
+    best = y.argmax().item()
+    share = (x == y).sum().item()
+    share /= 2
+    return correct, f"{best} {share} {names[x.argmax().item()]}"
+
+
+def collect(token: Int[Tensor, ""], loss: Float[Tensor, ""], ids: list[int]) -> bool:
+    ids.append(token.item())
+    ids.append(len("é") + token.item())
+    assert_type(loss.item(), float)
+    ids.append(loss.item())
+    "text".startswith(token.item())
+    return (loss > 0).item()
+"""
+
 
 def test_the_corpus_passes_strict_mypy_and_a_call_has_the_signature_of_forward(folder):
     shutil.copytree(MODELS, folder.path, dirs_exist_ok=True)
     folder.write("mypy.ini", CONFIG)
     folder.write("calls.py", CALLS)
+    folder.write("items.py", ITEMS)
     lines = folder.mypy("--strict", "--cache-dir", "cache", ".")
-    assert [line for line in lines if not line.startswith("calls.py")] == []
-    assert [error.split()[0] for error in errors(lines)] == ["calls.py:23", "calls.py:24"]
+    assert [line for line in lines if not line.startswith(("calls.py", "items.py"))] == []
+    assert [error.split()[0] for error in errors(lines)] == ["calls.py:23", "calls.py:24", "items.py:22", "items.py:23"]

@@ -141,6 +141,9 @@ class Module:
             self._changes[method] = Changes(method if _CHANGE.search(source) else None)
         return self._changes[method]
 
+    def lines_with(self, word: bytes) -> list[int]:
+        return [number for number, line in enumerate(self._lines, 1) if word in line]
+
     @functools.cached_property
     def _lines(self) -> list[bytes]:
         return self.text.splitlines()

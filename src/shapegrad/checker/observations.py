@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
+from shapegrad.checker import scalars
 from shapegrad.checker.failures import locate
 from shapegrad.checker.report import LineShape, Note, Report
 from shapegrad.checker.values.kinds import UNKNOWN, Run, Tensor, Value, is_sequence, is_size, present
+from shapegrad.shapes import dtypes
 from shapegrad.shapes.spec import format_shape
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class Observations:
         self._facts: dict[ast.AST, Facts] = {}
         self._revealed: dict[ast.AST, list[str]] = {}
         self._losses: dict[ast.AST, str] = {}
+        self._items: dict[ast.AST, set[str]] = {}
 
     def expression(self, node: ast.AST, x: Tensor) -> None:
         self._is_known[node] = x.shape is not None or self._is_known.get(node, False)
@@ -46,6 +49,10 @@ class Observations:
             if frame.is_near and frame.path.rank == 1 and (text := _spell(value)) not in seen:
                 seen.append(text)
 
+    def item(self, frame: Frame, x: Tensor) -> None:
+        if frame.module is self.module:
+            self._items.setdefault(frame.node, set()).add(dtypes.kind(x.dtype))
+
     def lose(self, node: ast.AST, reason: str) -> None:
         self._losses[node] = reason
 
@@ -62,6 +69,7 @@ class Observations:
             node: why for node, why in self._losses.items() if not _is_known(self._bound.get(node, ("", UNKNOWN))[1])
         }
         report.losses += {locate(path, node).line: Note(locate(path, node), why) for node, why in lost.items()}.values()
+        report.whole_items = scalars.whole_items(self.module, self._items)
         report.notes.sort()
         report.losses.sort()
 

@@ -59,6 +59,8 @@ class Report:
         self.losses: list[Note] = []
         """Where a shape was lost, and why."""
         self.shapes: list[LineShape] = []
+        self.whole_items: dict[Location, str] = {}
+        """The `item()` calls that give no float, each with "int" or "bool"."""
         self.known_expressions = 0
         self.tensor_expressions = 0
         self.modules_missing: set[str] = set()

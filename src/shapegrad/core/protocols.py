@@ -54,7 +54,7 @@ class ArrayProtocols:
         return array
 
     def item(self) -> float:
-        """Return the one element as a Python scalar. For a value that mypy knows to be an `int`, use `int(x)`."""
+        """Return the one element as a Python scalar. The plugin tells mypy where that is an `int` or a `bool`."""
         return self._read_scalar("item()")  # type: ignore[no-any-return]
 
     def tolist(self) -> Any:

@@ -100,6 +100,8 @@ class DaemonTriggers:
         self._read_source = read_source
         self._readers: defaultdict[str, set[str]] = defaultdict(set)
         self._seen: set[str] = set()
+        self._read: dict[str, list[str]] = {}
+        self._functions: defaultdict[str, set[str]] = defaultdict(set)
 
     def enter(self, tree: MypyFile) -> bool:
         """Mark the start of a pass over a module, and return whether files that were read may have changed since."""
@@ -117,7 +119,16 @@ class DaemonTriggers:
         return again
 
     def record(self, tree: MypyFile, modules: Iterable[str]) -> None:
-        for module in modules:
-            self._seen.add(module)
-            self._readers[module].add(tree.fullname)
-            tree.plugin_deps.setdefault(make_wildcard_trigger(module), set()).add(tree.fullname)
+        self._read[tree.fullname] = list(modules)
+        self._seen.update(self._read[tree.fullname])
+        self._depend(tree, {tree.fullname, *self._functions[tree.fullname]})
+
+    def record_function(self, tree: MypyFile, target: str) -> None:
+        """Note that a function's types come from the module's verdict. The daemon checks each function by itself."""
+        self._functions[tree.fullname].add(target)
+        self._depend(tree, {target})
+
+    def _depend(self, tree: MypyFile, targets: set[str]) -> None:
+        for module in self._read.get(tree.fullname, ()):
+            self._readers[module] |= targets
+            tree.plugin_deps.setdefault(make_wildcard_trigger(module), set()).update(targets)

@@ -10,12 +10,13 @@ import os
 import sys
 from collections.abc import Callable
 
+from mypy.checker import TypeChecker
 from mypy.nodes import Block, MypyFile
 from mypy.options import Options
-from mypy.plugin import AnalyzeTypeContext, Plugin, ReportConfigContext
+from mypy.plugin import AnalyzeTypeContext, MethodContext, Plugin, ReportConfigContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Type
+from mypy.types import AnyType, Type, TypeOfAny, UnionType
 
 from shapegrad.checker import Project, search_path
 from shapegrad.mypy_plugin import editable, freshness, messages
@@ -31,11 +32,16 @@ class ShapePlugin(Plugin):
         self._daemon = freshness.DaemonTriggers(options, self._read_source)
         self._analyzer: SemanticAnalyzer | None = None
         self._roots: list[str] = []
+        self._whole_items: dict[str, dict[tuple[int | None, int | None], str]] = {}
+        """For each module, the type of each `item()` call that gives no float, by where the call ends."""
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         if fullname != "builtins.str":
             return None
         return self._enter_module if self._analyzer is None or _is_waiting(self._analyzer.cur_mod_node) else None
+
+    def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        return self._type_item if fullname.endswith(".item") and fullname.startswith("shapegrad.") else None
 
     def report_config_data(self, ctx: ReportConfigContext) -> str | None:
         if ctx.path.endswith(".pyi"):
@@ -50,9 +56,19 @@ class ShapePlugin(Plugin):
         # The module no longer waits, so this goes to mypy's own analysis, or to another plugin's.
         return ctx.api.analyze_type(ctx.type)
 
+    def _type_item(self, ctx: MethodContext) -> Type:
+        assert isinstance(ctx.api, TypeChecker)
+        self._daemon.record_function(ctx.api.tree, ctx.api.tscope.current_target())
+        name = self._whole_items.get(ctx.api.tree.fullname, {}).get((ctx.context.end_line, ctx.context.end_column))
+        if name is None:
+            return ctx.default_return_type
+        # The second member lets a variable that starts from this value take a float later, as in `hits /= total`.
+        return UnionType([ctx.api.named_type(f"builtins.{name}"), AnyType(TypeOfAny.special_form)])
+
     def _check(self, analyzer: SemanticAnalyzer, tree: MypyFile) -> None:
         if self._daemon.enter(tree):
             self._project.refresh()
+        self._whole_items.pop(tree.fullname, None)
         if tree.path in analyzer.errors.ignored_files or _is_skipped(tree) or not os.path.isfile(tree.path):
             return
         root = _root_of(tree)
@@ -64,6 +80,9 @@ class ShapePlugin(Plugin):
             # mypy reads the syntax of Pythons newer than the one that runs it.
             messages.show_unreadable(analyzer.errors, error)
             return
+        self._whole_items[tree.fullname] = {
+            (at.end_line, at.end_column): name for at, name in report.whole_items.items()
+        }
         self._cache.record(tree.fullname, report.modules_read.values())
         self._daemon.record(tree, [*report.modules_read, *report.modules_missing])
         messages.show(analyzer.errors, tree.path, report)

@@ -213,10 +213,12 @@ def _at_any_rank(
     arguments: Mapping[str, Any],
 ) -> Results:
     """Return what holds whatever the rank of an unknown input, such as the shape that `reshape` was given."""
-    if specs.count(None) > 1 or primitive.name == "squeeze":
-        return None
-    unknown = operands[specs.index(None)]
-    dtype = unknown.dtype if type(unknown) is Tensor else dtypes.UNKNOWN
+    kinds = [each.dtype if type(each) is Tensor else dtypes.UNKNOWN for each in operands]
+    if primitive.name == "squeeze":
+        return (Tensor(None, kinds[0]),)
+    if specs.count(None) > 1:
+        return _dtype_alone(frame, primitive, kinds, specs, arguments)
+    dtype = kinds[specs.index(None)]
     outcomes: list[Results] = []
     for rank in _TRIED_RANKS:
         frame.path.spend()
@@ -232,3 +234,16 @@ def _at_any_rank(
         if not outcomes[0] or outcomes[0][0].shape is None:
             break
     return outcomes[0] if outcomes else None
+
+
+def _dtype_alone(
+    frame: Frame, primitive: Primitive, kinds: Sequence[str], specs: Sequence[Spec | None], arguments: Mapping[str, Any]
+) -> Results:
+    """Return a result of unknown shape. Its dtype does not depend on the shapes, so any that fit will do."""
+    shape = (opaque(), opaque())
+    filled = [spec or Spec(shape, kind) for spec, kind in zip(specs, kinds, strict=True)]
+    try:
+        found = primitive.rule(SymbolicSolver(frame.path.facts), *filled, **arguments)
+    except (RuleError, *hosts.UNDECIDED):
+        return None
+    return (Tensor(None, _dtype_of(found)),) if isinstance(found, Spec) else None

@@ -138,6 +138,8 @@ def require_scalar(frame: Frame, x: Value, op: str, hint: str = "") -> None:
 
 @replaces("Tensor.item")
 def item(frame: Frame, x: Value) -> Value:
+    if isinstance(x, Tensor):
+        frame.path.observations.item(frame, x)
     require_scalar(frame, x, "item")
     return number_in(frame, x) if _element(x) is SOME_INT else _element(x)
 
