@@ -14,6 +14,7 @@ from shapegrad.checker.memo import Memo
 from shapegrad.checker.observations import Observations
 from shapegrad.checker.path import Path, RaisedError
 from shapegrad.checker.report import Location
+from shapegrad.shapes.symbolic.facts import reduced
 from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of, terms_of
 
 BUDGET = 40_000
@@ -133,12 +134,25 @@ def _may_hide_a_product(failure: Failure, outcome: _Outcome) -> bool:
 
 def _is_requirement(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome]) -> bool:
     """Tell whether constructor arguments select some path that does without this equality among them."""
-    taken = outcome.path.decisions
+    taken, futile = outcome.path.decisions, _futile_options(failure, outcome, outcomes)
     for other in outcomes:
         differing = [key for key, each in other.path.decisions.items() if key in taken and each != taken[key]]
         if not other.is_complete or not differing or not all(taken[key].selects for key in differing):
             continue
-        if other.path.facts.is_equal(*failure.sizes) or other.failures:
-            continue
-        return True
+        if futile.isdisjoint(differing) and _does_without(other, failure):
+            return True
     return False
+
+
+def _does_without(outcome: _Outcome, failure: Failure) -> bool:
+    return outcome.passes and not outcome.path.facts.is_equal(*failure.sizes)
+
+
+def _futile_options(failure: Failure, outcome: _Outcome, outcomes: list[_Outcome]) -> set[str]:
+    """Return the choices of those optional sizes that, whenever they are given, must repeat another argument."""
+    taken, gap = outcome.path.decisions, reduced(failure.sizes[0] - failure.sizes[1])
+    if failure.is_declared or () in terms_of(gap):
+        return set()
+    keys = {f"{name.owner}:type of {name.name}" for name in symbols_of(gap)} & taken.keys()
+    working = [other.path.decisions for other in outcomes if _does_without(other, failure)]
+    return {key for key in keys if all(decisions.get(key) != taken[key] for decisions in working)}

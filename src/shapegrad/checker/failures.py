@@ -30,6 +30,8 @@ class Failure(NamedTuple):
     sizes: tuple[Dim, ...]
     """Those that clash, in the symbols that are still free. None do in an error of rank or dtype."""
     among_fields: bool
+    is_declared: bool
+    """Whether one of the sizes is that of an annotation of the user's."""
 
     @property
     def is_among_constants(self) -> bool:
@@ -94,7 +96,8 @@ def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), calle
     code = "shape-dtype" if isinstance(error, DTypeError) else finding.code
     diagnostic = Diagnostic(trail[0], code, "; ".join(filter(None, (error.cause, error.detail))), tuple(notes))
     sizes = tuple(map(path.facts.normal, finding.sizes))
-    path.failures.append(Failure(diagnostic, trail, frames[-1].module, sizes, finding.among_fields))
+    is_declared = callee is not None and not callee.module.is_library
+    path.failures.append(Failure(diagnostic, trail, frames[-1].module, sizes, finding.among_fields, is_declared))
 
 
 def _is_own_reshape(frame: Frame) -> bool:

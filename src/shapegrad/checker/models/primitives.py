@@ -134,6 +134,8 @@ def _respelling(primitive: Primitive, arguments: Mapping[str, Any]) -> Callable[
     """A 1 in a new tensor's shape is there on purpose, but not the column that a product inherits from a weight."""
     if primitive.name in ("matmul", "einsum", "embedding"):
         return lambda one: 1 if isinstance(one, CreatedOne) else one
+    if primitive.name in ("gather", "take_along_axis"):  # The 1 was inserted for the sake of the index.
+        return int
     if "shape" in arguments and "dtype" in arguments:
         return lambda one: CREATED_ONE if isinstance(one, InsertedOne) else one
     return lambda one: one

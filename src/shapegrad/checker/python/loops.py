@@ -15,7 +15,7 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Snapshot, Table
 from shapegrad.checker.values.kinds import Run, Value, is_size
 from shapegrad.checker.values.objects import Instance
-from shapegrad.shapes.symbolic.sizes import Dim, Symbol, is_vague, of_atom, opaque, symbol, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, divide_exactly, is_vague, of_atom, opaque, symbol, symbols_of
 
 Body: TypeAlias = Callable[[], Exit | None]
 
@@ -40,6 +40,15 @@ def _mark_counter(statement: ast.For, entries: Sequence[Value]) -> None:
     if isinstance(run, Run) and run.counter is not None and run.items == (of_atom(run.counter),):
         forks = (ast.If, ast.IfExp, ast.Try, ast.Match, ast.BoolOp)
         run.counter.stop = None if any(isinstance(node, forks) for node in ast.walk(statement)) else run.count
+
+
+def _is_strided(run: Run) -> bool:
+    """Tell whether these are the items of `range(0, n, step)`."""
+    start = run.items[0]
+    if run.counter is None or not isinstance(start, Poly):
+        return False
+    step = divide_exactly(start, of_atom(run.counter))
+    return step is not None and step != 1
 
 
 def settle_depth(path: Path, name: Symbol) -> None:
@@ -231,7 +240,7 @@ class _Loop:
         path = self.frame.path
         # A list of layers of unknown length may well hold one at most.
         doubt = int(is_vague(run.count) and any(isinstance(item, Instance) for item in run.items))
-        before = path.heap.snapshot()
+        before, facts = path.heap.snapshot(), path.facts
         path.merging += 1
         path.doubt += doubt
         try:
@@ -240,6 +249,8 @@ class _Loop:
                 return exit
             if run.counter is None and is_unchanged(path, before):
                 return None
+            if _is_strided(run):  # The first batch may be all there is, but that is no reason to require it.
+                path.facts = facts
             exit = self._summarise(run, 1)
             if not path.facts.is_nonnegative(run.count - 1):
                 self._allow_no_turn(before)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import re
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from shapegrad.checker import failures
 from shapegrad.checker.models import layers
 from shapegrad.checker.path import Frame, RaisedError
-from shapegrad.checker.python import classes, functions, loops
+from shapegrad.checker.python import calls, classes, functions, loops
 from shapegrad.checker.python import names as lookup
 from shapegrad.checker.typed import aging, hints, matching
 from shapegrad.checker.typed.bindings import Bindings, names_in
@@ -44,6 +45,10 @@ from shapegrad.shapes.symbolic.sizes import Dim, Kind, Poly, opaque, symbol, sym
 _MAX_NESTING = 4
 _NO_SIZE = re.compile(r"shape|sizes|dims|_list|mults|widths|depths")
 """A constructor argument without annotation or default is presumed to be a size, unless its name says otherwise."""
+_WIDTHS = re.compile(r"hid|units|arch|widths|layer_(sizes|dims)")
+"""Lists of this name give a model's inner widths, so their length has little bearing on what it returns."""
+_LAYER_SIZES = {"Linear": ("in_features", "out_features"), "Embedding": ("num_embeddings", "embedding_dim")}
+"""Our layers whose shapes follow from these arguments alone."""
 
 
 class Inventor:
@@ -197,11 +202,15 @@ class Inventor:
         if self.is_free and is_sequence(default) and default:
             return list(default)
         if hints.builtin_name(hint) == "int":
-            if not (self.is_free and self.builds):
+            is_widths = self.kind == "given" and _WIDTHS.search(name.rpartition(".")[2])
+            if not (self.builds and (self.is_free or is_widths)):
                 return sequences.any_number_of(SOME_INT)
             self.path.variadics.add("...")
             self.path.has_lists = True
-            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(self.path.rank_of(name) + 2)]
+            length = self.path.rank_of(name) + 1 + self.is_free
+            if self.path.rank == 1 and is_sequence(default) and default:
+                length = len(default)
+            return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(length)]
         item = UNKNOWN
         if isinstance(hint, Class):  # Each may have been built with sizes of its own.
             item = self._instance(hint, f"{name}[...]", kind="opaque")
@@ -252,6 +261,8 @@ class Inventor:
             return UNKNOWN
         if cls.is_protocol:
             return Instance(cls, None)
+        if cls.is_library and cls.name in _LAYER_SIZES and "opaque" not in (kind, self.kind):
+            return self._layer(cls, name)
         if cls.choices is not None:
             members = list(cls.choices)
             if not (self.is_free and members):
@@ -278,6 +289,25 @@ class Inventor:
         if isinstance(instance, Instance):
             aging.age(self.frame, instance, is_argument=not is_config)
         return instance.attributes if cls.record == "dict" else instance
+
+    def _layer(self, cls: Class, name: str) -> Value:
+        """A constructor that reads a size from the layer has no cause to take it as another argument too."""
+        function = self.frame.function if self.builds and self.is_free else None
+        nodes = ast.walk(function.node) if function else ()
+        read = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == name}
+        sizes = [
+            symbol(f"{name}.{size}", "field" if size in read else "given", self.owner) for size in _LAYER_SIZES[cls.name]
+        ]
+        layer = calls.call(self.frame, cls, sizes, {})
+        if isinstance(layer, Instance):
+            layer.origin = None
+            attributes = layer.attributes
+            for key, value in attributes.items():
+                if isinstance(value, Tensor):
+                    attributes[key] = Maybe(value) if key == "bias" else value
+                elif key not in _LAYER_SIZES[cls.name]:
+                    attributes[key] = UNKNOWN
+        return layer
 
 
 def build(frame: Frame, cls: Class, owner: str, kind: Kind = "field", *, prefix: str = "") -> Value:

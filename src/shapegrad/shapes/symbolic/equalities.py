@@ -26,6 +26,8 @@ _MAX_TRIALS = 48
 _MAX_NESTING = 8
 _INPUT = re.compile(r"(?<![a-z])(in|input|obs|state)(?![a-z])|^(\w+\.)?(n_|num_)?(features|channels)$")
 _OUTPUT = re.compile(r"(?<![a-z])(out|outputs?|classes|labels|actions?)(?![a-z])")
+_BATCH = re.compile(r"b|bs|bsz|batch(_size)?", re.IGNORECASE)
+_ALL_ROWS = re.compile(r"batch|total|tokens|rows|samples|capacity")
 _SHORT_SLICE = 16
 """Nobody writes `x[:3]` for an axis that is never longer than 3, but `x[:512]` may well be a mere cap."""
 
@@ -73,6 +75,8 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
     kinds = {name.kind for name in symbols_of(gap)}
     if kinds & {"opaque", "index", "data"}:
         wrong = _is_miscounted(facts, left, right, setting) or _is_miscounted(facts, right, left, setting)
+        if _is_batch_of(facts, left, right) or _is_batch_of(facts, right, left):
+            return Verdict("error", facts, "one is a batch of the other: is a slice or an index missing?")
         return Verdict("error" if wrong else "unknown", facts)
 
     rounded = facts
@@ -101,6 +105,18 @@ def _is_miscounted(facts: Facts, count: Dim, other: Dim, setting: Setting) -> bo
     if not isinstance(atom, Symbol) or atom.total is None or not isinstance(other, Poly) or is_vague(other):
         return False
     return facts.is_equal(atom.total, other) or _stand_together(facts, count, other, setting)
+
+
+def _is_batch_of(facts: Facts, part: Dim, whole: Dim) -> bool:
+    """Tell whether `part` is the length of `x[i : i + step]` in a loop, where `x` is `whole` long."""
+    part, whole = facts.normal(part), facts.normal(whole)
+    for atom in () if is_vague(whole) else atoms_of(part):
+        if isinstance(atom, Compound) and atom.operator == "min" and whole in (atom.left, atom.right):
+            stop, start = atom.left + atom.right - whole, of_atom(atom) - part
+            counters = {name for name in symbols_of(stop) if name.kind in ("opaque", "index", "data")}
+            if {name.kind for name in counters} == {"index"} and counters <= symbols_of(start):
+                return atom not in atoms_of(start)
+    return False
 
 
 def _judge_irreducible(facts: Facts, left: Dim, right: Dim) -> Verdict:
@@ -136,6 +152,8 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
         return refused._replace(hint="that size stands on another axis: is a transpose missing?")
     if axes and [name.kind for name in fields] == ["field"] and _joins_two_names(facts, sides, setting):
         return refused._replace(hint=distinct)
+    if any(_folds_the_batch(facts, *pair, setting) for pair in (sides, sides[::-1])):
+        return refused._replace(hint="the batch is merged into that axis, so only one batch size could fit")
     if len({name.owner for name in names}) > 1 or any(name.kind == "given" for name in fields):
         return required
     if (_holds_by_default(gap) and len(names) == 1) or (not axes and _is_spelled_out(facts, gap, setting)):
@@ -157,6 +175,20 @@ def _judge_polynomial(facts: Facts, left: Dim, right: Dim, setting: Setting) -> 
     if _names_a_formula(facts, gap, setting):
         return required
     return refused._replace(hint=distinct if len(terms_of(gap)) == 2 else "")
+
+
+def _folds_the_batch(facts: Facts, rows: Dim, size: Dim, setting: Setting) -> bool:
+    """Tell whether a product such as `b*t` meets one constructor argument."""
+    field, names = as_atom(size), symbols_of(rows)
+    if not isinstance(field, Symbol) or field.kind != "field" or field.divisor or _ALL_ROWS.search(field.name):
+        return False
+    is_product = len(terms_of(rows)) == 1 and len(names) > 1 and all(facts.kind(name) == "axis" for name in names)
+    return setting.in_method and is_product and any(_is_batch(name, setting) for name in names)
+
+
+def _is_batch(name: Symbol, setting: Setting) -> bool:
+    leads = any(len(shape) > 1 and shape[0] == of_atom(name) for shape in setting.arguments)
+    return leads and _BATCH.fullmatch(name.name) is not None
 
 
 def _joins_two_names(facts: Facts, sides: tuple[Dim, Dim], setting: Setting) -> bool:
@@ -200,7 +232,8 @@ def _forces_one(facts: Facts, gap: Dim, sides: tuple[Dim, Dim], setting: Setting
     if all(name.name.startswith("...") for name in symbols_of(gap)):
         return False  # The annotation has no name for it, and says nothing of it.
     is_batch = any(len(shape) > 2 and shape[0] in sides for shape in setting.arguments[:1])
-    if is_batch and any(shape[:1] == (1,) for shape in setting.stored):
+    is_named_so = any(_is_batch(name, setting) for name in symbols_of(gap))
+    if is_batch and (is_named_so or any(shape[:1] == (1,) for shape in setting.stored)):
         return True  # No model is built for batches of one.
     return not (setting.in_layer and 1 in sides and all(facts.kind(name) == "axis" for name in symbols_of(gap)))
 

@@ -1,0 +1,136 @@
+# fmt: off
+"""Layers and models that are passed in, and the batches that they are fed."""
+
+from collections.abc import Sequence
+
+import shapegrad as sg
+from jaxtyping import Float, Int
+from shapegrad import Tensor, nn
+
+
+class Adapter(nn.Module):
+    def __init__(self, base: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.base = base
+        self.down = nn.Parameter(sg.randn(rank, base.in_features))
+        self.up = nn.Parameter(sg.zeros(base.out_features, rank))
+
+    def forward(self, x: Float[Tensor, "*b i"]) -> Float[Tensor, "*b o"]:
+        return self.base(x) + x @ self.down.T @ self.up.T
+
+    def merged(self) -> Float[Tensor, "o i"]:
+        return self.base.weight + self.up @ self.down
+
+    def merged_backwards(self) -> Float[Tensor, "o i"]:
+        return self.base.weight + self.down @ self.up  # error: base.in_features
+
+
+class BuiltToFit(nn.Module):
+    def __init__(self, table: nn.Embedding, mix: nn.Linear, width: int) -> None:
+        super().__init__()
+        self.table, self.mix, self.norm = table, mix, nn.LayerNorm(width)
+
+    def forward(self, ids: Int[Tensor, "b t"]) -> Float[Tensor, "b t d"]:
+        x = self.table(ids)  # is (b, t, table.embedding_dim)
+        return self.norm(x + self.mix(x))
+
+
+def a_bias_may_be_absent(layer: nn.Linear, x: Float[Tensor, "b i"]) -> Tensor:
+    if layer.bias is None:
+        return x @ x  # error: inner sizes differ
+    return layer(x)
+
+
+class Critic(nn.Module):
+    def __init__(self, inputs: int, hidden: Sequence[int] = (64, 64)) -> None:
+        super().__init__()
+        sizes = [inputs, *hidden, 1]
+        self.net = nn.Sequential(*[nn.Linear(sizes[i], sizes[i + 1]) for i in range(len(sizes) - 1)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x)
+
+
+def any_depth(critic: Critic, x: Float[Tensor, "n o"], returns: Float[Tensor, "n"]) -> Tensor:
+    return critic(x) - returns  # error: [shape-broadcast]
+
+
+class Pyramid(nn.Module):
+    def __init__(self, hidden: list[int]) -> None:
+        super().__init__()
+        self.net = nn.Sequential(*[nn.Conv2d(i, o, 2, stride=2) for i, o in zip([3, *hidden], hidden)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x)
+
+
+def one_level(model: Pyramid, x: Float[Tensor, "b 3 32 32"]) -> Float[Tensor, "b c 16 16"]:
+    return model(x)
+
+
+def five_levels(model: Pyramid, x: Float[Tensor, "b 3 64 64"]) -> Float[Tensor, "b c 2 2"]:
+    return model(x)
+
+
+def batches(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], size: int) -> None:
+    order = sg.randperm(len(x))
+    for start in range(0, len(x), size):
+        picked = order[start : start + size]
+        x[picked].sum(1) - y[picked]
+        x[picked] @ x.T @ y
+        y[start : start + size] = x[start : start + size, 0]
+
+
+def a_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], size: int) -> None:
+    order = sg.randperm(len(x))
+    for start in range(0, len(x), size):
+        x[order[start : start + size]].sum(1) - y  # error: one is a batch of the other
+
+
+def a_fixed_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"]) -> None:
+    for start in range(0, len(x), 32):
+        x[start : start + 32].sum(1) - y  # error: one is a batch of the other
+
+
+def gathered(q: Float[Tensor, "n a"], actions: Int[Tensor, "n"], target: Float[Tensor, "n"]) -> Tensor:
+    chosen = q.gather(1, actions.unsqueeze(1))
+    chosen - q
+    chosen - target[:, None]
+    return chosen - target  # error: [shape-broadcast]
+
+
+class Codebook(nn.Module):
+    def __init__(self, codes: int, width: int, batch_tokens: int) -> None:
+        super().__init__()
+        self.book = nn.Parameter(sg.randn(codes, width))
+        self.last = sg.zeros(batch_tokens, width)
+        self.attention = nn.MultiheadAttention(width, 1, batch_first=True)
+
+    def norms(self, x: Float[Tensor, "b t d"]) -> Tensor:
+        return x.flatten(0, 1).sum(1) + self.book.sum(1)  # error: the batch is merged into that axis
+
+    def change(self, x: Float[Tensor, "b t d"]) -> Tensor:
+        return x.flatten(0, 1) - self.last
+
+    def pooled(self, x: Float[Tensor, "b t d"]) -> Tensor:
+        return self.attention(self.book[None], x, x)[0]  # error: b=
+
+
+class Grouped(nn.Module):
+    def __init__(self, width: int, heads: int, groups: int | None = None) -> None:
+        super().__init__()
+        self.groups = heads if groups is None else groups
+        self.keys = nn.Linear(width, 8 * heads)
+
+    def forward(self, x: Float[Tensor, "b d"]) -> Tensor:
+        return self.keys(x).reshape(len(x), self.groups, 8)  # error: reshape
+
+
+class Crossed(nn.Module):
+    def __init__(self, width: int, context_width: int | None = None, out: int | None = None) -> None:
+        super().__init__()
+        self.keys = nn.Linear(context_width or width, width)
+        self.last = nn.Linear(width, out or width)
+
+    def forward(self, x: Float[Tensor, "b d"], context: Float[Tensor, "b c"] | None = None) -> Float[Tensor, "b d"]:
+        return self.last(x + self.keys(x if context is None else context))
