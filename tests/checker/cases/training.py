@@ -1,7 +1,8 @@
 # fmt: off
 """Layers and models that are passed in, and the batches that they are fed."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Iterable, Sequence
 
 import shapegrad as sg
 from jaxtyping import Float, Int
@@ -81,15 +82,54 @@ def batches(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], size: int) -> None:
         y[start : start + size] = x[start : start + size, 0]
 
 
-def a_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], size: int) -> None:
+def a_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], count: int) -> None:
     order = sg.randperm(len(x))
-    for start in range(0, len(x), size):
-        x[order[start : start + size]].sum(1) - y  # error: one is a batch of the other
+    for start in range(0, len(x), count):
+        x[order[start : start + count]].sum(1) - y  # error: one is a batch of the other
 
 
 def a_fixed_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"]) -> None:
     for start in range(0, len(x), 32):
         x[start : start + 32].sum(1) - y  # error: one is a batch of the other
+
+
+def pieces_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], batch_size: int) -> None:
+    for picked in sg.randperm(len(x)).split(batch_size):
+        x[picked].sum(1) - y[picked]
+        x[picked].sum(1) - y  # error: one is a batch of the other
+
+
+def a_cap_is_no_batch(x: Float[Tensor, "n d"], longest: int, batch_size: int) -> Tensor:
+    return x[:longest] + x + sg.zeros(batch_size, 1)[: len(x)]
+
+
+def loaded(layer: nn.Linear, data: Iterable[tuple[Float[Tensor, "b d"], Int[Tensor, "b"]]]) -> None:
+    for x, y in data:
+        layer(x).argmax(1) == y
+        layer(x).argmax(0) == y  # error: is a transpose missing?
+
+
+def joined_batches(data: list[Float[Tensor, "b d"]], y: Float[Tensor, "n"]) -> Tensor:
+    out, start = sg.zeros_like(y), 0
+    for x in data:
+        out[start : start + len(x)] = x.sum(1)
+        start += len(x)
+    return sg.concat(data).sum(1) - y
+
+
+def chained_weights(x: Float[Tensor, "n d"], weights: list[Float[Tensor, "i o"]]) -> Tensor:
+    for w in weights:
+        x = x @ w
+    return x
+
+
+def teacher_forcing(scores: Float[Tensor, "b v"], truth: Int[Tensor, "b"], ratio: float) -> Int[Tensor, "b"]:
+    forced = random.random() < ratio
+    return truth if forced else scores.argmax(0)  # error: expected (b,)
+
+
+def dropped_rows(x: Float[Tensor, "3 d"], rate: float) -> Float[Tensor, "k d"]:
+    return sg.stack([row for row in x if random.random() > rate])
 
 
 def gathered(q: Float[Tensor, "n a"], actions: Int[Tensor, "n"], target: Float[Tensor, "n"]) -> Tensor:

@@ -20,6 +20,7 @@ from shapegrad.checker.values.kinds import (
     OTHER_KEYS,
     SOME_BOOL,
     AllOf,
+    Coin,
     DType,
     Flag,
     Relation,
@@ -86,7 +87,7 @@ def truth(frame: Frame, value: Value) -> bool | None:
     if value is True or value is False:
         return value
     value = as_condition(frame, value)
-    if isinstance(value, Flag):
+    if type(value) is Flag:
         options = (value.default, not value.default)
         return bool(frame.path.decide(value.name, options, selects=value.selects, frame=frame))
     if isinstance(value, Relation):
@@ -148,6 +149,11 @@ def supposing(facts: Facts, condition: Value, outcome: bool) -> Facts:
     gap = left - right if holds else right - left - 1
     # An axis that is not longer than 1 is 1, and broadcasts.
     return facts.with_equal(gap, 0) if facts.is_nonnegative(-gap) and not is_vague(gap) else facts.with_bound(gap)
+
+
+def tossed(test: Value) -> Value:
+    """Return the test of an `if` that has an `else`, where a path can take the same side of a coin each time."""
+    return Flag(test.name, default=True, selects=False) if type(test) is Coin else test
 
 
 def select(frame: Frame, test: Value, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:

@@ -15,6 +15,8 @@ from shapegrad.checker.values.kinds import (
     SOME_BOOL,
     SOME_STR,
     UNKNOWN,
+    Coin,
+    Ratio,
     Tensor,
     Value,
     bounded_text,
@@ -115,12 +117,17 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
         frame.node = node
         outcome = comparisons.compare(frame, type(operator), left, right)
         if len(node.ops) == 1:
-            return outcome
+            is_coin = outcome is SOME_BOOL and isinstance(right, Ratio) and frame is frame.path.root and _is_drawn(node)
+            return Coin(f"the coin on line {node.lineno}", default=True, selects=False) if is_coin else outcome
         holds = branches.truth(frame, outcome)
         if holds is False:
             return False
         left, certain = right, certain and holds is True
     return certain or SOME_BOOL
+
+
+def _is_drawn(node: ast.Compare) -> bool:
+    return isinstance(node.left, ast.Call) and ast.unparse(node.left) in ("random.random()", "random()")
 
 
 def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
@@ -143,7 +150,7 @@ def _settled(value: Value, truth: bool) -> Value:
 
 
 def _conditional(frame: Frame, node: ast.IfExp) -> Value:
-    test = evaluate(frame, node.test)
+    test = branches.tossed(evaluate(frame, node.test))
     return branches.select(frame, test, lambda: evaluate(frame, node.body), lambda: evaluate(frame, node.orelse))
 
 

@@ -59,7 +59,7 @@ def _sizes_in(frame: Frame, test: ast.expr) -> list[Dim]:
 
 def _assume(frame: Frame, value: Value, outcome: bool) -> bool:
     path, condition = frame.path, branches.as_condition(frame, value)
-    if isinstance(condition, (bool, Flag)):
+    if type(condition) in (bool, Flag):
         return branches.truth(frame, condition) == outcome
     if isinstance(condition, (Relation, AllOf)) and outcome != condition.negated and _is_demand(frame):
         for relation in condition.relations if isinstance(condition, AllOf) else [condition]:

@@ -65,6 +65,8 @@ def _if(frame: Frame, statement: ast.If) -> Exit | None:
                 raise guards.violated(frame, statement.test, outcome)
             return execute(frame, raising)
     test = expressions.evaluate(frame, statement.test)
+    if all(len(body) == 1 and type(body[0]) is ast.Assign for body in (statement.body, statement.orelse)):
+        test = branches.tossed(test)
     return branches.branch(
         frame, test, lambda: execute(frame, statement.body), lambda: execute(frame, statement.orelse)
     )

@@ -40,6 +40,7 @@ from shapegrad.checker.values.kinds import (
 from shapegrad.checker.values.objects import Class, External, Function, Instance, Native
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.annotation import Axis, dtype_of
+from shapegrad.shapes.symbolic.equalities import BATCH
 from shapegrad.shapes.symbolic.sizes import Dim, Kind, Poly, opaque, symbol, symbols_of
 
 _MAX_NESTING = 4
@@ -90,6 +91,9 @@ class Inventor:
         self._ragged = {axis.text for hint in annotations.values() for axis in _axes_in(hint)}
         self._ragged -= {axis.text for hint in annotations.values() for axis in _axes_in(hint, in_items=False)}
         self._ragged -= {axis.text for axis in _axes_in(signature.result)}
+        # One item's width may be the next one's height, as in a list of weights. Its batch size is nothing else.
+        inner = {axis.text for hint in annotations.values() for axis in _axes_in(hint, start=1)}
+        self._ragged = {name for name in self._ragged if name in inner or not BATCH.fullmatch(name)}
         self.fill_variables(annotations, {name: functions.default(frame, function, name) for name in names})
         if signature.is_shaped:
             frame.bindings = self.bindings
@@ -357,9 +361,9 @@ def guessed(name: str, kind: Kind, owner: str) -> Poly:
     return size
 
 
-def _axes_in(hint: Value, *, in_items: bool = True) -> Iterator[Axis]:
+def _axes_in(hint: Value, *, in_items: bool = True, start: int = 0) -> Iterator[Axis]:
     if isinstance(hint, Shaped):
-        yield from hint.axes
+        yield from hint.axes[start:]
     elif hints.is_shaped(hint) and (in_items or not (hint.origin in ("list", "dict") or Ellipsis in hint.arguments)):
         for argument in hint.arguments:
-            yield from _axes_in(argument, in_items=in_items)
+            yield from _axes_in(argument, in_items=in_items, start=start)

@@ -146,6 +146,12 @@ class Flag:
         self.selects = selects
 
 
+class Coin(Flag):
+    """A comparison with a random number. It is settled only to pick one of two values, and is otherwise open."""
+
+    __slots__ = ()
+
+
 class Option(str):
     """A string that the caller chooses. Each constant that it is compared with is tried on a path of its own."""
 

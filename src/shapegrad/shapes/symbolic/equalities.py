@@ -26,7 +26,8 @@ _MAX_TRIALS = 48
 _MAX_NESTING = 8
 _INPUT = re.compile(r"(?<![a-z])(in|input|obs|state)(?![a-z])|^(\w+\.)?(n_|num_)?(features|channels)$")
 _OUTPUT = re.compile(r"(?<![a-z])(out|outputs?|classes|labels|actions?)(?![a-z])")
-_BATCH = re.compile(r"b|bs|bsz|batch(_size)?", re.IGNORECASE)
+BATCH = re.compile(r"b|bs|bsz|mb|(mini_?)?batch(_size)?", re.IGNORECASE)
+"""The names that mean a number of examples."""
 _ALL_ROWS = re.compile(r"batch|total|tokens|rows|samples|capacity")
 _SHORT_SLICE = 16
 """Nobody writes `x[:3]` for an axis that is never longer than 3, but `x[:512]` may well be a mere cap."""
@@ -72,11 +73,11 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
     for sizes in setting.vouched:
         if symbols_of(gap) <= {name for size in sizes for name in symbols_of(facts.normal(size))}:
             return Verdict("unknown", facts)
+    if _is_batch_of(facts, left, right) or _is_batch_of(facts, right, left):
+        return Verdict("error", facts, "one is a batch of the other: is a slice or an index missing?")
     kinds = {name.kind for name in symbols_of(gap)}
     if kinds & {"opaque", "index", "data"}:
         wrong = _is_miscounted(facts, left, right, setting) or _is_miscounted(facts, right, left, setting)
-        if _is_batch_of(facts, left, right) or _is_batch_of(facts, right, left):
-            return Verdict("error", facts, "one is a batch of the other: is a slice or an index missing?")
         return Verdict("error" if wrong else "unknown", facts)
 
     rounded = facts
@@ -108,14 +109,19 @@ def _is_miscounted(facts: Facts, count: Dim, other: Dim, setting: Setting) -> bo
 
 
 def _is_batch_of(facts: Facts, part: Dim, whole: Dim) -> bool:
-    """Tell whether `part` is the length of `x[i : i + step]` in a loop, where `x` is `whole` long."""
+    """Tell whether `part` is the length of `x[i : i + step]` in a loop, or of `x[:batch_size]`, where `x` is `whole` long."""
     part, whole = facts.normal(part), facts.normal(whole)
     for atom in () if is_vague(whole) else atoms_of(part):
         if isinstance(atom, Compound) and atom.operator == "min" and whole in (atom.left, atom.right):
             stop, start = atom.left + atom.right - whole, of_atom(atom) - part
+            if atom in atoms_of(start):
+                continue
+            if start == 0 and isinstance(size := as_atom(stop), Symbol) and size.kind == "field":
+                is_own = all((name.kind, name.owner) == ("axis", size.owner) for name in symbols_of(whole))
+                return is_own and isinstance(whole, Poly) and BATCH.fullmatch(size.name) is not None
             counters = {name for name in symbols_of(stop) if name.kind in ("opaque", "index", "data")}
             if {name.kind for name in counters} == {"index"} and counters <= symbols_of(start):
-                return atom not in atoms_of(start)
+                return True
     return False
 
 
@@ -188,7 +194,7 @@ def _folds_the_batch(facts: Facts, rows: Dim, size: Dim, setting: Setting) -> bo
 
 def _is_batch(name: Symbol, setting: Setting) -> bool:
     leads = any(len(shape) > 1 and shape[0] == of_atom(name) for shape in setting.arguments)
-    return leads and _BATCH.fullmatch(name.name) is not None
+    return leads and BATCH.fullmatch(name.name) is not None
 
 
 def _joins_two_names(facts: Facts, sides: tuple[Dim, Dim], setting: Setting) -> bool:
