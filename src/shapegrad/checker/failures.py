@@ -122,7 +122,7 @@ def _on_this_path(path: Path, witness: Witness) -> Witness | None:
 
 
 def _spell_witness(witness: Witness) -> str:
-    named = {name.name: value for name, value in witness.items() if name.kind not in ("opaque", "index")}
+    named = {name.name: value for name, value in witness.items() if name.owner or name.kind not in ("opaque", "index")}
     return ", ".join(f"{name}={value}" for name, value in named.items())
 
 

@@ -2,7 +2,7 @@
 """Layers and models that are passed in, and the batches that they are fed."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import shapegrad as sg
 from jaxtyping import Float, Int
@@ -121,6 +121,34 @@ def chained_weights(x: Float[Tensor, "n d"], weights: list[Float[Tensor, "i o"]]
     for w in weights:
         x = x @ w
     return x
+
+
+def neighbours(weights: list[Float[Tensor, "i o"]]) -> list[Tensor]:
+    x = sg.ones(1, len(weights[0]))
+    for w in [each * 2 for each in weights]:
+        x = x @ w
+    return [first @ second for first, second in zip(weights, weights[1:])]
+
+
+def layers(x: Float[Tensor, "n d"], parameters: list[tuple[Float[Tensor, "i o"], Float[Tensor, "o"]]]) -> Tensor:
+    for w, bias in parameters:
+        x = x @ w + bias
+    for w, bias in parameters:
+        x = x @ w.T + bias  # error: fails when i=2, o=3
+    return x
+
+
+def yielded(x: Float[Tensor, "n d"], y: Int[Tensor, "n"], k: int) -> Iterator[tuple[Float[Tensor, "n d"], Int[Tensor, "n"]]]:
+    for start in range(0, len(x), k):
+        yield x[start : start + k], y[start : start + k]
+        yield x[start : start + k], y  # error: the item[1] has shape (n,)
+
+
+def our_batches(layer: nn.Linear, x: Float[Tensor, "n d"], y: Int[Tensor, "n"]) -> None:
+    for inputs, labels in sg.data.Batches(x, y, batch_size=4):
+        layer(inputs).argmax(1) == labels
+        layer(inputs).argmax(0) == labels  # error: sizes differ
+        layer(inputs).argmax(1) == y  # error: sizes differ
 
 
 def teacher_forcing(scores: Float[Tensor, "b v"], truth: Int[Tensor, "b"], ratio: float) -> Int[Tensor, "b"]:

@@ -22,7 +22,7 @@ from shapegrad.checker.values.kinds import (
     present,
 )
 from shapegrad.checker.values.objects import Class, Instance, Native
-from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque
+from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque, symbol, symbols_of
 
 _MAX_NESTING = 6
 
@@ -126,8 +126,9 @@ _BATCHES.is_open = True
 
 @models("shapegrad.Batches")
 def _batches(frame: Frame, *arrays: Value, **options: Value) -> Value:
-    rows, batches = opaque("batch", least=1), Instance(_BATCHES, None)
+    rows, batches = symbol("batch", "data"), Instance(_BATCHES, None)
     parts = [x if isinstance(x, Tensor) else Tensor(None) for x in arrays]
+    min(symbols_of(rows)).total = next((x.shape[0] for x in parts if x.shape), opaque())
     batch = tuple([Tensor(x.shape and (rows, *x.shape[1:]), x.dtype) for x in parts])
     batches.attributes["<items>"] = (Run((batch,), opaque(least=1)),)
     return batches

@@ -9,6 +9,7 @@ from typing import Any
 from shapegrad.checker.models import tensors
 from shapegrad.checker.path import Frame
 from shapegrad.checker.python import attributes, branches, calls, comparisons, functions, items, loops, names, operators
+from shapegrad.checker.typed import matching
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import (
     OTHER_KEYS,
@@ -187,6 +188,9 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Value:
 
 def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
     value = None if node.value is None else evaluate(frame, node.value)
+    if isinstance(node, ast.Yield):
+        frame.node = node
+        matching.match_yielded(frame, value)
     yielded = frame.variables.get(YIELDED)
     if isinstance(yielded, List):
         frame.path.heap.touch(yielded)

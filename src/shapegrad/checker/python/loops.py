@@ -244,7 +244,7 @@ class _Loop:
         path.merging += 1
         path.doubt += doubt
         try:
-            exit = self.turn(sequences.items_at(run, 0))
+            exit = self.turn(sequences.first_items(run))
             if exit is not None:
                 return exit
             if run.counter is None and is_unchanged(path, before):

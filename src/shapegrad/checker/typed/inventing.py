@@ -93,7 +93,7 @@ class Inventor:
         self._ragged -= {axis.text for axis in _axes_in(signature.result)}
         # One item's width may be the next one's height, as in a list of weights. Its batch size is nothing else.
         inner = {axis.text for hint in annotations.values() for axis in _axes_in(hint, start=1)}
-        self._ragged = {name for name in self._ragged if name in inner or not BATCH.fullmatch(name)}
+        self._ragged = {name for name in self._ragged if name in inner or not (BATCH.fullmatch(name) or name == "n")}
         self.fill_variables(annotations, {name: functions.default(frame, function, name) for name in names})
         if signature.is_shaped:
             frame.bindings = self.bindings
@@ -235,7 +235,7 @@ class Inventor:
     def _axis(self, axis: Axis) -> Dim:
         for name in [axis.text] if axis.kind == "named" else names_in(axis) if axis.kind == "symbolic" else []:
             if name in self._ragged and axis.kind == "named":
-                self.bindings.sizes.setdefault(name, opaque(name, least=1))
+                min(symbols_of(self.bindings.sizes.setdefault(name, opaque(name, least=1)))).is_ragged = True
             elif name not in self.bindings.sizes:
                 self.bindings.sizes[name] = self._size(name, name if name in self._loose else "")
         size = self.bindings.size_of(axis)

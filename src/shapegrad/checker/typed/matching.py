@@ -302,6 +302,15 @@ def match_result(frame: Frame, signature: Signature, value: Value) -> Value:
     return value if match.finish(frame) else promised_result(frame, signature)
 
 
+def match_yielded(frame: Frame, value: Value) -> None:
+    """Hold a generator's item to its annotation. No guard does, so its names are taken to be the item's alone."""
+    hint = frame.function.signature.result if frame.function and frame.function.signature else None
+    if hints.is_shaped(hint) and hint.origin == "list":
+        match = Match(frame, Bindings(Frame(frame.path, frame.module)), is_result=True)
+        match.fit(hint.arguments[0], value, f"{_title(frame)}: the item")
+        match.finish(frame)
+
+
 def is_summarised(callee: Frame, signature: Signature) -> bool:
     """Tell whether a call goes by the annotations alone, which keeps the work linear in the size of the code."""
     if callee.module.is_library or not hints.is_shaped(signature.result):

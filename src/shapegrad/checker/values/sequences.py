@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from shapegrad.checker.values.joins import Join, flattened
-from shapegrad.checker.values.kinds import MISSING, SOME_INT, UNKNOWN, Run, Value, is_size
+from shapegrad.checker.values.kinds import MISSING, SOME_INT, UNKNOWN, Run, Tensor, Value, is_size
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, of_atom, opaque, substitute, symbol, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, of_atom, opaque, substitute, symbol, symbols_of, tick
 
 MAX_SPELLED = 32
 """A longer range or repetition becomes a run."""
@@ -63,6 +63,29 @@ def items_at(run: Run, turn: Dim) -> tuple[Value, ...]:
         return substitute(value, {run.counter: turn}) if run.counter and isinstance(value, Poly) else value
 
     return tuple(map(at_turn, run.items))
+
+
+def first_items(run: Run) -> tuple[Value, ...]:
+    """Return the items of the first repetition, whose ragged axes get sizes that no other item shares."""
+    owner, met = f"item {tick()}", []
+    sizes: dict[Symbol, Dim] = {}
+
+    def singled_out(value: Value) -> Value:
+        if type(value) is tuple:
+            return tuple(map(singled_out, value))
+        if not isinstance(value, Tensor) or value.shape is None:
+            return value
+        names = [name for size in value.shape for name in sorted(symbols_of(size)) if name.is_ragged]
+        if not names:
+            return value
+        met.append(value)
+        sizes.update({name: symbol(name.name, "opaque", owner) for name in names if name not in sizes})
+        return Tensor(tuple([substitute(size, sizes) for size in value.shape]), value.dtype, value.origin)
+
+    items = items_at(run, 0)
+    first = tuple(map(singled_out, items))
+    # In `zip(weights, weights[1:])` one tensor stands for two items.
+    return first if met and len(set(met)) == len(met) else items
 
 
 def any_item(facts: Facts, entries: Sequence[Value]) -> Value:

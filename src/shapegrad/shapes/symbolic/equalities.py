@@ -75,6 +75,8 @@ def judge(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdict:
             return Verdict("unknown", facts)
     if _is_batch_of(facts, left, right) or _is_batch_of(facts, right, left):
         return Verdict("error", facts, "one is a batch of the other: is a slice or an index missing?")
+    if are_of_one_item(facts, left, right):
+        return Verdict("error", facts, "use one name for both sizes, or assert that they are equal")
     kinds = {name.kind for name in symbols_of(gap)}
     if kinds & {"opaque", "index", "data"}:
         wrong = _is_miscounted(facts, left, right, setting) or _is_miscounted(facts, right, left, setting)
@@ -106,6 +108,14 @@ def _is_miscounted(facts: Facts, count: Dim, other: Dim, setting: Setting) -> bo
     if not isinstance(atom, Symbol) or atom.total is None or not isinstance(other, Poly) or is_vague(other):
         return False
     return facts.is_equal(atom.total, other) or _stand_together(facts, count, other, setting)
+
+
+def are_of_one_item(facts: Facts, left: Dim, right: Dim) -> bool:
+    """Tell whether these are two of the names that a collection's annotation gives to the axes of one item."""
+    ours, theirs = as_atom(facts.normal(left)), as_atom(facts.normal(right))
+    if not (isinstance(ours, Symbol) and isinstance(theirs, Symbol) and ours.kind == theirs.kind == "opaque"):
+        return False
+    return ours != theirs and ours.owner == theirs.owner != ""
 
 
 def _is_batch_of(facts: Facts, part: Dim, whole: Dim) -> bool:

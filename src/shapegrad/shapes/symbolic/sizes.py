@@ -42,7 +42,7 @@ class Symbol(str):
     | `"index"` | a loop's counter |
     | `"opaque"` | a size that could not be followed |
 
-    Only axes or fields of one `owner` are held to be different sizes.
+    Only axes or fields of one `owner`, or the ragged axes of one item, are held to be different sizes.
     """
 
     name: str
@@ -57,6 +57,8 @@ class Symbol(str):
     """Set on an argument without annotation, which is only presumed to be an integer."""
     total: Dim | None = None
     """Set on a count: how many elements it was counted among."""
+    is_ragged = False
+    """Set on an axis of a collection's items, which may differ from one item to the next."""
     is_fraction = False
     """Set on a float argument, which is never a size by itself."""
     stop: Dim | None = None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from shapegrad.shapes.errors import BoundsError, RuleError, ShapeError
 from shapegrad.shapes.solver import Solver, mismatch
 from shapegrad.shapes.spec import Shape, Size, Spec, format_shape, product
-from shapegrad.shapes.symbolic.equalities import Setting, judge
+from shapegrad.shapes.symbolic.equalities import Setting, are_of_one_item, judge
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.sizes import (
     Dim,
@@ -241,7 +241,8 @@ class SymbolicSolver(Solver):
             return right if left == 1 and isinstance(right, InsertedOne) else left
         if self.facts.is_equal(left, 1):
             return right
-        if is_vague(left) and is_vague(right) and not isinstance(left - right, int):
+        is_open = is_vague(left) and is_vague(right) and not isinstance(left - right, int)
+        if is_open and not are_of_one_item(self.facts, left, right):
             return opaque()  # Either may be 1.
         return self.require_equal(left, right, "sizes", (axis, axis))
 
