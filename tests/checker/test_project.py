@@ -93,6 +93,19 @@ BOMBS = {
     "recursion": "def f(x): return f([x, x])\nf(1)",
     "lists": "x = [1]\n" + "x = [*x, *x]\n" * 60,
     "nesting": "x = (1,)\n" + "x = (x, x)\n" * 60 + "x == x\nsg.ones(x)\n{x: 1}\nsg.reveal_shape(x)",
+    "grown lists": "x = [1]\n" + "x += x\n" * 60,
+    "chains": "from itertools import chain\nx = [1]\n" + "x = list(chain(x, x))\n" * 60,
+    "generators": "def f(x):\n yield from x\n yield from x\nx = [1]\n" + "x = f(x)\n" * 60,
+    "lambdas": "".join(f"f{i} = lambda: (f{i + 1}(), f{i + 1}())\n" for i in range(40)) + "f0()",
+    "joined dicts": "x, y = 1, 2\n" + "x, y = [{i: z for i in range(20)} for z in (x, y)]\n" * 5 + "x if q else y",
+    "nested items": "x = (1,)\n" + "x = (x, x)\n" * 60 + "for each in [x] * len(q): pass",
+    "deep runs": "x, y = [1] * len(q), [2] * len(q)\n"
+    + "x, y = [x] * len(q), [y] * len(q)\n" * 12
+    + "z = [x if q else y]\n"
+    + "for _ in z: pass\n"
+    + "z = z[0]\n" * 14,
+    "gradients": "x = 1.0\n" + "x = [x] * 100\n" * 6 + "sg.grad(sg.sum)(x)",
+    "facts": "def f(n: int):\n sg.ones(n)\n for a in range(32):\n  for b in [q] * 128:\n   assert n != len(q)",
     "strings": "x = 'a'\n" + "x = x + f'{x}'\n" * 60,
     "numbers": "x = 9\n" + "x = x**x * x << x\n" * 60 + "sg.ones(x, 10**30).reshape(-1)",
     "algebra": 'def f(x: Float[Tensor, "a b"]):\n a, b = x.shape\n'

@@ -19,7 +19,8 @@ from shapegrad.shapes.symbolic.sizes import BudgetError, allowance, symbols_of, 
 
 BUDGET = 40_000
 """The steps that all paths through one root may take together. A step is a statement, or a quarter of a rule."""
-_TERMS = 400_000
+TERMS = 400_000
+"""The same for the algebra, and for copying large values."""
 _MAX_PATHS = 16
 _RANKS = (1, 2, 3, 4)
 """Of a variadic axis. A list of sizes is two longer, so -1 is tried too where these fail."""
@@ -45,7 +46,7 @@ class Exploration:
         self.memo = memo
         self.entered = entered
         self.budget = BUDGET
-        self.terms: float = _TERMS
+        self.terms: float = TERMS
 
     def failures(self) -> list[Failure]:
         """Run the default path, and then those that differ from an earlier one by one choice."""

@@ -58,6 +58,7 @@ def _roots_of_class(frame: Frame, cls: Value) -> Iterator[Root]:
             yield from _roots_of_class(frame, names.member(frame.path, cls.members, statement.name))
     if any(isinstance(statement, _FUNCTIONS) and statement.name in _CONSTRUCTORS for statement in own):
         yield Root(module, None, cls)
+    if any(isinstance(statement, _FUNCTIONS) for statement in own):  # An inherited `forward` may call any of them.
         forward = classes.member(frame, cls, "forward")
         if isinstance(forward, Function) and forward.owner is not cls and forward.module is module:
             yield Root(module, forward, cls)

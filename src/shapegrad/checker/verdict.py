@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import contextlib
 import gc
+import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
 
 from shapegrad.checker import roots
-from shapegrad.checker.exploration import BUDGET, Exploration
+from shapegrad.checker.exploration import BUDGET, TERMS, Exploration
 from shapegrad.checker.failures import Failure, locate
 from shapegrad.checker.memo import Memo
 from shapegrad.checker.models import builtins, einops, numbers, stdlib, transforms  # noqa: F401  (they register models)
@@ -20,7 +21,7 @@ from shapegrad.checker.path import Frame, Path
 from shapegrad.checker.report import Diagnostic, Note, Report
 from shapegrad.checker.typed import hints
 from shapegrad.shapes.annotation import ShapeStringError, parse_shape
-from shapegrad.shapes.symbolic.sizes import BudgetError
+from shapegrad.shapes.symbolic.sizes import BudgetError, allowance
 
 _RECURSION_LIMIT = 4000
 _SHAPE_STRING = re.compile(rb"""\w\s*,\s*[rRuU]?(?:"([^"\n]*)"|'([^'\n]*)')[\s,]*\]""")
@@ -40,6 +41,7 @@ class _Check:
     @contextlib.contextmanager
     def guarded(self, node: ast.AST) -> Iterator[None]:
         """A fault of the checker's own costs the verdict on one function."""
+        allowance[0] = TERMS
         try:
             yield
         except (BudgetError, RecursionError):
@@ -49,6 +51,8 @@ class _Check:
                 raise
             message = f"shapegrad could not check this, by a fault of its own ({type(error).__name__}: {error})"
             self.fault = self.fault or Note(locate(self.module.path, node), message)
+        finally:
+            allowance[0] = math.inf
 
     def failures(self) -> list[Failure]:
         found: list[Failure] = []
@@ -56,7 +60,7 @@ class _Check:
         queue: list[tuple[roots.Root, bool]] = []
         with self.guarded(self.module.start):
             for root in roots.find_roots(finder := self._scratch_path(), self.module):
-                finder.budget = BUDGET
+                finder.budget, allowance[0] = BUDGET, TERMS
                 queue.append((root, roots.is_helper(finder, root)))
         for root, is_helper in sorted(queue, key=lambda entry: entry[1]):
             if not (is_helper and root.node in entered):

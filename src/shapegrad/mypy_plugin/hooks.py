@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from mypy.checker import TypeChecker
 from mypy.nodes import Block, MypyFile
@@ -18,7 +18,7 @@ from mypy.semanal import SemanticAnalyzer
 from mypy.typeanal import TypeAnalyser
 from mypy.types import AnyType, Type, TypeOfAny, UnionType
 
-from shapegrad.checker import Project, search_path
+from shapegrad.checker import Location, Project, search_path
 from shapegrad.mypy_plugin import editable, freshness, messages
 
 
@@ -59,7 +59,8 @@ class ShapePlugin(Plugin):
     def _type_item(self, ctx: MethodContext) -> Type:
         assert isinstance(ctx.api, TypeChecker)
         self._daemon.record_function(ctx.api.tree, ctx.api.tscope.current_target())
-        name = self._whole_items.get(ctx.api.tree.fullname, {}).get((ctx.context.end_line, ctx.context.end_column))
+        calls, line = self._whole_items.get(ctx.api.tree.fullname, {}), ctx.context.end_line
+        name = calls.get((line, ctx.context.end_column)) or calls.get((line, None))
         if name is None:
             return ctx.default_return_type
         # The second member lets a variable that starts from this value take a float later, as in `hits /= total`.
@@ -80,12 +81,18 @@ class ShapePlugin(Plugin):
             # mypy reads the syntax of Pythons newer than the one that runs it.
             messages.show_unreadable(analyzer.errors, error)
             return
-        self._whole_items[tree.fullname] = {
-            (at.end_line, at.end_column): name for at, name in report.whole_items.items()
-        }
+        self._whole_items[tree.fullname] = self._by_end(tree.path, report.whole_items)
         self._cache.record(tree.fullname, report.modules_read.values())
         self._daemon.record(tree, [*report.modules_read, *report.modules_missing])
         messages.show(analyzer.errors, tree.path, report)
+
+    def _by_end(self, path: str, calls: Mapping[Location, str]) -> dict[tuple[int | None, int | None], str]:
+        """mypy's parsers count columns alike only in ASCII, so any other line stands for all its calls."""
+        lines = self._read_source(path).splitlines() if calls else []
+        return {
+            (at.end_line, at.end_column if lines[at.end_line - 1].isascii() else None): name
+            for at, name in calls.items()
+        }
 
     def _find_module(self, name: str) -> str | None:
         known = (self._modules or {}).get(name)

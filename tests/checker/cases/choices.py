@@ -61,7 +61,7 @@ def declared(critic: Critic, f: Callable[[Float[Tensor, "p q"]], Float[Tensor, "
 
 
 def our_layer(layer: nn.Linear, x: Float[Tensor, "b t d"]) -> None:
-    y = layer(x)  # is (b, t, ?)
+    y = layer(x)  # is (b, t, layer.out_features)
 
 
 class Deep(nn.Module):

@@ -202,3 +202,39 @@ class Crossed(nn.Module):
 
     def forward(self, x: Float[Tensor, "b d"], context: Float[Tensor, "b c"] | None = None) -> Float[Tensor, "b d"]:
         return self.last(x + self.keys(x if context is None else context))
+
+
+class Narrow(nn.Module):
+    expansion = 1
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.last = nn.Linear(width, width * self.expansion)
+
+    def features(self, x: Tensor) -> Tensor:
+        return x
+
+    def forward(self, x: Float[Tensor, "b d"]) -> Float[Tensor, "b e"]:
+        return self.last(self.features(x))  # error: expected
+
+
+class Wide(Narrow):
+    expansion = 4
+
+
+class Turned(Narrow):
+    def features(self, x: Tensor) -> Tensor:
+        return x[None]
+
+
+class Stage(nn.Module):
+    def __init__(self, block: type[Narrow | Wide]) -> None:
+        super().__init__()
+        self.block = block(8)
+        self.right, self.wrong = nn.Linear(8 * block.expansion, 2), nn.Linear(8, 2)
+
+    def forward(self, x: Float[Tensor, "b 8"]) -> Float[Tensor, "b 2"]:
+        return self.right(self.block(x))
+
+    def forgetting_the_expansion(self, x: Float[Tensor, "b 8"]) -> Float[Tensor, "b 2"]:
+        return self.wrong(self.block(x))  # error: (b, 32)

@@ -22,7 +22,7 @@ from shapegrad.checker.values.kinds import (
     present,
 )
 from shapegrad.checker.values.objects import Class, Instance, Native
-from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque, symbol, symbols_of
+from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque, spend, symbol, symbols_of
 
 _MAX_NESTING = 6
 
@@ -83,10 +83,11 @@ def _value_and_grad(frame: Frame, f: Value, argnums: Value = 0) -> Value:
 
 def _like(frame: Frame, value: Value, depth: int = 0) -> Value:
     """Return the gradient for a tensor, or for a structure of them."""
+    spend(1)
     if depth > _MAX_NESTING:
         return UNKNOWN
     if isinstance(value, Run):
-        return Run(_like(frame, value.items, depth + 1), value.count)
+        return Run(tuple([_like(frame, each, depth + 1) for each in value.items]), value.count)
     if isinstance(value, (tuple, List)):
         return type(value)([_like(frame, each, depth + 1) for each in value])
     if isinstance(value, Table):

@@ -193,8 +193,8 @@ def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
         matching.match_yielded(frame, value)
     yielded = frame.variables.get(YIELDED)
     if isinstance(yielded, List):
-        frame.path.heap.touch(yielded)
-        yielded += [value] if isinstance(node, ast.Yield) else items.entries(frame, value)
+        added = [value] if isinstance(node, ast.Yield) else items.entries(frame, value)
+        frame.path.heap.replace(yielded, [*yielded, *added])
     return UNKNOWN
 
 

@@ -115,6 +115,7 @@ def run(frame: Frame) -> Value:
     assert frame.function is not None
     node, path = frame.function.node, frame.path
     if isinstance(node, ast.Lambda):
+        path.spend()
         return expressions.evaluate(frame, node.body)
     path.entered.add(node)
     frame.is_observed = frame.is_near and frame.module is path.observations.module and path.rank == 1

@@ -15,7 +15,17 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Snapshot, Table
 from shapegrad.checker.values.kinds import Run, Value, is_size
 from shapegrad.checker.values.objects import Instance
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, divide_exactly, is_vague, of_atom, opaque, symbol, symbols_of
+from shapegrad.shapes.symbolic.sizes import (
+    Dim,
+    Poly,
+    Symbol,
+    divide_exactly,
+    is_vague,
+    of_atom,
+    opaque,
+    symbol,
+    symbols_of,
+)
 
 Body: TypeAlias = Callable[[], Exit | None]
 

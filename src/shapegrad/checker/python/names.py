@@ -189,7 +189,7 @@ def imported(frame: Frame, statement: ast.Import | ast.ImportFrom, alias: ast.al
 
 
 def module_named(frame: Frame, name: str) -> Value:
-    if is_ours(name) and name.split(".")[1:2] == ["shapes"]:
+    if is_ours(name) and name.split(".")[1:2] == ["shapes"] and not name.startswith("shapegrad.shapes.symbolic"):
         try:
             return Host(importlib.import_module(name))
         except ImportError:

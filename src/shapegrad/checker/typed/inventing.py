@@ -198,9 +198,22 @@ class Inventor:
             return Table({OTHER_KEYS: self._value(arguments[-1], f"{name}[...]")})
         if hint.origin in ("type", "callable") and self.is_free and default not in (MISSING, None):
             return default
+        if hint.origin == "type" and self.is_free and self.builds and arguments:
+            return self._class(arguments[0], name)
         if hint.origin == "callable" and len(arguments) == 2 and hints.is_shaped(arguments[1]):
             return Native(functools.partial(matching.call_declared, name, *arguments))
         return UNKNOWN
+
+    def _class(self, hint: Value, name: str) -> Value:
+        """Return one of the user's own modules that `type[...]` admits, as for the blocks of a residual network."""
+        options = hint.arguments if isinstance(hint, Hint) and hint.origin == "union" else (hint,)
+        for cls in options:
+            forward = (
+                classes.member(self.frame, cls, "forward") if isinstance(cls, Class) and not cls.is_library else None
+            )
+            if not isinstance(forward, Function) or hints.signature(self.frame, forward).is_stub:
+                return UNKNOWN
+        return options[self.path.decide(f"{self.owner}:{name}", range(len(options)), selects=True)]
 
     def _items(self, hint: Value, name: str, default: Value) -> list[Value]:
         if self.is_free and is_sequence(default) and default:
@@ -274,6 +287,7 @@ class Inventor:
             return cls.choices[self.path.decide(f"{self.owner}:{name}", members, selects=self.builds)]
         is_config = classes.is_config(self.frame, cls) and self.is_free and (self.kind, kind) == ("field", "given")
         kind = "field" if is_config else "opaque" if self.kind == "opaque" else kind
+        self.path.spend()
         self._records += 1
         has_tensors = any(hints.is_shaped(field.hint(self.frame)) for field in classes.fields(cls).values())
         shares = is_config and self.builds and self._records == 1 and not has_tensors
@@ -300,7 +314,8 @@ class Inventor:
         nodes = ast.walk(function.node) if function else ()
         read = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == name}
         sizes = [
-            symbol(f"{name}.{size}", "field" if size in read else "given", self.owner) for size in _LAYER_SIZES[cls.name]
+            symbol(f"{name}.{size}", "field" if size in read else "given", self.owner)
+            for size in _LAYER_SIZES[cls.name]
         ]
         layer = calls.call(self.frame, cls, sizes, {})
         if isinstance(layer, Instance):

@@ -305,7 +305,7 @@ def match_result(frame: Frame, signature: Signature, value: Value) -> Value:
 def match_yielded(frame: Frame, value: Value) -> None:
     """Hold a generator's item to its annotation. No guard does, so its names are taken to be the item's alone."""
     hint = frame.function.signature.result if frame.function and frame.function.signature else None
-    if hints.is_shaped(hint) and hint.origin == "list":
+    if isinstance(hint, Hint) and hint.is_shaped and hint.origin == "list":
         match = Match(frame, Bindings(Frame(frame.path, frame.module)), is_result=True)
         match.fit(hint.arguments[0], value, f"{_title(frame)}: the item")
         match.finish(frame)

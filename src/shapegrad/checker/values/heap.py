@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from shapegrad.shapes.symbolic.sizes import tick
+from shapegrad.shapes.symbolic.sizes import spend, tick
+
+_ENTRIES_PER_TERM = 16
+"""Copying a list counts as work, or one that is doubled again and again would fill the memory."""
 
 
 class List(list[Any]):
@@ -15,6 +18,7 @@ class List(list[Any]):
 
     def __init__(self, entries: Iterable[Any] = ()) -> None:
         self.extend(entries)
+        spend(len(self) // _ENTRIES_PER_TERM)
         self.born = tick()
 
 
@@ -61,6 +65,7 @@ class Heap:
         self.touch(container)
         if isinstance(container, List):
             container[:] = contents
+            spend(len(container) // _ENTRIES_PER_TERM)
         else:
             container.clear()
             container.update(contents)

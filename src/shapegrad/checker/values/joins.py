@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 
 from shapegrad.checker.values.heap import List, Table
@@ -128,6 +129,7 @@ class Join:
     def tables(self, old: dict[Value, Value], new: dict[Value, Value], depth: int = 0) -> dict[Value, Value]:
         """A key that only one side has keeps its value: code reads it only where it was set."""
         changes = {}
+        spend(len(new) * bool(depth))
         for key, value in new.items():
             joined = self.values(old[key], value, depth + 1) if key in old else value
             if key not in old or joined is not old[key]:
@@ -151,7 +153,9 @@ class Join:
     def _entry(self, old: Value, new: Value, depth: int) -> Value:
         if type(old) is not Run or old is new:
             return self.values(old, new, depth)
-        items, count = self.values(old.items, new.items, depth), self.sizes(old.count, new.count)
+        joined = tuple([self.values(*pair, depth + 1) for pair in zip(old.items, new.items, strict=True)])
+        items = old.items if all(map(operator.is_, old.items, joined)) else joined
+        count = self.sizes(old.count, new.count)
         return old if items is old.items and count is old.count else Run(items, count)
 
     def _is_wide(self, size: Dim) -> bool:
@@ -187,12 +191,14 @@ def blurred(value: Value, since: int, depth: int = 0) -> Value:
         entries = [blurred(entry, since, depth + 1) for entry in value]
         return List(entries) if isinstance(value, List) else tuple(entries)
     if isinstance(value, Run):
-        return Run(blurred(value.items, since, depth + 1), blurred(value.count, since))
+        return Run(tuple([blurred(each, since, depth + 2) for each in value.items]), blurred(value.count, since))
     if isinstance(value, Instance) and value.attributes.born > since:
+        spend(len(value.attributes))
         copy = Instance(value.cls, value.origin)
         copy.attributes.update({name: blurred(each, since, depth + 1) for name, each in value.attributes.items()})
         return copy
     if isinstance(value, Table) and value.born > since:
+        spend(len(value))
         return Table({key: blurred(each, since, depth + 1) for key, each in value.items()})
     return value
 

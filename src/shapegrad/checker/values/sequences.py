@@ -7,7 +7,18 @@ from collections.abc import Callable, Sequence
 from shapegrad.checker.values.joins import Join, flattened
 from shapegrad.checker.values.kinds import MISSING, SOME_INT, UNKNOWN, Run, Tensor, Value, is_size
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, of_atom, opaque, substitute, symbol, symbols_of, tick
+from shapegrad.shapes.symbolic.sizes import (
+    Dim,
+    Poly,
+    Symbol,
+    of_atom,
+    opaque,
+    spend,
+    substitute,
+    symbol,
+    symbols_of,
+    tick,
+)
 
 MAX_SPELLED = 32
 """A longer range or repetition becomes a run."""
@@ -59,6 +70,7 @@ def items_at(run: Run, turn: Dim) -> tuple[Value, ...]:
         if value is SOME_INT:
             return opaque(least=None)
         if type(value) is tuple:
+            spend(len(value))
             return tuple(map(at_turn, value))
         return substitute(value, {run.counter: turn}) if run.counter and isinstance(value, Poly) else value
 

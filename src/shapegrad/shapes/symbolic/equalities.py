@@ -119,7 +119,7 @@ def are_of_one_item(facts: Facts, left: Dim, right: Dim) -> bool:
 
 
 def _is_batch_of(facts: Facts, part: Dim, whole: Dim) -> bool:
-    """Tell whether `part` is the length of `x[i : i + step]` in a loop, or of `x[:batch_size]`, where `x` is `whole` long."""
+    """Tell whether `part` is what `[i : i + step]` in a loop, or `[:batch_size]`, leaves of `whole`."""
     part, whole = facts.normal(part), facts.normal(whole)
     for atom in () if is_vague(whole) else atoms_of(part):
         if isinstance(atom, Compound) and atom.operator == "min" and whole in (atom.left, atom.right):

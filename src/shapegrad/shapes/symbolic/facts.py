@@ -20,6 +20,7 @@ from shapegrad.shapes.symbolic.sizes import (
     minimum,
     of_atom,
     rebuild,
+    spend,
     symbol,
     symbols_of,
     terms_of,
@@ -232,6 +233,7 @@ class Facts:
         """Paths that learn the same things get the same object, and so share what was worked out from it."""
         facts = self._next.get((field, addition))
         if facts is None:
+            spend(len(self._learned) // 4)  # Each holds a copy of all that came before.
             facts = self._next[field, addition] = Facts()
             facts.solved, facts.tied = self.solved, self.tied
             facts.zeros, facts.nonzeros, facts.bounds = self.zeros, self.nonzeros, self.bounds

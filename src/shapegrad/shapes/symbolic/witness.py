@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from shapegrad.shapes.symbolic.facts import Facts
-from shapegrad.shapes.symbolic.sizes import Atom, Dim, Symbol, of_atom, symbols_of, terms_of
+from shapegrad.shapes.symbolic.sizes import Atom, Dim, Symbol, of_atom, spend, symbols_of, terms_of
 
 Witness: TypeAlias = dict[Symbol, int]
 _Condition: TypeAlias = tuple[Dim, Callable[[int], bool]]
@@ -57,6 +57,7 @@ def _repair(values: Witness, conditions: list[_Condition]) -> bool:
             continue
         trials = ({**values, name: value} for name in sorted(symbols_of(size)) for value in _TRIED)
         met = conditions[:count][::-1]
+        spend(count * len(symbols_of(size)))
         found = next((trial for trial in trials if all(test(evaluate(each, trial)) for each, test in met)), None)
         if found is None:
             return False
