@@ -67,6 +67,7 @@ def test_tensor_copies_and_from_numpy_and_dlpack_share():
     assert (copied.tolist(), shared.tolist(), exchanged.tolist()) == ([0, 0], [1, 0], [1, 0])
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape")
 def test_reshaping_a_shared_array_does_not_reshape_the_tensor():
     array = np.zeros(4)
     x = sg.from_numpy(array)

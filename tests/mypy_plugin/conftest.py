@@ -24,12 +24,12 @@ class Folder:
         self.write("mypy.ini", CONFIG)
         self.write("typings/jaxtyping.pyi", "from typing import Annotated as Float\n__all__ = ['Float']\n")
 
-    def write(self, name, source):
+    def write(self, name, source, seconds_later=10):
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(source.encode() if isinstance(source, str) else source)
-        # mypy trusts a file whose size and second are unchanged.
-        self._clock += 10
+        # dmypy trusts a file whose size and second are unchanged.
+        self._clock += seconds_later
         os.utime(path, (self._clock, self._clock))
 
     def run(self, module, *arguments):

@@ -65,3 +65,10 @@ def test_a_helper_that_mypy_does_not_follow_is_tracked_too(folder):
     assert folder.mypy("user.py") == []
     folder.write("vendored.py", helper("product", "w @ x"))
     assert errors(folder.mypy("user.py")) == ["user.py:6 [shape]"]
+
+
+def test_an_edit_of_the_same_size_within_a_second_is_seen(folder):
+    folder.write("quick.py", f"{IMPORTS}{SIGNATURE}    return x @ w\n")
+    assert folder.mypy("quick.py") == []
+    folder.write("quick.py", f"{IMPORTS}{SIGNATURE}    return w @ x\n", seconds_later=0)
+    assert errors(folder.mypy("quick.py")) == ["quick.py:5 [shape]"]

@@ -82,7 +82,8 @@ class ShapePlugin(Plugin):
             messages.show_unreadable(analyzer.errors, error)
             return
         self._whole_items[tree.fullname] = self._by_end(tree.path, report.whole_items)
-        self._cache.record(tree.fullname, report.modules_read.values())
+        # mypy would trust the module's own file if its size and the second of its last edit are unchanged.
+        self._cache.record(tree.fullname, [tree.path, *report.modules_read.values()])
         self._daemon.record(tree, [*report.modules_read, *report.modules_missing])
         messages.show(analyzer.errors, tree.path, report)
 
