@@ -62,10 +62,16 @@ class _Check:
             for root in roots.find_roots(finder := self._scratch_path(), self.module):
                 finder.budget, allowance[0] = BUDGET, TERMS
                 queue.append((root, roots.is_helper(finder, root)))
+        steps = 0
         for root, is_helper in sorted(queue, key=lambda entry: entry[1]):
             if not (is_helper and root.node in entered):
                 with self.guarded(root.node):
-                    found += Exploration(root, self.observations, self.memo, entered).failures()
+                    exploration = Exploration(root, self.observations, self.memo, entered)
+                    found += exploration.failures()
+                    steps += BUDGET - exploration.budget
+            if steps > BUDGET:  # Collection is off, and finished paths are cycles that would pile up.
+                steps = 0
+                gc.collect(0)
         return found
 
     def malformed_strings(self) -> Iterator[Diagnostic]:

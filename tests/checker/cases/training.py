@@ -238,3 +238,12 @@ class Stage(nn.Module):
 
     def forgetting_the_expansion(self, x: Float[Tensor, "b 8"]) -> Float[Tensor, "b 2"]:
         return self.wrong(self.block(x))  # error: (b, 32)
+
+
+class AnyPadding(nn.Module):
+    def __init__(self, width, stride, padding=None):
+        super().__init__()
+        self.conv = nn.Conv2d(3, width, 3, stride, padding=1 if padding is None else padding)
+
+    def forward(self, x: Float[Tensor, "b 3 h w"]) -> Float[Tensor, "b c i j"]:
+        return self.conv(x)

@@ -61,6 +61,8 @@ def _assume(frame: Frame, value: Value, outcome: bool) -> bool:
     path, condition = frame.path, branches.as_condition(frame, value)
     if type(condition) in (bool, Flag):
         return branches.truth(frame, condition) == outcome
+    if frame.module.is_library and frame.exits:
+        return True  # An unknown argument may have led to an earlier `return`, and then this is never tested.
     if isinstance(condition, (Relation, AllOf)) and outcome != condition.negated and _is_demand(frame):
         for relation in condition.relations if isinstance(condition, AllOf) else [condition]:
             if relation.is_equality and not path.facts.is_equal(relation.left, relation.right):
