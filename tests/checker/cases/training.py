@@ -36,6 +36,19 @@ class BuiltToFit(nn.Module):
         return self.norm(x + self.mix(x))
 
 
+class SomeSizesRead(nn.Module):
+    def __init__(self, table: nn.Embedding, head: nn.Linear) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(table, nn.LayerNorm(table.embedding_dim), nn.LayerNorm(head.in_features), head)
+
+    def forward(self, ids: Int[Tensor, "b t"]) -> Float[Tensor, "b t v"]:
+        return self.layers(ids)
+
+
+def one_output(layer: nn.Linear, x: Float[Tensor, "b d"]) -> Float[Tensor, "b"]:
+    return layer(x).squeeze()
+
+
 def a_bias_may_be_absent(layer: nn.Linear, x: Float[Tensor, "b i"]) -> Tensor:
     if layer.bias is None:
         return x @ x  # error: inner sizes differ
@@ -121,6 +134,16 @@ def chained_weights(x: Float[Tensor, "n d"], weights: list[Float[Tensor, "i o"]]
     for w in weights:
         x = x @ w
     return x
+
+
+def chained_matrices(v: Float[Tensor, "d"], matrices: list[Float[Tensor, "n m"]]) -> Tensor:
+    for matrix in matrices:
+        v = v @ matrix
+    return v
+
+
+def two_lists(vectors: list[Float[Tensor, "n"]], matrices: list[Float[Tensor, "m k"]]) -> list[Tensor]:
+    return [matrix @ vector for vector, matrix in zip(vectors, matrices)]
 
 
 def neighbours(weights: list[Float[Tensor, "i o"]]) -> list[Tensor]:

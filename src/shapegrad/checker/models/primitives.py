@@ -27,7 +27,7 @@ from shapegrad.checker.values.objects import Host, Primitive
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import RuleError, with_operands
 from shapegrad.shapes.spec import Spec
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, UndecidedError, is_vague, opaque
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, UndecidedError, is_vague, opaque, symbols_of
 from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
 from shapegrad.shapes.symbolic.suspicions import CREATED_ONE, CreatedOne, InsertedOne
 
@@ -99,7 +99,7 @@ def _on_specs(
     path = frame.path
     if primitive.name == "squeeze" and arguments["axis"] is None:
         path.guesses += 1
-        if any(map(is_vague, specs[0].shape)):  # type: ignore[arg-type]
+        if any(map(_may_be_one, specs[0].shape)):
             raise UndecidedError("a size may or may not be 1")
 
     def run(sizes: SymbolicSolver) -> Any:
@@ -123,6 +123,11 @@ def _on_specs(
         if specs and specs[0].shape:
             path.seen[shape] = None
     return tuple(results)
+
+
+def _may_be_one(size: Any) -> bool:
+    """A name is not 1, but a model that is passed in may well have been built with one output."""
+    return is_vague(size) or {name.kind for name in symbols_of(size)} == {"given"}
 
 
 def _dtype_of(result: Spec) -> str:

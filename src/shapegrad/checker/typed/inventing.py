@@ -93,7 +93,7 @@ class Inventor:
         self._ragged -= {axis.text for axis in _axes_in(signature.result)}
         # One item's width may be the next one's height, as in a list of weights. Its batch size is nothing else.
         inner = {axis.text for hint in annotations.values() for axis in _axes_in(hint, start=1)}
-        self._ragged = {name for name in self._ragged if name in inner or not (BATCH.fullmatch(name) or name == "n")}
+        self._ragged = {name for name in self._ragged if name in inner or not BATCH.fullmatch(name)}
         self.fill_variables(annotations, {name: functions.default(frame, function, name) for name in names})
         if signature.is_shaped:
             frame.bindings = self.bindings
@@ -309,14 +309,12 @@ class Inventor:
         return instance.attributes if cls.record == "dict" else instance
 
     def _layer(self, cls: Class, name: str) -> Value:
-        """A constructor that reads a size from the layer has no cause to take it as another argument too."""
+        """A constructor that reads both sizes of a `Linear` adapts to any, so they are as free as its own arguments."""
         function = self.frame.function if self.builds and self.is_free else None
         nodes = ast.walk(function.node) if function else ()
         read = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == name}
-        sizes = [
-            symbol(f"{name}.{size}", "field" if size in read else "given", self.owner)
-            for size in _LAYER_SIZES[cls.name]
-        ]
+        kind: Kind = "field" if read.issuperset(_LAYER_SIZES["Linear"]) else "given"
+        sizes = [symbol(f"{name}.{size}", kind, self.owner) for size in _LAYER_SIZES[cls.name]]
         layer = calls.call(self.frame, cls, sizes, {})
         if isinstance(layer, Instance):
             layer.origin = None

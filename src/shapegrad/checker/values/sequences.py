@@ -79,7 +79,7 @@ def items_at(run: Run, turn: Dim) -> tuple[Value, ...]:
 
 def first_items(run: Run) -> tuple[Value, ...]:
     """Return the items of the first repetition, whose ragged axes get sizes that no other item shares."""
-    owner, met = f"item {tick()}", []
+    met: list[Tensor] = []
     sizes: dict[Symbol, Dim] = {}
 
     def singled_out(value: Value) -> Value:
@@ -91,6 +91,7 @@ def first_items(run: Run) -> tuple[Value, ...]:
         if not names:
             return value
         met.append(value)
+        owner = f"item {tick()}"
         sizes.update({name: symbol(name.name, "opaque", owner) for name in names if name not in sizes})
         return Tensor(tuple([substitute(size, sizes) for size in value.shape]), value.dtype, value.origin)
 
