@@ -54,7 +54,7 @@ def count(model: nn.Module, x: Tensor, y: Tensor, names: list[str]) -> tuple[int
     best = 0.0
     best = y.argmax().item()
     share = (x == y).sum().item()
-    share /= 2
+    assert_type(share, int)
     return correct, f"{best} {share} {names[x.argmax().item()]}"
 
 

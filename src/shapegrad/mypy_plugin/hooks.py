@@ -16,7 +16,7 @@ from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, MethodContext, Plugin, ReportConfigContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.typeanal import TypeAnalyser
-from mypy.types import AnyType, Type, TypeOfAny, UnionType
+from mypy.types import Type
 
 from shapegrad.checker import Location, Project, search_path
 from shapegrad.mypy_plugin import editable, freshness, messages
@@ -61,10 +61,7 @@ class ShapePlugin(Plugin):
         self._daemon.record_function(ctx.api.tree, ctx.api.tscope.current_target())
         calls, line = self._whole_items.get(ctx.api.tree.fullname, {}), ctx.context.end_line
         name = calls.get((line, ctx.context.end_column)) or calls.get((line, None))
-        if name is None:
-            return ctx.default_return_type
-        # The second member lets a variable that starts from this value take a float later, as in `hits /= total`.
-        return UnionType([ctx.api.named_type(f"builtins.{name}"), AnyType(TypeOfAny.special_form)])
+        return ctx.default_return_type if name is None else ctx.api.named_type(f"builtins.{name}")
 
     def _check(self, analyzer: SemanticAnalyzer, tree: MypyFile) -> None:
         if self._daemon.enter(tree):
