@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from jaxtyping import Float, Int
 
@@ -67,3 +69,16 @@ def test_bad_arguments():
         sg.summary(nn.Linear(3, 1), 3)
     with pytest.raises(TypeError, match="takes a module"):
         sg.summary(sg.exp, (3,))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="older Pythons evaluate an annotation at once")
+def test_an_annotation_may_name_what_only_type_checkers_import():
+    class Lookup(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding(5, 3)
+
+        def forward(self, ids: Int[Tensor, "b"], cache: OnlyForTypeCheckers | None = None) -> OnlyForTypeCheckers:
+            return self.table(ids)
+
+    assert sg.summary(Lookup(), (2,)).parameters == 15

@@ -36,10 +36,11 @@ def declared(model: Callable[..., Any], count: int) -> tuple[list[Declared], Dec
     """Return what is declared of the first `count` arguments, and of the result."""
     from shapegrad.core.guards.hints import Array, Either, read_hint
     from shapegrad.core.guards.namespace import Namespace
+    from shapegrad.core.guards.signature import signature_of
 
     function = model.forward if isinstance(model, Module) else model
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except (TypeError, ValueError):
         signature = inspect.Signature()
     namespace = Namespace(inspect.unwrap(function), {})

@@ -31,7 +31,7 @@ class Signature:
     def __init__(self, function: Callable[..., object], outer: dict[str, object]) -> None:
         inner = inspect.unwrap(function)
         namespace = Namespace(inner, outer)
-        signature = _signature_of(function)
+        signature = signature_of(function)
         self.name: str = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         self.parameters = signature.parameters
         self.memo: dict[Hashable, Passed] = {}
@@ -95,7 +95,8 @@ class Signature:
             raise TypeCheckError(f"{name}: {error}") from None
 
 
-def _signature_of(function: Callable[..., object]) -> inspect.Signature:
+def signature_of(function: Callable[..., object]) -> inspect.Signature:
+    """Return the signature, even if an annotation names something that is imported only for type checkers."""
     options: dict[str, Any] = {}
     if sys.version_info >= (3, 14):
         import annotationlib
