@@ -1,3 +1,7 @@
+import copy
+import itertools
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -17,13 +21,19 @@ SCHEDULES = {
     "cycle": lambda s, o: s.OneCycleLR(o, [1.0, 2.0], 15),
     "linear cycle": lambda s, o: s.OneCycleLR(o, 1.0, epochs=4, steps_per_epoch=4, anneal_strategy="linear"),
     "warm-up, then cosine": lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1, 1, 4), s.CosineAnnealingLR(o, 10)], [4]),
+    "nested": lambda s, o: s.SequentialLR(
+        o, [s.ConstantLR(o, 0.5, 2), s.SequentialLR(o, [s.LinearLR(o, 0.2, 1, 3), s.ExponentialLR(o, 0.5)], [3])], [2]
+    ),
     "plateau": lambda s, o: s.ReduceLROnPlateau(o, factor=0.5, patience=1, cooldown=1, min_lr=0.02),
 }
 
 
+def adam(library=sg):
+    return library.optim.Adam([{"params": [library.zeros(1, requires_grad=True)], "lr": rate} for rate in (0.1, 0.4)])
+
+
 def start(library, name):
-    groups = [{"params": [library.zeros(1, requires_grad=True)], "lr": rate} for rate in (0.1, 0.4)]
-    optimizer = library.optim.Adam(groups)
+    optimizer = adam(library)
     return optimizer, SCHEDULES[name](library.optim.lr_scheduler, optimizer)
 
 
@@ -37,7 +47,7 @@ def follow(optimizer, scheduler, steps):
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("name", SCHEDULES)
+@pytest.mark.parametrize("name", sorted(SCHEDULES.keys() - {"nested"}))
 def test_rates_equal_pytorch(name):
     torch = pytest.importorskip("torch")
     np.testing.assert_allclose(follow(*start(sg, name), range(14)), follow(*start(torch, name), range(14)), rtol=1e-9)
@@ -77,6 +87,98 @@ def test_a_restored_schedule_goes_on_exactly(name, tmp_path):
     sg.save_checkpoint(tmp_path / "run", sg.nn.Identity(), *first)
     sg.load_checkpoint(tmp_path / "run", sg.nn.Identity(), *second)
     assert follow(*second, range(6, 14)) == follow(*first, range(6, 14))
+
+
+def resume(order, name, optimizer_state, scheduler_state):
+    optimizer = adam()
+    for action in order:
+        if action == "build":
+            scheduler = SCHEDULES[name](lr_scheduler, optimizer)
+        elif action == "load optimiser":
+            optimizer.load_state_dict(optimizer_state)
+        else:
+            scheduler.load_state_dict(scheduler_state)
+    return optimizer, scheduler
+
+
+ORDERS = [
+    ("build", "load optimiser", "load schedule"),
+    ("build", "load schedule", "load optimiser"),
+    ("load optimiser", "build", "load schedule"),
+]
+
+
+@pytest.mark.parametrize("order", ORDERS, ids=", ".join)
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_the_order_of_building_and_loading_does_not_matter(name, order):
+    expected = follow(*start(sg, name), range(14))
+    for stop in (0, 1, 4, 6):
+        saved = start(sg, name)
+        follow(*saved, range(stop))
+        assert follow(*resume(order, name, *(each.state_dict() for each in saved)), range(stop, 14)) == expected[stop:]
+
+
+@pytest.mark.parametrize("order", ORDERS, ids=", ".join)
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_schedule_saved_by_version_0_1_resumes_in_any_order(name, order):
+    """Never write this file again. Release 0.1.0 saved each schedule here, with its optimiser, after 6 steps."""
+    states = sg.load_checkpoint(Path(__file__).with_name("schedules-0.1.safetensors"), sg.nn.Identity()).extra[name]
+    assert follow(*resume(order, name, *states), range(6, 14)) == follow(*start(sg, name), range(14))[6:]
+
+
+def test_a_warm_up_that_is_built_after_the_optimiser_is_loaded_is_not_run_again():
+    def build(optimizer):
+        parts = [lr_scheduler.LinearLR(optimizer, 0.1, total_iters=2), lr_scheduler.ExponentialLR(optimizer, 0.5)]
+        return lr_scheduler.SequentialLR(optimizer, parts, [2])
+
+    first, second = (optim.SGD([sg.zeros(1, requires_grad=True)], lr=1.0) for _ in range(2))
+    saved = build(first)
+    for _ in range(4):
+        saved.step()
+    second.load_state_dict(first.state_dict())
+    build(second).load_state_dict(saved.state_dict())
+    assert second.param_groups[0]["lr"] == 0.25
+
+
+def test_schedules_that_multiply_resume_in_any_order():
+    names = ["linear", "constant", "step"]
+    optimizer = adam()
+    saved = {name: SCHEDULES[name](lr_scheduler, optimizer) for name in names}
+    for scheduler in [*saved.values()] * 3:
+        scheduler.step()
+    for order in set(itertools.permutations([*names, *names, "optimiser"])):
+        resumed, built = adam(), {}
+        for name in order:
+            if name == "optimiser":
+                resumed.load_state_dict(optimizer.state_dict())
+            elif name in built:
+                built[name].load_state_dict(saved[name].state_dict())
+            else:
+                built[name] = SCHEDULES[name](lr_scheduler, resumed)
+        assert built["step"].get_last_lr() == saved["step"].get_last_lr(), order
+
+
+def test_loading_a_schedule_keeps_an_assigned_rate_and_a_new_warm_up():
+    first, saved = start(sg, "linear")
+    follow(first, saved, range(8))
+    optimizer = adam()
+    optimizer.load_state_dict(first.state_dict())
+    optimizer.param_groups[0]["lr"] = 5.0
+    scheduler = SCHEDULES["linear"](lr_scheduler, optimizer)
+    lr_scheduler.ConstantLR(optimizer, 0.5)
+    optimizer.param_groups[1]["lr"] = 7.0
+    optimizer, scheduler = copy.deepcopy((optimizer, scheduler))
+    scheduler.load_state_dict(saved.state_dict())
+    assert scheduler.get_last_lr() == pytest.approx([2.5, 7.0])
+
+
+@pytest.mark.parametrize(("options", "last"), [({}, 1e-8), ({"eps": 1e-3}, 1e-3), ({"eps": 0}, 1e-25)])
+def test_a_plateau_stops_lowering_the_rate_at_eps(options, last):
+    optimizer = optim.SGD([sg.zeros(1, requires_grad=True)], lr=1.0)
+    scheduler = lr_scheduler.ReduceLROnPlateau(optimizer, patience=0, **options)
+    for _ in range(26):
+        scheduler.step(1.0)
+    assert scheduler.get_last_lr() == pytest.approx([last], abs=0, rel=1e-9)
 
 
 def test_the_next_step_uses_the_new_rate():

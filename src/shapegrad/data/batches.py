@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import numpy as np
@@ -12,7 +13,10 @@ from numpy.typing import ArrayLike
 from shapegrad.backends.reference import Array
 from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import as_dtype
+from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.data.passes import Passes, Place
+from shapegrad.data.pitfalls import RepeatedOrder, warn_if_lazy
 from shapegrad.io.errors import CheckpointError
 from shapegrad.shapes.errors import ShapeError
 
@@ -21,9 +25,9 @@ if TYPE_CHECKING:
 
 
 class Batches:
-    """The rows of some arrays, a batch at a time. One loop over it is one epoch, and yields a tensor for each array.
+    """The rows of some arrays, a batch at a time. One loop over it is one pass, and yields a tensor for each array.
 
-    Only a batch's own rows are read, so an array may be a memory map. The order depends on `seed` and the epoch alone.
+    Only a batch's own rows are read, so an array may be a memory map. The order depends on `seed` and the pass alone.
     `batch_size` counts the rows of all ranks together, and each rank gets an equal part of each batch; so up to
     `world_size - 1` rows of an epoch's last batch are left out. `progress` shows a bar on rank 0.
     """
@@ -39,6 +43,8 @@ class Batches:
         world_size: int = 1,
         progress: bool = False,
     ) -> None:
+        for array in arrays:
+            warn_if_lazy(array)
         self._arrays = [_as_array(array) for array in arrays]
         self._rows = _common_length(self._arrays)
         self._batch_size, self._rank, self._world_size = map(operator.index, (batch_size, rank, world_size))
@@ -55,45 +61,50 @@ class Batches:
         self._seed = operator.index(seed) % 2**64
         self._progress = progress and rank == 0
         self._bar: tqdm[Any] | None = None
-        self._epoch = self._position = 0
-        self._resuming = False
+        self._passes = Passes(Place())
+        self._repeats = RepeatedOrder() if self._shuffle and len(self) > 1 else None
 
     @property
     def epoch(self) -> int:
-        """How many epochs are over, so that `range(batches.epoch, epochs)` also suits a resumed run."""
-        return self._epoch
+        """How many epochs are over. An evaluation or a look at a batch is not counted."""
+        return self._passes.place().epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Give the next loop the order of that epoch, whatever passes came before. An interrupted one goes on."""
+        if not 0 <= operator.index(epoch) < 2**63:
+            raise ValueError(f"an epoch's number is at least 0, not {epoch}")
+        self._passes.go_to(operator.index(epoch))
 
     def __len__(self) -> int:
         return -(-self._used_rows // self._batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        if self._position and not self._resuming:  # The last loop was left early.
-            self._epoch, self._position = self._epoch + 1, 0
-        self._resuming = False
-        epoch, order = self._epoch, self._order()
-        for index in self._shown(range(self._position, len(self))):
-            whole = order[index * self._batch_size : (index + 1) * self._batch_size]
-            part = len(whole) // self._world_size
-            rows = np.asarray(whole[self._rank * part : (self._rank + 1) * part])
-            batch = tuple(_gather(array, rows) for array in self._arrays)
-            self._epoch, self._position = epoch, index + 1
-            yield batch
-        # Only now, so that a run saved during its last batch still does what follows the loop when it resumes.
-        self._epoch, self._position = epoch + 1, 0
+        start, indices = self._passes.begin(len(self))
+        order = self._order(start.number)
+        with closing(indices):
+            for index in self._shown(indices, start):
+                whole = order[index * self._batch_size : (index + 1) * self._batch_size]
+                part = len(whole) // self._world_size
+                rows = np.asarray(whole[self._rank * part : (self._rank + 1) * part])
+                batch = [_gather(array, rows) for array in self._arrays]
+                if self._repeats and not index and current_mode().recording:
+                    self._repeats.note((self._seed, start.number, self._rank, self._rows), batch)
+                yield tuple(map(wrap, batch))
 
-    def _order(self) -> Array | range:
+    def _order(self, number: int) -> Array | range:
         if not self._shuffle:
             return range(self._used_rows)
         # NumPy promises that a bit generator's stream never changes, but not that `permutation` stays as it is.
-        keys = np.random.Philox(key=np.array([self._seed, self._epoch], np.uint64)).random_raw(self._rows)
+        keys = np.random.Philox(key=np.array([self._seed, number], np.uint64)).random_raw(self._rows)
         return np.argsort(keys, kind="stable")[: self._used_rows]
 
-    def _shown(self, indices: range) -> Iterator[int]:
+    def _shown(self, indices: Iterator[int], start: Place) -> Iterator[int]:
         if not self._progress:
-            return iter(indices)
+            return indices
         from tqdm import tqdm
 
-        self._bar = tqdm(indices, f"epoch {self._epoch + 1}", len(self), initial=indices.start, unit="batch")
+        epoch = start.epoch if self._passes.trains or current_mode().recording else start.number
+        self._bar = tqdm(indices, f"epoch {epoch + 1}", len(self), initial=start.position, unit="batch")
         return iter(self._bar)
 
     def set_postfix(self, **values: SupportsFloat) -> None:
@@ -103,19 +114,24 @@ class Batches:
 
     def state_dict(self) -> dict[str, int]:
         """Return the seed, and the place just after the last batch that was handed out."""
-        return {**self._settings(), "seed": self._seed, "epoch": self._epoch, "position": self._position}
+        passes, (number, epoch, position) = self._passes, self._passes.place()
+        place = {"seed": self._seed, "epoch": number, "position": position, "counted": epoch}
+        return {**self._settings(), **place, "trains": passes.trains, "numbered": passes.numbered}
 
     def load_state_dict(self, state_dict: Mapping[str, int]) -> None:
         """Make the next loop go on from a saved place. Raises `CheckpointError` if the batches were cut differently."""
+        # An older state has only "epoch", the number of the pass.
+        state = {"counted": state_dict.get("epoch", 0), "trains": False, "numbered": False, **state_dict}
         for name in self.state_dict():
-            if not isinstance(state_dict.get(name), int) or not 0 <= state_dict[name] < 2**64:
+            if not isinstance(state.get(name), int) or not 0 <= state[name] < 2**64:
                 raise CheckpointError(f"the state does not fit Batches: it has no valid {name}")
         for name, value in self._settings().items():
-            if state_dict[name] != value:
-                raise CheckpointError(f"the state does not fit Batches: {name} was {state_dict[name]}, and is {value}")
-        self._seed, self._epoch = state_dict["seed"], state_dict["epoch"]
-        self._position = min(state_dict["position"], len(self))  # With more ranks, the last batch may be gone.
-        self._resuming = True
+            if state[name] != value:
+                raise CheckpointError(f"the state does not fit Batches: {name} was {state[name]}, and is {value}")
+        # With more ranks, the last batch may be gone.
+        place = Place(state["epoch"], state["counted"], min(state["position"], len(self)))
+        self._seed, self._repeats = state["seed"], None
+        self._passes = Passes(place, trains=bool(state["trains"]), numbered=bool(state["numbered"]))
 
     def _settings(self) -> dict[str, int]:
         return {"rows": self._rows, "batch_size": self._batch_size, "shuffle": self._shuffle}
@@ -138,5 +154,5 @@ def _common_length(arrays: list[Array]) -> int:
     return len(arrays[0])
 
 
-def _gather(array: Array, rows: Array) -> Tensor:
-    return wrap(np.ascontiguousarray(array[rows], as_dtype(array.dtype.newbyteorder("="))))
+def _gather(array: Array, rows: Array) -> Array:
+    return np.ascontiguousarray(array[rows], as_dtype(array.dtype.newbyteorder("=")))

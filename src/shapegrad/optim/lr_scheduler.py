@@ -12,6 +12,7 @@ from typing import Any, Literal, SupportsFloat, TypeVar
 from shapegrad.capture.state import repeat
 from shapegrad.io.errors import CheckpointError
 from shapegrad.optim.optimizer import Optimizer
+from shapegrad.optim.resuming import Change, provisionally, take_back
 
 __all__ = [
     "ConstantLR",
@@ -35,6 +36,8 @@ _Number = TypeVar("_Number", int, float)
 
 class _Schedule:
     _unsaved: tuple[str, ...] = ("optimizer",)
+    _optional: tuple[str, ...] = ()
+    """Settings that an older state lacks."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -55,11 +58,11 @@ class _Schedule:
         self._load(state_dict)
 
     def _require_fit(self, state: Mapping[str, Any]) -> None:
-        if absent := [name for name in self.state_dict() if name not in state]:
+        if absent := [name for name in self.state_dict() if name not in state and name not in self._optional]:
             raise CheckpointError(f"the state does not fit {type(self).__name__}: it has no {', '.join(absent)}")
 
     def _load(self, state: Mapping[str, Any]) -> None:
-        vars(self).update({name: copy.copy(state[name]) for name in vars(self) if name not in self._unsaved})
+        vars(self).update({name: copy.copy(state[name]) for name in vars(self).keys() - self._unsaved if name in state})
 
     def _set(self, rates: Sequence[float]) -> None:
         if len(rates) != len(self.optimizer.param_groups):
@@ -71,6 +74,9 @@ class _Schedule:
 class LRScheduler(_Schedule):
     """The base of the schedules. A subclass sets its attributes, calls this constructor and defines `get_lr`."""
 
+    __slots__ = ("_first_changes",)  # Out of `vars`, which is the state.
+    _first_changes: list[Change]
+
     _resumes_in_place = False
     """Whether, given a `last_epoch`, the optimiser's rates are taken to be those of the next step already."""
 
@@ -78,10 +84,11 @@ class LRScheduler(_Schedule):
         super().__init__(optimizer)
         self.base_lrs: list[float] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self.last_epoch = last_epoch
-        if last_epoch >= 0 and self._resumes_in_place:
-            self.last_epoch += 1
-        else:
-            self._advance()
+        with provisionally(optimizer.param_groups) as self._first_changes:
+            if last_epoch >= 0 and self._resumes_in_place:
+                self.last_epoch += 1
+            else:
+                self._advance()
 
     def get_lr(self) -> list[float]:
         """Return each group's rate for step number `self.last_epoch`."""
@@ -94,6 +101,10 @@ class LRScheduler(_Schedule):
     def _advance(self) -> None:
         self.last_epoch += 1
         self._set(self.get_lr())
+
+    def _load(self, state: Mapping[str, Any]) -> None:
+        super()._load(state)
+        take_back(getattr(self, "_first_changes", ()))
 
     def _restart(self) -> None:
         self._set(self.base_lrs)
@@ -311,6 +322,8 @@ class SequentialLR(LRScheduler):
     def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]) -> None:
         if len(milestones) != len(schedulers) - 1 or sorted(milestones) != list(milestones):
             raise ValueError(f"{len(schedulers)} schedules need {len(schedulers) - 1} milestones, in rising order")
+        if not all(isinstance(scheduler, LRScheduler) for scheduler in schedulers):
+            raise TypeError("SequentialLR runs schedules that count steps, which ReduceLROnPlateau does not")
         if any(scheduler.optimizer is not optimizer for scheduler in schedulers):
             raise ValueError("all of the schedules must belong to the same optimiser")
         self.schedulers = list(schedulers)
@@ -343,7 +356,12 @@ class SequentialLR(LRScheduler):
 
 
 class ReduceLROnPlateau(_Schedule):
-    """Multiplies the rate by `factor` when a metric has not improved for more than `patience` steps."""
+    """Multiplies the rate by `factor` when a metric has not improved for more than `patience` steps.
+
+    A fall of no more than `eps` is not made.
+    """
+
+    _optional = ("eps",)
 
     def __init__(
         self,
@@ -355,6 +373,7 @@ class ReduceLROnPlateau(_Schedule):
         threshold_mode: Literal["rel", "abs"] = "rel",
         cooldown: int = 0,
         min_lr: float | Sequence[float] = 0.0,
+        eps: float = 1e-8,
     ) -> None:
         super().__init__(optimizer)
         if mode not in ("min", "max") or threshold_mode not in ("rel", "abs"):
@@ -368,6 +387,7 @@ class ReduceLROnPlateau(_Schedule):
         self.threshold_mode = threshold_mode
         self.cooldown = cooldown
         self.min_lrs = _per_group(optimizer, min_lr, "min_lr")
+        self.eps = eps
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = 0
         self.cooldown_counter = 0
@@ -386,7 +406,8 @@ class ReduceLROnPlateau(_Schedule):
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
             pairs = zip(self.get_last_lr(), self.min_lrs, strict=False)
-            self._set([min(rate, max(rate * self.factor, floor)) for rate, floor in pairs])
+            lowered = [(rate, max(rate * self.factor, floor)) for rate, floor in pairs]
+            self._set([lower if rate - lower > self.eps else rate for rate, lower in lowered])
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
 
     def _improves(self, value: float) -> bool:

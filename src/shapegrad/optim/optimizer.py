@@ -9,9 +9,11 @@ from typing import Any, TypeAlias, TypedDict
 
 from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
+from shapegrad.data.updates import register
 from shapegrad.io.errors import CheckpointError
 from shapegrad.ops.creation import zeros_like
 from shapegrad.optim.group import ParamGroup, require_valid
+from shapegrad.optim.resuming import note_loaded
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, object]]
 """Parameters, or groups of them: dicts with `"params"` and the hyper-parameters that differ from the defaults."""
@@ -40,6 +42,11 @@ class Optimizer(Watched):
         self.state: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
         for group in listed if isinstance(listed[0], Mapping) else [{"params": listed}]:
             self.add_param_group(group)
+        register(self)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+        register(self)
 
     def add_param_group(self, param_group: Mapping[str, object]) -> None:
         """Start to optimise more parameters, such as those of a layer that was frozen until now."""
@@ -93,6 +100,7 @@ class Optimizer(Watched):
             raise CheckpointError(f"the state does not fit {type(self).__name__}: {cause}") from error
         for group, saved in zip(self.param_groups, groups, strict=True):
             group.update(saved)
+            note_loaded(group)
         self.state.clear()
         self.state.update(state)
 

@@ -1,0 +1,109 @@
+"""Where a run stands in its data: which pass comes next, and how many of the passes so far were epochs.
+
+An epoch is a pass during which an optimiser's parameters or gradients change. Training need not use an optimiser, so
+until such a pass is seen, all count but a look at one batch and an evaluation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shapegrad.core.mode import current_mode
+from shapegrad.data.updates import Snapshot, optimizers_exist
+
+
+class Place(NamedTuple):
+    number: int = 0
+    """Of the pass. It chooses the order."""
+    epoch: int = 0
+    position: int = 0
+    """How many of its batches have been handed out."""
+
+
+@dataclass(eq=False)
+class _Pass:
+    place: Place
+    evaluates: bool = False
+    trained: bool = False
+    start: Snapshot | None = None
+    """The parameters as the loop found them, for as long as it runs."""
+
+
+class Passes:
+    """Follows the loops over one data set, which may be left early or stand inside one another."""
+
+    def __init__(self, place: Place, *, trains: bool = False, numbered: bool = False) -> None:
+        self.trains = trains
+        """Whether a pass has been seen to train."""
+        self.numbered = numbered
+        """Whether the run says itself where each epoch starts."""
+        self._first_epoch = place.epoch
+        self._latest = _Pass(place)
+        self._training: _Pass | None = None
+        self._interrupted = place if place.position else None
+        """The middle of a pass that was loaded, until training goes on."""
+        self._resumes = not numbered
+        """Whether the next loop starts there."""
+        self._given_back = False
+
+    def place(self) -> Place:
+        """Return where training would go on if it were saved now."""
+        latest = self._observe(self._latest)
+        if self._training and self._training.start and not latest.trained:  # An evaluation inside the training loop.
+            return self._training.place
+        if self._interrupted and (self._resumes or (self.numbered and self.trains)):
+            return self._interrupted
+        return latest.place if latest.start or latest.trained or not self.trains else self._upcoming()
+
+    def go_to(self, epoch: int) -> None:
+        """Make the next pass that epoch's, from the loaded place if that lies in it."""
+        self._observe(self._latest)
+        if self._interrupted and self._interrupted.epoch != epoch:
+            self._interrupted = None
+        self._latest, self._training = _Pass(Place(epoch, epoch)), None
+        self._first_epoch, self._resumes, self.numbered = epoch, True, True
+
+    def begin(self, length: int) -> tuple[Place, Generator[int]]:
+        """Return where a new loop starts, and its batches' indices, which count as handed out when they are taken."""
+        self._observe(self._latest)
+        own = _Pass(self._upcoming(), evaluates=not current_mode().recording and optimizers_exist())
+        # An evaluation is to see all the data, and to leave the rest of an interrupted epoch to the training.
+        if self._interrupted and self._resumes and not (own.evaluates and self.trains):
+            own.place, self._resumes = self._interrupted, False
+            if own.place.position >= length:  # Its training is done, and what follows the loop is not.
+                own.trained, self._interrupted = True, None
+        return own.place, self._indices(own, length)
+
+    def _indices(self, own: _Pass, length: int) -> Generator[int]:
+        first, own.start = own.place.position, Snapshot()
+        try:
+            for index in range(first, length):
+                own.place, self._latest = own.place._replace(position=index + 1), own
+                yield index
+        except GeneratorExit:
+            # A look at a batch gives the loaded place back. Only once, or such looks would all see the same batch.
+            if first and (self.trains or own.place.position == first + 1) and not self._given_back:
+                self._resumes = self._given_back = True
+            raise
+        finally:
+            self._observe(own).start = None
+        # Only now, so that a run saved during its last batch still does what follows the loop when it resumes.
+        self._latest = _Pass(self._after(own, is_look=False))
+
+    def _upcoming(self) -> Place:
+        latest = self._latest
+        return self._after(latest, is_look=latest.place.position == 1) if latest.place.position else latest.place
+
+    def _after(self, own: _Pass, *, is_look: bool) -> Place:
+        is_epoch = own.trained or not (self.trains or own.evaluates or is_look)
+        return Place(own.place.number + 1, own.place.epoch + is_epoch)
+
+    def _observe(self, own: _Pass) -> _Pass:
+        if own.start and not own.trained and own.start.is_outdated():
+            if not self.trains:  # So the passes before it were no epochs after all.
+                own.place = own.place._replace(epoch=self._first_epoch)
+            own.trained = self.trains = True
+            self._training, self._interrupted = own, None
+        return own

@@ -1,0 +1,55 @@
+"""Whether a model was trained during a pass over the data. Optimisers, which live a layer up, register here."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from shapegrad.core.clock import tick, written_since
+from shapegrad.core.tensor import Tensor
+
+
+class Trainer(Protocol):
+    def _parameters(self) -> list[Tensor]: ...
+
+
+_optimizers: WeakValueDictionary[int, Trainer] = WeakValueDictionary()
+_serials = itertools.count()
+
+
+def register(optimizer: Trainer) -> None:
+    _optimizers[next(_serials)] = optimizer
+
+
+def optimizers_exist() -> bool:
+    return bool(_optimizers)
+
+
+class Snapshot:
+    """The optimisers' parameters at one moment. It reads the clock of writes, which compiled steps also keep."""
+
+    def __init__(self) -> None:
+        self._time = tick()
+        self._serials = set(_optimizers.copy())
+        self._memories = {id(tensor._data) for tensor in _parameters_and_gradients()}
+
+    def is_outdated(self) -> bool:
+        """Tell whether a parameter or its gradient has changed since."""
+        return any(
+            written_since(tensor._data, self._time) or id(tensor._data) not in self._memories
+            for tensor in _parameters_and_gradients()
+        )
+
+    def lacks_an_optimizer(self) -> bool:
+        """Tell whether an optimiser has been built since."""
+        return not self._serials.issuperset(_optimizers.copy())
+
+
+def _parameters_and_gradients() -> Iterator[Tensor]:
+    for optimizer in _optimizers.copy().values():
+        for parameter in optimizer._parameters():
+            yield parameter
+            if parameter._grad is not None:
+                yield parameter._grad
