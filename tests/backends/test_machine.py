@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,6 +36,7 @@ def test_threads_are_limited_by_affinity_and_quotas(groups, files, cores, tmp_pa
     ("environment", "shown"),
     [
         ({"SHAPEGRAD_ISA": "Portable", "SHAPEGRAD_NUM_THREADS": "5"}, "instruction_set='portable', threads=5"),
+        ({"OMP_NUM_THREADS": "1", "SHAPEGRAD_NUM_THREADS": ""}, "threads=1)"),
         ({"SHAPEGRAD_ISA": "mmx"}, "SHAPEGRAD_ISA: this CPU runs"),
         ({"SHAPEGRAD_NUM_THREADS": "0"}, "SHAPEGRAD_NUM_THREADS must be from 1 to 256, not '0'"),
     ],
@@ -43,6 +45,31 @@ def test_the_environment_chooses_or_is_refused(environment, shown):
     command = [sys.executable, "-c", "from shapegrad.backends import native; print(native.info())"]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert shown in done.stdout + done.stderr
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("environment", "threads"),
+    [
+        *[({"OMP_NUM_THREADS": text}, 3) for text in ("3", " 3 ", "+3", "03", "3,2", "3 , 1,1")],
+        ({"OMP_NUM_THREADS": ""}, 8),
+        ({"OMP_NUM_THREADS": "1000"}, 8),
+        ({"OMP_NUM_THREADS": "4", "OMP_THREAD_LIMIT": "2"}, 2),
+        ({"OMP_NUM_THREADS": "1", "SHAPEGRAD_NUM_THREADS": "5"}, 5),
+    ],
+)
+def test_openmps_settings_limit_the_threads_unless_ours_is_given(environment, threads, monkeypatch):
+    monkeypatch.setattr(machine, "available_cores", lambda: 8)
+    monkeypatch.setattr(machine, "os", SimpleNamespace(environ=environment))
+    assert machine._default_threads() == threads
+
+
+@pytest.mark.parametrize("text", ["0", "-1", "auto", "1.5", "500m", ",2"])
+def test_a_bad_openmp_setting_is_passed_over_aloud(text, monkeypatch):
+    monkeypatch.setattr(machine, "available_cores", lambda: 8)
+    monkeypatch.setattr(machine, "os", SimpleNamespace(environ={"OMP_NUM_THREADS": text}))
+    with pytest.warns(UserWarning, match="OMP_NUM_THREADS is ignored"):
+        assert machine._default_threads() == 8
 
 
 @pytest.mark.parametrize("count", [0, -1, 257, 2**70, 1.5, "2"])

@@ -21,7 +21,8 @@ def launch():
                 pytest.skip("needs mpiexec")
         # MPICH's launcher ends its ranks after MPIEXEC_TIMEOUT, so a hang fails the test and leaves nothing behind.
         environment = {**os.environ, "FI_TCP_IFACE": "lo", "UCX_NET_DEVICES": "lo", "MPIEXEC_TIMEOUT": "60"}
-        environment.pop("SHAPEGRAD_NUM_THREADS", None)
+        for name in ("SHAPEGRAD_NUM_THREADS", "OMP_NUM_THREADS", "OMP_THREAD_LIMIT"):
+            environment.pop(name, None)
         command = [
             *([os.path.realpath(mpiexec), "-n", str(ranks)] if ranks else []),
             sys.executable,

@@ -1,7 +1,6 @@
 import copy
-import os
+import itertools
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ import shapegrad as sg
 from shapegrad import distributed, nn
 from shapegrad.backends.native.machine import available_cores
 from shapegrad.distributed.buckets import fill_buckets
-from shapegrad.distributed.launch import current_world
 
 
 def _results(launch, ranks, folder):
@@ -70,6 +68,16 @@ def test_collectives_combine_the_ranks(together, ranks):
         assert (facts["max"].item(), facts["min"].item()) == (True, 5)
 
 
+def test_max_and_min_do_not_depend_on_which_rank_has_the_odd_value(together, ranks):
+    for facts in (together[f"facts-{rank}"] for rank in range(ranks)):
+        for op, dtype in itertools.product(("max", "min"), ("float16", "float32", "float64")):
+            assert np.isnan(facts[f"{op} {dtype} nan"].numpy()).all()
+            assert np.isnan(facts[f"{op} {dtype} -nan"].numpy()).all()
+            assert np.signbit(facts[f"{op} {dtype} zero"].numpy()).tolist() == [op == "min"] * ranks
+            assert facts[f"{op} {dtype} negative"].item() == (-1.5 if op == "max" else -0.5 - ranks)
+        assert [facts[name].item() for name in ("max uint8", "max uint64", "min uint64")] == [255, 2**64 - 1, 1]
+
+
 @pytest.mark.usefixtures("together")
 def test_every_rank_is_told_what_does_not_match(folder, ranks):
     for rank in range(ranks):
@@ -108,13 +116,6 @@ def test_without_mpiexec_it_is_a_world_of_one():
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(twin(sg.ones(3)), layer(sg.ones(3)))
     assert distributed.all_reduce(sg.tensor([2.0]), "mean").tolist() == [2.0]
-
-
-def test_a_launch_without_mpi4py_names_the_install_command(monkeypatch):
-    monkeypatch.setattr(os, "environ", {"PMI_SIZE": "2"})
-    monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match="pip install mpi4py mpich"):
-        current_world.__wrapped__()
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,21 @@ def _all_reduce(ticket: Array, x: Array, *, op: str) -> tuple[()]:
     if world := current_world():
         values = np.array(x, _WIDENED.get(x.dtype, x.dtype), order="C")
         purpose = f"all_reduce ({op}) of {x.dtype} {x.shape}"
-        world.wait(world.start_all_reduce(values, "sum" if op == "mean" else op, purpose))
+        if op in ("max", "min") and values.dtype.kind == "f":
+            # MPI's comparisons of NaN, and of -0.0 with 0.0, depend on the order of the ranks.
+            values[np.isnan(values)] = np.copysign(np.nan, 1 if op == "max" else -1)
+            world.wait(world.start_all_reduce(_reorder_bits(values), op, purpose))
+            _reorder_bits(values)
+        else:
+            world.wait(world.start_all_reduce(values, "sum" if op == "mean" else op, purpose))
         x[...] = values / world.size if op == "mean" else values
     return ()
+
+
+def _reorder_bits(values: Array) -> Array:
+    """Turn floats, in place, into integers in the same order, and return those. A second call undoes it."""
+    keys = values.view(f"i{values.itemsize}")
+    return np.bitwise_xor(keys, np.iinfo(keys.dtype).max, out=keys, where=keys < 0)
 
 
 def _broadcast(ticket: Array, x: Array, *, src: int) -> tuple[()]:

@@ -13,43 +13,43 @@ from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING
 
+from shapegrad.distributed import launchers
+
 if TYPE_CHECKING:
     from shapegrad.distributed.world import World
 
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
-_RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK")
-"""Some launchers, such as Slurm's with PMIx, give only a rank."""
 _OUTPUT_SECONDS = 0.25
 """Time for the launcher to pass on a traceback, which the end of the job would cut off."""
-
-
-def _announced_size() -> int | None:
-    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name, "").isdecimal()), None)
 
 
 @functools.cache
 def current_world() -> World | None:
     """Return the ranks that this process belongs to, or None if it is alone. The first call starts MPI."""
-    announced = _announced_size()
-    launched = announced is not None or any(name in os.environ for name in _RANK_VARIABLES)
-    if announced == 1 or not (launched or "mpi4py.MPI" in sys.modules):
+    announced, rank = launchers.mpi_size(), launchers.mpi_rank()
+    if announced == 1:
         return None
+    size = _start_mpi() if announced is not None or rank is not None or "mpi4py.MPI" in sys.modules else 1
+    if announced not in (None, size) or (rank or 0) >= size:
+        started = f"{announced} ranks" if announced else f"this process as rank {rank}"
+        raise RuntimeError(
+            f"the launcher started {started}, but MPI sees {size}; use the mpiexec of the MPI library that mpi4py loads"
+        )
+    if size == 1:
+        launchers.warn_of_others()
+        return None
+    from shapegrad.distributed.world import World
+
+    _end_job_on_exception()
+    return World()
+
+
+def _start_mpi() -> int:
+    """Return how many ranks MPI sees."""
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second says that mpi4py found no MPI library.
         raise ImportError("several ranks need mpi4py and an MPI library: pip install mpi4py mpich") from error
-    from shapegrad.distributed.world import World
-
-    size = MPI.COMM_WORLD.Get_size()
-    if announced not in (None, size):
-        raise RuntimeError(
-            f"the launcher started {announced} ranks, but MPI sees {size}; "
-            "use the mpiexec of the MPI library that mpi4py loads"
-        )
-    if size == 1:
-        return None
-    _end_job_on_exception()
-    return World()
+    return MPI.COMM_WORLD.Get_size()
 
 
 @functools.cache
@@ -92,6 +92,6 @@ def _holds_launcher_socket() -> bool:
         return False
 
 
-if (_announced_size() or 1) > 1:
+if (launchers.mpi_size() or 1) > 1:
     _end_job_on_exception()
     atexit.register(_join_to_leave)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from shapegrad.backends.native.machine import available_cores, get_num_threads, set_num_threads
+from shapegrad.backends.native.machine import share_cores
 from shapegrad.backends.reference import Array
 
 _OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN}
@@ -144,13 +144,12 @@ class World:
         self._wait_until(all_have_left)
 
     def _share_cores(self) -> None:
-        """Divide the cores among the ranks that may run on them, unless the user has chosen a number of threads."""
+        """Divide the cores among the ranks that may run on them."""
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         host = self._channel.Split_type(MPI.COMM_TYPE_SHARED)
         neighbours: list[set[int]] = host.allgather(cores)
         host.Free()
-        if not os.environ.get("SHAPEGRAD_NUM_THREADS", "").strip() and get_num_threads() == available_cores():
-            set_num_threads(max(1, available_cores() // sum(1 for other in neighbours if other & cores)))
+        share_cores(sum(1 for other in neighbours if other & cores))
 
 
 def _require_agreement(purposes: list[bytes]) -> None:

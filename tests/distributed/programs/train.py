@@ -120,6 +120,19 @@ class Order(Observer):
         self.overlapped += self.sent > 0
 
 
+def extremes():
+    """Each column has its odd value on another rank."""
+    found = {}
+    for op in ("max", "min"):
+        for dtype in ("float16", "float32", "float64"):
+            for name, odd, usual in [("nan", np.nan, -np.inf), ("-nan", -np.nan, np.inf), ("zero", -0.0, 0.0)]:
+                found[f"{op} {dtype} {name}"] = np.where(np.arange(RANKS) == RANK, odd, usual).astype(dtype)
+            found[f"{op} {dtype} negative"] = np.array(-1.5 - RANK, dtype)
+        for dtype in ("uint8", "uint64"):
+            found[f"{op} {dtype}"] = np.array(np.iinfo(dtype).max if RANK else 1, dtype)
+    return {name: distributed.all_reduce(sg.tensor(values), name[:3]) for name, values in found.items()}
+
+
 def facts():
     model = wrapped()
     loss = model(sg.tensor(FEATURES)).sum()
@@ -136,6 +149,7 @@ def facts():
         "max": distributed.all_reduce(sg.tensor(RANK == 1), "max"),
         "min": distributed.all_reduce(sg.tensor(RANK + 5), "min"),
         "broadcast": distributed.broadcast(mine.clone().T, src=RANKS - 1),
+        **extremes(),
     }
 
 

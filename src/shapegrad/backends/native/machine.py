@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import operator
 import os
+import re
+import warnings
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -56,6 +58,12 @@ def get_num_threads() -> int:
     return _runtime.thread_count()
 
 
+def share_cores(processes: int) -> None:
+    """Leave room for other processes on the same cores, unless the user has chosen a number of threads."""
+    if not os.environ.get("SHAPEGRAD_NUM_THREADS", "").strip() and get_num_threads() == _DEFAULT_THREADS:
+        set_num_threads(max(1, min(_DEFAULT_THREADS, available_cores() // processes)))
+
+
 def available_cores(root: Path = Path("/")) -> int:
     """Return how many cores this process can keep busy, given its affinity and its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -87,10 +95,20 @@ def _read(path: Path) -> str:
         return ""
 
 
+def _openmp_limit(name: str) -> int:
+    """Read a setting as OpenMP does: a list has a count for each level of nesting, and a bad value is passed over."""
+    setting = os.environ.get(name, "").strip()
+    if count := re.fullmatch(r"\+?0*([1-9][0-9]{0,17})\s*(,.*)?", setting):
+        return int(count[1])
+    if setting:
+        warnings.warn(f"{name} is ignored, because {setting!r} is not a number above 0", stacklevel=1)
+    return _runtime.MAX_THREADS
+
+
 def _default_threads() -> int:
     setting = os.environ.get("SHAPEGRAD_NUM_THREADS", "").strip()
     if not setting:
-        return available_cores()
+        return min(available_cores(), *map(_openmp_limit, ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT")))
     if not (setting.isdecimal() and 1 <= int(setting) <= _runtime.MAX_THREADS):
         raise ValueError(f"SHAPEGRAD_NUM_THREADS must be from 1 to {_runtime.MAX_THREADS}, not {setting!r}")
     return int(setting)
@@ -99,4 +117,5 @@ def _default_threads() -> int:
 _instruction_set: str
 _library: ModuleType
 use_instruction_set(os.environ.get("SHAPEGRAD_ISA", "").strip().lower() or instruction_sets()[0])
-set_num_threads(_default_threads())
+_DEFAULT_THREADS = _default_threads()
+set_num_threads(_DEFAULT_THREADS)
