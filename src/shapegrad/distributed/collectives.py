@@ -37,7 +37,8 @@ def _all_reduce(ticket: Array, x: Array, *, op: str) -> tuple[()]:
 def _reorder_bits(values: Array) -> Array:
     """Turn floats, in place, into integers in the same order, and return those. A second call undoes it."""
     keys = values.view(f"i{values.itemsize}")
-    return np.bitwise_xor(keys, np.iinfo(keys.dtype).max, out=keys, where=keys < 0)
+    np.bitwise_xor(keys, np.iinfo(keys.dtype).max, out=keys, where=keys < 0)
+    return keys
 
 
 def _broadcast(ticket: Array, x: Array, *, src: int) -> tuple[()]:
