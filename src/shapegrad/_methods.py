@@ -113,7 +113,7 @@ METHODS: dict[str, Callable[..., object]] = {
     "type": shorthands.to_dtype,
     # Shapes
     "reshape": manipulation.reshape_to,
-    "view": manipulation.reshape_to,
+    "view": manipulation.view,
     "flatten": manipulation.flatten,
     "ravel": shorthands.ravel,
     "unflatten": manipulation.unflatten,
@@ -133,7 +133,7 @@ METHODS: dict[str, Callable[..., object]] = {
     "narrow": manipulation.narrow,
     "permute": shorthands.permute,
     "reshape_as": shorthands.reshape_as,
-    "view_as": shorthands.reshape_as,
+    "view_as": shorthands.view_as,
     "expand_as": shorthands.expand_as,
     "sum_to_size": shorthands.sum_to_size,
     "flip": shorthands.flip,

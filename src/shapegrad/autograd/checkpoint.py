@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from shapegrad.backends.reference import Array, owner
-from shapegrad.core.clock import tick, written_since
+from shapegrad.core.clock import last_rebinding, tick, written_since
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import Observer, current_mode, enable_grad, no_grad, observing, use_backend
 from shapegrad.core.primitive import Primitive
@@ -68,7 +70,8 @@ class _Segment:
     def __init__(self, call: Callable[[], object], first: _Run) -> None:
         written = {id(owner(target._data)) for target, _ in first.overwritten}
         self._call = use_backend(current_mode().backend)(call)  # type: ignore[arg-type]
-        self._read = [memory for key, memory in first.read.items() if key not in written]
+        self._read = list(first.read.values())
+        self._written = written
         self._overwritten = first.overwritten
         self._ops = _describe(first.nodes)
         self._time = tick()
@@ -83,7 +86,7 @@ class _Segment:
 
     def _recompute(self) -> list[Node]:
         for memory in self._read:
-            if written_since(memory, self._time):
+            if id(memory) not in self._written and written_since(memory, self._time):
                 raise RuntimeError(
                     f"checkpoint: backward needs a tensor of shape {memory.shape} that the function read, "
                     "but that was changed in place afterwards"
@@ -102,10 +105,16 @@ class _Segment:
                     assign_(target, value)
         if _describe(second.nodes) != self._ops:
             raise RuntimeError("checkpoint: the function ran other ops in backward than it did in forward")
+        if last_rebinding[0] > self._time and not all(map(_same_values, self._read, second.read.values())):
+            raise RuntimeError("checkpoint: a tensor that the function read was given other `data` before backward")
         if not current_mode().recording:
             for node in second.nodes:
                 node.parents = ()  # a twin must not keep the earlier twins' values alive
         return second.nodes
+
+
+def _same_values(first: Array, second: Array) -> bool:
+    return first is second or np.array_equal(first, second, equal_nan=True)
 
 
 def _describe(nodes: list[Node]) -> list[tuple[str, tuple[int, ...]]]:

@@ -81,7 +81,8 @@ def _attach(
     if current_mode().recording and output.dtype.kind in "fc" and any(parent is not None for parent in parents):
         *hollow_inputs, hollow_output = (unsaved(name, each.shape, each.dtype) for each in (*inputs, output))
         operation = Operation(name, gradient, arguments, tuple(hollow_inputs), hollow_output)
-        output._node = announce(Node(operation, parents, inputs, output._data))
+        arrays = tuple(each._data for each in inputs)
+        output._node = announce(Node(operation, parents, inputs, output._data, (), arrays))
     return output
 
 

@@ -10,11 +10,13 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from shapegrad.autograd.accumulation import accumulate
 from shapegrad.backends.reference import owner
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.graph import LEAF, Edge, Node, Operation
 from shapegrad.core.hollow import unsaved
+from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
@@ -32,7 +34,7 @@ gradient_filters: list[Callable[..., Gradients]] = []
 
 
 def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False) -> None:
-    """Add the gradient of `y` to the `.grad` of every leaf that it depends on.
+    """Add the gradient of `y` to the `.grad` of every leaf that it depends on, in place where there is one.
 
     `dy` is the gradient of `y` itself, of the same shape; a real scalar needs none. The graph is freed unless
     `retain_graph` is true. With `create_graph`, the gradients can be differentiated in turn. If a gradient rule
@@ -43,8 +45,7 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     token = MODE.set(Mode(create_graph, mode.backend, mode.observers))
     try:
         for leaf, gradient in list(found):
-            earlier = leaf.grad
-            leaf.grad = gradient if earlier is None else add(earlier, gradient)
+            accumulate(leaf, gradient)
     finally:
         MODE.reset(token)
 
@@ -74,7 +75,7 @@ def watch(x: Tensor) -> tuple[Tensor, Node]:
     """Return `x` behind a fresh node, and that node. No other differentiation knows it, so nested ones stay apart."""
     hollow = unsaved("input", x.shape, x.dtype)
     operation = Operation("input", operator.attrgetter("backward_input"), {}, (hollow,), hollow)
-    watched = wrap(x._data)
+    watched = x.detach()
     watched._node = node = Node(operation, (edge_of(x),))
     return watched, node
 
@@ -227,7 +228,8 @@ class _SharedMemory:
         array = gradient._data
         memory = owner(array)
         known = self._known.get(id(memory))
-        return array.flags.carray and array.size == memory.size and (known is None or known() is not memory)
+        is_shared = (known is not None and known() is memory) or is_linked(array)
+        return array.flags.carray and array.size == memory.size and not is_shared
 
 
 def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:

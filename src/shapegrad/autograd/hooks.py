@@ -4,6 +4,7 @@ import dataclasses
 import weakref
 from collections.abc import Callable
 
+from shapegrad.autograd.accumulation import accumulate
 from shapegrad.core.graph import Node
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
@@ -53,7 +54,7 @@ class _Keeper:
 
     def __call__(self, gradient: Tensor) -> Tensor:
         if (x := self._tensor()) is not None:
-            x.grad = copy(gradient) if x.grad is None else x.grad + gradient
+            accumulate(x, copy(gradient))
         return gradient
 
 

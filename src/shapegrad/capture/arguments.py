@@ -46,6 +46,7 @@ class StandIns:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], given: list[Tensor]) -> None:
         self.given = given
         self.tensors = [tensor if tensor.requires_grad else _twin(tensor) for tensor in given]
+        self._arrays = [(tensor._data, twin._data) for tensor, twin in zip(given, self.tensors, strict=True)]
         found: list[Any] = []
         self._outline = trees.outline((args, kwargs), found)
         self._order = list(map(id, found))
@@ -59,13 +60,25 @@ class StandIns:
         self.given = [*self.given, tensor]
         self.tensors.append(twin := _twin(tensor))
         self._originals[id(twin)] = tensor
+        self._arrays.append((tensor._data, twin._data))
         return twin
+
+    def add_itself(self, tensor: Tensor) -> None:
+        """Count a tensor as one more argument, without a twin. It gets an array that no other tensor has."""
+        self.given = [*self.given, tensor]
+        self.tensors.append(tensor)
+        self._arrays.append((tensor._data, tensor._data.view()))
+        tensor._data = self._arrays[-1][1]
 
     def restore(self) -> bool:
         """Put the originals back, with what happened to their twins. Return whether the arguments are as they were."""
         arguments = self.without_twins((self.args, self.kwargs))
         self.args, self.kwargs = (), {}
-        for tensor, twin in zip(self.given, self.tensors, strict=True):
+        for tensor, twin, (own, lent) in zip(self.given, self.tensors, self._arrays, strict=True):
+            if twin._data is lent:
+                tensor._data = own
+            else:
+                tensor.data = twin
             tensor._grad = twin._grad
             if twin._node is not None and twin._node is not tensor._node:
                 tensor._node, tensor._window = twin._node, twin._window
@@ -73,7 +86,10 @@ class StandIns:
         return trees.outline(arguments, found) == self._outline and list(map(id, found)) == self._order
 
     def release(self) -> None:
-        self.tensors = []
+        """Let go of the twins, and give each tensor the array that it came with."""
+        for tensor, (own, _) in zip(self.given, self._arrays, strict=True):
+            tensor._data = own
+        self.tensors, self._arrays = [], []
 
     def without_twins(self, tree: Any) -> Any:
         return trees.exchange(lambda leaf: self._originals.get(id(leaf), leaf), tree)

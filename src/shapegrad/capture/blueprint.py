@@ -17,6 +17,7 @@ from shapegrad.capture import _loops, memory, trees
 from shapegrad.capture.recorder import Recorder
 from shapegrad.capture.trees import Slot
 from shapegrad.core.clock import written_since
+from shapegrad.core.context import saved_inputs
 from shapegrad.core.graph import LEAF, Edge, Node, Operation
 from shapegrad.core.hollow import Hollow, changed
 from shapegrad.core.mode import enable_grad, no_grad
@@ -28,6 +29,9 @@ Link: TypeAlias = Slot | int | Node | None
 
 _Recipe: TypeAlias = Tensor | tuple[int | Array, View | None, type[Tensor], Node | None]
 """A tensor that lives on, or how to make one: its array or that array's position, its part of it, its type and node."""
+
+
+_UNBOUND: dict[str, Any] = {"root": None, "root_node": None, "operands": (), "previous": None}
 
 
 class _Tensor(NamedTuple):
@@ -52,7 +56,8 @@ class _Alias(NamedTuple):
 
     slot: int
     root: int
-    steps: list[Window]
+    steps: list[tuple[Window, list[Slot]]]
+    """Each with the slots of its operands."""
 
 
 class Draft:
@@ -100,13 +105,15 @@ class Draft:
             while step is not None and id(step) not in windows:
                 steps.append(step)
                 step = step.previous
-            if not steps:
+            if not steps or not steps[0].is_attached():
                 continue
             root = steps[0].root if step is None else windows[id(step)]
+            is_mirror = owner(tensor._data) is not owner(root._data)
             if self.knows(root) or (
-                root._node is not None and self._recorder.view_of(root._data).buffer.kind == "constant"
+                (is_mirror or root._node is not None)
+                and self._recorder.view_of(root._data).buffer not in self._recorder.made
             ):
-                bare = [each._replace(root=None, root_node=None, previous=None) for each in steps[::-1]]  # type: ignore[arg-type]
+                bare = [(each._replace(**_UNBOUND), list(map(self.slot, each.operands))) for each in steps[::-1]]
                 self.aliases.append(_Alias(self.slot(tensor).position, self.slot(root).position, bare))
 
     def follow_history(self) -> None:
@@ -148,7 +155,7 @@ class Draft:
 
         inputs = None
         if node.inputs is not None:
-            inputs = tuple(saved(value, f"input {index}") for index, value in enumerate(node.inputs))
+            inputs = tuple(self.template(saved_inputs(node)))
         output = None if node.output is None else saved(wrap(node.output), "output")
         if isinstance(output, Tensor):
             operation, output = dataclasses.replace(operation, output=output), None
@@ -191,12 +198,14 @@ class Blueprint:
         plain = [_as_plain(recipe) for recipe in self._recipes]
         self._plain = None if None in plain else tuple(filter(None, plain))
 
-    def build(self, tensors: list[Tensor], arrays: list[Array]) -> None:
-        """Fill the slots that follow those of the given `tensors`."""
+    def build(self, tensors: list[Tensor], arrays: list[Array], data: Sequence[tuple[Tensor | int, int]]) -> None:
+        """Fill the slots that follow those of the given `tensors`, and give each subject in `data` that of a slot."""
         if self._plain is None:
             self._build_tensors(tensors, arrays)
         else:
             _loops.append_wrapped(tensors, arrays, self._plain)
+        for subject, slot in data:
+            (tensors[subject] if isinstance(subject, int) else subject).data = tensors[slot]
         if self._links or self._aliases:
             self._build_history(tensors)
 
@@ -226,14 +235,14 @@ class Blueprint:
             if arguments is not None:
                 operation = dataclasses.replace(operation, arguments=arguments(tensors))
             array = None if output is None else tensors[output.position]._data
-            nodes[number] = Node(
-                operation, tuple(map(edge, parents)), None if inputs is None else saved(inputs), array, saved(residuals)
-            )
+            values = None if inputs is None else saved(inputs)
+            held = tuple([None if type(value) is Hollow else value._data for value in values or ()])
+            nodes[number] = Node(operation, tuple(map(edge, parents)), values, array, saved(residuals), held)
         for slot, link in self._links:
             tensors[slot]._node = edge(link)
         for slot, root, steps in self._aliases:
             view = tensors[root]
-            for step in steps:
+            for step, operands in steps:
                 with enable_grad() if step.recorded else no_grad():
-                    view = step.primitive(view, **step.arguments)
-            tensors[slot]._window = view._window
+                    view = step._replace(operands=saved(operands)).take(view)
+            tensors[slot]._data, tensors[slot]._window = view._data, view._window

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
+from shapegrad.autograd.accumulation import ACCUMULATING
 from shapegrad.capture.arguments import StandIns, identify
 from shapegrad.capture.errors import CaptureWarning
 from shapegrad.capture.recording import record
@@ -50,10 +51,16 @@ class Compiled(Generic[P, R]):
         key, tensors = identify(args, kwargs, mode)
         change = "its arguments' shapes or Python values differ"
         for capture in self._captures.get(key, ()):
-            if (mismatch := capture.mismatch(tensors)) is None:
-                capture.uses += 1
-                capture.last_use = _next_use()
-                return self._function(*args, **kwargs) if capture.effects is None else capture.replay(tensors)
+            if locks := capture.reads_grads and capture.effects is not None:
+                ACCUMULATING.acquire()
+            try:
+                if (mismatch := capture.mismatch(tensors)) is None:
+                    capture.uses += 1
+                    capture.last_use = _next_use()
+                    return self._function(*args, **kwargs) if capture.effects is None else capture.replay(tensors)
+            finally:
+                if locks:
+                    ACCUMULATING.release()
             change = mismatch
         return self._record(key, StandIns(args, kwargs, tensors), change)  # type: ignore[no-any-return]
 
@@ -93,7 +100,8 @@ class Compiled(Generic[P, R]):
         pins = {tensor for each in earlier for _, pin in each.pins if (tensor := pin()) is not None}
         other_pins: set[Tensor] | None = None if pins <= set(stand_ins.given) else pins
         rebound = {(id(owner), name): (owner, name) for each in earlier for owner, name in each.rebound}
-        result, capture, may_pass = record(self._function, stand_ins, other_pins, rebound.values())
+        moving = dict.fromkeys(tensor for each in earlier for tensor in each.moved())
+        result, capture, may_pass = record(self._function, stand_ins, other_pins, rebound.values(), moving)
         with self._lock:
             if may_pass and key not in self._on_trial and len(self._on_trial) < MAX_CAPTURES:
                 self._on_trial.add(key)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from shapegrad.autograd.accumulation import ACCUMULATING
 from shapegrad.backends.native.builder import is_supported
 from shapegrad.backends.native.registry import LOWERINGS
 from shapegrad.backends.native.view import Buffer, View
@@ -19,6 +21,7 @@ from shapegrad.core.callers import user_line
 from shapegrad.core.clock import tick
 from shapegrad.core.graph import Node
 from shapegrad.core.hollow import Hollow
+from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import Observer, current_mode
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
@@ -48,8 +51,9 @@ class GradUse(NamedTuple):
 class Recorder(Observer):
     """Tells values apart by their arrays, and holds none that was computed, so memory is freed as in eager code."""
 
-    def __init__(self) -> None:
+    def __init__(self, held: ExitStack) -> None:
         self.start = tick()
+        self._held = held
         self.calls: list[Call] = []
         self.made: dict[Buffer, View] = {}
         """The layout of all memory that was computed."""
@@ -59,6 +63,8 @@ class Recorder(Observer):
         """What outside memory held before it was first assigned to."""
         self.sightings: dict[int, Sighting] = {}
         self.grads: dict[int, GradUse] = {}
+        self._first_data: dict[int, tuple[weakref.ref[Tensor], Array]] = {}
+        """The tensors from outside that were given other `data`, and what they had before."""
         self.refusal: str | None = None
         """Why the recording cannot be replayed, to follow "because". The function runs on regardless."""
         self.reads: list[View] | None = None
@@ -135,6 +141,8 @@ class Recorder(Observer):
         self.calls.append(copy_call(values, self._add_result(tensor)))
 
     def will_write(self, target: Tensor) -> None:
+        if is_linked(target._data, before=self.start):
+            self.refuse(f"it writes at {user_line()} to memory that an earlier view keeps a copy of")
         buffer = self.view_of(target._data).buffer
         if buffer in self.outside and buffer not in self.initial and buffer.nbytes <= _SNAPSHOT_BYTES:
             self.initial[buffer] = self.outside[buffer].copy("K")
@@ -179,14 +187,43 @@ class Recorder(Observer):
         elif call not in ("repr()", "str()"):
             raise value_read(call, "compile")
 
-    def will_rebind(self, tensor: Tensor) -> None:
-        self.refuse(f"it gives a tensor data of another shape or dtype at {user_line()}")
+    def will_detach(self, tensor: Tensor) -> None:
+        if self.view_of(tensor._data).buffer in self.outside:
+            self.sight(tensor)
+
+    def will_rebind(self, tensor: Tensor, value: Tensor) -> None:
+        self.will_detach(tensor)
+        self.will_detach(value)
+        if tensor.shape != value.shape or tensor.dtype != value.dtype:
+            self.refuse(f"it gives a tensor data of another shape or dtype at {user_line()}")
+        elif self.was_rebound(tensor):
+            return
+        elif self.view_of(tensor._data).buffer not in self.made:
+            self._first_data[id(tensor)] = weakref.ref(tensor), tensor._data
+        elif self.view_of(value._data).buffer not in self.made:
+            self.refuse(f"it gives a tensor that it computed the `data` of one that it did not, at {user_line()}")
+
+    def was_rebound(self, tensor: Tensor) -> bool:
+        known = self._first_data.get(id(tensor))
+        return known is not None and known[0]() is tensor
+
+    def moved(self) -> list[Tensor]:
+        """Return the tensors from outside that are on other memory than at first."""
+        found = [(reference(), first) for reference, first in self._first_data.values()]
+        return [tensor for tensor, first in found if tensor is not None and tensor._data is not first]
+
+    def undo_rebinding(self) -> None:
+        while self._first_data:
+            _, (reference, first) = self._first_data.popitem()
+            if (tensor := reference()) is not None:
+                tensor._data = first
 
     def will_set_requires_grad(self, tensor: Tensor) -> None:
         self.sight(tensor)
 
     def will_get_grad(self, tensor: Tensor) -> None:
         if self._is_first_grad_use(tensor):
+            self._held.enter_context(ACCUMULATING)  # A recording takes `.grad` apart, and puts it together again.
             found = tensor._grad
             self.grads[id(tensor)] = GradUse(weakref.ref(tensor), reads=True, found=found)
             if found is not None:

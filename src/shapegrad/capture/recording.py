@@ -10,7 +10,9 @@ from __future__ import annotations
 import gc
 import weakref
 from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from shapegrad.backends.native.view import Buffer, View
@@ -25,9 +27,10 @@ from shapegrad.capture.reach import Reach
 from shapegrad.capture.recorder import Recorder
 from shapegrad.capture.replay import Capture, Carried, Effects, Subject, layout_of
 from shapegrad.capture.state import listening
+from shapegrad.core import mirrors
 from shapegrad.core.graph import LEAF
 from shapegrad.core.mode import observing
-from shapegrad.core.tensor import Tensor
+from shapegrad.core.tensor import Tensor, wrap
 
 
 class Recorded(NamedTuple):
@@ -42,32 +45,42 @@ def record(
     stand_ins: StandIns,
     earlier_pins: Collection[Tensor] | None,
     rebound: Collection[Attribute],
+    moving: Collection[Tensor],
 ) -> Recorded:
     """Call `function`. `earlier_pins` are the tracked arguments of an earlier capture, if they are other tensors.
 
-    The tensors in the `rebound` attributes are taken as inputs.
+    The tensors in the `rebound` attributes are taken as inputs, and so are those whose `data` keeps `moving`.
     """
     carried = []
     for owner, name in rebound:
         if type(tensor := attributes(owner).get(name)) is Tensor and not tensor.requires_grad:
             attributes(owner)[name] = stand_ins.add(tensor)
             carried.append(Carried(owner, name, layout_of(tensor)))
-    recording = _Recording(function, stand_ins, carried)
-    try:
-        with observing(recording.recorder), listening(recording.notes):
-            recording.result = function(*stand_ins.args, **stand_ins.kwargs)
-    finally:
-        recording.find_flags()
-        if not stand_ins.restore():
-            recording.recorder.refuse("it changes a list, dict or dataclass among its arguments")
-    return recording.finish(earlier_pins)
+    with ExitStack() as held:
+        recording = _Recording(function, stand_ins, carried, moving, Recorder(held))
+        try:
+            with observing(recording.recorder), listening(recording.notes):
+                recording.result = function(*stand_ins.args, **stand_ins.kwargs)
+        finally:
+            recording.find_flags()
+            recording.moved = recording.recorder.moved()
+            if not stand_ins.restore():
+                recording.recorder.refuse("it changes a list, dict or dataclass among its arguments")
+        return recording.finish(earlier_pins)
 
 
 class _Recording:
-    def __init__(self, function: object, stand_ins: StandIns, carried: list[Carried]) -> None:
+    def __init__(
+        self,
+        function: object,
+        stand_ins: StandIns,
+        carried: list[Carried],
+        moving: Collection[Tensor],
+        recorder: Recorder,
+    ) -> None:
         self.carried = carried
         self.stand_ins = stand_ins
-        self.recorder = Recorder()
+        self.recorder = recorder
         self.reach = reach = Reach(function)
         reach.add(function, "self", strict=True)
         for leaf in trees.leaves((stand_ins.args, stand_ins.kwargs)):
@@ -77,9 +90,14 @@ class _Recording:
         for owner, name, _ in carried:
             self.notes.attribute_written(owner, name)
         self.result: Any = None
-        self.inputs = [self.recorder.add_input(tensor._data) for tensor in stand_ins.tensors]
         self.positions = {id(tensor): position for position, tensor in enumerate(stand_ins.tensors)}
         self.tracked = [position for position, tensor in enumerate(stand_ins.given) if tensor.requires_grad]
+        arguments = set(stand_ins.given)
+        self.moving = {tensor: layout_of(tensor) for tensor in moving if tensor not in arguments}
+        for tensor in self.moving:
+            stand_ins.add_itself(tensor)
+        self.inputs = [self.recorder.add_input(tensor._data) for tensor in stand_ins.tensors]
+        self.moved: list[Tensor] = []
         self.flags: list[tuple[Subject, bool]] = []
         for tensor in stand_ins.tensors:
             self.recorder.sight(tensor)
@@ -90,7 +108,8 @@ class _Recording:
         return self.positions.get(id(tensor), tensor)
 
     def _is_computed(self, tensor: Tensor) -> bool:
-        return self.recorder.view_of(tensor._data).buffer in self.recorder.made
+        recorder = self.recorder
+        return not recorder.was_rebound(tensor) and recorder.view_of(tensor._data).buffer in recorder.made
 
     def find_flags(self) -> None:
         """Note the tensors from outside that were frozen or thawed, and refuse any other change of history."""
@@ -116,13 +135,15 @@ class _Recording:
             draft = Draft(recorder, [*self.stand_ins.tensors, *found])
             result = draft.template(self.result)
             values = [draft.template(attributes(owner).get(name, ABSENT)) for owner, name in assignments]
+            data = self._data(draft)
             grads = self._grads(draft)
         if recorder.refusal is not None:
             capture = Capture(self.notes.conditions(), recorder.refusal)
             return Recorded(self.stand_ins.without_twins(self.result), capture, may_pass=False)
 
         self.inputs += [*(recorder.view_of(tensor._data) for tensor in found), *self.notes.live_inputs]
-        capture = Capture(self.notes.conditions(), carried=carried, rebound=rebound)
+        capture = Capture(self.notes.conditions(), carried=carried, rebound=rebound, moving=list(self.moving))
+        capture.reads_grads = any(name == "_grad" for _, name, _ in carried)
         capture.cleared = tuple(
             (self._subject(tensor), None)
             for use in recorder.grads.values()
@@ -142,7 +163,7 @@ class _Recording:
 
         capture.graph, arrays, unknown = self._graph(draft)
         blueprint = Blueprint(draft, [*self.inputs, *capture.graph.outputs], capture.graph.state)
-        effects = Effects(blueprint, trees.filler(result), tuple(grads), self.flags, stored)
+        effects = Effects(blueprint, trees.filler(result), tuple(grads), self.flags, stored, data)
         self._note_tensors(capture, earlier_pins)
         changed = next((each.name for each in bindings if not each.holds()), None)
         drew = self.reach.drew_random_numbers()
@@ -165,12 +186,17 @@ class _Recording:
     def _carried(self) -> tuple[list[Carried], list[Tensor]]:
         """Return what each `.grad` that the function read must be like, and those that were not None."""
         carried, found = [*self.carried], []
+        carried += [Carried(SimpleNamespace(data=tensor), "data", layout) for tensor, layout in self.moving.items()]
         for use in self.recorder.grads.values():
             tensor = use.tensor()
             if tensor is not None and use.reads and not self._is_computed(tensor):
                 carried.append(Carried(self._subject(tensor), "_grad", layout_of(use.found)))
                 found += [] if use.found is None else [use.found]
         return carried, found
+
+    def _data(self, draft: Draft) -> list[tuple[Subject, int]]:
+        """Describe the `data` that tensors from outside were given."""
+        return [(self._subject(tensor), draft.slot(wrap(tensor._data)).position) for tensor in self.moved]
 
     def _grads(self, draft: Draft) -> list[tuple[Subject, int | None]]:
         """Describe each `.grad` that the caller can reach, and with that, all the history."""
@@ -191,8 +217,11 @@ class _Recording:
                 subject._grad = None
             elif subject < len(given):
                 given[subject]._grad = twins[subject]._grad = None
+        self.recorder.undo_rebinding()
+        mirrors.release(draft.held.values())
         stand_ins = [weakref.ref(twin._data) for twin, tensor in zip(twins, given, strict=True) if twin is not tensor]
         self.result = twins = None  # type: ignore[assignment]
+        self.moved = []
         self.stand_ins.release()
         draft.release()
 

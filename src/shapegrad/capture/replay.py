@@ -15,6 +15,7 @@ from shapegrad.capture.blueprint import Blueprint
 from shapegrad.capture.conditions import Action, Attribute, Conditions, attributes
 from shapegrad.capture.graph import Graph
 from shapegrad.capture.state import Watched
+from shapegrad.core import mirrors
 from shapegrad.core.clock import mark_written, write_marker
 from shapegrad.core.tensor import Tensor
 
@@ -36,12 +37,13 @@ class Effects:
     grads: tuple[tuple[Subject, int | None], ...]
     flags: list[tuple[Subject, bool]]
     assignments: list[tuple[Watched, str, Callable[[list[Tensor]], Any]]]
+    data: list[tuple[Subject, int]]
 
     def apply(self, tensors: list[Tensor], arrays: list[Array]) -> Any:
         """Make the call's tensors, put them where they belong, and return its result."""
         for subject, requires_grad in self.flags:
             (tensors[subject] if isinstance(subject, int) else subject).requires_grad_(requires_grad)
-        self.blueprint.build(tensors, arrays)
+        self.blueprint.build(tensors, arrays, self.data)
         _loops.set_grads(tensors, self.grads)
         for owner, name, fill in self.assignments:
             value = fill(tensors)
@@ -78,6 +80,7 @@ class _Ready:
     lowered: Lowered
     program: Callable[..., Any]
     mark_state: Callable[[], None] | None
+    written_state: list[Array]
     written_inputs: list[int]
 
 
@@ -92,6 +95,9 @@ class Capture:
     carried: list[Carried] = field(default_factory=list)
     rebound: list[Attribute] = field(default_factory=list)
     """Attributes that get a new tensor on every call. The next recording carries them, and so can be replayed."""
+    moving: list[Tensor] = field(default_factory=list)
+    """Tensors from outside that are inputs, because they have been seen to get other `data`."""
+    reads_grads: bool = False
     cleared: tuple[tuple[Subject, None], ...] = ()
     """Tensors whose `.grad` the function drops unread. Dropping it first lets the new one take its memory."""
     actions_before: list[Action] = field(default_factory=list)
@@ -112,6 +118,11 @@ class Capture:
                 return f"`{name.lstrip('_')}` was set or cleared, or has another layout"
         return self.conditions.broken()
 
+    def moved(self) -> list[Tensor]:
+        """Return the tensors that the next recording should take as inputs."""
+        changed = [(tensor, array) for tensor, array, _ in self.conditions.tensors if tensor._data is not array]
+        return [*self.moving, *(each for each, old in changed if (each.shape, each.dtype) == (old.shape, old.dtype))]
+
     @property
     def lowered(self) -> Lowered:
         return (self._ready or self._prepare()).lowered
@@ -125,7 +136,7 @@ class Capture:
             _runtime.empty_cache()  # The arena takes the place of the blocks that the recording freed.
         state = [array for buffer, array in self.graph.state.items() if buffer in written]
         inputs = [position for position, view in enumerate(self.graph.inputs) if view.buffer in written]
-        self._ready = ready = _Ready(lowered, lowered.program, write_marker(state) if state else None, inputs)
+        self._ready = ready = _Ready(lowered, lowered.program, write_marker(state) if state else None, state, inputs)
         return ready
 
     def replay(self, tensors: list[Tensor], run: Callable[..., Any] | None = None) -> Any:
@@ -146,6 +157,8 @@ class Capture:
         for position in ready.written_inputs:
             mark_written(arrays[position])
         arrays += (run or ready.program)(*arrays)
+        if mirrors.links:
+            mirrors.propagate([*ready.written_state, *(arrays[position] for position in ready.written_inputs)])
         for action in self.actions_after:
             action.run()
         return self.effects.apply(tensors, arrays)

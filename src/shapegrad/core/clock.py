@@ -13,6 +13,9 @@ tick = _time.__next__
 leaf_changes = [0]
 """Counts the times that a leaf got other memory, or was frozen or thawed. A compiled function watches it."""
 
+last_rebinding = [0]
+"""When any tensor was last given other memory."""
+
 _written: dict[int, int] = {}
 """When each array that owns memory was last written, by its `id`. All views of it share the entry."""
 

@@ -1,11 +1,13 @@
 """What a gradient rule is given."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from shapegrad.core.clock import last_write, written_since
+from shapegrad.backends.reference import Array
+from shapegrad.core.clock import last_rebinding, last_write, written_since
 from shapegrad.core.graph import Node
-from shapegrad.core.hollow import changed
+from shapegrad.core.hollow import Hollow, changed
 from shapegrad.core.tensor import Tensor, wrap
 
 T = TypeVar("T")
@@ -47,7 +49,7 @@ class GradContext:
         self.backward_input = backward_input
         self.backward_output_index = 0
         self.needs_gradient = needs_gradient
-        self.forward_inputs = _saved_inputs(node)
+        self.forward_inputs = saved_inputs(node)
 
     @property
     def forward_output(self) -> Tensor:
@@ -77,12 +79,21 @@ class GradContext:
         return self._shared[0]  # type: ignore[no-any-return]
 
 
-def _saved_inputs(node: Node) -> tuple[Tensor, ...]:
+def saved_inputs(node: Node) -> tuple[Tensor, ...]:
+    """Return the op's inputs, with a hollow tensor for each that no longer has the values that the op read."""
     operation, inputs = node.operation, node.inputs
     if inputs is None:
         return operation.inputs
-    for index, value in enumerate(inputs if last_write[0] > node.time else ()):
-        if written_since(value._data, node.time):
-            lost = changed(operation.name, f"input {index}", operation.inputs[index])
-            inputs = (*inputs[:index], lost, *inputs[index + 1 :])
-    return inputs
+    if last_write[0] < node.time and last_rebinding[0] < node.time:
+        return inputs
+    return tuple(
+        value
+        if type(value) is Hollow or not (_moved(value, array) or written_since(value._data, node.time))
+        else changed(operation.name, f"input {index}", operation.inputs[index])
+        for index, (value, array) in enumerate(itertools.zip_longest(inputs, node.arrays or ()))
+    )
+
+
+def _moved(value: Tensor, array: Array | None) -> bool:
+    now = value._data
+    return array is not None and now is not array and now.__array_interface__ != array.__array_interface__

@@ -37,7 +37,7 @@ class Operation:
 class Node:
     """One recorded call. It holds the output's array and not its tensor, which would make a reference cycle."""
 
-    __slots__ = ("inputs", "operation", "origin", "output", "parents", "recompute", "residuals", "time")
+    __slots__ = ("arrays", "inputs", "operation", "origin", "output", "parents", "recompute", "residuals", "time")
 
     def __init__(
         self,
@@ -46,11 +46,14 @@ class Node:
         inputs: tuple[Tensor, ...] | None = None,
         output: Array | None = None,
         residuals: tuple[Tensor, ...] = (),
+        arrays: tuple[Array | None, ...] | None = None,
     ) -> None:
         self.operation = operation
         self.parents: tuple[Edge, ...] | None = parents
         """One edge per input, fixed now because a write may change an input's history. `None` once freed."""
         self.inputs = inputs
+        self.arrays = arrays
+        """What the inputs held, since a tensor may be given other `data` before backward."""
         self.output = output
         self.residuals = residuals
         self.time = tick()
@@ -60,7 +63,7 @@ class Node:
         """Under `checkpoint`, gives a twin of this node that holds the saved values."""
 
     def drop_values(self) -> None:
-        self.inputs = self.output = self.recompute = None
+        self.inputs = self.arrays = self.output = self.recompute = None
         self.residuals = ()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from shapegrad.backends import native, reference
 from shapegrad.backends.reference import Kernel, owner
-from shapegrad.core import _dispatch
+from shapegrad.core import _dispatch, mirrors
 from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
@@ -19,7 +19,7 @@ from shapegrad.core.dtypes import NAMES, SCALARS, DType
 from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, current_mode
-from shapegrad.core.tensor import Tensor
+from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of, window_onto
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
@@ -49,7 +49,8 @@ class Plan(NamedTuple):
     saves_inputs: bool
     saves_output: bool
     writes: Sequence[int] | None
-    view: bool
+    aliases: bool
+    """Whether the call makes a view or a mirror, or writes: what `_after` must see."""
 
 
 Conversions: TypeAlias = tuple[DType | Callable[[Any], object] | None, ...]
@@ -80,6 +81,7 @@ class Primitive(_dispatch.Dispatcher):
         saves: Saves = Saves.ALL,
         unfused: Callable[..., Tensor] | None = None,
         view: bool = False,
+        mirrored: mirrors.Mirrored | None = None,
         writes: Sequence[int] | slice | Callable[..., Sequence[int]] = (),
     ) -> None:
         self.name = name
@@ -89,6 +91,7 @@ class Primitive(_dispatch.Dispatcher):
         self.saves = saves | Saves.INPUTS if unfused else saves
         self.unfused = unfused
         self.view = view
+        self.mirrored = mirrored
         self.writes = writes
 
     def __repr__(self) -> str:
@@ -151,7 +154,10 @@ class Primitive(_dispatch.Dispatcher):
         writes = self.written(len(inputs), arguments)
         for index in writes:
             if not arrays[index].flags.writeable:
-                raise ValueError(f"{self.name}: cannot write to a tensor that is broadcast or on read-only memory")
+                raise ValueError(
+                    f"{self.name}: cannot write to a tensor that is broadcast, overlaps itself "
+                    "or is on read-only memory; write to a clone() of it"
+                )
         kernel: Kernel | None = None
         if backend == "native":
             kernel = native.plan(self.name, arrays, results, arguments)
@@ -163,7 +169,8 @@ class Primitive(_dispatch.Dispatcher):
             size is DATA_DEPENDENT for result in results[:1] for size in result.shape
         )
         operation = self._operation(inputs, results, arguments)
-        return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, self.view)
+        aliases = bool(self.view or self.mirrored or writes)
+        return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)
 
     def _operation(
         self, inputs: tuple[Tensor, ...], results: tuple[Spec, ...], arguments: dict[str, Any]
@@ -182,14 +189,34 @@ class Primitive(_dispatch.Dispatcher):
         mark_written(*[inputs[index]._data for index in writes])
 
     def _after(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], results: tuple[Tensor, ...]) -> None:
-        """Tie a view to its source, and tell the observers."""
+        """Tie a view to its source, tell the observers, and pass a write on to the mirrors of its memory."""
         recording, _, observers = current_mode()
         if self.view and owner(results[0]._data) is owner(inputs[0]._data):
-            results[0]._window = window_onto(inputs[0], self, arguments, recording)
+            results[0]._window = window_onto(inputs, self, arguments, recording)
+        elif self.mirrored and self.mirrored.applies(inputs[0]._data, results[0]._data):
+            self.mirror(inputs, arguments, results[0])
         for observer in observers:
             if results and results[0]._node is not None:
                 observer.recorded(results[0]._node)
             observer.ran(self, inputs, arguments, results)
+        if self.writes and mirrors.links:
+            mirrors.propagate([inputs[index]._data for index in self.written(len(inputs), arguments)])
+
+    def mirror(self, inputs: tuple[Tensor, ...], arguments: Mapping[str, Any], result: Tensor) -> None:
+        """Make `result`, which is a copy, behave as a view of the first input."""
+        assert self.mirrored is not None
+        store, source, operands = self.mirrored.store, wrap(inputs[0]._data), inputs[1:]
+
+        def push(mirror: Tensor) -> None:
+            store(source, mirror, *operands, **arguments)
+
+        def pull(mirror: Tensor) -> None:
+            mirror[...] = self(source, *operands, **arguments)
+
+        if not source._data.flags.writeable or self.mirrored.overlaps(result._data, **arguments):
+            result._data.flags.writeable = False
+        mirrors.Link(source._data, result._data, push, pull)
+        result._window = window_onto(inputs, self, arguments, current_mode().recording)
 
     def _operand(self, value: object) -> Any:
         """Return a tensor or a plain Python scalar. NumPy's scalars count as Python's, and its arrays are copied."""

@@ -6,7 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any, Self
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.clock import leaf_changes, mark_written
+from shapegrad.core.clock import last_rebinding, leaf_changes, tick
 from shapegrad.core.declarations import TensorMethods
 from shapegrad.core.dtypes import DType
 from shapegrad.core.graph import LEAF, Node
@@ -109,31 +109,30 @@ class Tensor(ArrayProtocols, TensorMethods):
 
     def detach(self) -> Tensor:
         """Return a tensor that shares this one's memory, and has no history."""
+        for observer in current_mode().observers:
+            observer.will_detach(self)
         return wrap(self._data)
 
     @property
     def data(self) -> Tensor:
-        """The same as `detach()`. Assigning replaces the values unrecorded, in place if shape and dtype allow."""
-        return wrap(self._data)
+        """The same as `detach()`. Assigning puts this tensor on the other's memory, and leaves its own as it was."""
+        return self.detach()
 
     @data.setter
     def data(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
             raise TypeError(f"data must be a Tensor, not {type(value).__name__}")
-        if value._data is self._data:
-            return
-        if value.shape == self.shape and value.dtype == self.dtype and self._data.flags.writeable:
-            self.detach()[...] = value.detach()
-            return
-        if not self.is_leaf:
+        alike = value.shape == self.shape and value.dtype == self.dtype
+        if not self.is_leaf and not alike:
             raise RuntimeError("only a leaf's data can take another shape or dtype")
         if self._node is LEAF and value.dtype.kind not in "fc":
             raise DTypeError(f"a tensor that requires a gradient cannot take {value.dtype} data")
         for observer in current_mode().observers:
-            observer.will_rebind(self)
-        self._data, self._grad, self._window = value._data, None, None
-        leaf_changes[0] += 1
-        mark_written(self._data)
+            observer.will_rebind(self, value)
+        if value._data is not self._data:
+            self._data, self._grad, self._window = value._data, self._grad if alike else None, None
+            leaf_changes[0] += 1
+            last_rebinding[0] = tick()
 
     def _will_convert(self, dtype: DType) -> None:
         """An op is about to compute with a copy of this tensor in `dtype`. A parameter may object."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shapegrad.backends.reference import owner
 from shapegrad.core.graph import LEAF, Edge, Node
 from shapegrad.core.mode import enable_grad
 
@@ -21,32 +22,58 @@ class Window(NamedTuple):
     """The root's node when the view's own node was made."""
     recorded: bool
     """False if any step was taken under `no_grad`."""
+    memory: int
+    """The `id` of the root's memory, which the view keeps alive. The root may be given other data."""
     primitive: Primitive
+    operands: tuple[Tensor, ...]
+    """The primitive's other inputs, such as indices."""
     arguments: Mapping[str, Any]
     previous: Window | None
 
     def apply(self, tensor: Tensor) -> Tensor:
-        """Return the same view of another tensor of the root's shape."""
+        """Return the same view of another tensor of the root's shape, whatever its layout."""
         steps = [self]
         while steps[-1].previous is not None:
             steps.append(steps[-1].previous)
         for step in reversed(steps):
-            tensor = step.primitive(tensor, **step.arguments)
+            tensor = step.take(tensor)
         return tensor
 
+    def take(self, source: Tensor) -> Tensor:
+        """Return the view of `source` that the last step alone makes."""
+        view = self.primitive(source, *self.operands, **self.arguments)
+        if view._window is None and self.primitive.mirrored:
+            self.primitive.mirror((source, *self.operands), self.arguments, view)
+        return view
 
-def window_onto(source: Tensor, primitive: Primitive, arguments: Mapping[str, Any], recording: bool) -> Window:
+    def is_attached(self) -> bool:
+        return id(owner(self.root._data)) == self.memory
+
+    def require_attached(self) -> None:
+        if not self.is_attached():
+            raise RuntimeError(
+                "a write cannot be differentiated for a view whose base has since been given other `data`; "
+                "take the view again, or keep a copy instead"
+            )
+
+
+def window_onto(
+    inputs: tuple[Tensor, ...], primitive: Primitive, arguments: Mapping[str, Any], recording: bool
+) -> Window:
+    source = inputs[0]
     previous = source._window
     if previous is None:
-        return Window(source, source._node, recording, primitive, arguments, None)
-    root = previous.root
-    return Window(root, root._node, recording and previous.recorded, primitive, arguments, previous)
+        return Window(source, source._node, recording, id(owner(source._data)), primitive, inputs[1:], arguments, None)
+    root, _, recorded, memory = previous[:4]
+    return Window(root, root._node, recording and recorded, memory, primitive, inputs[1:], arguments, previous)
 
 
 def edge_of(tensor: Tensor) -> Edge:
     """Return where the gradient of `tensor` goes. A view whose root was written since gets a new history first."""
     window = tensor._window
     if window is not None and window.recorded and window.root._node is not window.root_node:
+        if window.root._node not in (None, LEAF):
+            window.require_attached()
         with enable_grad():
             tensor._node = window.apply(window.root)._node
         tensor._window = window._replace(root_node=window.root._node)

@@ -6,6 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Collection, Iterator
 
+from shapegrad.autograd.accumulation import clear_grad
 from shapegrad.autograd.engine import Gradients, gradient_filters
 from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
@@ -66,7 +67,7 @@ def _averaged(gradients: Gradients, leaves: Collection[Tensor], buckets: list[Bu
     yield from _sending(gradients, leaves, buckets, accumulating)
     means = dict(pair for bucket in buckets for pair in bucket.receive())
     for parameter in means if accumulating else ():
-        parameter.grad = None  # It is part of the mean now.
+        clear_grad(parameter, set_to_none=False)  # It is part of the mean now.
     yield from means.items()
 
 

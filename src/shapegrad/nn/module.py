@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, overl
 
 from numpy.typing import ArrayLike
 
+from shapegrad.autograd.accumulation import clear_grad
 from shapegrad.capture.state import Watched
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.guards import guard_forward
@@ -16,7 +17,6 @@ from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.nn.hooks import Hook, RemovableHandle, call_with_hooks
 from shapegrad.nn.loading import IncompatibleKeys, load_into
 from shapegrad.nn.parameter import Buffer, Parameter
-from shapegrad.ops.creation import zeros_like
 
 _P = ParamSpec("_P")
 _R_co = TypeVar("_R_co", covariant=True)
@@ -242,9 +242,9 @@ class Module(Watched):
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop every parameter's gradient, or replace it with zeros."""
+        """Drop every parameter's gradient, or fill it with zeros."""
         for parameter in self.parameters():
-            parameter.grad = None if set_to_none or parameter.grad is None else zeros_like(parameter)
+            clear_grad(parameter, set_to_none)
 
     def to(self, dtype: DTypeLike) -> Self:
         """Convert the floating-point parameters and buffers in place, and return this module.

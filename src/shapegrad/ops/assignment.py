@@ -14,6 +14,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.graph import LEAF, Node, Operation, announce
 from shapegrad.core.hollow import unsaved
+from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
 from shapegrad.core.tensor import Tensor, wrap
@@ -39,6 +40,11 @@ def assign_(target: Tensor, value: Any, /) -> Tensor:
     return target
 
 
+def add_to(target: Tensor, value: Tensor, /) -> None:
+    """Do `target += value` in one pass, unrecorded. The two do not overlap."""
+    _ADD_TO.all(target, value)
+
+
 def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
     """Return the augmented form of a binary op: `+=` for `add`."""
     reads_inputs = op.__name__ not in ("add", "subtract")
@@ -48,7 +54,8 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
         if reads_inputs and _is_tracked(x, other):
             # The gradient needs the values that the write is about to replace.
             before = copy(x)
-            other = copy(other) if isinstance(other, Tensor) and np.may_share_memory(other._data, x._data) else other
+            if isinstance(other, Tensor) and (np.may_share_memory(other._data, x._data) or is_linked(other._data)):
+                other = copy(other)
         result = op(before, other)
         if result.shape != x.shape or result.dtype != x.dtype:
             specs = spec_of(x), spec_of(result)
@@ -101,6 +108,8 @@ def _require_recordable(x: Tensor) -> None:
         )
     if window is not None and not window.recorded:
         raise RuntimeError("cannot write a value that requires a gradient to a view that was taken under no_grad")
+    if window is not None:
+        window.require_attached()
 
 
 def _record(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Tensor) -> None:
@@ -117,12 +126,9 @@ def _write_gradient(ctx: GradContext) -> Tensor:
     key, tensors, window = (ctx.arguments[name] for name in ("key", "tensors", "window"))
     gradient = ctx.backward_input
     if ctx.backward_output_index == 0:
-        if window is not None:
-            positions = select(window.apply(_positions(gradient.shape)), key, tensors)
-            gradient, (key, tensors) = reshape(gradient, (-1,)), split_key(positions)
         cleared = copy(gradient)
-        _write(cleared, key, tensors, 0)
-        return reshape(cleared, ctx.backward_input.shape)
+        _write(cleared if window is None else window.apply(cleared), key, tensors, 0)
+        return cleared
     if window is not None:
         gradient = window.apply(gradient)
     written = select(gradient, key, tensors)
@@ -155,4 +161,5 @@ def _assign_at(x: Array, value: Array, *arrays: Array, key: Key) -> None:
 
 
 _ASSIGN = Primitive("assign", rules.assign, _assign, writes=(0,))
+_ADD_TO = Primitive("add_to", rules.assign, lambda x, value: np.add(x, value, out=x), writes=(0,))
 _ASSIGN_AT = Primitive("assign_at", rules.assign, _assign_at, writes=(0,))

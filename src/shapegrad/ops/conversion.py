@@ -6,9 +6,11 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import require_cpu
 from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves, set_cast
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import dtype_name
+from shapegrad.ops.row_major import would_be_contiguous
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as rules
 
@@ -39,12 +41,68 @@ def _complex_gradient(ctx: GradContext) -> Tensor:
     return astype(part.sum_to_size(x.shape), x.dtype, copy=False)
 
 
+def _as_complex(pairs: Array) -> Array:
+    return _complex(pairs[..., 0], pairs[..., 1])
+
+
+def _as_pairs(x: Array) -> Array:
+    pairs = np.empty((*x.shape, 2), x.real.dtype)
+    pairs[..., 0], pairs[..., 1] = x.real, x.imag
+    return pairs
+
+
 _COMPLEX = Primitive("complex", rules.complex_from_parts, _complex, _complex_gradient, saves=Saves.SHAPES)
 _ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES)
 _COPY = Primitive("copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES)
 _CONJ = Primitive("conj", rules.promoted, np.conj, lambda ctx: conj(ctx.backward_input), saves=Saves.SHAPES)
-_REAL = Primitive("real", rules.real_valued, np.real, _cast_back, saves=Saves.SHAPES)
-_IMAG = Primitive("imag", rules.real_valued, np.imag, _cast_back_imaginary, saves=Saves.SHAPES)
+_CONTIGUOUS = Primitive(
+    "copy",
+    rules.unchanged,
+    lambda x: x.copy(),
+    lambda ctx: ctx.backward_input,
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, values: x.copy_(values), would_be_contiguous),
+)
+_CONJUGATE_VIEW = Primitive(
+    "conj",
+    rules.promoted,
+    np.conj,
+    lambda ctx: conj(ctx.backward_input),
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, values: x.copy_(conj(values))),
+)
+_REAL = Primitive(
+    "real",
+    rules.real_valued,
+    np.real,
+    _cast_back,
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, values: x.copy_(_COMPLEX(values, imag(x)))),
+)
+_IMAG = Primitive(
+    "imag",
+    rules.real_valued,
+    np.imag,
+    _cast_back_imaginary,
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, values: x.copy_(_COMPLEX(real(x), values)), lambda x, result: x.dtype.kind == "c"),
+)
+_AS_PAIRS = Primitive(
+    "view_as_real",
+    rules.as_pairs,
+    _as_pairs,
+    lambda ctx: view_as_complex(ctx.backward_input),
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, values: x.copy_(view_as_complex(values))),
+)
+_AS_COMPLEX = Primitive(
+    "view_as_complex",
+    rules.as_complex,
+    _as_complex,
+    lambda ctx: astype(as_pairs(ctx.backward_input), ctx.forward_inputs[0].dtype, copy=False),
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, values: x.copy_(as_pairs(values))),
+)
 
 
 def astype(x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:
@@ -64,18 +122,27 @@ def copy(x: Tensor, /) -> Tensor:
     return _COPY(x)
 
 
+def made_contiguous(x: Tensor, /) -> Tensor:
+    """Return a contiguous copy of `x`. It stands for `x`, if only a kernel's choice of layout sets them apart."""
+    return _CONTIGUOUS(x)
+
+
+def conjugate_view(x: Tensor, /) -> Tensor:
+    return _CONJUGATE_VIEW(x) if x.dtype.kind == "c" else x
+
+
 def conj(x: Tensor, /) -> Tensor:
     """Return the complex conjugate of each element. A real tensor comes back as it is."""
     return _CONJ(x) if x.dtype.kind == "c" else x
 
 
 def real(x: Tensor, /) -> Tensor:
-    """Return the real part of each element. A real tensor comes back as it is."""
+    """Return a view of the real part of each element. A real tensor comes back as it is."""
     return _REAL(x) if x.dtype.kind == "c" else x
 
 
 def imag(x: Tensor, /) -> Tensor:
-    """Return the imaginary part of each element, which is zero for a real tensor."""
+    """Return a view of the imaginary part of each element. A real tensor gives new zeros."""
     return _IMAG(x)
 
 
@@ -85,10 +152,15 @@ def from_parts(real: Tensor, imag: Tensor, /) -> Tensor:
 
 
 def view_as_complex(x: Tensor, /) -> Tensor:
-    """Return a copy of `x` with each pair along its last axis as one complex number: `(..., 2)` gives `(...)`."""
+    """Return a view of `x` with each pair along its last axis as one complex number: `(..., 2)` gives `(...)`."""
     if x.ndim == 0 or x.shape[-1] != 2:
         raise ShapeError(f"view_as_complex: the last axis must have size 2: {x.shape}")
-    return _COMPLEX(x[..., 0], x[..., 1])
+    return _AS_COMPLEX(x)
+
+
+def as_pairs(x: Tensor, /) -> Tensor:
+    """Return the view of a complex tensor that `view_as_complex` undoes."""
+    return _AS_PAIRS(x)
 
 
 set_cast(astype)

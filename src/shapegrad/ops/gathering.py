@@ -10,6 +10,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops.conversion import copy
 from shapegrad.ops.creation import arange, zeros, zeros_like
 from shapegrad.ops.elementwise import masked_fill, where
 from shapegrad.ops.indexing import place, split_key
@@ -156,7 +157,8 @@ def take(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:
     """Return the entries of `axis` at the integers `indices`, whose axes take its place. `None` flattens `x` first."""
     if not isinstance(indices, Tensor) or indices.dtype == "bool":
         raise DTypeError("take: the indices must be a tensor of integers")
-    return flatten(x)[indices] if axis is None else along(x, axis, indices)
+    taken = flatten(x)[indices] if axis is None else along(x, axis, indices)
+    return copy(taken) if indices.ndim == 0 else taken
 
 
 def index_select(x: Tensor, /, axis: int, index: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Reading `x[key]`. Integers and slices give a view; index tensors and masks give a copy."""
+"""Reading `x[key]`. Integers, 0-d integer tensors and slices give a view; other index tensors and masks give a copy."""
 
 import functools
 import operator
@@ -10,8 +10,11 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
+from shapegrad.core.mirrors import Mirrored
+from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops.conversion import copy
 from shapegrad.shapes.errors import DTypeError
 from shapegrad.shapes.rules import indexing as rules
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
@@ -20,8 +23,15 @@ Key = tuple[Any, ...]
 
 
 def getitem(x: Tensor, key: object, /) -> Tensor:
-    """Return `x[key]`, as NumPy would."""
-    return select(x, *split_key(key))
+    """Return `x[key]`, as NumPy would, but that a 0-d integer tensor counts as an integer."""
+    items, tensors = split_key(key)
+    if not tensors:
+        return _SLICE(x, key=items)
+    if any(each.ndim or each.dtype.kind not in "iu" for each in tensors):
+        return _INDEX(x, *tensors, key=items)
+    if current_mode().observers:  # A trace must not take this call's positions for those of every call.
+        return _PICK(x, *map(copy, tensors), key=items)
+    return _SLICE(x, key=rules.fill_key(items, [each._data.item() for each in tensors]))
 
 
 def select(x: Tensor, key: Key, tensors: Sequence[Tensor]) -> Tensor:
@@ -52,7 +62,7 @@ def split_key(key: object) -> tuple[Key, list[Tensor]]:
     return tuple(items), tensors
 
 
-def numpy_key(key: Key, arrays: Sequence[Array] = ()) -> Key:
+def numpy_key(key: Key, arrays: Sequence[Array | Tensor] = ()) -> Key:
     items = tuple(slice(*item) if isinstance(item, Slice) else item for item in rules.fill_key(key, arrays))
     # With `...` at the end, picking one element gives a view too.
     return items if Ellipsis in key else (*items, Ellipsis)
@@ -86,6 +96,10 @@ def _select(x: Array, *arrays: Array, key: Key) -> Array:
     return selected
 
 
+def _store_picked(x: Tensor, values: Tensor, *positions: Tensor, key: Key) -> None:
+    x[numpy_key(key, positions)] = values
+
+
 def _select_gradient(ctx: GradContext) -> Tensor:
     x, *tensors = ctx.forward_inputs
     return place(ctx.backward_input, ctx.arguments["key"], tensors, x.shape)
@@ -108,5 +122,13 @@ def _place_gradient(ctx: GradContext) -> Tensor:
 
 _SLICE = Primitive("slice", rules.index, _slice, _select_gradient, saves=Saves.SHAPES, view=True)
 _INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS)
+_PICK = Primitive(
+    "index",
+    rules.index,
+    lambda *arrays, key: _select(*arrays, key=key).copy(),
+    _select_gradient,
+    saves=Saves.INPUTS,
+    mirrored=Mirrored(_store_picked),
+)
 _SLICE_GRADIENT = Primitive("slice_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.SHAPES)
 _INDEX_GRADIENT = Primitive("index_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.INPUTS)

@@ -6,17 +6,28 @@ from itertools import accumulate
 
 import numpy as np
 
-from shapegrad.backends.reference import Array
+from shapegrad.backends.reference import Array, owner
 from shapegrad.core.context import GradContext
+from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import conversion
 from shapegrad.ops.arguments import as_axes, as_shape, as_tuple
+from shapegrad.ops.row_major import would_be_view
 from shapegrad.shapes.axes import Axes, normalize_axes, normalize_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import manipulation as rules
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Spec
+
+
+def _reshape(x: Array, shape: tuple[int, ...]) -> Array:
+    result = x.reshape(shape)
+    return result if result.base is x or owner(result) is owner(x) else result.copy()
+
+
+def _store_reshaped(x: Tensor, values: Tensor, **arguments: object) -> None:
+    x[...] = _RESHAPE(values, shape=x.shape)
 
 
 def _reshape_back(ctx: GradContext) -> Tensor:
@@ -54,16 +65,22 @@ def _flattened(shape: tuple[int, ...], start: int, end: int) -> tuple[int, ...]:
     return rules.flatten(Solver(), Spec(shape, "bool"), start=start, end=end).shape  # type: ignore[return-value]
 
 
+_IF_ROW_MAJOR = Mirrored(_store_reshaped, would_be_view)
+_IF_WRITABLE = Mirrored(_store_reshaped, lambda source, result: source.flags.writeable)
 _RESHAPE = Primitive(
-    "reshape", rules.reshape, lambda x, shape: x.reshape(shape), _reshape_back, saves=Saves.SHAPES, view=True
+    "reshape", rules.reshape, _reshape, _reshape_back, saves=Saves.SHAPES, view=True, mirrored=_IF_ROW_MAJOR
+)
+_VIEW = Primitive(
+    "reshape", rules.reshape, _reshape, _reshape_back, saves=Saves.SHAPES, view=True, mirrored=_IF_WRITABLE
 )
 _FLATTEN = Primitive(
     "flatten",
     rules.flatten,
-    lambda x, start, end: x.reshape(_flattened(x.shape, start, end)),
+    lambda x, start, end: _reshape(x, _flattened(x.shape, start, end)),
     _reshape_back,
     saves=Saves.SHAPES,
     view=True,
+    mirrored=_IF_ROW_MAJOR,
 )
 _EXPAND_DIMS = Primitive("expand_dims", rules.expand_dims, np.expand_dims, _reshape_back, saves=Saves.SHAPES, view=True)
 _SQUEEZE = Primitive(
@@ -104,6 +121,11 @@ def reshape(x: Tensor, /, shape: int | Sequence[int], *, copy: bool | None = Non
 def reshape_to(x: Tensor, /, *shape: int | Sequence[int]) -> Tensor:
     """Return the elements of `x`, in order, in a shape given as a tuple or as separate sizes; one may be -1."""
     return _RESHAPE(x, shape=as_shape(shape))
+
+
+def view(x: Tensor, /, *shape: int | Sequence[int]) -> Tensor:
+    """Return what `reshape` does, but a write to it reaches `x` whatever the layout."""
+    return _VIEW(x, shape=as_shape(shape))
 
 
 def flatten(x: Tensor, /, start: int = 0, end: int = -1) -> Tensor:
@@ -156,8 +178,8 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
 
 
 def adjoint(x: Tensor, /) -> Tensor:
-    """Return the conjugate transpose of each matrix: `(..., m, n)` becomes `(..., n, m)`."""
-    return conversion.conj(matrix_transpose(x))
+    """Return a view of the conjugate transpose of each matrix: `(..., m, n)` becomes `(..., n, m)`."""
+    return conversion.conjugate_view(matrix_transpose(x))
 
 
 def moveaxis(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
@@ -208,8 +230,8 @@ def stack(tensors: Sequence[Tensor], /, axis: int = 0) -> Tensor:
 
 
 def view_as_real(x: Tensor, /) -> Tensor:
-    """Return a copy of `x` with real and imaginary parts along a new last axis: `(...)` gives `(..., 2)`."""
-    return stack([conversion.real(x), conversion.imag(x)], -1)
+    """Return a view of `x` with real and imaginary parts along a new last axis: `(...)` gives `(..., 2)`."""
+    return conversion.as_pairs(x) if x.dtype.kind == "c" else stack([x, conversion.imag(x)], -1)
 
 
 def unstack(x: Tensor, /, axis: int = 0) -> tuple[Tensor, ...]:

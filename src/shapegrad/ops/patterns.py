@@ -1,4 +1,4 @@
-"""Ops that pad, flip, shift and repeat a tensor, or pick out its triangles and diagonals. All but `diagonal` copy."""
+"""Ops that pad, flip, shift and repeat a tensor, or pick out its triangles and diagonals. Most of them copy."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import as_tuple, unpacked
@@ -80,8 +81,18 @@ def _diagonal_gradient(ctx: GradContext) -> Tensor:
     return _DIAGONAL_MATRIX(ctx.backward_input, offset=ctx.arguments["offset"], rows=rows, columns=columns)
 
 
-def _unfold(x: Array, *, axis: int, size: int, step: int) -> Any:
-    return sliding_window_view(x, size, axis)[(slice(None),) * (axis % x.ndim) + (slice(None, None, step),)]
+def _unfold(x: Array, *, axis: int, size: int, step: int) -> Array:
+    windows = sliding_window_view(x, size, axis)[(slice(None),) * (axis % x.ndim) + (slice(None, None, step),)]
+    return windows.copy()
+
+
+def _store_unfolded(x: Tensor, windows: Tensor, *, axis: int, size: int, step: int) -> None:
+    axis %= x.ndim
+    x[(slice(None),) * axis + (unfold(arange(x.shape[axis]), 0, size, step),)] = moveaxis(windows, -1, axis + 1)
+
+
+def _overlap(windows: Array, *, axis: int, size: int, step: int) -> bool:
+    return step < size and int(windows.shape[:-1][axis]) > 1
 
 
 def _unfold_gradient(ctx: GradContext) -> Tensor:
@@ -103,7 +114,14 @@ _DIAGONAL_MATRIX = Primitive(
     lambda ctx: _DIAGONAL(ctx.backward_input, offset=ctx.arguments["offset"]),
     saves=Saves.SHAPES,
 )
-_UNFOLD = Primitive("unfold", rules.unfold, _unfold, _unfold_gradient, saves=Saves.SHAPES)
+_UNFOLD = Primitive(
+    "unfold",
+    rules.unfold,
+    _unfold,
+    _unfold_gradient,
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(_store_unfolded, overlaps=_overlap),
+)
 
 
 def pad(
@@ -240,5 +258,5 @@ def diag(x: Tensor, /, k: int = 0) -> Tensor:
 
 
 def unfold(x: Tensor, /, axis: int, size: int, step: int) -> Tensor:
-    """Return windows of `size` entries of `axis`, one every `step`. A new last axis runs along each."""
+    """Return a view of windows of `size` entries of `axis`, one every `step`. A new last axis runs along each."""
     return _UNFOLD(x, axis=axis, size=size, step=step)

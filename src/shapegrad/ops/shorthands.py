@@ -10,7 +10,7 @@ from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, manipulation, patterns, reduction
 from shapegrad.ops.arguments import as_shape
-from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.conversion import astype, made_contiguous
 from shapegrad.ops.inspection import API_VERSIONS
 from shapegrad.shapes.axes import Axes
 from shapegrad.shapes.errors import ShapeError
@@ -132,7 +132,7 @@ def is_contiguous(x: Tensor, /) -> bool:
 
 def contiguous(x: Tensor, /) -> Tensor:
     """Return `x` if it is contiguous, and otherwise a copy that is."""
-    return x if is_contiguous(x) else copy(x)
+    return x if is_contiguous(x) else made_contiguous(x)
 
 
 def permute(x: Tensor, /, *axes: int | Sequence[int]) -> Tensor:
@@ -143,6 +143,11 @@ def permute(x: Tensor, /, *axes: int | Sequence[int]) -> Tensor:
 def reshape_as(x: Tensor, other: Tensor, /) -> Tensor:
     """Return the elements of `x`, in order, in the shape of `other`."""
     return manipulation.reshape(x, other.shape)
+
+
+def view_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """Return a view of the elements of `x`, in order, in the shape of `other`."""
+    return manipulation.view(x, other.shape)
 
 
 def expand_as(x: Tensor, other: Tensor, /) -> Tensor:

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict
 
+from shapegrad.autograd.accumulation import clear_grad
 from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
 from shapegrad.data.updates import register
 from shapegrad.io.errors import CheckpointError
-from shapegrad.ops.creation import zeros_like
 from shapegrad.optim.group import ParamGroup, require_valid
 from shapegrad.optim.resuming import note_loaded
 
@@ -75,10 +75,10 @@ class Optimizer(Watched):
         raise NotImplementedError(f"{type(self).__name__} defines no step")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop every parameter's gradient, or replace it with zeros."""
+        """Drop every parameter's gradient, or fill it with zeros."""
         for group in self.param_groups:
             for parameter in group["params"]:
-                parameter.grad = None if set_to_none or parameter.grad is None else zeros_like(parameter)
+                clear_grad(parameter, set_to_none)
 
     def state_dict(self) -> OptimizerState:
         """Return the hyper-parameters and each parameter's state, whose tensors are shared and not copied."""

@@ -1,6 +1,7 @@
 import numpy as np
 
-from tests.ops.records import ALL, Record, case, error, indices, mask, t
+import shapegrad as sg
+from tests.ops.records import ALL, INEXACT, Record, case, error, indices, mask, t
 
 rest = slice(None)
 
@@ -15,7 +16,23 @@ def write(x, value, *key):
     return x
 
 
+def accumulated(x, y):
+    leaf = sg.zeros_like(x).requires_grad_()
+    leaf.grad = x.detach().clone()
+    leaf.backward(y.detach())
+    return leaf.grad
+
+
 RECORDS = [
+    Record("backward accumulation", accumulated, np.add, [case(t(3, 4), t(3, 4))], dtypes=INEXACT, order=0),
+    Record(
+        "getitem 0-d tensors",
+        read,
+        read,
+        [case(t(3, 4), indices(high=3)), case(t(3, 4), rest, indices(high=4))],
+        dtypes=ALL,
+        needs_elements=True,
+    ),
     Record(
         "getitem slices",
         read,

@@ -48,6 +48,11 @@ def block_diag(*blocks):
 
 
 RECORDS = [
+    Record("view", lambda x: x.mT.view(-1), lambda x: x.mT.reshape(-1), [case(t(2, 3))], dtypes=ALL),
+    Record(
+        "reshape_as", sg.Tensor.reshape_as, lambda x, y: x.reshape(y.shape), [case(t(2, 3), t(3, 2, dtype="int64"))]
+    ),
+    Record("contiguous", lambda x: x.mT.contiguous(), lambda x: x.mT, [case(t(2, 3))], dtypes=ALL),
     record(
         "reshape",
         np.reshape,

@@ -42,6 +42,14 @@ for _name in {*chain.PRIMITIVES, *_INTEGER_OPERATIONS} - {"class_indices"}:
     lowering(_name)(partial(_elementwise, _name))
 
 
+@lowering("add_to")
+def _add_to(program: Builder, results: Results, x: View, value: View) -> tuple[()] | None:
+    if x.dtype != "float32":
+        return None
+    chain.evaluate(program, x.shape, [chain.Term("add", (x, value), x.dtype, {})], [x])
+    return ()
+
+
 def compute_integers(program: Builder, name: str, shape: Sizes, dtype: str, *inputs: View | int) -> View:
     """Append one operation of the integer kernel, and return its result."""
     views = [each if isinstance(each, View) else program.constant(np.array(each, np.int64)) for each in inputs]

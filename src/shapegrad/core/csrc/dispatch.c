@@ -1,7 +1,7 @@
 /* The path that every eager op takes: find the cached plan, run its kernel, wrap and record the result.
  *
  * All that is rare stays in Python, as methods of the subclass in primitive.py: making a plan (_prepare), in-place
- * writes (_before), and views and observers (_after). */
+ * writes (_before), and views, mirrors and observers (_after). */
 #define PY_SSIZE_T_CLEAN
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
@@ -10,7 +10,7 @@
 #include <structmember.h>
 
 /* The fields of the named tuples Plan and Mode. */
-enum { PLAN_KERNEL, PLAN_OPERATION, PLAN_SAVES_INPUTS, PLAN_SAVES_OUTPUT, PLAN_WRITES, PLAN_VIEW, PLAN_FIELDS };
+enum { PLAN_KERNEL, PLAN_OPERATION, PLAN_SAVES_INPUTS, PLAN_SAVES_OUTPUT, PLAN_WRITES, PLAN_ALIASES, PLAN_FIELDS };
 enum { MODE_RECORDING, MODE_BACKEND, MODE_OBSERVERS, MODE_FIELDS };
 enum { DATA, NODE, GRAD, WINDOW, TENSOR_SLOTS };
 
@@ -146,7 +146,7 @@ static PyObject *edge_of(PyObject *tensor) {
 }
 
 /* Gives the first result a node, if any input has a gradient to receive. */
-static int record(PyObject *plan, PyObject *inputs, PyObject *results) {
+static int record(PyObject *plan, PyObject *inputs, PyObject *arrays, PyObject *results) {
     PyObject *parents = map(edge_of, inputs);
     if (!parents)
         return -1;
@@ -165,6 +165,7 @@ static int record(PyObject *plan, PyObject *inputs, PyObject *results) {
         PyTuple_GET_ITEM(plan, PLAN_SAVES_INPUTS) == Py_True ? inputs : Py_None,
         PyTuple_GET_ITEM(plan, PLAN_SAVES_OUTPUT) == Py_True ? *slot(output, DATA) : Py_None,
         residuals,
+        PyTuple_GET_ITEM(plan, PLAN_SAVES_INPUTS) == Py_True ? arrays : Py_None,
     };
     PyObject *node = residuals ? PyObject_Vectorcall(python.node, fields, Py_ARRAY_LENGTH(fields), NULL) : NULL;
     Py_DECREF(parents);
@@ -175,10 +176,8 @@ static int record(PyObject *plan, PyObject *inputs, PyObject *results) {
     return 0;
 }
 
-static PyObject *run_kernel(PyObject *kernel, PyObject *inputs) {
-    PyObject *arrays = map(unwrap, inputs);
-    PyObject *made = arrays ? PyObject_Call(kernel, arrays, NULL) : NULL;
-    Py_XDECREF(arrays);
+static PyObject *run_kernel(PyObject *kernel, PyObject *arrays) {
+    PyObject *made = PyObject_Call(kernel, arrays, NULL);
     if (made && !PyTuple_Check(made))
         Py_SETREF(made, PyTuple_Pack(1, made));
     PyObject *results = made ? map(wrap, made) : NULL;
@@ -196,15 +195,19 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
     PyObject *writes = PyTuple_GET_ITEM(plan, PLAN_WRITES);
     if (writes != Py_None && notify(self, before_name, inputs, arguments, writes) < 0)
         return NULL;
-    PyObject *results = run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), inputs);
-    if (!results)
+    PyObject *arrays = map(unwrap, inputs);
+    PyObject *results = arrays ? run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays) : NULL;
+    if (!results) {
+        Py_XDECREF(arrays);
         return NULL;
+    }
     int records =
         PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True && PyTuple_GET_ITEM(plan, PLAN_OPERATION) != Py_None;
-    int more = PyTuple_GET_ITEM(plan, PLAN_VIEW) == Py_True || PyObject_IsTrue(PyTuple_GET_ITEM(mode, MODE_OBSERVERS));
-    if ((records && record(plan, inputs, results) < 0) ||
+    int more = PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True || PyObject_IsTrue(PyTuple_GET_ITEM(mode, MODE_OBSERVERS));
+    if ((records && record(plan, inputs, arrays, results) < 0) ||
         (more && notify(self, after_name, inputs, arguments, results) < 0))
         Py_CLEAR(results);
+    Py_DECREF(arrays);
     return results;
 }
 

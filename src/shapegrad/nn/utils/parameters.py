@@ -35,7 +35,11 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     if not clip_value >= 0:
         raise ValueError(f"clip_value must be at least 0, not {clip_value}")
     for parameter, gradient in _gradients(parameters).items():
-        parameter.grad = clip(gradient, -clip_value, clip_value)
+        clipped = clip(gradient, -clip_value, clip_value)
+        if gradient.requires_grad or not gradient._data.flags.writeable:
+            parameter.grad = clipped
+        else:
+            assign_(gradient, clipped)
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:

@@ -78,6 +78,14 @@ def complex_from_parts(sizes: Solver, real: Spec, imaginary: Spec) -> Spec:
     return Spec(result.shape, dtypes.complex_of(result.dtype))
 
 
+def as_pairs(sizes: Solver, x: Spec) -> Spec:
+    return Spec((*x.shape, 2), dtypes.real_of(x.dtype))
+
+
+def as_complex(sizes: Solver, pairs: Spec) -> Spec:
+    return Spec(pairs.shape[:-1], dtypes.complex_of(real_floating(sizes, pairs).dtype))
+
+
 def where(sizes: Solver, condition: Spec, x: Spec, y: Spec) -> Spec:
     sizes.require_kind(condition.dtype, ("bool",), "the condition")
     return _broadcast(sizes, (condition, x, y), sizes.promote(x, y))

@@ -1,0 +1,46 @@
+"""Adding to `.grad`, and clearing it."""
+
+import os
+import threading
+
+from shapegrad.core.mode import current_mode
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops.assignment import add_to, assign_
+from shapegrad.ops.creation import zeros_like
+from shapegrad.ops.elementwise import add
+
+ACCUMULATING = threading.RLock()
+"""Held from the reading of a `.grad` to the storing of its sum, since kernels let other threads run."""
+
+os.register_at_fork(
+    before=ACCUMULATING.acquire,
+    after_in_parent=ACCUMULATING.release,
+    after_in_child=ACCUMULATING._at_fork_reinit,  # type: ignore[attr-defined]
+)
+
+
+def accumulate(x: Tensor, gradient: Tensor) -> None:
+    """Add `gradient`, which nothing else uses, to `x.grad`: in place, unless the sum is recorded."""
+    with ACCUMULATING:
+        earlier = x.grad
+        if earlier is None or earlier.shape != gradient.shape or earlier.dtype != gradient.dtype:
+            x.grad = gradient  # The setter refuses a gradient from before `x` took another shape.
+        elif current_mode().recording or not _can_overwrite(earlier):
+            x.grad = add(earlier, gradient)
+        else:
+            add_to(earlier, gradient)
+
+
+def clear_grad(x: Tensor, set_to_none: bool) -> None:
+    """Drop `x.grad`, or fill it with zeros in place."""
+    if set_to_none or (earlier := x.grad) is None:
+        x.grad = None
+    elif _can_overwrite(earlier):
+        assign_(earlier, 0)
+    else:
+        x.grad = zeros_like(x)
+
+
+def _can_overwrite(grad: Tensor) -> bool:
+    """A gradient with a history may yet be differentiated, and a broadcast one has no memory for each element."""
+    return grad._data.flags.writeable and not grad.requires_grad
