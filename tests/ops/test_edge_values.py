@@ -125,3 +125,22 @@ def test_many_points_are_at_no_distance_from_themselves():
     own.sum().backward()
     assert not own.any()
     assert not points.grad.any()
+
+
+@pytest.mark.parametrize(
+    ("value", "function", "expected", "slope"),
+    [
+        (6e4, lambda x: x / 100000, 0.6, 1e-5),
+        (6e4, lambda x: x * 1e-8, 6e-4, 1e-8),
+        (6e4, lambda x: x - 70000, -1e4, 1),
+        (1e3, lambda x: 100000 / x, 100, -0.1),
+        (6e4, lambda x: (x * 1).div_(100000), 0.6, 1e-5),
+    ],
+)
+def test_a_python_number_is_not_rounded_to_float16(value, function, expected, slope, backend):
+    x = sg.tensor([value], sg.float16, requires_grad=True)
+    y = function(x)
+    assert (y.dtype, y.item()) == (sg.float16, np.float16(expected))
+    assert sg.gradients(y)[x].item() == np.float16(slope)
+    compiled = sg.compile(function)
+    assert [compiled(x.detach()).item() for _ in range(2)] == [y.item()] * 2

@@ -56,6 +56,9 @@ class Plan(NamedTuple):
 Conversions: TypeAlias = tuple[DType | Callable[[Any], object] | None, ...]
 """Stands in for a plan where inputs must first change: for each, a Python scalar's dtype, a function, or `None`."""
 
+Detour: TypeAlias = Callable[..., Tensor]
+"""Stands in for a plan where other calls give the result."""
+
 _cast: Callable[[Tensor, DType], Tensor]
 
 
@@ -118,7 +121,7 @@ class Primitive(_dispatch.Dispatcher):
 
     def _prepare(
         self, key: object, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
-    ) -> Plan | Conversions:
+    ) -> Plan | Conversions | Detour:
         """Make the plan for a call that found none."""
         if any(map(_holds_tensor, arguments.values())):
             # A tensor hashes by identity, so its plan would outlive its value. The call starts again with integers.
@@ -143,10 +146,12 @@ class Primitive(_dispatch.Dispatcher):
             raise TypeError(f"{self.name}: expected a number, not a tensor; item() gives its value")
         return int(argument)
 
-    def _plan(self, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str) -> Plan | Conversions:
+    def _plan(self, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str) -> Plan | Conversions | Detour:
         if not all(isinstance(value, Tensor) or type(value) in SCALARS for value in inputs):
             return (self._operand,) * len(inputs)
         results, dtypes = self.infer(inputs, arguments)
+        if [result.dtype for result in results] == ["float16"] and _mixes_half_and_number(inputs):
+            return self._in_single_precision
         conversions = tuple(map(_conversion, inputs, dtypes))
         if any(conversion is not None for conversion in conversions):
             return conversions
@@ -171,6 +176,11 @@ class Primitive(_dispatch.Dispatcher):
         operation = self._operation(inputs, results, arguments)
         aliases = bool(self.view or self.mirrored or writes)
         return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)
+
+    def _in_single_precision(self, *inputs: Any, **arguments: Any) -> Tensor:
+        """Round only the result to float16, in which a Python number such as 100000 or 1e-8 would be lost."""
+        widened = [_cast(value, np.dtype("float32")) if _is_half(value) else value for value in inputs]
+        return _cast(self(*widened, **arguments), np.dtype("float16"))
 
     def _operation(
         self, inputs: tuple[Tensor, ...], results: tuple[Spec, ...], arguments: dict[str, Any]
@@ -237,6 +247,14 @@ def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
         return Spec(value.shape, NAMES[value.dtype])
     return Spec((), SCALARS[type(value)], weak=True)
+
+
+def _is_half(value: object) -> bool:
+    return isinstance(value, Tensor) and value.dtype == "float16"
+
+
+def _mixes_half_and_number(inputs: Sequence[object]) -> bool:
+    return any(map(_is_half, inputs)) and any(type(value) in (int, float) for value in inputs)
 
 
 def _holds_tensor(argument: object) -> bool:

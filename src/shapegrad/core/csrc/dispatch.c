@@ -203,7 +203,8 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
     }
     int records =
         PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True && PyTuple_GET_ITEM(plan, PLAN_OPERATION) != Py_None;
-    int more = PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True || PyObject_IsTrue(PyTuple_GET_ITEM(mode, MODE_OBSERVERS));
+    int more =
+        PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True || PyObject_IsTrue(PyTuple_GET_ITEM(mode, MODE_OBSERVERS));
     if ((records && record(plan, inputs, arrays, results) < 0) ||
         (more && notify(self, after_name, inputs, arguments, results) < 0))
         Py_CLEAR(results);
@@ -211,7 +212,7 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
     return results;
 }
 
-/* A plan is a Plan, or a plain tuple of conversions after which the call starts again. */
+/* A plan is a Plan, a plain tuple of conversions after which the call starts again, or a function to call instead. */
 static PyObject *dispatch(Dispatcher *self, PyObject *inputs, PyObject *arguments, PyObject *mode) {
     PyObject *plan = find_plan(self, inputs, arguments, PyTuple_GET_ITEM(mode, MODE_BACKEND));
     if (!plan)
@@ -234,8 +235,8 @@ static PyObject *dispatch(Dispatcher *self, PyObject *inputs, PyObject *argument
         Py_XDECREF(converted);
     } else if (PyTuple_Check(plan) && PyTuple_GET_SIZE(plan) == PLAN_FIELDS) {
         results = run(self, plan, inputs, arguments, mode);
-    } else {
-        PyErr_SetString(PyExc_TypeError, "_prepare gave neither a plan nor conversions");
+    } else if ((results = PyObject_Call(plan, inputs, arguments))) {
+        Py_SETREF(results, PyTuple_Pack(1, results));
     }
     Py_DECREF(plan);
     return results;
