@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -34,6 +35,51 @@ def test_samples_have_the_promised_spread(fill, mean, std, bound):
 def test_orthogonal_has_equal_singular_values(shape):
     weight = init.orthogonal_(sg.zeros(shape), gain=2).numpy().reshape(shape[0], -1)
     np.testing.assert_allclose(np.linalg.svd(weight)[1], 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64"])
+@pytest.mark.parametrize("shape", [(70_001,), (301, 333), (2, 3, 70_001)])
+def test_a_large_tensor_gets_the_samples_of_one_whole_draw(shape, dtype):
+    ours, whole = sg.Generator(3), sg.Generator(3)
+    weight = sg.zeros(shape[::-1], dtype=dtype).permute(*reversed(range(len(shape))))
+    expected = sg.randn(shape, dtype=dtype, generator=whole) * 0.02 + 1.0
+    np.testing.assert_array_equal(init.normal_(weight, 1.0, 0.02, ours), expected)
+    expected = sg.rand(shape, dtype=dtype, generator=whole) * 0.3
+    np.testing.assert_array_equal(init.uniform_(weight, 0.0, 0.3, ours), expected)
+
+
+def test_truncation_redraws_only_the_samples_outside():
+    whole = sg.randn(400, 400, dtype="float64", generator=sg.Generator(3)).numpy()
+    values = init.trunc_normal_(sg.zeros(400, 400, dtype="float64"), generator=sg.Generator(3)).numpy()
+    np.testing.assert_array_equal(values == whole, abs(whole) <= 2)
+
+
+def test_a_compiled_function_fills_afresh():
+    weight = sg.zeros(300, 300)
+    fill = sg.compile(lambda: init.normal_(weight).sum())
+    assert len({fill().item() for _ in range(4)}) == 4
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: nn.Embedding(3000, 1000),
+        lambda: nn.Embedding.from_pretrained(sg.ones(3000, 1000)),
+        lambda: nn.Linear(3_000_000, 1),
+        lambda: nn.Conv2d(600, 600, 3),
+        lambda: nn.GRU(700, 700),
+        lambda: nn.MultiheadAttention(900, 2),
+        lambda: nn.Linear(3000, 1000).apply(lambda layer: init.trunc_normal_(layer.weight, std=0.02)),
+        lambda: nn.Linear(3000, 1000).apply(lambda layer: init.zeros_(layer.weight)),
+    ],
+)
+def test_building_a_layer_takes_little_more_memory_than_its_weights(build):
+    tracemalloc.start()
+    try:
+        size = sum(parameter.numel() * 4 for parameter in build().parameters())
+        assert tracemalloc.get_traced_memory()[1] < 1.25 * size
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_view_of_a_parameter_can_be_filled():

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Literal, TypeVar
 
 import numpy as np
 
+from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.assignment import assign_
-from shapegrad.ops.creation import eye, full_like
-from shapegrad.ops.random import Generator, rand, rand_like, randn, randn_like
+from shapegrad.ops.creation import eye, full
+from shapegrad.ops.random import Generator, draw_in_parts, rand_like, randn, randn_like
 from shapegrad.shapes.errors import ShapeError
 
 __all__ = [
@@ -32,6 +34,8 @@ __all__ = [
 
 _T = TypeVar("_T", bound=Tensor)
 _FanMode = Literal["fan_in", "fan_out"]
+_BLOCK = 2**16
+"""How many samples are drawn at a time, so that filling a tensor takes little memory besides its own."""
 _GAINS = {
     **dict.fromkeys(("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid"), 1.0),
     "tanh": 5 / 3,
@@ -51,7 +55,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def constant_(tensor: _T, val: float) -> _T:
     """Fill with `val`."""
-    return _fill(tensor, full_like(tensor, val))
+    return _fill(tensor, full((), val, dtype=tensor.dtype))
 
 
 def zeros_(tensor: _T) -> _T:
@@ -76,14 +80,14 @@ def uniform_(tensor: _T, a: float = 0.0, b: float = 1.0, generator: Generator | 
     if not a <= b:
         raise ValueError(f"uniform_ needs a <= b, not {a} and {b}")
     corner = a * (1 + 1j) if tensor.dtype.kind == "c" else a
-    return _fill(tensor, rand_like(tensor, generator=generator) * (b - a) + corner)
+    return _fill_at_random(tensor, "uniform", b - a, corner, generator)
 
 
 def normal_(tensor: _T, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> _T:
     """Fill with normal samples."""
     if not std >= 0:
         raise ValueError(f"normal_ needs a std of at least 0, not {std}")
-    return _fill(tensor, randn_like(tensor, generator=generator) * std + mean)
+    return _fill_at_random(tensor, "normal", std, mean, generator)
 
 
 def trunc_normal_(
@@ -92,15 +96,17 @@ def trunc_normal_(
     """Fill with normal samples that lie between `a` and `b`, which are values and not multiples of `std`."""
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_ needs a < b and std > 0, not a={a}, b={b}, std={std}")
-    values = randn(tensor.shape, generator=generator, dtype="float64").numpy() * std + mean
-    # Few samples fall outside the usual bounds, so only those take the slow way through the inverse distribution.
-    outside = (values < a) | (values > b)
+    normals, uniforms = draw_in_parts("normal", "float64", generator), draw_in_parts("uniform", "float64", generator)
     normal = NormalDist(mean, std)
     low, high = normal.cdf(a), normal.cdf(b)
-    shares = low + (high - low) * rand(int(outside.sum()), generator=generator, dtype="float64").numpy()
-    values = np.array(values)
-    values[outside] = [normal.inv_cdf(share) for share in shares.clip(1e-300, 1 - 1e-16).tolist()]
-    return _fill(tensor, wrap(np.asarray(values.clip(a, b), tensor.dtype)))
+    for block in _blocks(tensor.detach()):
+        values = np.array(normals(block.shape).numpy() * std + mean)
+        # Few samples fall outside the usual bounds, so only those take the slow way through the inverse distribution.
+        outside = (values < a) | (values > b)
+        shares = low + (high - low) * uniforms((int(outside.sum()),)).numpy()
+        values[outside] = [normal.inv_cdf(share) for share in shares.clip(1e-300, 1 - 1e-16).tolist()]
+        assign_(block, wrap(np.asarray(values.clip(a, b), tensor.dtype)))
+    return tensor
 
 
 def xavier_uniform_(tensor: _T, gain: float = 1.0, generator: Generator | None = None) -> _T:
@@ -150,6 +156,30 @@ def orthogonal_(tensor: _T, gain: float = 1.0, generator: Generator | None = Non
 def _fill(tensor: _T, values: Tensor) -> _T:
     assign_(tensor.detach(), values)
     return tensor
+
+
+def _fill_at_random(
+    tensor: _T, kind: Literal["uniform", "normal"], scale: float, shift: complex, generator: Generator | None
+) -> _T:
+    # An observer, such as a capture, must see the draw as an op.
+    if tensor.size <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().observers:
+        draw = rand_like if kind == "uniform" else randn_like
+        return _fill(tensor, draw(tensor, generator=generator) * scale + shift)
+    samples = draw_in_parts(kind, tensor.dtype, generator)
+    for block in _blocks(tensor.detach()):
+        assign_(block, samples(block.shape) * scale + shift)
+    return tensor
+
+
+def _blocks(tensor: Tensor) -> Iterator[Tensor]:
+    """Yield views of at most `_BLOCK` elements that cover the tensor, in C order."""
+    if tensor.size <= _BLOCK:
+        yield tensor
+    elif rows := _BLOCK // (tensor.size // len(tensor)):
+        yield from (tensor[start : start + rows] for start in range(0, len(tensor), rows))
+    else:
+        for index in range(len(tensor)):
+            yield from _blocks(tensor[index])
 
 
 def _fans(tensor: Tensor) -> tuple[int, int]:

@@ -7,8 +7,8 @@ and every random op is a pure function of its key. So a compiled step draws afre
 import math
 import operator
 import os
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -68,19 +68,19 @@ def _stream(key: Array) -> np.random.Generator:
     return np.random.Generator(np.random.Philox(key=key))
 
 
-def _uniform(key: Array, *, shape: tuple[int, ...], dtype: str) -> Any:
+def _uniform(stream: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Any:
     if dtype == "float16":  # Rounding a wider float could give 1.
-        return _stream(key).integers(0, 2**11, shape) / 2**11
+        return stream.integers(0, 2**11, shape) / 2**11
     if dtype.startswith("complex"):
-        return _uniform(key, shape=(*shape, 2), dtype=np.finfo(dtype).dtype.name).view(dtype)[..., 0]
-    return _stream(key).random(shape, np.dtype(dtype))
+        return _uniform(stream, (*shape, 2), np.finfo(dtype).dtype.name).view(dtype)[..., 0]
+    return stream.random(shape, np.dtype(dtype))
 
 
-def _normal(key: Array, *, shape: tuple[int, ...], dtype: str) -> Any:
+def _normal(stream: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Any:
     if dtype.startswith("complex"):
-        parts = _normal(key, shape=(*shape, 2), dtype=np.finfo(dtype).dtype.name)
+        parts = _normal(stream, (*shape, 2), np.finfo(dtype).dtype.name)
         return parts.view(dtype)[..., 0] * math.sqrt(0.5)
-    return _stream(key).standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
+    return stream.standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
 
 
 def _randint(key: Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
@@ -113,8 +113,8 @@ def _multinomial(key: Array, weights: Array, *, num_samples: int, replacement: b
 
 
 _NEXT_KEY = Primitive("next_key", rules.next_key, _next_key, writes=(0,))
-_UNIFORM = Primitive("uniform", rules.uniform, _uniform)
-_NORMAL = Primitive("normal", rules.uniform, _normal)
+_UNIFORM = Primitive("uniform", rules.uniform, lambda key, shape, dtype: _uniform(_stream(key), shape, dtype))
+_NORMAL = Primitive("normal", rules.uniform, lambda key, shape, dtype: _normal(_stream(key), shape, dtype))
 _RANDINT = Primitive("randint", rules.randint, _randint)
 _RANDPERM = Primitive("randperm", rules.randperm, lambda key, n: _stream(key).permutation(n))
 _BERNOULLI = Primitive("bernoulli", rules.bernoulli, _bernoulli)
@@ -133,6 +133,15 @@ def next_key(generator: Generator | None = None) -> Tensor:
     elif not isinstance(generator, Generator):
         raise TypeError(f"generator must be an sg.Generator, not {type(generator).__name__}")
     return _NEXT_KEY(generator.state)
+
+
+def draw_in_parts(
+    kind: Literal["uniform", "normal"], dtype: DTypeLike, generator: Generator | None
+) -> Callable[[tuple[int, ...]], Tensor]:
+    """Make one draw, as `rand` or `randn` does, and return a function that gives its next samples in a shape."""
+    stream, name = _stream(next_key(generator).numpy()), dtype_name(dtype)
+    sample = _uniform if kind == "uniform" else _normal
+    return lambda shape: wrap(np.asarray(sample(stream, shape, name), name))
 
 
 def rand(

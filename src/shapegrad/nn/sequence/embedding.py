@@ -57,7 +57,9 @@ class Embedding(_Table):
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Self:
         """Return a layer whose table is `embeddings`, of shape `(rows, width)`. With `freeze` it is not trained."""
         require_rank(embeddings.ndim, (2,), "the table")
-        layer = cls(embeddings.shape[0], embeddings.shape[1], padding_idx)
+        # No table is drawn only to be dropped, unless a subclass may need its width.
+        layer = cls(embeddings.shape[0], 0 if cls is Embedding else embeddings.shape[1], padding_idx)
+        layer.embedding_dim = embeddings.shape[1]
         layer.weight = Parameter(embeddings, requires_grad=not freeze)
         return layer
 
