@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -140,6 +141,33 @@ def test_a_refusal_changes_nothing(path):
     with pytest.raises(sg.CheckpointError, match=r"run\.safetensors: batches: .*batch_size was 5"):
         sg.load_checkpoint(path, **run.parts())
     assert run.train(4) == expected
+
+
+def test_a_refusal_by_a_part_of_the_users_changes_nothing_either(path):
+    class Picky(nn.Identity):
+        def load_state_dict(self, state):
+            raise KeyError("no")
+
+    saved = Run(0)
+    saved.train(3)
+    sg.save_checkpoint(path, **saved.parts(), last=Picky())
+    expected, run = Run(1).train(4), Run(1)
+    with pytest.raises(sg.CheckpointError, match="last: the state does not fit"):
+        sg.load_checkpoint(path, **run.parts(), last=Picky())
+    assert run.train(4) == expected
+
+
+def test_a_load_takes_little_more_memory_than_the_file(path):
+    models = [nn.Sequential(*[nn.Linear(400, 400) for _ in range(8)]) for _ in range(2)]
+    saved, fresh = (optim.Adam(model.parameters()) for model in models)
+    saved.step({parameter: sg.ones_like(parameter) for parameter in models[0].parameters()})
+    sg.save_checkpoint(path, models[0], saved)
+    tracemalloc.start()
+    try:
+        sg.load_checkpoint(path, models[1], fresh)
+        assert tracemalloc.get_traced_memory()[1] < 1.2 * path.stat().st_size
+    finally:
+        tracemalloc.stop()
 
 
 def test_what_does_not_fit_is_named(path):

@@ -26,6 +26,21 @@ def test_an_index_reads_the_same_however_it_was_saved(index, encoding):
     assert values(index) == values(index.parent) == EXPECTED
 
 
+def test_the_index_names_tied_weights(index):
+    index.write_text(json.dumps({"metadata": {"total_size": 12, "head.weight": "é"}, "weight_map": WEIGHT_MAP}))
+    assert values(index) == EXPECTED | {"head.weight": [3.0]}
+
+
+def test_a_shard_that_links_into_a_cache_is_read_there_and_saved_here(index):
+    index.write_text(json.dumps({"weight_map": WEIGHT_MAP}))
+    (snapshot := index.parent / "snapshot").mkdir()
+    for file in index.parent.glob("model*"):
+        (snapshot / file.name).symlink_to(f"../{file.name}")
+    assert values(snapshot) == EXPECTED
+    sg.save({"é": sg.tensor([9.0])}, snapshot / "model-2.safetensors")
+    assert (values(index), values(snapshot)) == (EXPECTED, EXPECTED | {"é": [9.0]})
+
+
 def test_a_folder_without_an_index_needs_one_file(index):
     with pytest.raises(sg.CheckpointError, match="name one of them"):
         sg.load(index.parent)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,7 +154,7 @@ def test_only_a_file_is_replaced(path):
         sg.load(path)
 
 
-def test_saving_keeps_links_and_permissions(path):
+def test_saving_keeps_permissions_and_a_link_to_a_file_beside_it(path):
     sg.save({}, path)
     (plain := path.with_name("plain")).touch()
     assert path.stat().st_mode == plain.stat().st_mode
@@ -161,6 +162,96 @@ def test_saving_keeps_links_and_permissions(path):
     (link := path.with_name("latest")).symlink_to(path)
     sg.save({"x": sg.ones(1)}, link)
     assert link.is_symlink() and list(sg.load(path)) == ["x"] and path.stat().st_mode & 0o777 == 0o640
+
+
+SAVES = [lambda path: sg.save({"x": sg.zeros(1)}, path), lambda path: sg.save_checkpoint(path, sg.nn.Identity())]
+
+
+@pytest.mark.parametrize("save", SAVES)
+@pytest.mark.parametrize(
+    ("make_link", "shared", "mode"),
+    [
+        (Path.symlink_to, "../blobs/5d41402a", 0o644),
+        (Path.symlink_to, "../blobs/pretrained.safetensors", 0o444),
+        (Path.symlink_to, "5d41402a", 0o644),
+        (Path.hardlink_to, "../blobs/5d41402a", 0o644),
+    ],
+)
+def test_a_save_leaves_a_shared_file_untouched(make_link, shared, mode, save, tmp_path, monkeypatch):
+    for folder in ("blobs", "snapshot"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.chdir(tmp_path / "snapshot")
+    Path(shared).write_bytes(WHOLE)
+    Path(shared).chmod(mode)
+    make_link(link := Path("model.safetensors"), shared)
+    save(link)
+    assert Path(shared).read_bytes() == WHOLE != link.read_bytes()
+    assert not link.is_symlink() and link.stat().st_mode & 0o200
+
+
+def test_a_link_that_leads_on_to_a_shared_file_is_replaced_too(tmp_path):
+    (tmp_path / "run").mkdir()
+    (blob := tmp_path / "blob.safetensors").write_bytes(WHOLE)
+    (middle := tmp_path / "run/base.safetensors").symlink_to(blob)
+    (link := tmp_path / "run/latest").symlink_to(middle)
+    sg.save({}, link)
+    assert (middle.read_bytes(), sg.load(link)) == (WHOLE, {})
+
+
+@pytest.mark.parametrize(
+    ("stored", "metadata", "added"),
+    [
+        ("weight", {"spec.title": "weight", "title": "weight", "best.of": "weight"}, []),
+        ("embed.weight", {"modelspec.title": "embed.weight", "name": "embed.weight", "made of": "embed.weight"}, []),
+        ("pt", {"format": "pt"}, []),
+        ("embedding", {"head": "embedding"}, ["head"]),
+        ("a.weight", {"table": "a.weight", "b.proj": "a.weight"}, ["b.proj", "table"]),
+        ("model.embed.weight", {"lm_head.weight": "model.embed.weight"}, ["lm_head.weight"]),
+    ],
+)
+def test_only_a_tied_name_in_the_metadata_becomes_a_tensor(path, stored, metadata, added):
+    safetensors.numpy.save_file({stored: np.ones(2)}, path, metadata)
+    assert {name: x.tolist() for name, x in sg.load(path).items()} == {name: [1, 1] for name in (stored, *added)}
+
+
+def test_a_long_bfloat16_tensor_is_widened_in_order(path):
+    bits = (np.arange(600_000) % 30_011).astype("<u2")
+    path.write_bytes(one("BF16", [3, 200_000], bits.tobytes()))
+    np.testing.assert_array_equal(sg.load(path)["x"].numpy().view(np.uint32).ravel(), bits.astype(np.uint32) << 16)
+
+
+def test_a_load_that_meets_a_save_gives_one_whole_file(path, monkeypatch):
+    def replace_and_open(*arguments, **options):
+        monkeypatch.undo()
+        sg.save({"longer name": sg.arange(3)}, path)
+        return safetensors.safe_open(*arguments, **options)
+
+    sg.save({"x": sg.ones(9)}, path)
+    monkeypatch.setattr(safetensors, "safe_open", replace_and_open)
+    assert {name: x.tolist() for name, x in sg.load(path).items()} == {"longer name": [0, 1, 2]}
+
+
+LOAD_WITH_ROOM = """
+import resource, sys
+import shapegrad as sg
+sg.load(sys.argv[1])
+for megabytes in (120, 60, 20):
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 10**6, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    try:
+        print(sg.load(sys.argv[1])["x"].size)
+    except MemoryError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("dtype", "width"), [("F32", 4), ("BF16", 2)])
+def test_a_load_needs_room_for_its_tensors_only(path, dtype, width):
+    path.write_bytes(one(dtype, [20_000_000], bytes(20_000_000 * width)))
+    done = subprocess.run([sys.executable, "-c", LOAD_WITH_ROOM, path], capture_output=True, text=True)
+    refusal = f"cannot load {path}: its tensors do not fit in memory"
+    assert done.stdout.splitlines() == ["20000000", refusal, refusal], done.stderr
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from shapegrad.io.errors import unreadable
 from shapegrad.shapes.spec import MAX_RANK
 
 _DTYPES = {
-    "BOOL": "u1",
+    "BOOL": "?",
     "BF16": "<u2",
     "C64": "<c8",
     **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
@@ -30,6 +31,9 @@ _DTYPES = {
 
 _COMPLEX128 = "shapegrad.complex128"
 """safetensors has no such dtype. This entry lists the tensors that are stored as float64 with a last axis of 2."""
+
+_BLOCK = 2**18
+"""How many bfloat16 numbers are widened at a time."""
 
 
 class Archive(NamedTuple):
@@ -68,7 +72,6 @@ def read_archive(path: Path) -> Archive:
     """Return the file's arrays, each with memory of its own. bfloat16 becomes float32."""
     if path.exists() and not path.is_file():
         raise unreadable(path, "it is a folder" if path.is_dir() else "it is a device or a pipe, not a file")
-    path.open("rb").close()  # Python words a missing or forbidden file better than the library does.
     try:
         arrays, metadata = _read(path)
         if _COMPLEX128 in metadata:
@@ -80,35 +83,54 @@ def read_archive(path: Path) -> Archive:
         raise unreadable(path, diagnose(path, str(error))) from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise unreadable(path, error) from None
+    except MemoryError:
+        raise MemoryError(f"cannot load {path}: its tensors do not fit in memory") from None
     return Archive(arrays, metadata)
 
 
 def _read(path: Path) -> Archive:
-    with safetensors.safe_open(path, framework="np") as file:
-        metadata, names = file.metadata() or {}, file.keys()
-        kinds = {name: file.get_slice(name).get_dtype() for name in names}
-        for name, kind in kinds.items():
-            if kind not in _DTYPES:
-                raise ValueError(f"{name} has the dtype {kind}, which shapegrad does not have")
-        if "BF16" not in kinds.values():
-            return Archive({name: _settled(file.get_tensor(name), kinds[name]) for name in names}, metadata)
-    # NumPy has no bfloat16, so the library gives those only as bytes, and only for a whole file.
-    arrays, entries = {}, sorted(safetensors.deserialize(path.read_bytes()), reverse=True)  # type: ignore[no-untyped-call]
-    while entries:
-        name, entry = entries.pop()
-        raw = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
-        arrays[name] = _settled(raw, entry["dtype"])
-    return Archive(arrays, metadata)
+    """Have the library validate the file, and read it here: the library would hold each byte twice."""
+    while True:
+        with path.open("rb") as file:
+            layouts, metadata = _read_header(path)
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # Or else a save has just replaced it.
+                file.seek(8 + int.from_bytes(file.read(8), "little"))
+                return Archive({name: _read_array(file, *layout) for name, layout in layouts.items()}, metadata)
 
 
-def _settled(array: Array, kind: str) -> Array:
+def _read_header(path: Path) -> tuple[dict[str, tuple[str, list[int]]], dict[str, str]]:
+    """Return each tensor's dtype and shape, in the order in which they lie without gaps, and the metadata."""
+    try:
+        with safetensors.safe_open(path, framework="np") as file:
+            slices = {name: file.get_slice(name) for name in file.offset_keys()}
+            layouts = {name: (each.get_dtype(), each.get_shape()) for name, each in slices.items()}
+            metadata = file.metadata() or {}
+    except OSError as error:
+        if _os_error(error).errno == errno.ENOMEM:  # The library maps the whole file.
+            raise MemoryError from None
+        raise
+    for name, (kind, _) in layouts.items():
+        if kind not in _DTYPES:
+            raise ValueError(f"{name} has the dtype {kind}, which shapegrad does not have")
+    return layouts, metadata
+
+
+def _read_array(file: BufferedReader, kind: str, shape: list[int]) -> Array:
     if kind == "BF16":  # The upper half of a float32.
-        widened = array.astype(np.uint32)
-        widened <<= 16
-        return widened.view(np.float32)
+        widened = np.empty(shape, np.float32)
+        bits = widened.reshape(-1).view(np.uint32)
+        for start in range(0, bits.size, _BLOCK):
+            block = bits[start : start + _BLOCK]
+            block[...] = _read_array(file, "U16", [block.size])
+            block <<= 16
+        return widened
+    array = np.empty(shape, _DTYPES[kind])
+    raw = array.reshape(-1).view(np.uint8)
+    if file.readinto(raw.data) != raw.size:
+        raise ValueError("it was truncated while it was being read")
     if kind == "BOOL":  # Kernels count on 0 and 1.
-        return array.view(np.uint8).astype(bool)
-    return np.require(array, as_dtype(array.dtype.newbyteorder("=")), ("ALIGNED", "WRITEABLE"))
+        np.minimum(raw, 1, out=raw)
+    return dense(array)
 
 
 def _names(text: str) -> list[str]:

@@ -15,13 +15,13 @@ from pathlib import Path
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to. If the block ends without an error, that file takes the place of `path`."""
-    target = Path(os.path.realpath(path))  # A link keeps pointing at its file.
+    target = _place_of(path)
     try:
         _require_replaceable(target)
         with _workshop(target) as folder:
             draft = folder / "draft"
             draft.touch()
-            permissions = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
+            permissions = stat.S_IMODE((target if _is_overwritten(target) else draft).stat().st_mode)
             yield draft
             _flush(draft)
             with suppress(OSError):  # Some file systems have no permissions.
@@ -33,6 +33,19 @@ def replacing(path: Path) -> Iterator[Path]:
         _flush(target.parent)
 
 
+def _place_of(path: Path) -> Path:
+    """Return the entry that a save replaces: a symbolic link itself, unless it is a second name for a file beside it.
+
+    Others may read a file in another folder, or one that a store has named by its hash, which has no extension.
+    """
+    link, target = Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))
+    return target if target.parent == link.parent and target.suffix else link
+
+
+def _is_overwritten(target: Path) -> bool:
+    return not target.is_symlink() and target.exists()
+
+
 def _require_replaceable(target: Path) -> None:
     if target.is_dir():
         raise OSError(errno.EISDIR, "Is a folder, and a file name is needed")
@@ -40,7 +53,7 @@ def _require_replaceable(target: Path) -> None:
         raise OSError(errno.ENOENT, "No such folder to save in")
     if target.exists() and not target.is_file():
         raise OSError(errno.EINVAL, "Is a device or a pipe, which cannot be replaced")
-    if target.exists() and not os.access(target, os.W_OK):
+    if _is_overwritten(target) and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
 
 

@@ -6,12 +6,14 @@ import copy
 import operator
 import random
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Never, Protocol, TypeAlias
 
 import numpy as np
 
 from shapegrad.io.errors import CheckpointError, unreadable
+from shapegrad.io.states import Unshared
 from shapegrad.io.weights import PathLike
 from shapegrad.ops.random import Generator, default_generator
 
@@ -37,6 +39,10 @@ class Progress(NamedTuple):
 class _Access(NamedTuple):
     get: Callable[[], object]
     set: Callable[[Any], object]
+    is_ours: bool = True
+    """Whether `set` depends on no other part, and changes nothing if it raises."""
+    check: Callable[[Any], object] | None = None
+    """Raises if `set` would."""
 
 
 def save_checkpoint(
@@ -92,19 +98,30 @@ def load_checkpoint(
 
 
 def _restore(parts: Mapping[str, _Access], states: Mapping[str, object], file: Path) -> None:
+    def attempt(action: Callable[[Any], object], name: str) -> None:
+        state = states[name]
+        try:
+            action(Unshared(state) if parts[name].is_ours and isinstance(state, dict) else state)
+        except CheckpointError as error:
+            raise unreadable(file, f"{name}: {error}") from None
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise unreadable(file, f"{name}: the state does not fit: {error!r}") from error
+
+    # What can be checked first is loaded last, and then needs no copy to go back to. That spares one of the model.
+    may_reorder = all(access.is_ours for access in parts.values())
+    checks = {name: access.check for name, access in parts.items() if access.check and may_reorder}
+    for name, check in checks.items():
+        attempt(check, name)
     before: list[tuple[_Access, object]] = []
     try:
-        for name, access in parts.items():
-            before.append((access, copy.deepcopy(access.get())))
-            try:
-                access.set(states[name])
-            except CheckpointError as error:
-                raise unreadable(file, f"{name}: {error}") from None
-            except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-                raise unreadable(file, f"{name}: the state does not fit: {error!r}") from error
+        for name in sorted(parts, key=checks.__contains__):
+            if name not in checks:
+                before.append((parts[name], copy.deepcopy(parts[name].get())))
+            attempt(parts[name].set, name)
     except BaseException:
         for access, state in reversed(before):
-            access.set(state)
+            with suppress(Exception):  # A part that refuses even its own state must not keep the others from theirs.
+                access.set(state)
         raise
 
 
@@ -124,7 +141,8 @@ def _access(name: str, part: Any) -> _Access:
         bits = part.bit_generator
         return _Access(lambda: bits.state, lambda state: setattr(bits, "state", _checked_numpy_state(state)))
     if hasattr(part, "state_dict") and hasattr(part, "load_state_dict"):
-        return _Access(part.state_dict, part.load_state_dict)
+        is_ours = str(getattr(part.load_state_dict, "__module__", "")).startswith("shapegrad.")
+        return _Access(part.state_dict, part.load_state_dict, is_ours, getattr(part, "_require_fit", None))
     is_swapped = name == "model" and isinstance(part, str | Path)
     hint = "the path comes first" if is_swapped else "plain values go in extra={...}"
     raise TypeError(f"{name} is a {type(part).__name__}, which has no state_dict; {hint}")

@@ -35,8 +35,9 @@ def _is_index(path: Path) -> bool:
 
 
 def _read_sharded(index: Path) -> Archive:
-    whole = Archive({}, {})
-    for shard, names in _names_by_shard(index).items():
+    weight_map, notes = _read_index(index)
+    whole = Archive({}, notes)
+    for shard, names in _names_by_shard(index, weight_map).items():
         try:
             arrays, metadata = read_archive(index.parent / shard)
         except OSError as error:
@@ -48,7 +49,8 @@ def _read_sharded(index: Path) -> Archive:
     return whole
 
 
-def _names_by_shard(index: Path) -> dict[PurePosixPath, list[str]]:
+def _read_index(index: Path) -> tuple[dict[str, object], dict[str, str]]:
+    """Return which shard holds each tensor, and the text among the metadata."""
     if index.stat().st_size > MAX_HEADER_BYTES:
         raise unreadable(index, f"an index has at most {MAX_HEADER_BYTES:,} bytes")
     try:
@@ -60,6 +62,12 @@ def _names_by_shard(index: Path) -> dict[PurePosixPath, list[str]]:
     weight_map = document.get("weight_map") if isinstance(document, dict) else None
     if not isinstance(weight_map, dict):
         raise unreadable(index, 'it is JSON, but no index of shards: it has no "weight_map"')
+    metadata = document.get("metadata")
+    notes = metadata.items() if isinstance(metadata, dict) else ()
+    return weight_map, {name: text for name, text in notes if isinstance(text, str)}
+
+
+def _names_by_shard(index: Path, weight_map: dict[str, object]) -> dict[PurePosixPath, list[str]]:
     shards: dict[PurePosixPath, list[str]] = {}
     for name, place in weight_map.items():
         if not isinstance(place, str) or not place.isprintable():

@@ -33,10 +33,10 @@ def load(path: PathLike) -> dict[str, Tensor]:
     bfloat16 is widened to float32, and every other dtype is kept. Raises `CheckpointError` for any other kind of file.
     """
     from shapegrad.io.shards import read_published
+    from shapegrad.io.ties import find_ties
 
     arrays, metadata = read_published(Path(path))
-    # Publishers' tools store a tied weight once, and note each dropped name with the one that was kept.
-    tied = {name: arrays[kept] for name, kept in metadata.items() if "." in name and kept in arrays}
+    tied = {name: arrays[kept] for name, kept in find_ties(arrays, metadata).items()}
     return {name: wrap(array) for name, array in sorted((tied | arrays).items())}
 
 

@@ -11,6 +11,7 @@ from shapegrad.backends.reference import Array, owner
 from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.errors import CheckpointError
+from shapegrad.io.states import as_array
 from shapegrad.ops.assignment import assign_
 
 
@@ -21,10 +22,25 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-def load_into(
-    targets: Mapping[str, Tensor], state: Mapping[str, object], module: str, strict: bool
-) -> IncompatibleKeys:
-    """Copy `state` into `targets`, or raise an error that lists every misfit and leave them as they are."""
+_RENAMED = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
+"""What norms' tensors were called in older files, and in those that came from TensorFlow."""
+
+
+class Match(NamedTuple):
+    """A state that fits a module."""
+
+    copies: list[tuple[Tensor, Array]]
+    passed_over: IncompatibleKeys
+
+    def load(self) -> IncompatibleKeys:
+        with no_grad():
+            for target, values in self.copies:
+                assign_(target, wrap(values.astype(target.dtype, copy=False)))
+        return self.passed_over
+
+
+def match_state(targets: Mapping[str, Tensor], state: Mapping[str, object], module: str, strict: bool) -> Match:
+    """Pair `state` with `targets`, or raise an error that lists every misfit."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
     copies: dict[int, tuple[str, Array]] = {}
@@ -33,14 +49,18 @@ def load_into(
     for name, target in targets.items():
         if name not in state:
             continue
-        values = _as_array(state[name])
+        try:
+            values = as_array(state[name])
+        except (TypeError, ValueError, RuntimeError) as error:
+            problems.append(f"{name}: this {type(state[name]).__name__} cannot be read as an array: {error}")
+            continue
         if misfit := _misfit(values, target):
             problems.append(f"{name}: {misfit}")
             continue
         if id(owner(values)) in memories:  # The module's own, which an earlier key could overwrite.
             values = values.copy()
         first_name, first_values = copies.setdefault(id(target), (name, values))
-        if first_name != name and not np.array_equal(values, first_values, equal_nan=True):
+        if first_name != name and not _are_equal(values, first_values):
             problems.append(f"{name}: tied to {first_name} in the module, but their values differ")
 
     # Publishers store a tied weight under only one of its names.
@@ -49,19 +69,29 @@ def load_into(
     unexpected = [name for name in state if name not in targets]
     if strict:
         problems += [f"{name}: missing" for name in missing] + [f"{name}: unexpected" for name in unexpected]
-        problems += _prefix_hint(missing, unexpected)
+        problems += _renaming_hints(missing, unexpected)
     if problems:
         raise CheckpointError("\n  ".join([f"the state does not fit {module}, so nothing was loaded:", *problems]))
+    return Match([(targets[name], values) for name, values in copies.values()], IncompatibleKeys(missing, unexpected))
 
-    with no_grad():
-        for name, values in copies.values():
-            assign_(targets[name], wrap(values.astype(targets[name].dtype, copy=False)))
-    return IncompatibleKeys(missing, unexpected)
+
+def _are_equal(left: Array, right: Array) -> bool:
+    # Comparing NaNs copies both arrays, so it comes last.
+    return left is right or np.array_equal(left, right) or np.array_equal(left, right, equal_nan=True)
 
 
 def _is_optional(name: str) -> bool:
     """Many published files are older than batch norm's counter, and PyTorch loads them strictly too."""
     return name.rpartition(".")[2] == "num_batches_tracked"
+
+
+def _renaming_hints(missing: list[str], unexpected: list[str]) -> list[str]:
+    wanted = {name.rpartition(".")[2] for name in missing}
+    parts = [str(name).rpartition(".") for name in unexpected]
+    old = {last: _RENAMED[last] for _, _, last in parts if _RENAMED.get(last) in wanted}
+    renamed = [f"{path}{dot}{old.get(last, last)}" for path, dot, last in parts]
+    hints = [f"hint: {name!r} is an old name; rename it to {new!r} in the keys" for name, new in old.items()]
+    return hints + _prefix_hint(missing, renamed)
 
 
 def _prefix_hint(missing: list[str], unexpected: list[str]) -> list[str]:
@@ -72,10 +102,6 @@ def _prefix_hint(missing: list[str], unexpected: list[str]) -> list[str]:
             if prefix != name and prefix.endswith(".") and {f"{prefix}{each}" for each in short} <= set(long):
                 return [f"hint: {advice.format(prefix)} the keys"]
     return []
-
-
-def _as_array(value: object) -> Array:
-    return value._data if isinstance(value, Tensor) else np.asarray(value)
 
 
 def _misfit(values: Array, target: Tensor) -> str:

@@ -15,7 +15,7 @@ from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.guards import guard_forward
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.nn.hooks import Hook, RemovableHandle, call_with_hooks
-from shapegrad.nn.loading import IncompatibleKeys, load_into
+from shapegrad.nn.loading import IncompatibleKeys, match_state
 from shapegrad.nn.parameter import Buffer, Parameter
 
 _P = ParamSpec("_P")
@@ -213,7 +213,10 @@ class Module(Watched):
         Raises `CheckpointError`, and changes nothing, if a shape differs or, when `strict`, a key is missing or
         extra. Tied weights need only one of their names.
         """
-        return load_into(self._state(), state_dict, type(self).__name__, strict)
+        return match_state(self._state(), state_dict, type(self).__name__, strict).load()
+
+    def _require_fit(self, state: Mapping[str, object]) -> None:
+        match_state(self._state(), state, type(self).__name__, strict=True)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and all inside it into training mode, or out of it, and return it."""

@@ -14,6 +14,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.capture.state import guard, initialised, is_capturing, live
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.io.states import as_array
 from shapegrad.optim.optimizer import Optimizer, Params
 
 
@@ -64,7 +65,8 @@ class FusedOptimizer(Optimizer, ABC):
 
     def _start(self, parameter: Tensor, name: str) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
-        self.state[parameter][name] = tensor = wrap(_blank(parameter, name))
+        self.state[parameter][name] = tensor = wrap(_unfilled(parameter, name))
+        tensor._data.fill(0)
         return tensor
 
     def _live_settings(self, index: int) -> NDArray[np.float64]:
@@ -90,24 +92,29 @@ class FusedOptimizer(Optimizer, ABC):
         if gradients and not any(parameter in gradients for parameter in self._parameters()):
             raise ValueError("none of the keys of these gradients is a parameter of this optimiser")
 
-    def _read_state(self, saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Tensor]:
+    def _read_state(
+        self, saved: Mapping[str, Any], parameter: Tensor, number: int, *, shared: bool
+    ) -> dict[str, Tensor]:
         state = {}
         # PyTorch's SGD counts no steps, but has a velocity only once it has taken one.
         for name, value in {"step": 1, **saved}.items():
             if value is None:
                 continue
-            values, array = np.asarray(value), _blank(parameter, name)
+            values, array = as_array(value), _unfilled(parameter, name)
             if values.shape != array.shape:
                 raise ValueError(f"{name} of parameter {number} has shape {values.shape}, not {array.shape}")
             if name == "step" and not 0 <= values < 2**62:
                 raise ValueError(f"parameter {number} has taken {values} steps")
-            np.copyto(array, values, casting="unsafe" if name == "step" else "same_kind")
+            if shared or values.dtype != array.dtype or values.strides != array.strides:
+                np.copyto(array, values, casting="unsafe" if name == "step" else "same_kind")
+            else:
+                array = values
             state[name] = wrap(array)
         return state
 
 
-def _blank(parameter: Tensor, name: str) -> Array:
+def _unfilled(parameter: Tensor, name: str) -> Array:
     if name == "step":
-        return np.zeros((), np.int64)
+        return np.empty((), np.int64)
     # The square of a small gradient is zero in float16, so averages are never that narrow.
-    return np.zeros_like(parameter._data, np.promote_types(parameter.dtype, np.float32))
+    return np.empty_like(parameter._data, np.promote_types(parameter.dtype, np.float32))

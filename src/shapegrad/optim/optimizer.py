@@ -12,6 +12,7 @@ from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
 from shapegrad.data.updates import register
 from shapegrad.io.errors import CheckpointError
+from shapegrad.io.states import Unshared
 from shapegrad.optim.group import ParamGroup, require_valid
 from shapegrad.optim.resuming import note_loaded
 
@@ -110,7 +111,7 @@ class Optimizer(Watched):
         )
         if sizes != own_sizes:
             raise ValueError(f"its groups hold {sizes} parameters, and the optimiser's {own_sizes}")
-        groups, state = [], {}
+        groups, state, shared = [], {}, not isinstance(saved, Unshared)
         for own, group in zip(self.param_groups, saved["param_groups"], strict=True):
             # Options were added over the years, so an older state may lack some.
             if absent := [name for name, value in self.defaults.items() if not (name in group or type(value) is bool)]:
@@ -122,11 +123,13 @@ class Optimizer(Watched):
                     raise ValueError(f"{name} must be True or False, not {groups[-1][name]!r}")
             for number, parameter in zip(group["params"], own["params"], strict=True):
                 if number in saved["state"]:
-                    state[parameter] = self._read_state(saved["state"][number], parameter, number)
+                    state[parameter] = self._read_state(saved["state"][number], parameter, number, shared=shared)
         return groups, state
 
-    def _read_state(self, saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Tensor]:
-        return copy.deepcopy(dict(saved))
+    def _read_state(
+        self, saved: Mapping[str, Any], parameter: Tensor, number: int, *, shared: bool
+    ) -> dict[str, Tensor]:
+        return copy.deepcopy(dict(saved)) if shared else dict(saved)
 
     def _require_valid(self, group: Mapping[str, Any]) -> None:
         require_valid(group)
