@@ -28,7 +28,7 @@ lint: setup
 bench: $(VENV)/.shapegrad $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# With PyTorch present, `make test` also compares every layer with it.
+# With PyTorch present, `make test` also compares every layer with it. With JAX, it tests guards on PyTrees.
 peers: $(VENV)/.peers
 
 clean:

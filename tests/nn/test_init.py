@@ -42,10 +42,10 @@ def test_orthogonal_has_equal_singular_values(shape):
 def test_a_large_tensor_gets_the_samples_of_one_whole_draw(shape, dtype):
     ours, whole = sg.Generator(3), sg.Generator(3)
     weight = sg.zeros(shape[::-1], dtype=dtype).permute(*reversed(range(len(shape))))
-    expected = sg.randn(shape, dtype=dtype, generator=whole) * 0.02 + 1.0
-    np.testing.assert_array_equal(init.normal_(weight, 1.0, 0.02, ours), expected)
-    expected = sg.rand(shape, dtype=dtype, generator=whole) * 0.3
-    np.testing.assert_array_equal(init.uniform_(weight, 0.0, 0.3, ours), expected)
+    expected = sg.randn(shape, dtype=dtype, generator=whole) * 0.375 + 1.0
+    np.testing.assert_array_equal(init.normal_(weight, 1.0, 0.375, ours), expected)
+    expected = sg.rand(shape, dtype=dtype, generator=whole) * 0.75
+    np.testing.assert_array_equal(init.uniform_(weight, 0.0, 0.75, ours), expected)
 
 
 def test_truncation_redraws_only_the_samples_outside():

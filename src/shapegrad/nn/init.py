@@ -161,6 +161,8 @@ def _fill(tensor: _T, values: Tensor) -> _T:
 def _fill_at_random(
     tensor: _T, kind: Literal["uniform", "normal"], scale: float, shift: complex, generator: Generator | None
 ) -> _T:
+    if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
+        scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
     # An observer, such as a capture, must see the draw as an op.
     if tensor.size <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().observers:
         draw = rand_like if kind == "uniform" else randn_like

@@ -53,7 +53,7 @@ class Module(Watched):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "forward" in vars(cls):
-            cls.forward = guard_forward(vars(cls)["forward"])  # type: ignore[method-assign]
+            cls.forward = guard_forward(vars(cls)["forward"], cls)  # type: ignore[method-assign]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the module's output. Every module that is called defines this."""

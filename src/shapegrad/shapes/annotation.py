@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import warnings
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from shapegrad.shapes import dtypes
@@ -142,6 +143,31 @@ def parse_expression(text: str) -> Expression:
     for name in names:
         name.id = labels[name.id]
     return Expression(tree if plain and len(names) == len(labels) else None, interpolations)
+
+
+@functools.lru_cache(maxsize=4096)
+def axis_names(text: str) -> tuple[str, ...]:
+    """Return the names that a symbolic axis takes as sizes: `n` and `k` in `min(n,k)*{self.d}`."""
+    tree, interpolations = parse_expression(text)
+    if tree is None:
+        return ()
+    called = {node.func.id for node in ast.walk(tree) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
+    return tuple(name for name in variables(tree) if name not in interpolations and name not in called)
+
+
+def free_names(axes: Iterable[Axis]) -> tuple[str, ...]:
+    """Return the names in a signature's expressions that none of its axes binds, so that they mean something else."""
+    axes = list(axes)
+    bound = {axis.text for axis in axes if axis.kind == "named" and not axis.variadic}
+    used = [name for axis in axes if axis.kind == "symbolic" for name in axis_names(axis.text)]
+    return tuple(name for name in dict.fromkeys(used) if name not in bound)
+
+
+def variables(tree: ast.expr) -> tuple[str, ...]:
+    """Return the names that an expression reads from its surroundings, which excludes a comprehension's own."""
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    own = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    return tuple(dict.fromkeys(node.id for node in names if node.id not in own))
 
 
 def _parse_python(source: str) -> ast.expr | None:

@@ -1,18 +1,22 @@
 import asyncio
+import collections
 import dataclasses
 import functools
 import inspect
 import itertools
 import pickle
+import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Literal, NamedTuple, Optional, Protocol, TypeVar
+import types
+from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
+from typing import Annotated, Final, Literal, NamedTuple, Optional, Protocol, TypeVar
 
 import numpy as np
 import pytest
 from beartype import beartype
 from beartype.vale import Is
 from jaxtyping import AnnotationError, Bool, Float, Float64, Int, Shaped, TypeCheckError, jaxtyped
+from typing_extensions import TypeAliasType
 
 import shapegrad as sg
 from shapegrad import Tensor
@@ -146,6 +150,8 @@ class Sized(Protocol):
 
 
 Vector = Float[Tensor, "n"]
+T = TypeVar("T")
+Two = TypeAliasType("Two", tuple[T, T], type_params=(T,))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,28 @@ Vector = Float[Tensor, "n"]
         (list[Float[Tensor, "t n"]], [zeros(1, 3), zeros(2, 3)], [zeros(1, 3), zeros(1, 4)]),
         (Sequence[Vector], (), zeros(3)),
         (dict[str, Vector], {"a": zeros(3)}, {"a": zeros(4)}),
+        (Iterable[Vector], [zeros(3)], (zeros(3), zeros(4))),
+        (Iterable[Vector], zeros(2, 3), zeros(2, 4)),
+        (Iterable[Vector], {"a": zeros(3)}.values(), {zeros(4)}),
+        (Iterable[str], {"a": 1}, {1: "a"}),
+        (Collection[Vector], collections.deque([zeros(3)]), [zeros(4)]),
+        (collections.deque[Vector], collections.deque([zeros(3)]), collections.deque([zeros(4)])),
+        (
+            collections.OrderedDict[str, Vector],
+            collections.OrderedDict(a=zeros(3)),
+            collections.OrderedDict(a=zeros(4)),
+        ),
+        (collections.defaultdict[str, int], collections.defaultdict(int, a=1), collections.defaultdict(int, a="1")),
+        (Mapping[str, Vector], collections.ChainMap({"a": zeros(3)}), types.MappingProxyType({"a": zeros(4)})),
+        (frozenset[int], frozenset([1]), frozenset("1")),
+        (KeysView[str], {"a": 1}.keys(), {1: "a"}.keys()),
+        (ValuesView[Vector], {1: zeros(3)}.values(), {1: zeros(4)}.values()),
+        (ItemsView[int, Vector], {1: zeros(3)}.items(), {1: zeros(4)}.items()),
+        (Two[Vector], (zeros(3), zeros(3)), (zeros(3), zeros(4))),
+        (Two[Two[int]], ((1, 2), (3, 4)), ((1, 2), 3)),
+        (Two, (1, "2"), (1,)),
+        (Final[Vector], zeros(3), zeros(4)),
+        (dataclasses.InitVar[Vector], zeros(3), zeros(4)),
         (Float64[np.ndarray, "n"], np.zeros(3), np.zeros(4)),
         (Shaped[Bool[Tensor, "n"], "2"], zeros(2, 3, dtype="bool"), zeros(2, 3)),
         (Literal["sum", "mean"], "sum", "max"),
@@ -181,6 +209,46 @@ def test_each_kind_of_hint_admits_and_refuses(hint, good, bad):
     def f(value: hint, x: Vector): ...
 
     assert [passes(f, value, zeros(3)) for value in (good, bad, good, bad)] == [True, False, True, False]
+
+
+def test_an_iterable_is_never_used_up_or_asked_to_load():
+    class Loader(Sequence):
+        __len__ = __getitem__ = None
+
+    @sg.checked
+    def first(rows: Iterable[Vector], unread: Sequence[Vector]):
+        return next(rows)
+
+    assert first((zeros(n) for n in (1, 2)), Loader()).shape == (1,)
+
+
+TYPE_STATEMENTS = """
+type Pair[T] = tuple[T, T]
+type Cache = list[Pair[Vector]]
+type Hidden = OnlyForTypeCheckers
+
+@sg.checked
+def f[V: Vector](pair: Pair[V], cache: Cache, hidden: Hidden): ...
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="has no type statement")
+def test_type_statements_are_read_as_plain_aliases_are():
+    exec(TYPE_STATEMENTS, namespace := {"sg": sg, "Vector": Vector})
+    good, bad = (zeros(3), zeros(3)), (zeros(3), zeros(4))
+    verdicts = [passes(namespace["f"], pair, [item], 1) for pair, item in [(good, good), (bad, good), (good, bad)]]
+    assert verdicts == [True, False, False]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="older Pythons evaluate an annotation at once")
+def test_a_name_for_type_checkers_hides_nothing_beside_it():
+    @sg.checked
+    def f(pair: tuple[Float[Tensor, "n"], Absent], later: Later, other: Absent[Vector] | None = None): ...
+
+    class Later: ...
+
+    assert [passes(f, (x, 1), Later(), 2) for x in (zeros(3), zeros(3, 3))] == [True, False]
+    assert not passes(f, (zeros(3), 1), 1)
 
 
 def test_a_hint_that_cannot_be_checked_admits_everything():

@@ -66,6 +66,38 @@ def test_locals_hide_globals_of_the_same_name():
         model(sg.zeros(2, 3), late)
 
 
+def test_a_local_alias_may_mention_other_locals():
+    width = 3  # noqa: F841  (the shape string reads it)
+    Image = Float[Tensor, "{width}"]
+
+    class Local(nn.Module):
+        Maybe = Image | None
+
+        def forward(self, x: Image, y: Maybe = None) -> Image:
+            return x
+
+    assert Local()(sg.zeros(3), sg.zeros(3)).shape == (3,)
+    for arguments in ([sg.zeros(4)], [sg.zeros(3), sg.zeros(4)]):
+        with pytest.raises(sg.ShapeError, match="width is 3"):
+            Local()(*arguments)
+
+
+def test_a_forward_without_a_shape_string_is_guarded_only_on_request():
+    class Loose(nn.Module):
+        def forward(self, x: Tensor, scale: int = 1) -> Tensor:
+            return x, scale
+
+    class Shaped(Loose):
+        def forward(self, x: Tensor, cache: list[Image] | None = None) -> Tensor:
+            return x, x
+
+    assert Loose()("text", 0.5) == ("text", 0.5)
+    with pytest.raises(TypeCheckError, match="the result has type tuple"):
+        Shaped()(sg.zeros(1))
+    with pytest.raises(TypeCheckError, match="the result has type tuple"):
+        sg.checked(Loose)()(sg.zeros(1))
+
+
 def test_an_override_has_only_its_own_annotations():
     class Base(nn.Module):
         def forward(self, x: Float[Tensor, "n"]) -> Float[Tensor, "n"]:

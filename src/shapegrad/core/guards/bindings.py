@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
+from typing import Any
 
 import numpy as np
 from jaxtyping import AnnotationError
 
 from shapegrad.core.guards.errors import ShapeCheckError
-from shapegrad.shapes.annotation import Axis, parse_shape
+from shapegrad.shapes.annotation import Axis, axis_names, parse_expression, parse_shape, variables
 from shapegrad.shapes.spec import format_shape
 
 Sizes = dict[str, int]
@@ -21,26 +22,40 @@ Groups = dict[str, tuple[bool, tuple[int, ...]]]
 class Bindings:
     """The sizes that axis names have taken in one call, and where each came from."""
 
-    __slots__ = ("arguments", "groups", "origins", "postponed", "sizes")
+    __slots__ = ("given", "groups", "origins", "postponed", "sizes", "structures", "variables")
 
-    def __init__(self, arguments: Mapping[str, object]) -> None:
-        self.arguments = arguments
+    def __init__(self, variables: Mapping[str, object], given: Sizes) -> None:
+        self.variables = variables
+        """What `{...}` may mention. `Any` stands for a value that does not exist yet."""
+        self.given = given
+        """The sizes of names that expressions use and no axis binds."""
         self.sizes: Sizes = {}
         self.groups: Groups = {}
+        self.structures: dict[str, Any] = {}
+        """Of PyTrees."""
         self.origins: dict[str, str] = {}
-        self.postponed = False
-        """Whether an expression went unchecked for want of a name."""
+        self.postponed: set[tuple[str, str]] = set()
+        """Each expression that went unchecked, with a name that it lacked."""
 
-    def copy(self, arguments: Mapping[str, object] | None = None) -> Bindings:
-        other = Bindings(self.arguments if arguments is None else arguments)
+    def copy(self, variables: Mapping[str, object] | None = None) -> Bindings:
+        other = Bindings(self.variables if variables is None else variables, self.given)
         other.update(self)
         return other
 
     def update(self, other: Bindings) -> None:
         self.sizes.update(other.sizes)
         self.groups.update(other.groups)
+        self.structures.update(other.structures)
         self.origins.update(other.origins)
         self.postponed |= other.postponed
+
+    def settle(self, check: Callable[[], None]) -> None:
+        """Run `check`, and once more if an expression used a name that a later axis may have bound."""
+        for _ in range(2):
+            self.postponed = set()
+            check()
+            if not self.postponed:
+                break
 
     def match(self, subject: str, shape: tuple[int, ...], text: str) -> None:
         """Bind the new names in `text`, or raise `ShapeCheckError`. An expression of unbound names fits any size."""
@@ -105,14 +120,24 @@ class Bindings:
         if axis.kind != "symbolic":
             return self.sizes.get(axis.text) if axis.kind == "named" else None
         try:
-            expression = eval(_compile(f"f'{axis.text}'"), dict(self.arguments)) if "{" in axis.text else axis.text
-            try:
-                return eval(_compile(expression), dict(self.sizes))
-            except NameError:
-                self.postponed = True
-                return None
+            return self._evaluate(axis.text)
         except Exception as error:
             raise AnnotationError(f"cannot work out the axis `{axis.text}`: {error}") from error
+
+    def _evaluate(self, text: str) -> object:
+        lacking = [name for name in interpolated_names(text) if self.variables.get(name) is Any]
+        if not lacking:
+            expression = eval(_compile(f"f'{text}'"), dict(self.variables)) if "{" in text else text
+            sizes = self.given | self.sizes
+            # An axis may be named as a builtin is, such as `len`, so a NameError does not show all that is lacking.
+            lacking = [name for name in axis_names(expression) if name not in sizes]
+            try:
+                if not lacking:
+                    return eval(_compile(expression), sizes)
+            except NameError as error:
+                lacking = [str(error.name)]
+        self.postponed.update((text, name) for name in lacking)
+        return None
 
     def _origin(self, name: str) -> str:
         return f" (from {self.origins[name]})" if name in self.origins else ""
@@ -126,6 +151,12 @@ class Bindings:
             else:
                 size = self._size_of(axis)
                 yield axis.text if size is None else size
+
+
+@functools.lru_cache(maxsize=1024)
+def interpolated_names(text: str) -> tuple[str, ...]:
+    """Return the variables that a symbolic axis reads inside its braces."""
+    return tuple(name for tree in parse_expression(text).interpolations.values() for name in variables(tree))
 
 
 def _broadcast(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...] | None:

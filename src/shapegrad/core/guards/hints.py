@@ -6,12 +6,28 @@ The hints that models use are handled here. beartype, which is slow to import, i
 from __future__ import annotations
 
 import abc
+import collections
+import dataclasses
 import enum
 import re
 import types
 import typing
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence, Sequence
-from itertools import islice
+from collections.abc import (
+    Container,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+    Reversible,
+    Sequence,
+    Set,
+    ValuesView,
+)
+from functools import partial
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +36,9 @@ from jaxtyping import AbstractArray, TypeCheckError
 from shapegrad.core.guards.bindings import Bindings
 from shapegrad.core.guards.errors import DTypeCheckError, ShapeCheckError
 from shapegrad.core.guards.namespace import Namespace
-from shapegrad.core.guards.scope import memo_stack
+from shapegrad.core.guards.scope import run_with
+from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.shapes.annotation import Axis, parse_shape
 
 MAX_ITEMS = 64
 """How many items of a collection are checked, so that a guard's cost does not grow with the data."""
@@ -45,6 +63,12 @@ class Hint:
         yield self
         for part in self.parts:
             yield from part.walk()
+
+    def is_shaped(self) -> bool:
+        return any(isinstance(part, Array) for part in self.walk())
+
+    def axes(self) -> list[Axis]:
+        return [axis for part in self.walk() if isinstance(part, Array) for axis in parse_shape(part.text)]
 
     def wrong_type(self, subject: str, value: object) -> TypeCheckError:
         kind = type(value)
@@ -163,8 +187,23 @@ class Record(Hint):
         return tuple([hint.key(item) for hint, item in zip(self.parts, value, strict=True)])
 
 
+_DICTS = (dict, types.MappingProxyType, collections.ChainMap, collections.UserDict)
+_VIEWS = [type(view) for view in (dict[int, int]().keys(), dict[int, int]().values(), dict[int, int]().items())]
+_STORED: tuple[type[Any], ...] = (
+    list,
+    tuple,
+    collections.deque,
+    set,
+    frozenset,
+    collections.UserList,
+    *_DICTS,
+    *_VIEWS,
+)
+"""Reading any other collection could use it up, or run code that has effects, such as a data set's loading."""
+
+
 class Collection(Hint):
-    """A sequence or mapping. Its items may differ in a name that nothing else binds, as ragged sequences do."""
+    """An iterable or a mapping. Its items may differ in a name that nothing else binds, as ragged sequences do."""
 
     def __init__(self, kind: type, item: Hint) -> None:
         self.kind = kind
@@ -177,10 +216,12 @@ class Collection(Hint):
         shared: Bindings | None = None
         for label, item in self._items(value):
             own = bindings.copy()
-            self.parts[0].check(f"{subject}[{label!r}]", item, own)
+            own.settle(partial(self.parts[0].check, f"{subject}[{label!r}]", item, own))
             shared = shared or own
             shared.sizes = dict(shared.sizes.items() & own.sizes.items())
             shared.groups = dict(shared.groups.items() & own.groups.items())
+            shared.structures = dict(shared.structures.items() & own.structures.items())
+            shared.postponed |= own.postponed
         bindings.update(shared or bindings)
 
     def key(self, value: Any) -> object:
@@ -188,12 +229,16 @@ class Collection(Hint):
             return None
         return tuple([self.parts[0].key(item) for _, item in self._items(value)])
 
-    @staticmethod
-    def _items(value: Any) -> Iterable[tuple[object, object]]:
-        # Reading any other collection could run code that has effects, such as a data set's loading.
-        if isinstance(value, dict):
+    def _items(self, value: Any) -> Iterable[tuple[object, object]]:
+        if isinstance(value, _DICTS) and issubclass(self.kind, Mapping):
             return islice(value.items(), MAX_ITEMS)
-        return enumerate(value[:MAX_ITEMS]) if isinstance(value, list | tuple) else ()
+        if isinstance(value, _STORED):
+            return enumerate(islice(value, MAX_ITEMS))
+        if isinstance(value, Tensor | np.ndarray) and value.ndim and len(value) and self.parts[0].is_shaped():
+            return [
+                (0, wrap(value._data[0, ...]) if isinstance(value, Tensor) else value[0, ...])
+            ]  # All rows are alike.
+        return ()
 
 
 class Choice(Hint):
@@ -212,21 +257,19 @@ class Choice(Hint):
 class Delegated(Hint):
     """Whatever beartype makes of a hint. It may look at anything, so it is asked at every call."""
 
-    def __init__(self, annotation: Any) -> None:
+    def __init__(self, annotation: Any, *parts: Hint) -> None:
         self.annotation = annotation
+        self.parts = parts
         self.name = annotation.__name__ if isinstance(annotation, type) else repr(annotation).removeprefix("typing.")
 
     def check(self, subject: str, value: Any, bindings: Bindings) -> None:
         from beartype import BeartypeConf, door, roar
 
-        stack = memo_stack()
-        stack.append((bindings.sizes, bindings.groups, {}, dict(bindings.arguments)))
+        conf = BeartypeConf(is_pep484_tower=True)
         try:
-            fits = door.is_bearable(value, self.annotation, conf=BeartypeConf(is_pep484_tower=True))
+            fits = run_with(bindings, lambda: door.is_bearable(value, self.annotation, conf=conf))
         except roar.BeartypeException:
             fits = True  # A hint that cannot be checked is not the value's fault.
-        finally:
-            stack.pop()
         if not fits:
             raise TypeCheckError(f"{subject} is {value!r:.80}, expected {self.name}")
 
@@ -234,42 +277,66 @@ class Delegated(Hint):
         raise LookupError("no key")
 
 
-def read_hint(annotation: Any, namespace: Namespace, depth: int = 0) -> Hint:
-    """Return the `Hint` for an annotation."""
+_MAPPINGS = (*_DICTS, collections.OrderedDict, collections.defaultdict, Mapping, MutableMapping)
+_ITERABLES = (
+    *(list, tuple, set, frozenset, collections.deque, collections.UserList),
+    *(Sequence, MutableSequence, Iterable, Reversible, Container, collections.abc.Collection),
+    *(Set, MutableSet, KeysView, ValuesView),
+)
+_UNFILLED: Mapping[object, Hint] = {}
 
+
+def read_hint(annotation: Any, namespace: Namespace, depth: int = 0, filled: Mapping[object, Hint] = _UNFILLED) -> Hint:
+    """Return the `Hint` for an annotation. `filled` has the type parameters of the alias that it stands in."""
+    try:
+        return _read(annotation, namespace, depth, filled)
+    except NameError:  # An alias's value and a type parameter's bound are evaluated only now.
+        return ANY
+
+
+def _read(annotation: Any, namespace: Namespace, depth: int, filled: Mapping[object, Hint]) -> Hint:
     def read(part: object) -> Hint:
-        return read_hint(part, namespace, depth + 1)
+        return read_hint(part, namespace, depth + 1, filled)
 
     if depth > MAX_DEPTH or annotation is Any or annotation is object:
         return ANY
     if isinstance(annotation, str | typing.ForwardRef):
-        return read(namespace.evaluate(annotation if isinstance(annotation, str) else annotation.__forward_arg__))
+        return read(namespace.evaluate(annotation))
     if isinstance(annotation, typing.TypeVar):
         options = annotation.__constraints__ or (annotation.__bound__ or Any,)
-        return _either([read(option) for option in options])
+        return filled.get(annotation) or _either([read(option) for option in options])
     if isinstance(annotation, typing.NewType):
         return read(annotation.__supertype__)
-    if type(annotation).__name__ == "TypeAliasType":
-        return read(getattr(annotation, "__value__", Any))
+    if isinstance(annotation, dataclasses.InitVar):
+        return read(annotation.type)
 
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if type(alias := origin or annotation).__name__ == "TypeAliasType":
+        parameters = takewhile(lambda each: isinstance(each, typing.TypeVar), alias.__type_params__)
+        return read_hint(
+            alias.__value__, namespace, depth + 1, dict(zip(parameters, map(read, arguments), strict=False))
+        )
     if origin is None:
+        if type(annotation).__name__ == "_MetaPyTree":
+            return Delegated(annotation, read(getattr(annotation, "leaftype", Any)))
         return _read_class(types.NoneType if annotation is None else annotation)
     if origin in (typing.Union, types.UnionType):
         return _either([read(option) for option in arguments])
     if origin is typing.Literal:
         return Choice(arguments)
-    if origin is typing.Annotated:
+    if origin in (typing.Annotated, typing.Final):
         validated = any(type(note).__module__.startswith("beartype") for note in arguments[1:])
-        return Delegated(annotation) if validated else read(arguments[0])
+        return Delegated(annotation, read(arguments[0])) if validated else read(arguments[0])
     if any(getattr(part, "__unpacked__", False) or typing.get_origin(part) is typing.Unpack for part in arguments):
         return _read_class(origin)
     if origin is tuple and arguments and arguments[-1] is not ...:
         return Record([read(item) for item in arguments])
-    if origin in (tuple, list, Sequence, MutableSequence) and arguments:
-        return Collection(origin, read(arguments[0]))
-    if origin in (dict, Mapping, MutableMapping) and arguments:
+    if origin is collections.abc.ItemsView and arguments:
+        return Collection(origin, Record([read(item) for item in arguments]))
+    if origin in _MAPPINGS and arguments:
         return Collection(origin, read(arguments[-1]))
+    if origin in _ITERABLES and arguments:
+        return Collection(origin, read(arguments[0]))
     return _read_class(origin)
 
 

@@ -3,35 +3,75 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 import re
 import sys
-from collections.abc import Callable
-from types import FrameType
-from typing import Any
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from types import FrameType, ModuleType
+from typing import Any, ForwardRef
 
 
-def enclosing_locals(function: Callable[..., object]) -> dict[str, object]:
-    """Return the locals that a nested function's string annotations mention, which are gone by its first call."""
-    qualname = getattr(function, "__qualname__", "")
-    if "<locals>" not in qualname or getattr(function, "__annotate__", None):
-        return {}
-    mentioned = set(re.findall(r"\w+", repr(getattr(function, "__annotations__", ""))))
+def enclosing_locals(function: Callable[..., object], owner: type | None) -> dict[str, object]:
+    """Return the locals that a nested function's annotations mention, which are gone by its first call."""
+    scopes = _enclosing_scopes(function)
+    if owner is not None and "<locals>" in owner.__qualname__:  # Its body has run, and left no frame.
+        scopes = scopes.new_child(_hints_among(vars(owner)))
     found: dict[str, object] = {}
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        code = frame.f_code
-        if frame.f_globals is getattr(function, "__globals__", None) and qualname.startswith(f"{code.co_qualname}."):
-            for name in mentioned.intersection((*code.co_varnames, *code.co_cellvars)):
-                # A local that is bound later still hides the global of the same name.
-                found.setdefault(name, _only_hints(frame.f_locals.get(name, Any)))
-        frame = frame.f_back
+    texts = _annotation_texts(function) if scopes else []
+    while texts:
+        text = texts.pop()
+        interpolated = re.findall(r"\w+", " ".join(re.findall(r"\{(.*?)\}", text)))
+        for name in re.findall(r"\w+", text):
+            if name in scopes and name in interpolated:
+                found[name] = scopes[name]
+            elif name in scopes and name not in found:
+                # A guard must not hold on to a tensor or a model that happens to share a name with an axis.
+                found[name] = scopes[name] if _is_hint(scopes[name]) or isinstance(scopes[name], int | str) else Any
+                texts.append(_spelling(found[name]))  # An alias may mention other locals.
     return found
 
 
-def _only_hints(value: object) -> object:
-    """Keep a guard from holding on to a tensor or a model that happens to share a name with an axis."""
-    is_hint = isinstance(value, type | int | str) or type(value).__module__ in ("types", "typing")
-    return value if is_hint or type(value) is type(sys) else Any
+def _enclosing_scopes(function: Callable[..., object]) -> ChainMap[str, object]:
+    """Return the variables of the functions and classes that are in the middle of defining `function`."""
+    qualname = getattr(function, "__qualname__", "")
+    scopes: ChainMap[str, object] = ChainMap()
+    frame: FrameType | None = sys._getframe(1) if "<locals>" in qualname else None
+    while frame is not None:
+        code = frame.f_code
+        if frame.f_globals is getattr(function, "__globals__", None) and qualname.startswith(f"{code.co_qualname}."):
+            if code.co_flags & inspect.CO_OPTIMIZED:
+                # A local that is bound later still hides the global of the same name.
+                scopes.maps.append({**dict.fromkeys((*code.co_varnames, *code.co_cellvars), Any), **frame.f_locals})
+            else:
+                scopes.maps.append(_hints_among(frame.f_locals))
+        frame = frame.f_back
+    return scopes
+
+
+def _annotation_texts(function: Callable[..., object]) -> list[str]:
+    annotations: Mapping[str, object]
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        # Evaluating them would be too early for a forward reference.
+        annotations = annotationlib.get_annotations(function, format=annotationlib.Format.STRING)
+    else:
+        annotations = getattr(function, "__annotations__", {})
+    return [_spelling(annotation) for annotation in annotations.values()]
+
+
+def _spelling(annotation: object) -> str:
+    return annotation if isinstance(annotation, str) else repr(annotation)
+
+
+def _is_hint(value: object) -> bool:
+    modules = ("types", "typing", "typing_extensions", "collections.abc")
+    return isinstance(value, type | ModuleType) or type(value).__module__ in modules
+
+
+def _hints_among(members: Mapping[str, object]) -> dict[str, object]:
+    return {name: member for name, member in members.items() if _is_hint(member)}
 
 
 class Namespace(dict[str, object]):
@@ -42,10 +82,13 @@ class Namespace(dict[str, object]):
         owner: object = None
         for index, name in enumerate(getattr(function, "__qualname__", "").split(".")[:-1]):
             owner = getattr(owner, name, None) if index else self._globals.get(name)
-        members = vars(owner) if isinstance(owner, type) else {}
+        members = dict(vars(owner)) if isinstance(owner, type) else {}
+        self.variables = ChainMap(outer, self._globals, members)
+        """What a shape string may mention, besides the arguments."""
         super().__init__(outer)
-        self.update({name: member for name, member in members.items() if isinstance(member, type)})
-        self.update({parameter.__name__: parameter for parameter in getattr(function, "__type_params__", ())})
+        self.update(_hints_among(members))
+        for generic in (owner, function):
+            self.update({parameter.__name__: parameter for parameter in getattr(generic, "__type_params__", ())})
 
     def __missing__(self, name: str) -> object:
         for scope in (self._globals, vars(builtins)):
@@ -57,8 +100,12 @@ class Namespace(dict[str, object]):
         found = vars(jaxtyping).get(name)
         return found if isinstance(found, type) and issubclass(found, jaxtyping.AbstractDtype) else Any
 
-    def evaluate(self, annotation: str) -> object:
+    def evaluate(self, annotation: str | ForwardRef) -> object:
+        # Python 3.14 keeps aside the parts of a forward reference that it could evaluate.
+        parts = getattr(annotation, "__extra_names__", None) or {}
         try:
-            return eval(annotation, {}, self)
+            return eval(
+                annotation if isinstance(annotation, str) else annotation.__forward_arg__, {}, ChainMap(parts, self)
+            )
         except Exception:
             return Any

@@ -5,6 +5,8 @@ Every layer's `forward` runs through it, and a general `*args, **kwargs` wrapper
 
 from __future__ import annotations
 
+import ast
+import copy
 import inspect
 from collections.abc import Callable
 from types import FunctionType
@@ -14,6 +16,7 @@ from shapegrad.core.guards import scope
 from shapegrad.core.guards.hints import ANY, MAX_ITEMS, Array, Collection, Either, Hint, Instance, Record
 from shapegrad.core.guards.signature import Signature
 from shapegrad.core.tensor import Tensor
+from shapegrad.shapes.annotation import variables
 
 _GUARD = """
 def _sg_bind{parameters}:
@@ -21,26 +24,19 @@ def _sg_bind{parameters}:
 
 def _sg_guard{header}:
     {binding}
+    _sg_arguments = {arguments}
     try:
         _sg_key = ({argument_key})
         _sg_passed = _sg_memo.get(_sg_key)
     except _sg_Exception:
         _sg_key = _sg_passed = None
-    _sg_arguments = {arguments}
     if _sg_passed is None:
         _sg_passed = _sg_signature.check_arguments(_sg_key, _sg_arguments)
-    try:
-        _sg_stack = {stack}
-    except _sg_Exception:
-        _sg_stack = _sg_memo_stack()
-    _sg_stack.append((_sg_passed[0].copy(), _sg_passed[1].copy(), {{}}, _sg_arguments))
-    try:
-        _sg_result = _sg_function({call})
-    finally:
-        _sg_stack.pop()
+    _sg_bindings, _sg_results = _sg_passed
+{call}
     try:
         _sg_key = ({result_key})
-        if _sg_key in _sg_passed[2]:
+        if _sg_key in _sg_results:
             return _sg_result
     except _sg_Exception:
         _sg_key = None
@@ -51,22 +47,24 @@ def _sg_guard{header}:
 _PASSING = {"KEYWORD_ONLY": "{0}={0}", "VAR_POSITIONAL": "*{0}", "VAR_KEYWORD": "**{0}"}
 
 
-def specialize(guard: FunctionType, function: Callable[..., object], outer: dict[str, object]) -> None:
+def specialize(
+    guard: FunctionType, function: Callable[..., object], outer: dict[str, object], *, only_if_shaped: bool
+) -> None:
     """Give `guard`, in place, the code that checks calls of `function`."""
-    signature = Signature(function, outer)
+    signature = Signature(function, outer, only_if_shaped=only_if_shaped)
     namespace = guard.__globals__
     namespace.update(
+        scope.call_globals(),
         _sg_function=function,
         _sg_signature=signature,
         _sg_memo=signature.memo,
-        _sg_storage=scope.storage,
-        _sg_memo_stack=scope.memo_stack,
         _sg_type=type,
         _sg_isinstance=isinstance,
         _sg_len=len,
         _sg_tuple=tuple,
         _sg_sequences=(list, tuple),
         _sg_Tensor=Tensor,
+        _sg_outer=signature.outer.maps,
         _sg_Exception=Exception,
     )
     # A decorated function gets its arguments just as they were given, since the decorator may care.
@@ -95,20 +93,34 @@ def _write(signature: Signature, namespace: dict[str, Any], *, direct: bool) -> 
             key = f"... if {name} is _sg_default_{name} else ({key},)"
         argument_key.append(key)
     result_key = [] if signature.result is ANY else [_write_key("_sg_result", signature.result, namespace)]
+    argument_key += [_write_interpolation(tree, signature) for tree in signature.argument_interpolations]
+    result_key += [_write_interpolation(tree, signature) for tree in signature.result_interpolations]
+    if signature.free_names:
+        argument_key.append("*_sg_signature.given_sizes(_sg_arguments).items()")
 
     as_given = "*_sg_args, **_sg_kwargs"
     by_name = ", ".join(_PASSING.get(each.kind.name, "{0}").format(each.name) for each in parameters)
+    call = f"_sg_result = _sg_function({by_name if direct else as_given})"
     return _GUARD.format(
         parameters=bare,
         names=names,
         header=bare if direct else f"({as_given})",
         binding="" if direct else f"({names}) = _sg_bind({as_given})",
-        call=by_name if direct else as_given,
+        call=scope.CALL_SOURCE.format(bindings="_sg_bindings", arguments="_sg_arguments", call=call),
         arguments="{" + ", ".join(f"{each.name!r}: {each.name}" for each in parameters) + "}",
-        stack=scope.STACK_SOURCE,
-        argument_key="".join(f"{key}, " for key in argument_key + signature.argument_interpolations),
-        result_key="".join(f"{key}, " for key in result_key + signature.result_interpolations),
+        argument_key="".join(f"{key}, " for key in argument_key),
+        result_key="".join(f"{key}, " for key in result_key),
     )
+
+
+def _write_interpolation(tree: ast.expr, signature: Signature) -> str:
+    """Return the source of a `{...}`, with what is no argument read from the scope that holds it."""
+    tree, outside = copy.deepcopy(tree), set(variables(tree)) - signature.parameters.keys()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in outside:
+            holders = [index for index, holder in enumerate(signature.outer.maps) if node.id in holder]
+            node.id = f"_sg_outer[{holders[0]}][{node.id!r}]" if holders else node.id
+    return f"({ast.unparse(tree)})"
 
 
 def _write_key(value: str, hint: Hint, namespace: dict[str, Any], *, must_fit: bool = True) -> str:
