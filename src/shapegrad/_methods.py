@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from shapegrad.autograd import engine, hooks
+from shapegrad.core import numpy_dispatch
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import (
     activation,
@@ -379,3 +380,5 @@ for _name, _method in METHODS.items():
     setattr(Tensor, _name, _method)
 for _name, _getter in PROPERTIES.items():
     setattr(Tensor, _name, property(_getter))
+for _name, _hook in numpy_dispatch.PROTOCOLS.items():
+    setattr(Tensor, _name, _hook)

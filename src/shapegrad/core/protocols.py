@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +27,7 @@ class ArrayProtocols:
     """Every way out goes through `_read`, so that capture can refuse it by name."""
 
     __slots__ = ()
-    __array_priority__ = 1000  # `array + tensor` is a tensor
+    __array_priority__ = 1000  # `masked_array + tensor` and `series + tensor` are left to the tensor
 
     if TYPE_CHECKING:
         _data: Array
@@ -84,19 +83,6 @@ class ArrayProtocols:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self._share("np.asarray()"), dtype, copy=copy)
-
-    def __array_function__(self, function: Callable[..., Any], types: object, args: Any, kwargs: Any) -> Any:
-        """Hand NumPy's functions plain arrays, since they would call our methods with keywords such as `out`."""
-
-        def plain(value: Any) -> Any:
-            if isinstance(value, ArrayProtocols):
-                return value._share(f"np.{function.__name__}()")
-            if isinstance(value, list | tuple):
-                return (list if isinstance(value, list) else tuple)(map(plain, value))
-            return value
-
-        implementation = getattr(function, "_implementation", function)
-        return implementation(*plain(args), **{name: plain(value) for name, value in kwargs.items()})
 
     def __dlpack__(
         self,
