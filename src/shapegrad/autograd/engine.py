@@ -22,12 +22,15 @@ from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.elementwise import add
+from shapegrad.ops.indexing import Placed
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
 T = TypeVar("T")
 Target = TypeVar("Target", Tensor, Node)
 Seed: TypeAlias = Tensor | complex | None
 Gradients: TypeAlias = Iterator[tuple[Tensor, Tensor]]
+
+_GRADIENT_TYPES = Tensor, Placed
 
 gradient_filters: list[Callable[..., Gradients]] = []
 """Each `(gradients, leaves, *, accumulating, create_graph)` may change what backward finds. DataParallel adds one."""
@@ -172,13 +175,13 @@ def propagate(
     """Run `nodes` in order, and yield each target with its gradient once its last user has run."""
     live: set[Edge] = {*nodes, *targets}
     last_user = {parent: node for node in nodes for parent in node.parents or () if parent in targets}
-    pending: dict[Edge, Tensor] = {root: seed}
+    pending: dict[Edge, Tensor | Placed] = {root: seed}
     shared = _SharedMemory(seed)
     outer = current_mode()
     inner = Mode(create_graph, outer.backend, outer.observers)
 
     def finish(target: Any) -> tuple[Target, Tensor]:
-        gradient = pending.pop(target)
+        gradient = _written_out(pending.pop(target))
         if not shared.is_exclusive(gradient):
             return target, copy(gradient)
         return target, gradient if create_graph else wrap(gradient._data)
@@ -187,13 +190,13 @@ def propagate(
         parents = node.parents
         if parents is None:
             raise _freed(node)
-        results = _differentiate(node, pending.pop(node), tuple(map(live.__contains__, parents)), inner)
+        results = _differentiate(node, _written_out(pending.pop(node)), tuple(map(live.__contains__, parents)), inner)
         if len(results) > 1:
             shared.note(results)
         finished: dict[Edge, None] = {}
         for index, result in results:
             parent = parents[index]
-            pending[parent] = add(pending[parent], result) if parent in pending else result
+            pending[parent] = _total(pending[parent], result) if parent in pending else result
             if last_user.get(parent) is node:
                 finished[parent] = None
         if not (retain_graph or create_graph):
@@ -206,6 +209,16 @@ def propagate(
         yield _in_mode(inner, finish, root)
     for node in nodes:
         yield from visit(node) if current_mode() == inner else _in_mode(inner, visit, node)
+
+
+def _total(first: Tensor | Placed, second: Tensor | Placed) -> Tensor | Placed:
+    return (
+        add(first, second) if isinstance(first, Tensor) and isinstance(second, Tensor) else Placed.total(first, second)
+    )
+
+
+def _written_out(gradient: Tensor | Placed) -> Tensor:
+    return gradient if isinstance(gradient, Tensor) else gradient.written_out()
 
 
 class _SharedMemory:
@@ -262,7 +275,7 @@ def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode:
             observer.differentiated(node, results)
     for index, result in results:
         expected = operation.inputs[index]
-        if not isinstance(result, Tensor) or result.shape != expected.shape or result.dtype != expected.dtype:
+        if not isinstance(result, _GRADIENT_TYPES) or result.shape != expected.shape or result.dtype != expected.dtype:
             raise _wrong_gradient(operation.name, index, result, expected)
     return results
 

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Term, Value, evaluate
 from shapegrad.backends.native.matmul import multiply
 from shapegrad.backends.native.view import Buffer, View
-from shapegrad.capture import memory
 from shapegrad.capture.graph import Call
-from shapegrad.ops.indexing import Key, numpy_key
 
 
 def lower_fused(
@@ -35,25 +31,3 @@ def lower_fused(
     return multiply(
         program, *operands, **first.arguments, epilogue=lambda product: values({first.outputs[0].buffer: product})
     )
-
-
-def place_slices(program: Builder, result: View, parts: Sequence[View], keys: Sequence[Key]) -> None:
-    """Append the steps that make `result` the sum of `parts`, each at its key, and zero elsewhere."""
-    filled = memory.laid_out(
-        np.zeros(result.shape, np.bool_), View(result.buffer, "bool", result.shape, result.strides)
-    )
-    places, is_first = [], []
-    for key in keys:
-        chosen = filled[numpy_key(key)]
-        place = memory.describe(chosen, result.buffer, memory.address(filled))
-        places.append(result.restride(place.shape, place.strides, place.offset))
-        is_first.append("all" if not chosen.any() else "none" if chosen.all() else "some")
-        chosen[...] = True
-    if "some" in is_first or not filled.all():
-        evaluate(program, result.shape, [0.0], [result])
-    for part, place, untouched in zip(parts, places, is_first, strict=True):
-        if untouched == "all":
-            if part != place:
-                program.copy(place, part)
-        else:
-            evaluate(program, place.shape, [Term("add", (place, part))], [place])

@@ -13,7 +13,7 @@ from shapegrad.backends.native.registry import lower
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
 from shapegrad.capture import memory
-from shapegrad.capture.fused import lower_fused, place_slices
+from shapegrad.capture.fused import lower_fused
 from shapegrad.capture.graph import Call, Graph, rehomed
 from shapegrad.shapes.spec import Spec
 
@@ -82,10 +82,6 @@ class _Lowering:
     def _lower(self, call: Call, inputs: list[View]) -> list[View] | None:
         if call.members:
             return self._lower_fused(call)
-        if call.name == "place_slices":
-            result = self._reuse(call, call.outputs[0], call.inputs[:1]) or self.allocate(call.outputs[0])
-            place_slices(self.program, result, inputs, call.arguments["keys"])
-            return [result]
         if call.name == "copy" and call.pure:
             result = self.allocate(call.outputs[0])
             self.program.copy(result, inputs[0])

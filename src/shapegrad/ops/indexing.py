@@ -1,6 +1,7 @@
 """Reading `x[key]`. Integers, 0-d integer tensors and slices give a view; other index tensors and masks give a copy."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,9 @@ from shapegrad.shapes.rules import indexing as rules
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
 Key = tuple[Any, ...]
+
+_MOST_HELD = 2
+"""How many times a tensor's size the gradients of its slices may take up before they are added."""
 
 
 def getitem(x: Tensor, key: object, /) -> Tensor:
@@ -105,6 +109,50 @@ def _select_gradient(ctx: GradContext) -> Tensor:
     return place(ctx.backward_input, ctx.arguments["key"], tensors, x.shape)
 
 
+class Placed:
+    """The gradient of some slices of one tensor, which is zero elsewhere, and is not yet written out.
+
+    Padding each of n slices' gradients to the whole, and adding those, would take n times the work of placing them.
+    """
+
+    __slots__ = ("_keys", "_parts", "_size", "dtype", "shape")
+
+    def __init__(self, values: Tensor, key: Key, shape: tuple[int, ...]) -> None:
+        self.shape, self.dtype = shape, values.dtype
+        self._parts, self._keys, self._size = [values], [key], values.size
+
+    @staticmethod
+    def total(first: "Tensor | Placed", second: "Tensor | Placed") -> "Tensor | Placed":
+        """Return the sum, in which `first` may be reused. It is written out once its parts outweigh the whole."""
+        left, right = (
+            each if isinstance(each, Placed) else Placed(each, (...,), each.shape) for each in (first, second)
+        )
+        left._parts += right._parts
+        left._keys += right._keys
+        left._size += right._size
+        return left.written_out() if left._size >= _MOST_HELD * math.prod(left.shape) else left
+
+    def written_out(self) -> Tensor:
+        if len(self._parts) == 1:
+            return place(self._parts[0], self._keys[0], (), self.shape)
+        return _PLACE_SLICES(*self._parts, keys=tuple(self._keys), shape=self.shape)
+
+
+def _slice_gradient(ctx: GradContext) -> Any:
+    return Placed(ctx.backward_input, ctx.arguments["key"], ctx.forward_inputs[0].shape)
+
+
+def _place_slices(*parts: Array, keys: Sequence[Key], shape: tuple[int, ...]) -> Array:
+    total = np.zeros(shape, parts[0].dtype)
+    for part, key in zip(parts, keys, strict=True):
+        total[numpy_key(key)] += part
+    return total
+
+
+def _place_slices_gradient(ctx: GradContext) -> Tensor:
+    return _SLICE(ctx.backward_input, key=ctx.arguments["keys"][ctx.backward_output_index])
+
+
 def _place(values: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Array:
     if all(array.dtype == np.bool_ for array in arrays) and len(arrays) <= 1:
         placed = np.zeros(shape, values.dtype)
@@ -120,7 +168,7 @@ def _place_gradient(ctx: GradContext) -> Tensor:
     return select(ctx.backward_input, ctx.arguments["key"], ctx.forward_inputs[1:])
 
 
-_SLICE = Primitive("slice", rules.index, _slice, _select_gradient, saves=Saves.SHAPES, view=True)
+_SLICE = Primitive("slice", rules.index, _slice, _slice_gradient, saves=Saves.SHAPES, view=True)
 _INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS)
 _PICK = Primitive(
     "index",
@@ -131,4 +179,5 @@ _PICK = Primitive(
     mirrored=Mirrored(_store_picked),
 )
 _SLICE_GRADIENT = Primitive("slice_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.SHAPES)
+_PLACE_SLICES = Primitive("place_slices", rules.place_slices, _place_slices, _place_slices_gradient, saves=Saves.SHAPES)
 _INDEX_GRADIENT = Primitive("index_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.INPUTS)

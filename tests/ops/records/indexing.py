@@ -16,6 +16,10 @@ def write(x, value, *key):
     return x
 
 
+def joined_slices(x):
+    return x[:1] * x[1:], x[::2, 1:] ** 2, x[-1] * x
+
+
 def accumulated(x, y):
     leaf = sg.zeros_like(x).requires_grad_()
     leaf.grad = x.detach().clone()
@@ -62,6 +66,15 @@ RECORDS = [
         errors=[error(IndexError, "7", t(3, 4), np.array([0, 7]))],
         large=[case(t(37, 70), indices(90, high=37)), case(t(37, 70), indices(37, high=37), indices(37, high=70))],
         dtypes=ALL,
+        needs_elements=True,
+    ),
+    Record(
+        "getitem slices that meet",
+        joined_slices,
+        joined_slices,
+        cases=[case(t(4, 3))],
+        large=[case(t(37, 70))],
+        dtypes=INEXACT,
         needs_elements=True,
     ),
     Record(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -144,6 +145,35 @@ def _slice_gradient(program: Builder, results: Results, values: View, *, key: Se
     result = zeros(program, shape, values.dtype, values.order if values.ndim == len(shape) else None)
     program.copy(_select(result, key).origin, values)
     return result
+
+
+@lowering("place_slices")
+def _place_slices(
+    program: Builder, results: Results, *parts: View, keys: Sequence[Sequence[Any]], shape: Sizes
+) -> View | None:
+    if parts[0].dtype != "float32":
+        return None
+    order = parts[0].order if parts[0].ndim == len(shape) else None
+    copied = _leading_cover(parts, keys, shape)
+    result = program.allocate(shape, "float32", order) if copied else zeros(program, shape, "float32", order)
+    for index, (part, key) in enumerate(zip(parts, keys, strict=True)):
+        place = _select(result, key).origin
+        if index < copied:
+            program.copy(place, part)
+        else:
+            evaluate(program, place.shape, [Term("add", (place, part))], [place])
+    return result
+
+
+def _leading_cover(parts: Sequence[View], keys: Sequence[Sequence[Any]], shape: Sizes) -> int:
+    """Return how many of the first slices hold each element exactly once, or 0. Those need no zeros under them."""
+    totals = list(accumulate(part.size for part in parts))
+    if prod(shape) not in totals:
+        return 0
+    count, covered = totals.index(prod(shape)) + 1, np.zeros(shape, np.bool_)
+    for key in keys[:count]:
+        covered[tuple(slice(*item) if isinstance(item, Slice) else item for item in key)] = True
+    return count if covered.all() else 0
 
 
 @lowering("index_gradient")

@@ -12,13 +12,11 @@ from shapegrad.capture.passes.fusion import fuse_elementwise
 from shapegrad.capture.passes.images import fuse_images
 from shapegrad.capture.passes.repeats import drop_repeats
 from shapegrad.capture.passes.sequence import merge_into_gradients
-from shapegrad.capture.passes.slices import join_slice_gradients
 
 PASSES = (
     drop_repeats,
     drop_dead_work,
     fold_constants,
-    join_slice_gradients,
     fuse_images,
     merge_into_gradients,
     fuse_elementwise,

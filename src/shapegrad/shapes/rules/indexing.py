@@ -97,6 +97,10 @@ def index_gradient(sizes: Solver, gradient: Spec, *tensors: Spec, key: Sequence[
     return Spec(shape, gradient.dtype)
 
 
+def place_slices(sizes: Solver, *parts: Spec, keys: Sequence[Sequence[Any]], shape: Shape) -> Spec:
+    return Spec(shape, parts[0].dtype)
+
+
 def assign(sizes: Solver, x: Spec, value: Spec, *tensors: Spec, key: Sequence[Any] = ()) -> tuple[()]:
     return assignment(sizes, x, fill_key(key, tensors), value)
 
