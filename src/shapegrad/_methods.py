@@ -272,7 +272,7 @@ METHODS: dict[str, Callable[..., object]] = {
     "bincount": searching.bincount,
     "take": gathering.take,
     "take_along_axis": gathering.take_along_axis,
-    "take_along_dim": gathering.take_along_axis,
+    "take_along_dim": gathering.take_along_dim,
     "gather": gathering.gather,
     "index_select": gathering.index_select,
     "masked_select": gathering.masked_select,

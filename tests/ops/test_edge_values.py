@@ -144,3 +144,46 @@ def test_a_python_number_is_not_rounded_to_float16(value, function, expected, sl
     assert sg.gradients(y)[x].item() == np.float16(slope)
     compiled = sg.compile(function)
     assert [compiled(x.detach()).item() for _ in range(2)] == [y.item()] * 2
+
+
+@pytest.mark.parametrize(
+    ("widths", "expected"), [((-1, 2), [1, 2, 3, 1, 2]), ((2, -1), [1, 2, 0, 1, 2]), ((-1, -1), [1, 2])]
+)
+def test_circular_padding_wraps_only_what_is_left_after_cutting(widths, expected):
+    x = sg.arange(4).view(1, 1, 4)
+    assert F.pad(x, widths, "circular").flatten().tolist() == expected
+    assert F.pad(x.mT[None], (0, 0, *widths), "circular").flatten().tolist() == expected
+
+
+@pytest.mark.parametrize("offset", [2**40, -(2**50), sg.tensor(2**30, sg.int32)])
+def test_statistics_keep_large_integers_apart(offset):
+    x, start = sg.tensor([1, 3, 5], sg.int32) + sg.asarray(offset), int(offset)
+    assert (x.median().item(), x[:2].median().item(), x.quantile(0.75).item()) == (start + 3, start + 2, start + 4)
+    assert (x.var(correction=1).item(), x.std(correction=1).item(), sg.cov(x[None]).item()) == (4, 2, 4)
+    assert sg.corrcoef(sg.stack([x, -x])).tolist() == [[1, -1], [-1, 1]]
+    assert sg.cdist(x[:1, None], x[:, None]).tolist() == [[0, 2, 4]]
+    assert sg.isclose(x, x[0], rtol=0, atol=2).tolist() == [True, True, False]
+    assert x.var().dtype == x.std().dtype == sg.corrcoef(x[None]).dtype == sg.float32
+
+
+def test_bincount_does_not_wrap_narrow_weights_round():
+    assert sg.bincount(sg.tensor([0, 0]), sg.tensor([100, 100], sg.int8)).tolist() == [200]
+
+
+def test_quantile_has_a_gradient_for_its_shares():
+    x, q = sg.tensor([0.0, 10.0, 40.0], requires_grad=True), sg.tensor([0.25, 0.75, 1.0], requires_grad=True)
+    result = x.quantile(q)
+    result.sum().backward()
+    assert (result.tolist(), q.grad.tolist(), x.grad.tolist()) == ([5, 25, 40], [20, 60, 0], [0.5, 1, 1.5])
+    assert sg.gradcheck(lambda x, q: x.quantile(q, 1), [sg.randn(2, 5), sg.tensor(0.3)])
+
+
+@pytest.mark.parametrize("joined", ["prepend", "append"])
+def test_no_difference_joins_nothing_on(joined):
+    assert sg.diff(sg.arange(3), 0, **{joined: sg.arange(2)}).tolist() == [0, 1, 2]
+
+
+def test_take_along_dim_without_an_axis_flattens():
+    x, indices = sg.arange(6).view(2, 3), sg.tensor([[2], [1]])
+    assert sg.take_along_dim(x, indices).tolist() == x.take_along_dim(indices).tolist() == [2, 1]
+    assert sg.take_along_axis(x, indices).tolist() == [[2], [4]]

@@ -71,6 +71,7 @@ from shapegrad.ops.gathering import (
     scatter_reduce,
     take,
     take_along_axis,
+    take_along_dim,
     unravel_index,
 )
 from shapegrad.ops.inspection import (
@@ -271,7 +272,6 @@ neg = negative
 bitwise_not = bitwise_invert
 movedim = moveaxis
 swapaxes = transpose
-take_along_dim = take_along_axis
 index_fill = index_copy
 mv = matmul
 inverse = inv

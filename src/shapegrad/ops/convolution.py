@@ -30,7 +30,7 @@ def _by_group(x: Array, groups: int) -> Array:
 
 def _from_groups(x: Array, bias: Array | None) -> Array:
     merged = np.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], x.shape[0] * x.shape[-1])
-    return np.moveaxis(merged if bias is None else merged + bias, -1, 1)
+    return np.moveaxis(np.ascontiguousarray(merged if bias is None else merged + bias), -1, 1)
 
 
 def _rows(x: Array) -> Array:

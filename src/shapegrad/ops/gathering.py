@@ -182,6 +182,11 @@ def take_along_axis(x: Tensor, indices: Tensor, /, axis: int = -1) -> Tensor:
     return _TAKE_ALONG_AXIS(x, indices, axis=axis)
 
 
+def take_along_dim(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:
+    """Return what `take_along_axis` does, but `None` flattens both `x` and `indices` first."""
+    return take_along_axis(flatten(x), flatten(indices)) if axis is None else take_along_axis(x, indices, axis)
+
+
 def gather(x: Tensor, /, axis: int, index: Tensor) -> Tensor:
     """Return a tensor in the shape of `index`: for `axis=1`, its element `[i, j]` is `x[i, index[i, j]]`."""
     return _GATHER(x, index, axis=axis)

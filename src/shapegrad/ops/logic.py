@@ -143,7 +143,7 @@ def bitwise_right_shift(x1: Operand, x2: Operand, /) -> Tensor:
 def isclose(x1: Tensor, x2: Operand, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Return whether each pair is equal, or finite and at most `atol + rtol * abs(x2)` apart."""
     other = x2 if isinstance(x2, Tensor) else x1.new_ones(()) * x2
-    distance = abs(x1 * 1.0 - other)
+    distance = abs((x1.double() if x1.dtype.kind in "iu" else x1 * 1.0) - other)
     close = (x1 == other) | (isfinite(distance) & (distance <= atol + rtol * abs(other)))
     return close | (isnan(x1) & isnan(other)) if equal_nan else close
 

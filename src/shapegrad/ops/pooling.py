@@ -43,7 +43,7 @@ def _resample(x: Array, *, axes: Maps) -> Array:
             for outputs, inputs, weights in _rounds(axis):
                 total[outputs] += source[inputs] * weights.reshape(-1, *[1] * (x.ndim - 1))
         x = np.moveaxis(total, 0, index)
-    return x
+    return np.ascontiguousarray(x)
 
 
 def _maximum(x: Array, *, axes: Maps, activation: str | None = None) -> tuple[Array, Array]:
@@ -62,6 +62,7 @@ def _maximum(x: Array, *, axes: Maps, activation: str | None = None) -> tuple[Ar
             best[outputs] = np.where(wins, x[inputs], best[outputs])
             best_at[outputs] = np.where(wins, at[inputs], best_at[outputs])
         x, at = np.moveaxis(best, 0, index), np.moveaxis(best_at, 0, index)
+    x = np.ascontiguousarray(x)
     if activation is None:
         return x, at
     return clamp(x, activation), np.where(passes(x, activation), at, _NOWHERE)

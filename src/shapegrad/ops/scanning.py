@@ -135,10 +135,13 @@ def _accumulate(
 def diff(
     x: Tensor, /, n: int = 1, axis: int = -1, *, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:
-    """Return the differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append` on."""
+    """Return the differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append` on.
+
+    With `n=0`, the result is a copy of `x` alone.
+    """
     if n < 0:
         raise ValueError(f"diff: n must not be negative, not {n}")
-    x = concat([piece for piece in (prepend, x, append) if piece is not None], axis)
+    x = concat([piece for piece in (prepend, x, append) if piece is not None] if n else [x], axis)
     for _ in range(n):
         later, earlier = along(x, axis, slice(1, None)), along(x, axis, slice(-1))
         x = later != earlier if x.dtype == "bool" else later - earlier

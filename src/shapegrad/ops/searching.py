@@ -179,4 +179,8 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
 def bincount(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """Return how often each of 0, 1, ..., `max(x)` occurs in the vector `x`, or the sum of its `weights`."""
     counts = _BINCOUNT(x, minlength=minlength)
-    return counts if weights is None else index_add(zeros_like(counts, dtype=weights.dtype), 0, x, weights)
+    if weights is None:
+        return counts
+    if weights.dtype.kind in "biu" and weights.dtype != "uint64":
+        weights = weights.long()  # Narrower sums would wrap round.
+    return index_add(zeros_like(counts, dtype=weights.dtype), 0, x, weights)

@@ -81,7 +81,14 @@ def _widened(x: Tensor) -> Tensor:
     return astype(x, "float32") if x.dtype.kind in "biu" or x.dtype == "float16" else x
 
 
+def _unrounded(x: Tensor) -> Tensor:
+    """Return `_widened(x)`, but in a dtype that keeps large integers apart: for taking their differences."""
+    return astype(x, "float64") if x.dtype.kind in "iu" and x.dtype.itemsize > 2 else _widened(x)
+
+
 def _narrowed(result: Tensor, x: Tensor) -> Tensor:
+    if x.dtype.kind in "iu":
+        return astype(result, "float32", copy=False)
     return astype(result, "float16") if x.dtype == "float16" else result
 
 
@@ -90,7 +97,7 @@ def _squared_magnitude(x: Tensor) -> Tensor:
 
 
 def _variance(x: Tensor, axis: Axes, correction: float, keepdims: bool) -> Tensor:
-    x = _widened(x)
+    x = _unrounded(x)
     variance = reduction.mean(_squared_magnitude(x - reduction.mean(x, axis, keepdims=True)), axis, keepdims)
     if correction == 0:
         return variance
@@ -126,14 +133,14 @@ def cov(x: Tensor, /, *, correction: float = 1.0) -> Tensor:
     """Return the covariance of each pair of rows: `(m, n)` gives `(m, m)`. It divides by `n - correction`."""
     if x.ndim != 2:
         raise ShapeError(f"cov: the input must have a row for each variable, not shape {x.shape}")
-    wide = _widened(x)
+    wide = _unrounded(x)
     centred = wide - reduction.mean(wide, 1, keepdims=True)
     return _narrowed(centred @ centred.mH / max(x.shape[1] - correction, 0), x)
 
 
 def corrcoef(x: Tensor, /) -> Tensor:
     """Return the correlation of each pair of rows: `(m, n)` gives `(m, m)`."""
-    covariance = cov(_widened(x))
+    covariance = cov(_unrounded(x))
     scale = covariance.diagonal().real.rsqrt()
     return _narrowed(covariance * scale[:, None] * scale[None, :], x)
 
@@ -153,26 +160,37 @@ def quantile(
 ) -> Tensor:
     """Return the value that a share `q` of `axis` lies below, interpolated linearly, or NaN if any element is.
 
-    Several shares give a new first axis. They get no gradient.
+    Several shares give a new first axis. Integers of 32 or 64 bits give float64, which does not round them.
     """
-    if isinstance(q, Tensor):
-        return quantile(x, q.tolist(), axis, keepdims)
-    if isinstance(q, (tuple, list, range)):
+    if isinstance(q, Tensor) and q.ndim == 0:
+        return _quantile(x, q.item(), q if q.requires_grad else None, axis, keepdims)
+    if isinstance(q, (Tensor, tuple, list, range)):
         return stack([quantile(x, each, axis, keepdims) for each in q])
-    return _quantile(x, q, axis, keepdims)
+    return _quantile(x, q, None, axis, keepdims)
 
 
-def _quantile(x: Tensor, q: Any, axis: int | None, keepdims: bool) -> Tensor:
+def _quantile(x: Tensor, q: Any, tracked: Tensor | None, axis: int | None, keepdims: bool) -> Tensor:
+    """`tracked` is `q` as a tensor, where that needs a gradient."""
     if not 0 <= q <= 1:
         raise ValueError(f"quantile: q must be from 0 to 1, not {q}")
     if axis is None:
-        return reshape(quantile(flatten(x), q, 0), (1,) * x.ndim if keepdims else ())
+        return reshape(_quantile(flatten(x), q, tracked, 0, False), (1,) * x.ndim if keepdims else ())
     largest = reduction.max(x.detach(), axis, keepdims=True)
-    ordered, place = sort(_widened(x), axis), q * (x.shape[axis] - 1)
+    ordered, place = sort(_unrounded(x), axis), q * (x.shape[axis] - 1)
     result = narrow(ordered, axis, int(place), 1)
-    if place % 1:
-        result = result * (1 - place % 1) + narrow(ordered, axis, int(place) + 1, 1) * (place % 1)
-    return _narrowed(_dropped(where(largest.isnan(), math.nan, result), axis, keepdims), x)
+    above = narrow(ordered, axis, int(place) + 1 if place % 1 else int(place), 1)
+    if tracked is not None:
+        # Zero, but with the slope that `place` has.
+        shift = astype(tracked - tracked.detach(), ordered.dtype) * (x.shape[axis] - 1)
+        result = _between(result, above, shift + place % 1)
+    elif place % 1:
+        result = _between(result, above, place % 1)
+    result = _dropped(where(largest.isnan(), math.nan, result), axis, keepdims)
+    return result if x.dtype.kind in "iu" else _narrowed(result, x)
+
+
+def _between(below: Tensor, above: Tensor, share: Tensor | float) -> Tensor:
+    return below * (1 - share) + above * share
 
 
 def median(x: Tensor, /, axis: int | None = None, keepdims: bool = False) -> Tensor:
@@ -242,8 +260,9 @@ def cdist(x1: Tensor, x2: Tensor, /, p: float = 2) -> Tensor:
         raise ShapeError(f"cdist: the inputs must be rows of one length: {x1.shape}, {x2.shape}")
     if p == 2 and x1.dtype == x2.dtype == "float32" and x1.shape[-2] * x2.shape[-2] > _FEW_PAIRS:
         return _distances_by_product(astype(x1, "float64"), astype(x2, "float64"))
-    rows = astype(x1, "float32") if x1.dtype.kind in "biu" else x1  # A difference of integers could wrap round.
-    return vector_norm(rows[..., :, None, :] - x2[..., None, :, :], p, -1)
+    if x1.dtype.kind in "biu" and x2.dtype.kind in "biu":  # A difference of integers could wrap round.
+        return astype(cdist(astype(x1, "float64"), astype(x2, "float64"), p), "float32")
+    return vector_norm(x1[..., :, None, :] - x2[..., None, :, :], p, -1)
 
 
 def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:

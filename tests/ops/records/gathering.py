@@ -95,6 +95,14 @@ RECORDS = [
         [error(sg.DTypeError, "must be bool", t(3), indices(3, high=2))],
     ),
     Record(
+        "take_along_dim",
+        sg.take_along_dim,
+        lambda x, index, axis=None: np.take_along_axis(x, index.ravel() if axis is None else index, axis),
+        [case(t(3, 4), indices(2, 2, high=12)), case(t(3, 4), indices(3, 2, high=4), 1)],
+        dtypes=ALL,
+        needs_elements=True,
+    ),
+    Record(
         "take_along_axis",
         sg.take_along_axis,
         np.take_along_axis,

@@ -22,6 +22,7 @@ def einsum(equation, *shapes):
 
 
 RECORDS = [
+    Record("einsum view", sg.einsum, np.einsum, [case("ij->ji", t(2, 3)), case("iij->ji", t(3, 3, 2))], dtypes=NUMERIC),
     Record(
         "matmul",
         sg.matmul,

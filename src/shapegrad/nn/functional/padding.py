@@ -27,11 +27,17 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         raise ShapeError(f"pad: needs two widths for each of at most {input.ndim} axes, not {len(pad)} widths")
     widths = [(0, 0)] * (input.ndim - len(pad) // 2) + [(pad[i - 2], pad[i - 1]) for i in range(len(pad), 0, -2)]
     added = [(max(before, 0), max(after, 0)) for before, after in widths]
+    if mode == "circular":  # Only what stays wraps round.
+        return patterns.pad(_cropped(input, widths), added, "wrap")
     padded = patterns.pad(input, added, _MODES[mode], constant_values=0 if value is None else value)
+    return _cropped(padded, widths).clone() if any(width < 0 for width in pad) else padded
+
+
+def _cropped(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
     for axis, (before, after) in enumerate(widths):
         if before < 0 or after < 0:
-            start, stop = max(-before, 0), padded.shape[axis] + min(after, 0)
+            start, stop = max(-before, 0), x.shape[axis] + min(after, 0)
             if stop < start:
-                raise ShapeError(f"pad: the widths {tuple(pad)} cut off more than shape {input.shape} has")
-            padded = padded[(slice(None),) * axis + (slice(start, stop),)]
-    return padded
+                raise ShapeError(f"pad: the widths {(before, after)} cut off more than axis {axis} has")
+            x = x[(slice(None),) * axis + (slice(start, stop),)]
+    return x

@@ -91,6 +91,14 @@ def einsum(sizes: Solver, *inputs: Spec, equation: str) -> Spec:
     return Spec(tuple(found[letter] for letter in output), dtype)
 
 
+def only_moves(text: str) -> bool:
+    """Tell whether an equation has one operand and sums nothing: it permutes axes, or takes a diagonal."""
+    left, arrow, right = "".join(str(text).split()).partition("->")
+    if "," in left:
+        return False
+    return set(left) <= set(right) if arrow else all(left.count(letter) == 1 for letter in left if letter != ".")
+
+
 def tensordot_equation(ranks: Sequence[int], first: Sequence[int], second: Sequence[int]) -> str:
     """Return the equation that contracts the axes `first` of one operand with `second` of another."""
     letters = unused_letters("")

@@ -44,7 +44,8 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
         raise ShapeError(f"pixel_shuffle: {stacked} channels are no multiple of {r} * {r}")
     channels, n = stacked // (r * r), len(batch)
     blocks = input.reshape(*batch, channels, r, r, height, width)
-    return blocks.permute(*range(n), n, n + 3, n + 1, n + 4, n + 2).reshape(*batch, channels, height * r, width * r)
+    spread = blocks.permute(*range(n), n, n + 3, n + 1, n + 4, n + 2)
+    return spread.clone().reshape(*batch, channels, height * r, width * r)
 
 
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
@@ -57,7 +58,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     n = len(batch)
     blocks = input.reshape(*batch, channels, height // r, r, width // r, r)
     stacked = blocks.permute(*range(n), n, n + 2, n + 4, n + 1, n + 3)
-    return stacked.reshape(*batch, channels * r * r, height // r, width // r)
+    return stacked.clone().reshape(*batch, channels * r * r, height // r, width // r)
 
 
 def _require_image(op: str, x: Tensor, factor: int) -> None:

@@ -34,6 +34,8 @@ def grid_sample(
     if input.ndim != 4 or grid.ndim != 4 or grid.shape[0] != input.shape[0] or grid.shape[3] != 2:
         wanted = "(batch, channels, height, width) and (batch, rows, columns, 2)"
         raise ShapeError(f"grid_sample: the input and the grid must be {wanted}, not {input.shape} and {grid.shape}")
+    if input.dtype == grid.dtype == "float16":  # It has too few digits for a position within a pixel.
+        return grid_sample(input.float(), grid.float(), mode, padding_mode, align_corners).half()
     x = _in_pixels(grid[..., 0], input.shape[3], padding_mode, align_corners)
     y = _in_pixels(grid[..., 1], input.shape[2], padding_mode, align_corners)
     if mode == "nearest":
