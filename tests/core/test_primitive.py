@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import shapegrad as sg
+from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import MAX_PLANS
 
 
@@ -29,11 +30,36 @@ def test_a_size_in_a_tensor_is_read_at_each_call():
 
 
 def test_the_plan_cache_is_bounded():
+    from shapegrad.ops.reduction import _SUM
+
+    x = sg.ones(MAX_PLANS + 10)
+    assert [x[:size].sum().item() for size in range(len(x))] == list(range(len(x)))
+    assert len(_SUM._plans) == MAX_PLANS
+
+
+def test_a_slice_needs_no_plan():
     from shapegrad.ops.indexing import _SLICE
 
-    x = sg.arange(MAX_PLANS + 10)
-    assert [x[place].item() for place in range(len(x))] == list(range(len(x)))
-    assert len(_SLICE._plans) <= MAX_PLANS
+    x, before = sg.arange(12.0).reshape(6, 2).requires_grad_(), len(_SLICE._plans)
+    sum(x[place, ::-1].sum() * place for place in range(-6, 6, 5)).backward()
+    assert x.grad[:, 0].tolist() == [-6, 0, 0, 0, 4, -1]
+    assert len(_SLICE._plans) == before
+
+
+def test_an_interpreter_gets_an_op_before_it_runs_and_may_replace_it():
+    class Logging(Interpreter):
+        def process(self, primitive, inputs, arguments):
+            log.append(primitive.name)
+            return primitive.proceed(inputs, arguments)
+
+    class Negating(Interpreter):
+        def process(self, primitive, inputs, arguments):
+            return (sg.subtract(*inputs),) if primitive.name == "add" else primitive.proceed(inputs, arguments)
+
+    log, x = [], sg.tensor([5.0, 7.0])
+    with interpreting(Logging()), interpreting(Negating()):
+        y = (x + 2)[1]
+    assert (y.item(), log) == (5, ["subtract", "slice"])
 
 
 def test_unaligned_memory_gives_right_answers():

@@ -10,7 +10,7 @@ import pytest
 import shapegrad as sg
 from shapegrad import ops
 from shapegrad.backends.native import machine
-from shapegrad.core.mode import Observer, observing
+from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.ops.inspection import FloatInfo, IntegerInfo
 from shapegrad.shapes.solver import DATA_DEPENDENT
 from tests.ops import running
@@ -167,26 +167,28 @@ def test_bad_input_raises_an_error_that_names_the_cause(record, backend):
             Sample(record, case, record.dtypes[0]).call()
 
 
-class RuleWatcher(Observer):
+class RuleWatcher(Interpreter):
     """Holds each primitive that runs to its rule, and remembers it."""
 
     def __init__(self):
         self.seen = set()
 
-    def ran(self, primitive, inputs, arguments, results):
+    def process(self, primitive, inputs, arguments):
+        results = primitive.proceed(inputs, arguments)
         self.seen.add(primitive)
         specs, _ = primitive.infer(inputs, arguments)
         for spec, result in zip(specs, results, strict=True):
             sizes = zip(spec.shape, result.shape, strict=True)
             promised = tuple(actual if size is DATA_DEPENDENT else size for size, actual in sizes)
             assert (result.shape, result.dtype) == (promised, np.dtype(spec.dtype)), primitive
+        return results
 
 
 @functools.cache
 def primitives_run_by(name):
     (record,) = (record for record in RECORDS if record.name == name)
     watcher = RuleWatcher()
-    with observing(watcher):
+    with interpreting(watcher):
         for sample in samples(record, [record.dtypes[0], *{"complex64"}.intersection(record.dtypes)]):
             sample.results()
     return watcher.seen

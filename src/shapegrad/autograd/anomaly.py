@@ -1,13 +1,13 @@
 """Finds the op, and the user's line, that first made a NaN."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from shapegrad.core.callers import user_line
 from shapegrad.core.graph import Node
-from shapegrad.core.mode import Observer, Scope, observing
+from shapegrad.core.mode import Interpreter, Scope, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 
@@ -24,32 +24,29 @@ def detect_anomaly() -> Scope:
     The error names the op and the line of user code that called it. For a NaN made in backward, that is the line of
     the forward op, so run both under it.
     """
-    return observing(_Detector())
+    return interpreting(_Detector())
 
 
-class _Detector(Observer):
+class _Detector(Interpreter):
     def __init__(self) -> None:
         self._rules_running = 0
-        self._targets_had_nan = False
 
     def recorded(self, node: Node) -> None:
         node.origin = _place()
 
-    def will_write(self, target: Tensor) -> None:
-        self._targets_had_nan |= _has_nan(target)
-
-    def ran(
-        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
-    ) -> None:
-        had_nan, self._targets_had_nan = self._targets_had_nan, False
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         written = [inputs[index] for index in primitive.written(len(inputs), arguments)]
+        had_nan = any(map(_has_nan, written))
+        results = primitive.proceed(inputs, arguments)
+        if results and results[0]._node is not None:
+            self.recorded(results[0]._node)
         # A gradient rule may make a NaN and mask it out again, so only what it returns counts.
         if self._rules_running or had_nan or not any(map(_has_nan, (*results, *written))):
-            return
+            return results
         for index, value in enumerate(inputs):
             if all(value is not target for target in written) and _has_nan(value):
-                if value.ndim == 0 and not value.requires_grad:
-                    return  # a NaN that the user wrote out, as in `sg.where(mask, x, sg.nan)`
+                if not isinstance(value, Tensor) or (value.ndim == 0 and not value.requires_grad):
+                    return results  # a NaN that the user wrote out, as in `sg.where(mask, x, sg.nan)`
                 raise AnomalyError(f"{primitive.name} was given a NaN in input {index}, at {_place()}")
         raise AnomalyError(f"{primitive.name} made a NaN in the forward pass, at {_place()}")
 
@@ -76,7 +73,9 @@ class _Detector(Observer):
         return checked
 
 
-def _has_nan(x: Tensor) -> bool:
+def _has_nan(x: Tensor | complex) -> bool:
+    if not isinstance(x, Tensor):
+        return x != x
     return x.dtype.kind in "fc" and bool(np.isnan(x._data).any())
 
 

@@ -1,6 +1,7 @@
 """Activation checkpointing: compute a function twice, so as not to keep its intermediate values."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 from shapegrad.backends.reference import Array, owner
 from shapegrad.core.clock import last_rebinding, tick, written_since
 from shapegrad.core.graph import Node
-from shapegrad.core.mode import Observer, current_mode, enable_grad, no_grad, observing, use_backend
+from shapegrad.core.mode import Interpreter, current_mode, enable_grad, interpreting, no_grad, use_backend
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.assignment import assign_
@@ -28,7 +29,7 @@ def checkpoint(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -
     if not current_mode().recording:
         return function(*args, **kwargs)
     first = _Run()
-    with observing(first):
+    with interpreting(first):
         result = function(*args, **kwargs)
     segment = _Segment(partial(function, *args, **kwargs), first)
     for index, node in enumerate(first.nodes):
@@ -38,7 +39,7 @@ def checkpoint(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -
     return result
 
 
-class _Run(Observer):
+class _Run(Interpreter):
     """Notes the nodes of one call, the outside memory that it reads, and the earlier values of what it writes."""
 
     def __init__(self) -> None:
@@ -53,17 +54,18 @@ class _Run(Observer):
     def recorded(self, node: Node) -> None:
         self.nodes.append(node)
 
-    def will_write(self, target: Tensor) -> None:
-        if id(owner(target._data)) not in self._made:
-            self.overwritten.append((wrap(target._data), copy(target.detach())))
-
-    def ran(
-        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
-    ) -> None:
-        for memory in (owner(value._data) for value in inputs):
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        for target in (inputs[index] for index in primitive.written(len(inputs), arguments)):
+            if id(owner(target._data)) not in self._made:
+                self.overwritten.append((wrap(target._data), copy(target.detach())))
+        results = primitive.proceed(inputs, arguments)
+        if results and results[0]._node is not None:
+            self.recorded(results[0]._node)
+        for memory in (owner(value._data) for value in inputs if isinstance(value, Tensor)):
             if id(memory) not in self._made:
                 self.read[id(memory)] = memory
         self._made.update(key for value in results if (key := id(owner(value._data))) not in self.read)
+        return results
 
 
 class _Segment:
@@ -97,7 +99,9 @@ class _Segment:
             for target, before in reversed(self._overwritten):
                 assign_(target, before)
         try:
-            with enable_grad(), observing(second):
+            with ExitStack() as stack, enable_grad(), interpreting(second):
+                for interpreter in current_mode().interpreters:
+                    stack.enter_context(interpreter.recomputing())
                 self._call()
         finally:
             with no_grad():

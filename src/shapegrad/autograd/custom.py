@@ -10,7 +10,7 @@ from shapegrad.backends.reference import Array, owner
 from shapegrad.core.context import GradContext
 from shapegrad.core.graph import Node, Operation, announce
 from shapegrad.core.hollow import Hollow, unsaved
-from shapegrad.core.mode import Observer, current_mode, no_grad, observing
+from shapegrad.core.mode import Interpreter, current_mode, interpreting, no_grad
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
@@ -35,7 +35,7 @@ def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Te
         values = (*ctx.forward_inputs, ctx.forward_output, ctx.backward_input)
         sources = [each for each in values if each.requires_grad]
         escapes = _Escapes(sources)
-        with observing(escapes):
+        with interpreting(escapes):
             result = backward(ctx)
         if not isinstance(result, Tensor):
             return result
@@ -65,8 +65,8 @@ def _check_call(name: str, tensors: Sequence[object], arguments: Mapping[str, ob
 
 
 def _as_user_code(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    for observer in current_mode().observers:
-        function = observer.wrap_user_code(name, function)
+    for interpreter in current_mode().interpreters:
+        function = interpreter.wrap_user_code(name, function)
     return function
 
 
@@ -86,7 +86,7 @@ def _attach(
     return output
 
 
-class _Escapes(Observer):
+class _Escapes(Interpreter):
     """Notices when values that come from `sources`, even detached, leave for Python, where no gradient can follow."""
 
     def __init__(self, sources: Sequence[Tensor]) -> None:
@@ -102,11 +102,11 @@ class _Escapes(Observer):
     def _is_derived(self, tensor: Tensor) -> bool:
         return tensor.requires_grad or id(owner(tensor._data)) in self._derived
 
-    def ran(
-        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
-    ) -> None:
-        if any(map(self._is_derived, inputs)):
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        results = primitive.proceed(inputs, arguments)
+        if any(self._is_derived(value) for value in inputs if isinstance(value, Tensor)):
             self._follow([*results, *(inputs[index] for index in primitive.written(len(inputs), arguments))])
+        return results
 
     def will_read(self, tensor: Tensor, call: str) -> None:
         self.happened |= self._is_derived(tensor) and call not in ("repr()", "str()", "format()")

@@ -45,7 +45,7 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     """
     found = _leaf_gradients(y, dy, retain_graph, create_graph, accumulating=True)
     mode = current_mode()
-    token = MODE.set(Mode(create_graph, mode.backend, mode.observers))
+    token = MODE.set(Mode(create_graph, mode.backend, mode.interpreters))
     try:
         for leaf, gradient in list(found):
             accumulate(leaf, gradient)
@@ -178,7 +178,7 @@ def propagate(
     pending: dict[Edge, Tensor | Placed] = {root: seed}
     shared = _SharedMemory(seed)
     outer = current_mode()
-    inner = Mode(create_graph, outer.backend, outer.observers)
+    inner = Mode(create_graph, outer.backend, outer.interpreters)
 
     def finish(target: Any) -> tuple[Target, Tensor]:
         gradient = _written_out(pending.pop(target))
@@ -260,8 +260,8 @@ def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode:
         gradient = hook(gradient)
     indices = itertools.compress(itertools.count(), needed)
     ctx = GradContext(node if node.recompute is None else node.recompute(), gradient, needed)
-    for observer in mode.observers:
-        observer.will_differentiate(node)
+    for interpreter in mode.interpreters:
+        interpreter.will_differentiate(node)
     results: list[tuple[int, Tensor]] = []
     try:
         if mode.recording and operation.unfused is not None:
@@ -271,8 +271,8 @@ def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode:
                 ctx.backward_output_index = index
                 results.append((index, operation.gradient(ctx)))
     finally:
-        for observer in mode.observers:
-            observer.differentiated(node, results)
+        for interpreter in mode.interpreters:
+            interpreter.differentiated(node, results)
     for index, result in results:
         expected = operation.inputs[index]
         if not isinstance(result, _GRADIENT_TYPES) or result.shape != expected.shape or result.dtype != expected.dtype:

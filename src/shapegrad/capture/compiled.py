@@ -46,7 +46,7 @@ class Compiled(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         mode = current_mode()
-        if mode.observers:  # an outer capture, a checkpoint or anomaly detection must see each op
+        if mode.interpreters:  # an outer capture, a checkpoint or anomaly detection must see each op
             return self._function(*args, **kwargs)
         key, tensors = identify(args, kwargs, mode)
         change = "its arguments' shapes or Python values differ"

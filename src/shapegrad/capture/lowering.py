@@ -35,7 +35,7 @@ class Lowered(NamedTuple):
 def lower_graph(graph: Graph) -> Lowered:
     lowering = _Lowering(graph)
     stages = [lowering.add(call) for call in graph.calls]
-    return Lowered(graph, lowering.program.finish(lowering.locate(graph.outputs), keep_arena=True), stages)
+    return Lowered(graph, lowering.program.finish(lowering.locate(graph.outputs), shares_arena=True), stages)
 
 
 class _Lowering:

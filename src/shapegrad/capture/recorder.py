@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +22,9 @@ from shapegrad.core.clock import tick
 from shapegrad.core.graph import Node
 from shapegrad.core.hollow import Hollow
 from shapegrad.core.mirrors import is_linked
-from shapegrad.core.mode import Observer, current_mode
+from shapegrad.core.mode import Interpreter, current_mode, interpreting
 from shapegrad.core.primitive import Primitive
-from shapegrad.core.tensor import Tensor
+from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.shapes.solver import DATA_DEPENDENT
 
 _SNAPSHOT_BYTES = 1 << 14
@@ -48,12 +48,13 @@ class GradUse(NamedTuple):
     clears: bool = False
 
 
-class Recorder(Observer):
+class Recorder(Interpreter):
     """Tells values apart by their arrays, and holds none that was computed, so memory is freed as in eager code."""
 
     def __init__(self, held: ExitStack) -> None:
         self.start = tick()
         self._held = held
+        self._recomputing = False
         self.calls: list[Call] = []
         self.made: dict[Buffer, View] = {}
         """The layout of all memory that was computed."""
@@ -147,6 +148,21 @@ class Recorder(Observer):
         if buffer in self.outside and buffer not in self.initial and buffer.nbytes <= _SNAPSHOT_BYTES:
             self.initial[buffer] = self.outside[buffer].copy("K")
 
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        if (conversions := primitive.conversions(inputs, *primitive.infer(inputs, arguments))) is not None:
+            with interpreting(self):
+                if callable(conversions):
+                    return (conversions(*inputs, **arguments),)
+                inputs = tuple(
+                    value if how is None else how(value) if callable(how) else wrap(np.array(value, how))
+                    for value, how in zip(inputs, conversions, strict=True)
+                )
+        for index in primitive.written(len(inputs), arguments):
+            self.will_write(inputs[index])
+        results = primitive.proceed(inputs, arguments)
+        self.ran(primitive, inputs, arguments, results)
+        return results
+
     def ran(
         self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
     ) -> None:
@@ -165,9 +181,16 @@ class Recorder(Observer):
                 self.reads.extend(views)
         outputs = tuple(map(self._add_result, results))
         writes = tuple(primitive.written(len(inputs), arguments))
-        _, backend, observers = current_mode()
-        options = {"writes": writes, "native": backend == "native", "recomputed": len(observers) > 1}
+        options = {"writes": writes, "native": current_mode().backend == "native", "recomputed": self._recomputing}
         self.calls.append(Call(primitive.name, views, outputs, dict(arguments), primitive.forward, **options))  # type: ignore[arg-type]
+
+    @contextmanager
+    def recomputing(self) -> Iterator[None]:
+        outer, self._recomputing = self._recomputing, True
+        try:
+            yield
+        finally:
+            self._recomputing = outer
 
     def _add_result(self, result: Tensor) -> View:
         if not memory.is_compact(result._data):  # NumPy may give a part of something larger

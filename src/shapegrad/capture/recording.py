@@ -29,7 +29,7 @@ from shapegrad.capture.replay import Capture, Carried, Effects, Subject, layout_
 from shapegrad.capture.state import listening
 from shapegrad.core import mirrors
 from shapegrad.core.graph import LEAF
-from shapegrad.core.mode import observing
+from shapegrad.core.mode import interpreting
 from shapegrad.core.tensor import Tensor, wrap
 
 
@@ -59,7 +59,7 @@ def record(
     with ExitStack() as held:
         recording = _Recording(function, stand_ins, carried, moving, Recorder(held))
         try:
-            with observing(recording.recorder), listening(recording.notes):
+            with interpreting(recording.recorder), listening(recording.notes):
                 recording.result = function(*stand_ins.args, **stand_ins.kwargs)
         finally:
             recording.find_flags()

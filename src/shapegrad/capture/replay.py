@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shapegrad.backends.native import _runtime
 from shapegrad.backends.reference import Array
 from shapegrad.capture import _loops
 from shapegrad.capture.bindings import ABSENT, same
@@ -21,8 +20,6 @@ from shapegrad.core.tensor import Tensor
 
 if TYPE_CHECKING:
     from shapegrad.capture.lowering import Lowered
-
-_LARGE_ARENA = 4 << 20
 
 Subject = Tensor | int
 """A tensor that is the same on every call, or the slot of one that is not."""
@@ -132,8 +129,6 @@ class Capture:
         from shapegrad.capture.passes import optimise
 
         lowered, written = lower_graph(optimise(self.graph)), self.graph.written()
-        if lowered.program.arena_bytes >= _LARGE_ARENA:
-            _runtime.empty_cache()  # The arena takes the place of the blocks that the recording freed.
         state = [array for buffer, array in self.graph.state.items() if buffer in written]
         inputs = [position for position, view in enumerate(self.graph.inputs) if view.buffer in written]
         self._ready = ready = _Ready(lowered, lowered.program, write_marker(state) if state else None, state, inputs)

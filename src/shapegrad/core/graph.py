@@ -18,9 +18,9 @@ Edge: TypeAlias = "Node | Tensor | None"
 """Where an input's gradient goes: to the node that made it, to a leaf, or nowhere."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Operation:
-    """What all calls of an op share, given their shapes, dtypes and arguments."""
+    """What all calls of an op share, given their shapes, dtypes and arguments. It is never changed."""
 
     name: str
     gradient: Callable[[GradContext], Tensor]
@@ -68,9 +68,9 @@ class Node:
 
 
 def announce(node: Node) -> Node:
-    """Tell the observers of a new node, and return it."""
-    for observer in current_mode().observers:
-        observer.recorded(node)
+    """Tell the interpreters of a new node, and return it."""
+    for interpreter in current_mode().interpreters:
+        interpreter.recorded(node)
     return node
 
 

@@ -1,11 +1,11 @@
-"""What ops do at present: whether they record, on which back end, and who watches. Each thread has its own."""
+"""What ops do at present: whether they record, on which back end, and who interprets them. Each thread has its own."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
@@ -20,22 +20,33 @@ R = TypeVar("R")
 BACKENDS = ("native", "numpy")
 
 
-class Observer:
-    """Watches what happens to tensors. Capture, anomaly detection and checkpointing each override some hooks."""
+class Interpreter:
+    """Gets each op before it runs, and hears of all else that happens to tensors.
+
+    Tracing, anomaly detection and checkpointing each override some of these methods.
+    """
+
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        """Return the results of an op. Its inputs are tensors and Python's numbers, not yet cast.
+
+        The innermost interpreter gets the op. While this method runs only those outside it are active, and
+        `primitive.proceed` hands the op to the next of them, or at last to its kernel.
+        """
+        return primitive.proceed(inputs, arguments)
+
+    def shape_of(self, tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return what `tensor.shape` is to give, where the interpreters outside this one say `shape`."""
+        return shape
+
+    def recorded(self, node: Node) -> None:
+        """A node that no primitive made joined the graph."""
+
+    def recomputing(self) -> AbstractContextManager[None]:
+        """Return the context in which a checkpoint runs its ops for the second time."""
+        return nullcontext()
 
     def created(self, tensor: Tensor) -> None:
         """`sg.tensor` or a copy made `tensor` from Python data, on memory of its own."""
-
-    def will_write(self, target: Tensor) -> None:
-        """A primitive is about to change `target` in place."""
-
-    def ran(
-        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
-    ) -> None:
-        """A primitive ran. Its inputs are already cast, and scalars are 0-d tensors."""
-
-    def recorded(self, node: Node) -> None:
-        """A node joined the graph."""
 
     def will_differentiate(self, node: Node) -> None:
         """Backward is about to run the gradient rule of `node`."""
@@ -69,7 +80,8 @@ class Observer:
 class Mode(NamedTuple):
     recording: bool = True
     backend: str = "native"
-    observers: tuple[Observer, ...] = ()
+    interpreters: tuple[Interpreter, ...] = ()
+    """From the outermost to the innermost."""
 
 
 MODE = ContextVar("shapegrad.mode", default=Mode())  # noqa: B039
@@ -118,8 +130,8 @@ class Scope:
 
 # The modes to go back to stay out of the Scope, so that one Scope can serve many threads and nest in itself.
 _OUTER: ContextVar[Any] = ContextVar("shapegrad.outer_modes", default=None)
-_NOT_RECORDING = Scope(lambda mode: Mode(False, mode.backend, mode.observers))
-_RECORDING = Scope(lambda mode: Mode(True, mode.backend, mode.observers))
+_NOT_RECORDING = Scope(lambda mode: Mode(False, mode.backend, mode.interpreters))
+_RECORDING = Scope(lambda mode: Mode(True, mode.backend, mode.interpreters))
 
 
 def no_grad() -> Scope:
@@ -162,5 +174,5 @@ def use_backend(name: Literal["native", "numpy"]) -> Scope:
     return Scope(lambda mode: mode._replace(backend=name))
 
 
-def observing(observer: Observer) -> Scope:
-    return Scope(lambda mode: mode._replace(observers=(*mode.observers, observer)))
+def interpreting(interpreter: Interpreter) -> Scope:
+    return Scope(lambda mode: mode._replace(interpreters=(*mode.interpreters, interpreter)))

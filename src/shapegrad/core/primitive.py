@@ -10,25 +10,28 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from shapegrad.backends import native, reference
-from shapegrad.backends.reference import Kernel, owner
+from shapegrad.backends.reference import Array, Kernel, owner
 from shapegrad.core import _dispatch, mirrors
 from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import NAMES, SCALARS, DType
+from shapegrad.core.flops import Flops, no_flops, one_per_element
 from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
-from shapegrad.core.mode import MODE, current_mode
+from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.tensor import Tensor, wrap
-from shapegrad.core.views import edge_of, window_onto
+from shapegrad.core.views import Window, edge_of, window_onto
+from shapegrad.formulas.numbers import KINDS, example
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
+from shapegrad.shapes.rules.indexing import Slice
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
 from shapegrad.shapes.spec import MAX_RANK, Spec
 
 Operand: TypeAlias = Tensor | complex
 
 MAX_PLANS = 512
-"""Per primitive. A model meets far fewer layouts; a loop over ever new ones starts the cache afresh."""
+"""Per primitive. A model meets far fewer layouts; in a loop over ever new ones, the oldest plan makes room."""
 
 
 class Saves(enum.Flag):
@@ -60,6 +63,7 @@ Detour: TypeAlias = Callable[..., Tensor]
 """Stands in for a plan where other calls give the result."""
 
 _cast: Callable[[Tensor, DType], Tensor]
+_unsaved = functools.lru_cache(maxsize=MAX_PLANS)(unsaved)
 
 
 def set_cast(cast: Callable[[Tensor, DType], Tensor]) -> None:
@@ -84,8 +88,11 @@ class Primitive(_dispatch.Dispatcher):
         saves: Saves = Saves.ALL,
         unfused: Callable[..., Tensor] | None = None,
         view: bool = False,
+        slices: bool = False,
         mirrored: mirrors.Mirrored | None = None,
         writes: Sequence[int] | slice | Callable[..., Sequence[int]] = (),
+        may_raise: bool = False,
+        flops: Flops = one_per_element,
     ) -> None:
         self.name = name
         self.rule = rule
@@ -94,8 +101,11 @@ class Primitive(_dispatch.Dispatcher):
         self.saves = saves | Saves.INPUTS if unfused else saves
         self.unfused = unfused
         self.view = view
+        self.slices = slices
         self.mirrored = mirrored
         self.writes = writes
+        self.may_raise = may_raise
+        self.flops = no_flops if view else flops
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -119,6 +129,36 @@ class Primitive(_dispatch.Dispatcher):
             raise with_operands(error, self.name, specs) from None
         return results, [sizes.casts.get(id(spec), spec.dtype) for spec in specs]
 
+    def conversions(
+        self, inputs: Sequence[Any], results: Sequence[Spec], dtypes: Sequence[str]
+    ) -> Conversions | Detour | None:
+        """Return what must happen before the kernel can run, if anything, given what `infer` found."""
+        if [result.dtype for result in results] == ["float16"] and _mixes_half_and_number(inputs):
+            return self._in_single_precision
+        conversions = tuple(map(_conversion, inputs, dtypes))
+        return conversions if any(conversion is not None for conversion in conversions) else None
+
+    def proceed(self, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        """Hand a call to the innermost active interpreter, or if there is none, to the kernel."""
+        recording, backend, interpreters = current_mode()
+        if not interpreters:
+            return self._run(*inputs, **arguments)
+        token = MODE.set(Mode(recording, backend, interpreters[:-1]))
+        try:
+            return interpreters[-1].process(self, inputs, arguments)
+        finally:
+            MODE.reset(token)
+
+    def _interpret(self, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        """Serve a call that meets an interpreter. Views are tied to what the caller gave and gets."""
+        inputs = tuple([value if type(value) in KINDS else self._operand(value) for value in inputs])
+        if _holds_tensor(tuple(arguments.values())):
+            arguments = {name: self._without_tensors(value) for name, value in arguments.items()}
+        results = self.proceed(inputs, arguments)
+        if (self.view or self.mirrored or self.writes) and isinstance(inputs[0], Tensor):
+            self._after(inputs, arguments, results)
+        return results
+
     def _prepare(
         self, key: object, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
     ) -> Plan | Conversions | Detour:
@@ -133,8 +173,8 @@ class Primitive(_dispatch.Dispatcher):
             self.infer(inputs, arguments)  # the rule words most bad arguments better
             raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}") from None
         if len(self._plans) >= MAX_PLANS:
-            self._plans.clear()
-        plan = self._plans[key] = self._plan(inputs, dict(arguments), backend)
+            self._drop_oldest_plan()
+        plan = self._plans[key] = self._plan(inputs, {name: example(arguments[name]) for name in arguments}, backend)
         return plan
 
     def _without_tensors(self, argument: object) -> object:
@@ -150,10 +190,7 @@ class Primitive(_dispatch.Dispatcher):
         if not all(isinstance(value, Tensor) or type(value) in SCALARS for value in inputs):
             return (self._operand,) * len(inputs)
         results, dtypes = self.infer(inputs, arguments)
-        if [result.dtype for result in results] == ["float16"] and _mixes_half_and_number(inputs):
-            return self._in_single_precision
-        conversions = tuple(map(_conversion, inputs, dtypes))
-        if any(conversion is not None for conversion in conversions):
+        if (conversions := self.conversions(inputs, results, dtypes)) is not None:
             return conversions
         arrays = tuple(value._data for value in inputs)
         writes = self.written(len(inputs), arguments)
@@ -191,24 +228,21 @@ class Primitive(_dispatch.Dispatcher):
         hollow_output = unsaved(self.name, results[0].shape, np.dtype(results[0].dtype))
         return Operation(self.name, self.gradient, arguments, hollow_inputs, hollow_output, self.unfused)
 
+    def _view_operation(self, source: Array, view: Array, arguments: dict[str, Any]) -> Operation:
+        """Return the operation of a slice, which has no plan."""
+        assert self.gradient is not None
+        hollows = (_unsaved(self.name, source.shape, source.dtype),), _unsaved(self.name, view.shape, view.dtype)
+        return Operation(self.name, self.gradient, arguments, *hollows)
+
     def _before(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], writes: Sequence[int]) -> None:
-        """Announce the writes that the kernel is about to make."""
-        for observer in current_mode().observers:
-            for index in writes:
-                observer.will_write(inputs[index])
         mark_written(*[inputs[index]._data for index in writes])
 
     def _after(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], results: tuple[Tensor, ...]) -> None:
-        """Tie a view to its source, tell the observers, and pass a write on to the mirrors of its memory."""
-        recording, _, observers = current_mode()
+        """Tie a view to its source, and pass a write on to the mirrors of its memory."""
         if self.view and owner(results[0]._data) is owner(inputs[0]._data):
-            results[0]._window = window_onto(inputs, self, arguments, recording)
+            results[0]._window = window_onto(inputs, self, arguments, current_mode().recording)
         elif self.mirrored and self.mirrored.applies(inputs[0]._data, results[0]._data):
             self.mirror(inputs, arguments, results[0])
-        for observer in observers:
-            if results and results[0]._node is not None:
-                observer.recorded(results[0]._node)
-            observer.ran(self, inputs, arguments, results)
         if self.writes and mirrors.links:
             mirrors.propagate([inputs[index]._data for index in self.written(len(inputs), arguments)])
 
@@ -272,4 +306,4 @@ def _cast_to(dtype: DType, value: Tensor) -> Tensor:
     return _cast(value, dtype)
 
 
-_dispatch.bind(Tensor, Node, LEAF, edge_of, MODE)
+_dispatch.bind(Tensor, Node, LEAF, edge_of, MODE, Window, Slice)

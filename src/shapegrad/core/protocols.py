@@ -36,8 +36,8 @@ class ArrayProtocols:
         def requires_grad(self) -> bool: ...
 
     def _read(self, call: str) -> Array:
-        for observer in current_mode().observers:
-            observer.will_read(self, call)  # type: ignore[arg-type]
+        for interpreter in current_mode().interpreters:
+            interpreter.will_read(self, call)  # type: ignore[arg-type]
         return self._data
 
     def _read_scalar(self, call: str) -> Any:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any, Self
 
 from shapegrad.backends.reference import Array
+from shapegrad.core import _dispatch
 from shapegrad.core.clock import last_rebinding, leaf_changes, tick
 from shapegrad.core.declarations import TensorMethods
 from shapegrad.core.dtypes import DType
@@ -53,11 +55,11 @@ class Tensor(ArrayProtocols, TensorMethods):
         def size(self) -> int:
             """The number of elements."""
     else:
-        # Read on every op and every guard: these getters run without a Python frame.
-        shape = property(operator.attrgetter("_data.shape"), doc="The size of each axis.")
+        # Read on every op and every guard: the first three run without a Python frame.
+        shape = property(_dispatch.shape_of, doc="The size of each axis.")
         dtype = property(operator.attrgetter("_data.dtype"), doc="The type of the elements, a NumPy dtype.")
         ndim = property(operator.attrgetter("_data.ndim"), doc="The number of axes.")
-        size = property(operator.attrgetter("_data.size"), doc="The number of elements.")
+        size = property(lambda self: math.prod(self.shape), doc="The number of elements.")
 
     @property
     def requires_grad(self) -> bool:
@@ -76,8 +78,8 @@ class Tensor(ArrayProtocols, TensorMethods):
             raise RuntimeError("only a leaf can stop requiring a gradient; use detach() on a computed tensor")
         if self.dtype.kind not in "fc":
             raise DTypeError(f"only a float or complex tensor can require a gradient, not {self.dtype}")
-        for observer in current_mode().observers:
-            observer.will_set_requires_grad(self)
+        for interpreter in current_mode().interpreters:
+            interpreter.will_set_requires_grad(self)
         leaf_changes[0] += 1
         self._node, self._window = LEAF if requires_grad else None, None
         return self
@@ -90,8 +92,8 @@ class Tensor(ArrayProtocols, TensorMethods):
     @property
     def grad(self) -> Tensor | None:
         """The gradient that `backward` has accumulated, of this tensor's shape and dtype, or `None`."""
-        for observer in current_mode().observers:
-            observer.will_get_grad(self)
+        for interpreter in current_mode().interpreters:
+            interpreter.will_get_grad(self)
         return self._grad
 
     @grad.setter
@@ -103,14 +105,14 @@ class Tensor(ArrayProtocols, TensorMethods):
                 raise ShapeError(f"grad: shapes differ: the tensor is {self.shape}, the gradient {grad.shape}")
             if grad.dtype != self.dtype:
                 raise DTypeError(f"grad: dtypes differ: the tensor is {self.dtype}, the gradient {grad.dtype}")
-        for observer in current_mode().observers:
-            observer.will_set_grad(self, grad)
+        for interpreter in current_mode().interpreters:
+            interpreter.will_set_grad(self, grad)
         self._grad = grad
 
     def detach(self) -> Tensor:
         """Return a tensor that shares this one's memory, and has no history."""
-        for observer in current_mode().observers:
-            observer.will_detach(self)
+        for interpreter in current_mode().interpreters:
+            interpreter.will_detach(self)
         return wrap(self._data)
 
     @property
@@ -127,8 +129,8 @@ class Tensor(ArrayProtocols, TensorMethods):
             raise RuntimeError("only a leaf's data can take another shape or dtype")
         if self._node is LEAF and value.dtype.kind not in "fc":
             raise DTypeError(f"a tensor that requires a gradient cannot take {value.dtype} data")
-        for observer in current_mode().observers:
-            observer.will_rebind(self, value)
+        for interpreter in current_mode().interpreters:
+            interpreter.will_rebind(self, value)
         if value._data is not self._data:
             self._data, self._grad, self._window = value._data, self._grad if alike else None, None
             leaf_changes[0] += 1
@@ -161,8 +163,8 @@ def wrap(array: Array, kind: type[Tensor] = Tensor) -> Tensor:
 
 def created(tensor: Tensor) -> Tensor:
     """Announce a tensor that was made from Python data, and return it."""
-    for observer in current_mode().observers:
-        observer.created(tensor)
+    for interpreter in current_mode().interpreters:
+        interpreter.created(tensor)
     return tensor
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import owner
-from shapegrad.capture import costs, trees
+from shapegrad.capture import trees
 from shapegrad.capture.tables import count, size, table
 from shapegrad.core.dtypes import DTypeLike
-from shapegrad.core.mode import Observer, observing
+from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.evaluation import evaluating, unwrapped
@@ -49,7 +49,7 @@ class _Row:
     nbytes: int = 0
 
 
-class _Meter(Observer):
+class _Meter(Interpreter):
     """Charges each op to every module that is running."""
 
     def __init__(self) -> None:
@@ -64,15 +64,15 @@ class _Meter(Observer):
         shapes = [str(leaf.shape) for leaf in trees.leaves(output) if isinstance(leaf, Tensor)]
         self._running.pop().output = ", ".join(shapes)
 
-    def ran(
-        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
-    ) -> None:
-        if primitive.view and owner(results[0]._data) is owner(inputs[0]._data):
-            return
-        flops = costs.flops(primitive.name, [x.shape for x in inputs], [y.shape for y in results], arguments)
-        for row in self._running:
-            row.flops += flops
-            row.nbytes += sum(result._data.nbytes for result in results)
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        results = primitive.proceed(inputs, arguments)
+        if not (primitive.view and owner(results[0]._data) is owner(inputs[0]._data)):
+            shapes = [[getattr(value, "shape", ()) for value in values] for values in (inputs, results)]
+            flops = primitive.flops(*shapes, **arguments)
+            for row in self._running:
+                row.flops += flops
+                row.nbytes += sum(result._data.nbytes for result in results)
+        return results
 
 
 def summary(
@@ -119,7 +119,7 @@ def _measure(model: Module, inputs: list[Tensor]) -> list[_Row]:
         for module in model.modules():
             stack.callback(module.register_forward_pre_hook(meter.enter).remove)
             stack.callback(module.register_forward_hook(meter.leave).remove)
-        with evaluating(model), observing(meter):
+        with evaluating(model), interpreting(meter):
             model(*inputs)
     return meter.rows
 

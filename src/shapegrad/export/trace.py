@@ -7,10 +7,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shapegrad.backends.reference import Array, owner
 from shapegrad.capture import trees
 from shapegrad.core.callers import user_line
-from shapegrad.core.mode import Observer, observing
+from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.export.errors import ExportError
@@ -54,7 +56,7 @@ def trace(model: Callable[..., Any], arguments: Sequence[Any], translated: Colle
         if isinstance(leaf, Tensor):
             tracer.add(leaf._data)
     try:
-        with observing(tracer):
+        with interpreting(tracer):
             result = model(*arguments)
     finally:
         for array, values in reversed(tracer.overwritten):
@@ -81,7 +83,7 @@ def named_tensors(tree: Any, name: str) -> list[tuple[str, Tensor]]:
     ]
 
 
-class _Tracer(Observer):
+class _Tracer(Interpreter):
     def __init__(self, translated: Collection[str]) -> None:
         self.trace = Trace()
         self.overwritten: list[tuple[Array, Array]] = []
@@ -115,11 +117,27 @@ class _Tracer(Observer):
         if id(owner(target._data)) in self._state_memory:
             self.overwritten.append((target._data, target._data.copy()))
 
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        if (conversions := primitive.conversions(inputs, *primitive.infer(inputs, arguments))) is not None:
+            with interpreting(self):
+                if callable(conversions):
+                    return (conversions(*inputs, **arguments),)
+                inputs = tuple(
+                    value if how is None else how(value) if callable(how) else wrap(np.array(value, how))
+                    for value, how in zip(inputs, conversions, strict=True)
+                )
+        for index in primitive.written(len(inputs), arguments):
+            self.will_write(inputs[index])
+        results = primitive.proceed(inputs, arguments)
+        self.ran(primitive, inputs, arguments, results)
+        return results
+
     def ran(
         self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
     ) -> None:
         if primitive.name not in self._translated and primitive.unfused is not None:
-            same = primitive.unfused(*inputs, **arguments)
+            with interpreting(self):
+                same = primitive.unfused(*inputs, **arguments)
             self._numbers[id(results[0]._data)] = weakref.ref(results[0]._data), self.number(same._data)
             for residual in results[1:]:
                 self.trace.ops.append(Op(primitive.name, (), (self.add(residual._data),), {}, (), False, user_line()))

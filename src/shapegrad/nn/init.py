@@ -163,8 +163,8 @@ def _fill_at_random(
 ) -> _T:
     if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
         scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
-    # An observer, such as a capture, must see the draw as an op.
-    if tensor.size <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().observers:
+    # An interpreter, such as a capture, must see the draw as an op.
+    if tensor.size <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().interpreters:
         draw = rand_like if kind == "uniform" else randn_like
         return _fill(tensor, draw(tensor, generator=generator) * scale + shift)
     samples = draw_in_parts(kind, tensor.dtype, generator)

@@ -7,6 +7,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.flops import Shapes
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, manipulation, patterns, reduction
@@ -112,8 +113,21 @@ def _gradient(ctx: GradContext) -> Tensor:
     return reduction.sum_to_shape(ctx.once(_all_gradients)[index], ctx.forward_inputs[index].shape)
 
 
-_ATTENTION = Primitive("attention", rules.attention, _forward, _gradient, saves=Saves.INPUTS, unfused=_unfused)
-_ATTENTION_GRADIENT = Primitive("attention_gradient", rules.attention_gradient, _backward)
+def _flops(inputs: Shapes, outputs: Shapes, *, causal: bool, **_: object) -> int:
+    query, key, value = inputs[:3]
+    queries, keys = query[-2], key[-2]
+    pairs = sum(min(row + 1, keys) for row in range(queries)) if causal else queries * keys
+    return 2 * math.prod(outputs[0][:-2]) * pairs * (query[-1] + value[-1])
+
+
+def _gradient_flops(inputs: Shapes, outputs: Shapes, **arguments: Any) -> int:
+    return _flops(inputs[1:], inputs[:1], **arguments) * 5 // 2  # five products, as it works the scores out again
+
+
+_ATTENTION = Primitive(
+    "attention", rules.attention, _forward, _gradient, saves=Saves.INPUTS, unfused=_unfused, flops=_flops
+)
+_ATTENTION_GRADIENT = Primitive("attention_gradient", rules.attention_gradient, _backward, flops=_gradient_flops)
 
 
 def scaled_dot_product_attention(

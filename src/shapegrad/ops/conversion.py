@@ -6,6 +6,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import require_cpu
 from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves, set_cast
 from shapegrad.core.tensor import Tensor
@@ -52,8 +53,10 @@ def _as_pairs(x: Array) -> Array:
 
 
 _COMPLEX = Primitive("complex", rules.complex_from_parts, _complex, _complex_gradient, saves=Saves.SHAPES)
-_ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES)
-_COPY = Primitive("copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES)
+_ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES, flops=no_flops)
+_COPY = Primitive(
+    "copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES, flops=no_flops
+)
 _CONJ = Primitive("conj", rules.promoted, np.conj, lambda ctx: conj(ctx.backward_input), saves=Saves.SHAPES)
 _CONTIGUOUS = Primitive(
     "copy",
@@ -62,6 +65,7 @@ _CONTIGUOUS = Primitive(
     lambda ctx: ctx.backward_input,
     saves=Saves.SHAPES,
     mirrored=Mirrored(lambda x, values: x.copy_(values), would_be_contiguous),
+    flops=no_flops,
 )
 _CONJUGATE_VIEW = Primitive(
     "conj",

@@ -180,9 +180,25 @@ def _conv_weight_second_gradient(ctx: GradContext) -> Tensor:
     return _gather(conj(x), ctx.backward_input, dy.shape[2:], _geometry(ctx))
 
 
-conv = Primitive("conv", rules.conv, _conv, _conv_gradient, saves=Saves.INPUTS)
+def _flops(windows: tuple[int, ...], weight: tuple[int, ...]) -> int:
+    return 2 * math.prod(windows) * math.prod(weight[1:])
+
+
+conv = Primitive(
+    "conv",
+    rules.conv,
+    _conv,
+    _conv_gradient,
+    saves=Saves.INPUTS,
+    flops=lambda inputs, outputs, **_: _flops(outputs[0], inputs[1]),
+)
 conv_transpose = Primitive(
-    "conv_transpose", rules.conv_transpose, _conv_transpose, _conv_transpose_gradient, saves=Saves.INPUTS
+    "conv_transpose",
+    rules.conv_transpose,
+    _conv_transpose,
+    _conv_transpose_gradient,
+    saves=Saves.INPUTS,
+    flops=lambda inputs, outputs, **_: _flops(inputs[0], inputs[1]),
 )
 conv_weight_gradient = Primitive(
     "conv_weight_gradient",
@@ -190,4 +206,5 @@ conv_weight_gradient = Primitive(
     _conv_weight_gradient,
     _conv_weight_second_gradient,
     saves=Saves.INPUTS,
+    flops=lambda inputs, outputs, **_: _flops(inputs[1], outputs[0]),
 )

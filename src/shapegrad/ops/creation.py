@@ -9,6 +9,7 @@ import numpy as np
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import require_cpu
 from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
@@ -36,8 +37,9 @@ _FULL = Primitive(
     lambda value, shape, dtype: np.full(shape, value, dtype),
     lambda ctx: ctx.backward_input.sum(),
     saves=Saves.SHAPES,
+    flops=no_flops,
 )
-_ARANGE = Primitive("arange", rules.arange, _arange)
+_ARANGE = Primitive("arange", rules.arange, _arange, flops=no_flops)
 _LINSPACE = Primitive(
     "linspace",
     rules.linspace,
@@ -45,7 +47,7 @@ _LINSPACE = Primitive(
     _linspace_gradient,
     saves=Saves.SHAPES,
 )
-_EYE = Primitive("eye", rules.eye, lambda rows, columns, k, dtype: np.eye(rows, columns, k, dtype))
+_EYE = Primitive("eye", rules.eye, lambda rows, columns, k, dtype: np.eye(rows, columns, k, dtype), flops=no_flops)
 
 
 def created(x: Tensor, device: str | None, requires_grad: bool) -> Tensor:

@@ -140,9 +140,9 @@ def _gradient(ctx: GradContext) -> Tensor:
 
 
 _CROSS_ENTROPY = Primitive(
-    "cross_entropy", rules.cross_entropy, _forward, _gradient, saves=Saves.INPUTS, unfused=_unfused
+    "cross_entropy", rules.cross_entropy, _forward, _gradient, saves=Saves.INPUTS, unfused=_unfused, may_raise=True
 )
-_CROSS_ENTROPY_GRADIENT = Primitive("cross_entropy_gradient", rules.cross_entropy_gradient, _backward)
+_CROSS_ENTROPY_GRADIENT = Primitive("cross_entropy_gradient", rules.cross_entropy_gradient, _backward, may_raise=True)
 
 
 def cross_entropy(

@@ -169,12 +169,15 @@ _CHOLESKY = Primitive(
     lapack("cholesky", lambda x: np.linalg.cholesky(_symmetrized(x))),
     _cholesky_gradient,
     saves=Saves.OUTPUT,
+    may_raise=True,
 )
-_SLOGDET = Primitive("slogdet", rules.slogdet, np.linalg.slogdet)
-_EIGH = Primitive("eigh", rules.eigh, lapack("eigh", lambda x: np.linalg.eigh(_symmetrized(x)), iterates=True))
-_EIG = Primitive("eig", rules.eig, lapack("eig", np.linalg.eig, iterates=True))
-_SVD = Primitive("svd", rules.svd, lapack("svd", np.linalg.svd, iterates=True))
-_QR = Primitive("qr", rules.qr, lapack("qr", np.linalg.qr))
+_SLOGDET = Primitive("slogdet", rules.slogdet, np.linalg.slogdet, may_raise=True)
+_EIGH = Primitive(
+    "eigh", rules.eigh, lapack("eigh", lambda x: np.linalg.eigh(_symmetrized(x)), iterates=True), may_raise=True
+)
+_EIG = Primitive("eig", rules.eig, lapack("eig", np.linalg.eig, iterates=True), may_raise=True)
+_SVD = Primitive("svd", rules.svd, lapack("svd", np.linalg.svd, iterates=True), may_raise=True)
+_QR = Primitive("qr", rules.qr, lapack("qr", np.linalg.qr), may_raise=True)
 
 
 def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:

@@ -112,7 +112,7 @@ _ADD = Primitive("add", rules.promoted, np.add, _add_gradient, saves=Saves.SHAPE
 _SUBTRACT = Primitive("subtract", rules.numeric, np.subtract, _subtract_gradient, saves=Saves.SHAPES)
 _MULTIPLY = Primitive("multiply", rules.promoted, np.multiply, _multiply_gradient, saves=Saves.INPUTS)
 _DIVIDE = Primitive("divide", rules.floating, np.divide, _divide_gradient, saves=Saves.INPUTS)
-_POW = Primitive("pow", rules.numeric, np.power, _pow_gradient, saves=Saves.INPUTS)
+_POW = Primitive("pow", rules.numeric, np.power, _pow_gradient, saves=Saves.INPUTS, may_raise=True)
 _NEGATIVE = Primitive("negative", rules.numeric, np.negative, lambda ctx: -ctx.backward_input, saves=Saves.SHAPES)
 _ABS = Primitive("abs", rules.real_valued, np.abs, _abs_gradient, saves=Saves.INPUTS)
 _SIGN = Primitive("sign", rules.numeric, np.sign, _sign_gradient)

@@ -4,6 +4,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import elementwise
@@ -43,9 +44,11 @@ def _second_gradient(ctx: GradContext) -> Tensor:
     return elementwise.where(ids[..., None] == padding_idx % ctx.arguments["rows"], 0, found)
 
 
-_EMBEDDING = Primitive("embedding", rules.embedding, _forward, _gradient, saves=Saves.INPUTS)
+_EMBEDDING = Primitive(
+    "embedding", rules.embedding, _forward, _gradient, saves=Saves.INPUTS, may_raise=True, flops=no_flops
+)
 _EMBEDDING_GRADIENT = Primitive(
-    "embedding_gradient", rules.embedding_gradient, _backward, _second_gradient, saves=Saves.INPUTS
+    "embedding_gradient", rules.embedding_gradient, _backward, _second_gradient, saves=Saves.INPUTS, may_raise=True
 )
 
 

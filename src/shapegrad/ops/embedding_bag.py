@@ -19,7 +19,7 @@ def _bag_of_each(offsets: Array, ids: Array) -> Array:
     return np.repeat(np.arange(len(offsets)), sizes)
 
 
-_BAG_OF_EACH = Primitive("bag_of_each", rules.bag_of_each, _bag_of_each)
+_BAG_OF_EACH = Primitive("bag_of_each", rules.bag_of_each, _bag_of_each, may_raise=True)
 
 
 def embedding_bag(

@@ -13,7 +13,7 @@ def _checked_lengths(lengths: Array, padded: Array, *, shortest: int) -> Array:
     return lengths.copy()
 
 
-_EXPECT_LENGTHS = Primitive("expect_lengths", rules.expect_lengths, _checked_lengths)
+_EXPECT_LENGTHS = Primitive("expect_lengths", rules.expect_lengths, _checked_lengths, may_raise=True)
 _EXPECT_SHAPE = Primitive(
     "expect_shape",
     rules.expect_shape,

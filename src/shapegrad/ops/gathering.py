@@ -143,14 +143,25 @@ def _scatter_extreme_gradient(ctx: GradContext) -> Tensor:
     return _to_source(where(chosen, gather(share, axis, index), 0), source)
 
 
-_GATHER = Primitive("gather", rules.gather, _gather, _gather_gradient, saves=Saves.INPUTS)
+_GATHER = Primitive("gather", rules.gather, _gather, _gather_gradient, saves=Saves.INPUTS, may_raise=True)
 _TAKE_ALONG_AXIS = Primitive(
-    "take_along_axis", rules.take_along_axis, _take_along_axis, _take_along_axis_gradient, saves=Saves.INPUTS
+    "take_along_axis",
+    rules.take_along_axis,
+    _take_along_axis,
+    _take_along_axis_gradient,
+    saves=Saves.INPUTS,
+    may_raise=True,
 )
-_SCATTER = Primitive("scatter", rules.scatter, _scatter, _scatter_gradient, saves=Saves.INPUTS)
-_SCATTER_ADD = Primitive("scatter_add", rules.scatter, _scatter_add, _scatter_add_gradient, saves=Saves.INPUTS)
-_SCATTER_EXTREME = Primitive("scatter_extreme", rules.scatter_extreme, _scatter_extreme, _scatter_extreme_gradient)
-_INDEX_ADD = Primitive("index_add", rules.index_add, _index_add, _index_add_gradient, saves=Saves.INPUTS)
+_SCATTER = Primitive("scatter", rules.scatter, _scatter, _scatter_gradient, saves=Saves.INPUTS, may_raise=True)
+_SCATTER_ADD = Primitive(
+    "scatter_add", rules.scatter, _scatter_add, _scatter_add_gradient, saves=Saves.INPUTS, may_raise=True
+)
+_SCATTER_EXTREME = Primitive(
+    "scatter_extreme", rules.scatter_extreme, _scatter_extreme, _scatter_extreme_gradient, may_raise=True
+)
+_INDEX_ADD = Primitive(
+    "index_add", rules.index_add, _index_add, _index_add_gradient, saves=Saves.INPUTS, may_raise=True
+)
 
 
 def take(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:

@@ -1,6 +1,5 @@
 """Reading `x[key]`. Integers, 0-d integer tensors and slices give a view; other index tensors and masks give a copy."""
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
+from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, Saves
@@ -33,7 +33,7 @@ def getitem(x: Tensor, key: object, /) -> Tensor:
         return _SLICE(x, key=items)
     if any(each.ndim or each.dtype.kind not in "iu" for each in tensors):
         return _INDEX(x, *tensors, key=items)
-    if current_mode().observers:  # A trace must not take this call's positions for those of every call.
+    if current_mode().interpreters:  # A trace must not take this call's positions for those of every call.
         return _PICK(x, *map(copy, tensors), key=items)
     return _SLICE(x, key=rules.fill_key(items, [each._data.item() for each in tensors]))
 
@@ -87,11 +87,8 @@ def _index_tensor(item: object) -> Tensor:
     return tensor(item, "int64") if indices.size == 0 and not isinstance(item, np.ndarray) else indices
 
 
-_basic_key = functools.lru_cache(maxsize=1024)(numpy_key)
-
-
 def _slice(x: Array, *, key: Key) -> Array:
-    view: Array = x[_basic_key(key)]
+    view: Array = x[numpy_key(key)]
     return view
 
 
@@ -168,8 +165,8 @@ def _place_gradient(ctx: GradContext) -> Tensor:
     return select(ctx.backward_input, ctx.arguments["key"], ctx.forward_inputs[1:])
 
 
-_SLICE = Primitive("slice", rules.index, _slice, _slice_gradient, saves=Saves.SHAPES, view=True)
-_INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS)
+_SLICE = Primitive("slice", rules.index, _slice, _slice_gradient, saves=Saves.SHAPES, view=True, slices=True)
+_INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS, may_raise=True, flops=no_flops)
 _PICK = Primitive(
     "index",
     rules.index,
@@ -177,7 +174,15 @@ _PICK = Primitive(
     _select_gradient,
     saves=Saves.INPUTS,
     mirrored=Mirrored(_store_picked),
+    may_raise=True,
+    flops=no_flops,
 )
-_SLICE_GRADIENT = Primitive("slice_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.SHAPES)
-_PLACE_SLICES = Primitive("place_slices", rules.place_slices, _place_slices, _place_slices_gradient, saves=Saves.SHAPES)
-_INDEX_GRADIENT = Primitive("index_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.INPUTS)
+_SLICE_GRADIENT = Primitive(
+    "slice_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.SHAPES, flops=no_flops
+)
+_INDEX_GRADIENT = Primitive(
+    "index_gradient", rules.index_gradient, _place, _place_gradient, saves=Saves.INPUTS, may_raise=True
+)
+_PLACE_SLICES = Primitive(
+    "place_slices", rules.place_slices, _place_slices, _place_slices_gradient, saves=Saves.SHAPES, flops=no_flops
+)

@@ -6,6 +6,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.elementwise import clip, log, log1p
@@ -41,15 +42,16 @@ def _class_indices(labels: Array, *, classes: int, ignore_index: int | None) -> 
     return kept
 
 
-_PAIRED = Primitive("loss", rules.paired, lambda prediction, target: ())
+_PAIRED = Primitive("loss", rules.paired, lambda prediction, target: (), flops=no_flops)
 _BINARY_CROSS_ENTROPY = Primitive(
     "binary_cross_entropy",
     rules.binary_cross_entropy,
     _binary_cross_entropy,
     _binary_cross_entropy_gradient,
     saves=Saves.INPUTS,
+    may_raise=True,
 )
-_CLASS_INDICES = Primitive("class_indices", rules.class_indices, _class_indices)
+_CLASS_INDICES = Primitive("class_indices", rules.class_indices, _class_indices, may_raise=True)
 
 
 def require_paired(prediction: Tensor, target: Tensor) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array, owner
 from shapegrad.core.context import GradContext
+from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -93,10 +94,20 @@ _BROADCAST_TO = Primitive(
     "broadcast_to", rules.broadcast_to, _broadcast_to, _broadcast_to_gradient, saves=Saves.SHAPES, view=True
 )
 _CONCAT = Primitive(
-    "concat", rules.concat, lambda *arrays, axis: np.concatenate(arrays, axis), _concat_gradient, saves=Saves.SHAPES
+    "concat",
+    rules.concat,
+    lambda *arrays, axis: np.concatenate(arrays, axis),
+    _concat_gradient,
+    saves=Saves.SHAPES,
+    flops=no_flops,
 )
 _STACK = Primitive(
-    "stack", rules.stack, lambda *arrays, axis: np.stack(arrays, axis), _stack_gradient, saves=Saves.SHAPES
+    "stack",
+    rules.stack,
+    lambda *arrays, axis: np.stack(arrays, axis),
+    _stack_gradient,
+    saves=Saves.SHAPES,
+    flops=no_flops,
 )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.flops import Shapes
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -92,9 +93,14 @@ def _is_column_major(x: Tensor) -> bool:
     return 0 < strides[-2] < strides[-1]
 
 
-_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.INPUTS)
+def _flops(inputs: Shapes, outputs: Shapes, *, transpose_a: bool, **_: object) -> int:
+    left = inputs[0]
+    return 2 * math.prod(outputs[0]) * (left[-2] if transpose_a and len(left) > 1 else left[-1])
+
+
+_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.INPUTS, flops=_flops)
 # The same op, but only an activation's gradient needs the output to be kept.
-_ACTIVATED_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.ALL)
+_ACTIVATED_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.ALL, flops=_flops)
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -103,9 +104,9 @@ def _unfold_gradient(ctx: GradContext) -> Tensor:
     return index_add(zeros_like(x), axis, positions, windows)
 
 
-_PAD = Primitive("pad", rules.pad, _pad, _pad_gradient, saves=Saves.SHAPES)
+_PAD = Primitive("pad", rules.pad, _pad, _pad_gradient, saves=Saves.SHAPES, flops=no_flops)
 _ROLL = Primitive("roll", rules.roll, np.roll, _roll_gradient, saves=Saves.SHAPES)
-_REPEATED_POSITIONS = Primitive("repeated_positions", rules.repeated_positions, _repeated_positions)
+_REPEATED_POSITIONS = Primitive("repeated_positions", rules.repeated_positions, _repeated_positions, may_raise=True)
 _DIAGONAL = Primitive("diagonal", rules.diagonal, _diagonal, _diagonal_gradient, saves=Saves.SHAPES, view=True)
 _DIAGONAL_MATRIX = Primitive(
     "diagonal_matrix",

@@ -14,6 +14,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
@@ -112,13 +113,13 @@ def _multinomial(key: Array, weights: Array, *, num_samples: int, replacement: b
     return samples
 
 
-_NEXT_KEY = Primitive("next_key", rules.next_key, _next_key, writes=(0,))
+_NEXT_KEY = Primitive("next_key", rules.next_key, _next_key, writes=(0,), flops=no_flops)
 _UNIFORM = Primitive("uniform", rules.uniform, lambda key, shape, dtype: _uniform(_stream(key), shape, dtype))
 _NORMAL = Primitive("normal", rules.uniform, lambda key, shape, dtype: _normal(_stream(key), shape, dtype))
-_RANDINT = Primitive("randint", rules.randint, _randint)
+_RANDINT = Primitive("randint", rules.randint, _randint, may_raise=True)
 _RANDPERM = Primitive("randperm", rules.randperm, lambda key, n: _stream(key).permutation(n))
-_BERNOULLI = Primitive("bernoulli", rules.bernoulli, _bernoulli)
-_MULTINOMIAL = Primitive("multinomial", rules.multinomial, _multinomial)
+_BERNOULLI = Primitive("bernoulli", rules.bernoulli, _bernoulli, may_raise=True)
+_MULTINOMIAL = Primitive("multinomial", rules.multinomial, _multinomial, may_raise=True)
 
 
 def manual_seed(seed: int) -> Generator:

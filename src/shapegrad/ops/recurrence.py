@@ -4,6 +4,7 @@ A step combines its *drive*, the input's part of the gates, which is projected f
 its *feedback*, `h @ weight.T + bias`. A state is `(parts, batch, hidden)`: `h`, and for an LSTM also `c`.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -144,8 +145,21 @@ def _gradient(ctx: GradContext) -> Tensor:
     return reduction.sum(d_feedback, axis=(0, 1))
 
 
-_RECURRENCE = Primitive("recurrence", rules.recurrence, _forward, _gradient, saves=Saves.ALL, unfused=_unfused)
-_RECURRENCE_GRADIENT = Primitive("recurrence_gradient", rules.recurrence_gradient, _backward)
+_RECURRENCE = Primitive(
+    "recurrence",
+    rules.recurrence,
+    _forward,
+    _gradient,
+    saves=Saves.ALL,
+    unfused=_unfused,
+    flops=lambda inputs, outputs, **_: 2 * math.prod(inputs[0]) * inputs[2][-1],
+)
+_RECURRENCE_GRADIENT = Primitive(
+    "recurrence_gradient",
+    rules.recurrence_gradient,
+    _backward,
+    flops=lambda inputs, outputs, **_: 2 * math.prod(inputs[1]) * inputs[4][-1],
+)
 
 
 def recurrence(

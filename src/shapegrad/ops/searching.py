@@ -74,7 +74,7 @@ _SEARCHSORTED = Primitive("searchsorted", rules.searchsorted, _searchsorted)
 _ARGWHERE = Primitive("argwhere", rules.argwhere, np.argwhere)
 _UNIQUE = Primitive("unique", rules.unique, lambda x: np.unique_all(x)[1:])
 _ISIN = Primitive("isin", rules.isin, np.isin)
-_BINCOUNT = Primitive("bincount", rules.bincount, _bincount)
+_BINCOUNT = Primitive("bincount", rules.bincount, _bincount, may_raise=True)
 
 
 def argsort(x: Tensor, /, axis: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:

@@ -101,12 +101,14 @@ def _pinv_gradient(ctx: GradContext) -> Tensor:
     return outside_range + inside_kernel - back @ (gradient @ back)
 
 
-_SOLVE = Primitive("solve", rules.solve, lapack("solve", np.linalg.solve), _solve_gradient)
-_INV = Primitive("inv", rules.square, lapack("inv", np.linalg.inv), _inv_gradient, saves=Saves.OUTPUT)
-_DET = Primitive("det", rules.det, np.linalg.det, _det_gradient, saves=Saves.INPUTS)
-_COFACTORS = Primitive("cofactors", rules.square, _cofactors, _cofactors_gradient)
-_MATRIX_EXP = Primitive("matrix_exp", rules.square, _matrix_exp, _matrix_exp_gradient, saves=Saves.INPUTS)
-_PINV = Primitive("pinv", rules.pinv, lapack("pinv", np.linalg.pinv, iterates=True), _pinv_gradient)
+_SOLVE = Primitive("solve", rules.solve, lapack("solve", np.linalg.solve), _solve_gradient, may_raise=True)
+_INV = Primitive("inv", rules.square, lapack("inv", np.linalg.inv), _inv_gradient, saves=Saves.OUTPUT, may_raise=True)
+_DET = Primitive("det", rules.det, np.linalg.det, _det_gradient, saves=Saves.INPUTS, may_raise=True)
+_COFACTORS = Primitive("cofactors", rules.square, _cofactors, _cofactors_gradient, may_raise=True)
+_MATRIX_EXP = Primitive(
+    "matrix_exp", rules.square, _matrix_exp, _matrix_exp_gradient, saves=Saves.INPUTS, may_raise=True
+)
+_PINV = Primitive("pinv", rules.pinv, lapack("pinv", np.linalg.pinv, iterates=True), _pinv_gradient, may_raise=True)
 
 
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:

@@ -4,11 +4,13 @@ The inputs are a vector of settings, then for each parameter a run of `width` te
 its step count and its running averages. Whatever changes between steps is thus in a tensor, where a replay finds it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.flops import Shapes
 from shapegrad.core.primitive import Primitive
 from shapegrad.shapes.rules import optimizer as rules
 
@@ -75,6 +77,10 @@ def _written(count: int, *, width: int, **options: bool) -> tuple[int, ...]:
     return tuple(index for index in range(1, count) if (index - 1) % width != 1)
 
 
-SGD_UPDATE = Primitive("sgd_update", rules.update, _sgd, writes=_written)
-ADAM_UPDATE = Primitive("adam_update", rules.update, _adam, writes=_written)
-RMSPROP_UPDATE = Primitive("rmsprop_update", rules.update, _rmsprop, writes=_written)
+def _flops(inputs: Shapes, outputs: Shapes, **_: object) -> int:
+    return sum(map(math.prod, inputs[1:]))
+
+
+SGD_UPDATE = Primitive("sgd_update", rules.update, _sgd, writes=_written, flops=_flops)
+ADAM_UPDATE = Primitive("adam_update", rules.update, _adam, writes=_written, flops=_flops)
+RMSPROP_UPDATE = Primitive("rmsprop_update", rules.update, _rmsprop, writes=_written, flops=_flops)

@@ -27,8 +27,13 @@ ROW = ("float32", (8,), (1,))
 
 def program(*, source=(0, 0, ROW), target=(1, 0, ROW), kernel="copy", integers=(), **changes):
     """A program that copies eight floats, unless something is changed."""
-    parts = {"kernels": machine.kernels(), "inputs": (ROW,), "constants": (), "outputs": (ROW,), "arena_bytes": 0}
-    parts |= {"steps": ((kernel, (target, source), integers, ()),), "keep_arena": False, "single": True}
+    parts = {"kernels": machine.kernels(), "inputs": (ROW,), "constants": (), "outputs": (ROW,), "temporaries": (0,)}
+    parts |= {
+        "steps": ((kernel, (target, source), integers, ()),),
+        "numbers": (),
+        "shares_arena": False,
+        "single": True,
+    }
     return _runtime.Program(**parts | changes)
 
 
@@ -63,8 +68,12 @@ def test_the_unchanged_program_copies():
         ({"outputs": (("float32", (8,), (2,)),)}, "not dense"),
         ({"outputs": ()}, "one output"),
         ({"constants": (("text", ROW),)}, "ndarray"),
-        ({"arena_bytes": -1}, "negative arena"),
-        ({"arena_bytes": 2**62}, "too large"),
+        ({"temporaries": (-1,)}, "negative size"),
+        ({"temporaries": (2**62,)}, "too large"),
+        ({"source": (0, (0,), ROW)}, "no such number"),
+        ({"source": (0, (-1,), ROW), "numbers": (0,)}, "no such number"),
+        ({"source": (0, (0, 0), ROW), "numbers": (0,)}, "expected a tuple"),
+        ({"source": (0, (0,), ROW), "numbers": (0.0,)}, "wrong type"),
         ({"kernel": "missing"}, "no kernel is named"),
         ({"kernel": 5, "integers": (1,)}, "a kernel's name, or a function"),
         ({"kernel": print, "integers": (1,), "source": None}, "absent"),
@@ -111,6 +120,37 @@ def test_arrays_come_by_position_and_in_the_right_number():
             call()
 
 
+def resizable(**changes):
+    """A program that copies `numbers[0]` floats, through a temporary of `numbers[1]` bytes."""
+    row = ("float32", ((0,),), (1,))
+    steps = ("copy", ((2, 0, row), (0, 0, row)), (), ()), ("copy", ((1, 0, row), (2, 0, row)), (), ())
+    parts = {"inputs": (row,), "outputs": (row,), "temporaries": ((1,),), "steps": steps, "numbers": (8, 32)}
+    return program(**parts | changes)
+
+
+def test_a_program_is_checked_again_for_each_size():
+    copy = resizable()
+    for size in (8, 1, 50_000, 0, 3):
+        assert copy((size, 4 * size), np.arange(size, dtype="f4")).tolist() == list(range(size))
+        for numbers, message in [((size + 1, 4 * size), "outside"), ((-1, 4), "negative"), ((size,), "no such number")]:
+            for _ in range(2):
+                with pytest.raises(ValueError, match=message):
+                    copy(numbers, np.zeros(size + 1, "f4"))
+    assert copy.at((2, 8))(np.ones(2, "f4")).tolist() == [1, 1]
+
+
+def test_a_running_program_keeps_its_sizes_while_it_is_called_with_others():
+    def fill(window, size):
+        if size == 2:
+            assert again[0]((5, 20), np.zeros(5, "f4")).tolist() == [5] * 5
+        window[...] = size
+
+    row = ("float32", ((0,),), (1,))
+    steps = (fill, ((2, 0, row),), (1, (0,)), ()), ("copy", ((1, 0, row), (2, 0, row)), (), ())
+    again = [resizable(steps=steps)]
+    assert again[0]((2, 8), np.zeros(2, "f4")).tolist() == [2, 2]
+
+
 def test_a_callback_may_keep_its_arrays_and_call_its_own_program():
     kept = []
 
@@ -120,7 +160,7 @@ def test_a_callback_may_keep_its_arrays_and_call_its_own_program():
         if len(kept) < 3:
             again[0]()
 
-    again = [program(inputs=(), steps=((keep, ((1, 0, ROW),), (1,), ()),), arena_bytes=32)]
+    again = [program(inputs=(), steps=((keep, ((1, 0, ROW),), (1,), ()),), temporaries=(32,))]
     again[0]()
     again.clear()
     assert [window.tolist() for window in kept] == [[0] * 8, [1] * 8, [2] * 8]

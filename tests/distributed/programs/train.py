@@ -10,7 +10,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad import data, distributed, nn, optim
-from shapegrad.core.mode import Observer, observing
+from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.nn import functional as F
 
 warnings.simplefilter("error", sg.CaptureWarning)
@@ -108,13 +108,14 @@ def resumed():
     return epoch(**other) == expected
 
 
-class Order(Observer):
+class Order(Interpreter):
     """Counts the gradient rules that run after the first bucket has left."""
 
     sent = overlapped = 0
 
-    def ran(self, primitive, inputs, arguments, results):
+    def process(self, primitive, inputs, arguments):
         self.sent += primitive.name == "send_gradients"
+        return primitive.proceed(inputs, arguments)
 
     def will_differentiate(self, node):
         self.overlapped += self.sent > 0
@@ -136,7 +137,7 @@ def extremes():
 def facts():
     model = wrapped()
     loss = model(sg.tensor(FEATURES)).sum()
-    with observing(order := Order()):
+    with interpreting(order := Order()):
         loss.backward()
     distributed.barrier()
     mine = sg.tensor([[1.0, 2.0], [3.0, 4.0]]) * (RANK + 1)

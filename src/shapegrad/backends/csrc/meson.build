@@ -17,7 +17,9 @@ python.extension_module(
   '_runtime',
   files(
     'runtime/allocator.c',
+    'runtime/arena.c',
     'runtime/build.c',
+    'runtime/check.c',
     'runtime/module.c',
     'runtime/pool.c',
     'runtime/run.c',

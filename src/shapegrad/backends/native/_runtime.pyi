@@ -8,12 +8,17 @@ MAX_OPERANDS: int
 MAX_RANK: int
 MAX_THREADS: int
 
+# A number, or the position of one among those that each call brings.
+_Integer: TypeAlias = int | tuple[int]
+_Real: TypeAlias = float | tuple[int]
 # dtype, shape, strides in elements
-_Layout: TypeAlias = tuple[str, tuple[int, ...], tuple[int, ...]]
+_Layout: TypeAlias = tuple[str, tuple[_Integer, ...], tuple[_Integer, ...]]
 # buffer, offset in bytes, layout
-_Operand: TypeAlias = tuple[int, int, _Layout]
+_Operand: TypeAlias = tuple[int, _Integer, _Layout]
 # kernel or callback, operands, integers, reals
-_Step: TypeAlias = tuple[str | Callable[..., object], tuple[_Operand | None, ...], tuple[int, ...], tuple[float, ...]]
+_Step: TypeAlias = tuple[
+    str | Callable[..., object], tuple[_Operand | None, ...], tuple[_Integer, ...], tuple[_Real, ...]
+]
 
 class LayoutError(ValueError): ...
 
@@ -25,13 +30,15 @@ class Program:
         inputs: tuple[_Layout, ...],
         constants: tuple[tuple[NDArray[Any], _Layout], ...],
         outputs: tuple[_Layout, ...],
+        temporaries: tuple[_Integer, ...],
         steps: tuple[_Step, ...],
-        arena_bytes: int,
-        keep_arena: bool,
+        numbers: tuple[float, ...],
+        shares_arena: bool,
         single: bool,
     ) -> Self: ...
-    def __call__(self, *arrays: NDArray[Any]) -> NDArray[Any] | tuple[NDArray[Any], ...]: ...
-    def profile(self, *arrays: NDArray[Any]) -> tuple[NDArray[Any] | tuple[NDArray[Any], ...], list[int]]: ...
+    def __call__(self, *numbers_and_arrays: Any) -> Any: ...
+    def profile(self, *numbers_and_arrays: Any) -> tuple[Any, list[int]]: ...
+    def at(self, numbers: tuple[float, ...], /) -> Self: ...
     @property
     def arena_bytes(self) -> int: ...
 

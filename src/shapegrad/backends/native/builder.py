@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from shapegrad.backends.native import _runtime, machine
-from shapegrad.backends.native.arena import Lifetime, place
-from shapegrad.backends.native.view import Buffer, Sizes, View, dense_strides, memory_order, merge_axes
+from shapegrad.backends.native.view import Buffer, View, dense_strides, memory_order, merge_axes
 from shapegrad.backends.reference import Array
+from shapegrad.formulas.numbers import KINDS, apply, example
 
 Program = _runtime.Program
 
@@ -21,7 +21,7 @@ class Unsupported(Exception):
 
 
 class Step(NamedTuple):
-    """A kernel's name with its numbers, or a Python function with `integers = (how many operands it writes,)`."""
+    """A kernel's name with its numbers, or a Python function whose first integer is how many operands it writes."""
 
     kernel: str | Callable[..., object]
     operands: tuple[View | None, ...]
@@ -30,27 +30,34 @@ class Step(NamedTuple):
 
 
 class Builder:
-    """A program under construction."""
+    """A program under construction. Its sizes, and its steps' numbers, may be symbolic."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.numbers: list[Any] = []
+        """Once it is finished: the symbolic numbers, whose values are the first argument of each call."""
+        self._places: dict[int, tuple[int]] = {}
         self._inputs: list[View] = []
         self._constants: list[tuple[View, Array]] = []
 
-    def input(self, example: Array) -> View:
+    def input(self, example: Array | View) -> View:
         """The program's next positional argument, which must always have the layout of `example`."""
-        self._inputs.append(_describe(example, Buffer("input", example.nbytes)))
-        return self._inputs[-1]
+        if isinstance(example, View):
+            view = View(Buffer("input", example.buffer.nbytes), example.dtype, example.shape, example.strides)
+        else:
+            view = describe(example, Buffer("input", example.nbytes))
+        self._inputs.append(view)
+        return view
 
     def constant(self, array: Array) -> View:
         """An array that the program holds on to. It is shared, not copied, and steps may write to it."""
-        view = _describe(array, Buffer("constant", array.nbytes))
+        view = describe(array, Buffer("constant", array.nbytes))
         self._constants.append((view, array))
         return view
 
     def allocate(self, shape: Iterable[Any], dtype: str = "float32", order: Sequence[int] | None = None) -> View:
         """Uninitialised dense memory, with the axes nested as in `order`. It lives from its first use to its last."""
-        sizes = tuple(int(size) for size in shape)
+        sizes = tuple([_as(int, size) for size in shape])
         buffer = Buffer("temporary", prod(sizes) * np.dtype(dtype).itemsize)
         return View(buffer, dtype, sizes, dense_strides(sizes, order))
 
@@ -62,14 +69,23 @@ class Builder:
         reals: Iterable[float] = (),
     ) -> None:
         """Append a step. None stands for an optional operand that is absent."""
-        step = Step(kernel, tuple(operands), tuple(int(n) for n in integers), tuple(float(x) for x in reals))
+        step = Step(
+            kernel, tuple(operands), tuple([_as(int, n) for n in integers]), tuple([_as(float, x) for x in reals])
+        )
         if any(view is not None and view.ndim > _runtime.MAX_RANK for view in step.operands):
             raise Unsupported(f"{kernel}: more than {_runtime.MAX_RANK} axes")
         self.steps.append(step)
 
-    def call(self, function: Callable[..., object], written: Sequence[View], read: Sequence[View]) -> None:
-        """Append a step that calls `function(*written, *read)` with NumPy arrays, which are only valid meanwhile."""
-        self.steps.append(Step(function, (*written, *read), (len(written),)))
+    def call(
+        self,
+        function: Callable[..., object],
+        written: Sequence[View],
+        read: Sequence[View],
+        integers: Sequence[int] = (),
+        reals: Sequence[float] = (),
+    ) -> None:
+        """Append a step that calls `function(*written, *read, *integers, *reals)`. Its arrays are valid meanwhile."""
+        self.steps.append(Step(function, (*written, *read), (len(written), *integers), tuple(reals)))
 
     def copy(self, destination: View, source: View) -> None:
         """Append a copy of `source`, broadcast, into `destination`, which has its dtype and does not overlap it."""
@@ -92,10 +108,10 @@ class Builder:
         """`view` in another shape, copied only if it must be."""
         return view.reshape(shape) or self.reshape(self.duplicate(view), shape)
 
-    def finish(self, results: View | Sequence[View], *, keep_arena: bool = False) -> Program:
+    def finish(self, results: View | Sequence[View], *, shares_arena: bool = False) -> Program:
         """The program that returns `results` as new arrays: one array for a View, a tuple for a sequence.
 
-        A program that is called again and again can keep its arena between calls, whatever its size.
+        Programs that are called again and again can share an arena, which stays between calls.
         """
         outputs: dict[Buffer, View] = {}
         for result in [results] if isinstance(results, View) else results:
@@ -104,37 +120,50 @@ class Builder:
             )
             outputs[owned.buffer] = owned
         bound = [*self._inputs, *(view for view, _ in self._constants), *outputs.values()]
-        homes = {view.buffer: (index, 0) for index, view in enumerate(bound)}
-        lifetimes = {buffer: lifetime for buffer, lifetime in self._lifetimes().items() if buffer not in homes}
-        starts, arena_bytes = place(list(lifetimes.values()))
-        homes |= {buffer: (len(bound), start) for buffer, start in zip(lifetimes, starts, strict=True)}
+        homes = {view.buffer: index for index, view in enumerate(bound)}
+        temporaries: list[Any] = []
 
-        def locate(view: View) -> tuple[int, int, tuple[str, Sizes, Sizes]]:
-            index, start = homes[view.buffer]
-            return index, start + view.offset * view.itemsize if view.size else 0, _layout(view)
+        def locate(view: View) -> tuple[int, Any, Any]:
+            if view.buffer not in homes:
+                homes[view.buffer] = len(homes)
+                temporaries.append(self._number(view.buffer.nbytes))
+            return homes[view.buffer], self._number(view.offset * view.itemsize if view.size else 0), layout(view)
 
+        def layout(view: View) -> Any:
+            return view.dtype, self._numbers(view.shape), self._numbers(view.strides)
+
+        steps: list[Any] = [
+            (kernel, tuple([view and locate(view) for view in operands]), self._numbers(integers), self._numbers(reals))
+            for kernel, operands, integers, reals in self.steps
+        ]
         return Program(
             machine.kernels(),
-            inputs=tuple(_layout(view) for view in self._inputs),
-            constants=tuple((array, _layout(view)) for view, array in self._constants),
-            outputs=tuple(_layout(view) for view in outputs.values()),
-            steps=tuple(
-                (kernel, tuple(None if view is None else locate(view) for view in operands), integers, reals)
-                for kernel, operands, integers, reals in self.steps
-            ),
-            arena_bytes=arena_bytes,
-            keep_arena=keep_arena,
+            inputs=tuple(map(layout, self._inputs)),
+            constants=tuple([(array, layout(view)) for view, array in self._constants]),
+            outputs=tuple(map(layout, outputs.values())),
+            temporaries=tuple(temporaries),
+            steps=tuple(steps),
+            numbers=tuple(example(self.numbers)),
+            shares_arena=shares_arena,
             single=isinstance(results, View),
         )
 
-    def _lifetimes(self) -> dict[Buffer, Lifetime]:
-        lifetimes: dict[Buffer, Lifetime] = {}
-        for index, step in enumerate(self.steps):
-            for view in step.operands:
-                if view is not None and view.buffer.kind == "temporary":
-                    first = lifetimes[view.buffer].first if view.buffer in lifetimes else index
-                    lifetimes[view.buffer] = Lifetime(first, index, view.buffer.nbytes)
-        return lifetimes
+    def _number(self, number: Any) -> Any:
+        if type(number) not in KINDS:
+            return number
+        if id(number) not in self._places:
+            self._places[id(number)] = (len(self.numbers),)
+            self.numbers.append(number)
+        return self._places[id(number)]
+
+    def _numbers(self, numbers: tuple[Any, ...]) -> tuple[Any, ...]:
+        return numbers if KINDS.isdisjoint(map(type, numbers)) else tuple(map(self._number, numbers))
+
+
+def _as(kind: type, number: Any) -> Any:
+    if type(number) not in KINDS:
+        return kind(number)
+    return number if type(example(number)) is kind else apply(kind, number)
 
 
 def is_supported(array: Array) -> bool:
@@ -149,7 +178,7 @@ def is_supported(array: Array) -> bool:
     )
 
 
-def _describe(array: Array, buffer: Buffer) -> View:
+def describe(array: Array, buffer: Buffer) -> View:
     if not is_supported(array):
         raise Unsupported(f"an array of {array.dtype} that is unaligned, byte-swapped or not numeric")
     return View(buffer, array.dtype.name, array.shape, tuple(stride // array.itemsize for stride in array.strides))
@@ -159,7 +188,3 @@ def _is_whole(view: View) -> bool:
     """Whether `view` is all of a temporary, which can then be handed to the caller."""
     fills_buffer = view.offset == 0 and view.size * view.itemsize == view.buffer.nbytes
     return view.buffer.kind == "temporary" and fills_buffer and view.is_dense(view.order)
-
-
-def _layout(view: View) -> tuple[str, Sizes, Sizes]:
-    return view.dtype, view.shape, view.strides

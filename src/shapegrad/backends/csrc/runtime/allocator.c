@@ -12,6 +12,7 @@ enum {
     SMALLEST_CACHED = 16 << 10, // malloc reuses smaller blocks well, and changing handler takes longer than it does.
     SLACK_BYTES = 8 << 20,
     HUGE_PAGE = 2 << 20,
+    LARGE_ARENA = 4 << 20,
     CLASSES_PER_DOUBLING = 4,
     CLASS_COUNT = 64 * CLASSES_PER_DOUBLING,
 };
@@ -41,6 +42,10 @@ static struct {
 } cache = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static PyObject *handler_capsule;
+
+// The GIL protects these.
+static PyObject *idle_arena;
+static Py_ssize_t arena_users;
 
 static void lock(void) { pthread_mutex_lock(&cache.mutex); }
 static void unlock(void) { pthread_mutex_unlock(&cache.mutex); }
@@ -159,7 +164,8 @@ bool sg_allocator_initialise(void) {
     return (handler_capsule = PyCapsule_New(&handler, "mem_handler", NULL)) != NULL;
 }
 
-PyObject *sg_new_array(PyArray_Descr *dtype, int rank, const npy_intp *shape, const npy_intp *strides, int64_t bytes) {
+static PyObject *new_array(PyArray_Descr *dtype, int rank, const npy_intp *shape, const npy_intp *strides,
+                           int64_t bytes) {
     PyObject *previous = NULL;
     if (bytes >= SMALLEST_CACHED && !(previous = PyDataMem_SetHandler(handler_capsule)))
         return NULL;
@@ -179,6 +185,41 @@ PyObject *sg_new_array(PyArray_Descr *dtype, int rank, const npy_intp *shape, co
     return array;
 }
 
+PyObject *sg_new_array(PyArray_Descr *dtype, int rank, const npy_intp *shape, const npy_intp *strides, int64_t bytes) {
+    PyObject *array = new_array(dtype, rank, shape, strides, bytes);
+    if (array || !idle_arena || !PyErr_ExceptionMatches(PyExc_MemoryError))
+        return array;
+    PyErr_Clear();
+    sg_allocator_trim();
+    return new_array(dtype, rank, shape, strides, bytes);
+}
+
+PyObject *sg_take_shared_arena(int64_t bytes) {
+    PyObject *arena = idle_arena;
+    idle_arena = NULL;
+    if (arena && PyArray_SIZE((PyArrayObject *)arena) >= bytes)
+        return arena;
+    Py_XDECREF(arena);
+    if (bytes >= LARGE_ARENA)
+        sg_allocator_trim(); // It takes the place of the smaller one, and of what eager code has freed.
+    size_t rounded = (size_t)bytes;
+    classify(&rounded); // Pages that nothing touches cost nothing, and the next size may need them.
+    PyArray_Descr *dtype = PyArray_DescrFromType(NPY_UINT8);
+    arena = sg_new_array(dtype, 1, &(npy_intp){(npy_intp)rounded}, NULL, bytes);
+    Py_DECREF(dtype);
+    return arena;
+}
+
+void sg_return_shared_arena(PyObject *arena) {
+    if (!idle_arena || PyArray_SIZE((PyArrayObject *)idle_arena) < PyArray_SIZE((PyArrayObject *)arena))
+        Py_XSETREF(idle_arena, Py_NewRef(arena));
+}
+
+void sg_count_arena_users(int change) {
+    if ((arena_users += change) == 0)
+        Py_CLEAR(idle_arena);
+}
+
 sg_memory_use sg_allocator_use(void) {
     lock();
     sg_memory_use use = {cache.live, cache.cached, cache_limit};
@@ -187,6 +228,7 @@ sg_memory_use sg_allocator_use(void) {
 }
 
 void sg_allocator_trim(void) {
+    Py_CLEAR(idle_arena);
     lock();
     evict_down_to(0);
     cache.peak = cache.live;

@@ -1,165 +1,139 @@
-// Turns Python's description of a program into C's, refusing anything that could reach outside its buffers.
+// Turns Python's description of a program into C's. Wherever that has a number, `(index,)` stands for one that varies.
 #include "program.h"
 
 #include <structmember.h>
 
+#include "allocator.h"
 #include "pool.h"
-#include "signature.h"
 
-// Far above any memory, and far enough below 2^63 that kernels can scale and add sizes freely.
-#define MAX_EXTENT (INT64_C(1) << 48)
+enum { KERNELS, INPUTS, CONSTANTS, OUTPUTS, TEMPORARIES, STEPS }; // The parts of a description.
+enum { CHUNK_BYTES = 2048 };
 
-enum {
-    GIL_ELEMENTS = 8 * 1024, // A program that touches fewer is over in a few microseconds.
-    SMALL_ARENA_BYTES = 16 * 1024,
-};
-
-static bool refuse(const char *problem) {
-    PyErr_Format(PyExc_ValueError, "invalid program: %s", problem);
-    return false;
-}
+typedef struct {
+    sg_program *program;
+    char *free; // What is left of the latest chunk.
+    size_t free_bytes;
+} reader;
 
 // Zeroed memory that lives as long as the program.
-static void *reserve(sg_program *program, Py_ssize_t count, size_t size) {
-    void **chunk = PyMem_Calloc(1, 2 * sizeof(void *) + (size_t)count * size);
-    if (!chunk)
-        return PyErr_NoMemory();
-    chunk[0] = program->allocations;
-    program->allocations = chunk;
-    return chunk + 2;
+static void *reserve(reader *reader, Py_ssize_t count, size_t size) {
+    size_t bytes = ((size_t)count * size + 7) / 8 * 8;
+    if (!reader->free || bytes > reader->free_bytes) {
+        reader->free_bytes = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+        void **chunk = PyMem_Calloc(1, sizeof *chunk + reader->free_bytes);
+        if (!chunk)
+            return PyErr_NoMemory();
+        *chunk = reader->program->allocations;
+        reader->program->allocations = chunk;
+        reader->free = (char *)(chunk + 1);
+    }
+    reader->free += bytes, reader->free_bytes -= bytes;
+    return reader->free - bytes;
 }
 
-static bool is_tuple(PyObject *object) { return PyTuple_Check(object) || refuse("expected a tuple"); }
+// Returns the items of a tuple. A `count` that is not negative says how many there must be.
+static PyObject **items_of(PyObject *tuple, Py_ssize_t count) {
+    if (!PyTuple_Check(tuple) || (count >= 0 && PyTuple_GET_SIZE(tuple) != count) || PyTuple_GET_SIZE(tuple) > INT_MAX)
+        return sg_refuse("expected a tuple of another length"), NULL;
+    return PySequence_Fast_ITEMS(tuple);
+}
 
-static int64_t *read_integers(sg_program *program, PyObject *tuple) {
-    int64_t *values = reserve(program, PyTuple_GET_SIZE(tuple), sizeof *values);
+static bool read_number(reader *reader, PyObject *number, void *place, bool is_real) {
+    if (PyTuple_Check(number)) {
+        PyObject **index = items_of(number, 1);
+        sg_patch *patch = index ? reserve(reader, 1, sizeof *patch) : NULL;
+        if (!patch)
+            return false;
+        *patch = (sg_patch){reader->program->patches, place, PyLong_AsSsize_t(*index), is_real};
+        reader->program->patches = patch;
+        return patch->index != -1 || !PyErr_Occurred();
+    }
+    if (is_real)
+        return (*(double *)place = PyFloat_AsDouble(number)) != -1 || !PyErr_Occurred();
+    int overflow;
+    *(int64_t *)place = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow)
+        PyErr_Format(PyExc_MemoryError, "a size of %R is too large", number);
+    return *(int64_t *)place != -1 || !PyErr_Occurred();
+}
+
+// Returns doubles if `is_real`, or else integers, which take as much room.
+static void *read_numbers(reader *reader, PyObject *tuple, bool is_real) {
+    PyObject **numbers = items_of(tuple, -1);
+    int64_t *values = numbers ? reserve(reader, PyTuple_GET_SIZE(tuple), sizeof *values) : NULL;
     for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(tuple); i++)
-        if ((values[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i))) == -1 && PyErr_Occurred())
+        if (!read_number(reader, numbers[i], &values[i], is_real))
             return NULL;
     return values;
-}
-
-static double *read_reals(sg_program *program, PyObject *tuple) {
-    double *values = reserve(program, PyTuple_GET_SIZE(tuple), sizeof *values);
-    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(tuple); i++)
-        if ((values[i] = PyFloat_AsDouble(PyTuple_GET_ITEM(tuple, i))) == -1 && PyErr_Occurred())
-            return NULL;
-    return values;
-}
-
-static bool multiply_within_limit(int64_t a, int64_t b, int64_t *product) {
-    return !__builtin_mul_overflow(a, b, product) && *product > -MAX_EXTENT && *product < MAX_EXTENT;
 }
 
 // Reads (dtype name, shape, strides in elements).
-static bool read_layout(sg_program *program, PyObject *description, sg_layout *layout) {
-    const char *name;
-    PyObject *shape_tuple, *strides_tuple;
-    if (!is_tuple(description) ||
-        !PyArg_ParseTuple(description, "sO!O!", &name, &PyTuple_Type, &shape_tuple, &PyTuple_Type, &strides_tuple))
+static bool read_layout(reader *reader, PyObject *description, sg_layout *layout) {
+    PyObject **parts = items_of(description, 3);
+    const char *name = parts ? PyUnicode_AsUTF8(parts[0]) : NULL;
+    sg_array *array = &layout->array;
+    if (!name || !(array->shape = read_numbers(reader, parts[1], false)) ||
+        !(layout->given_strides = read_numbers(reader, parts[2], false)))
         return false;
-    sg_dtype dtype = 0;
-    while (strcmp(name, sg_dtype_names[dtype]) != 0)
-        if (++dtype == SG_DTYPE_COUNT)
-            return refuse("unknown dtype");
-    Py_ssize_t rank = PyTuple_GET_SIZE(shape_tuple);
-    if (rank > NPY_MAXDIMS || PyTuple_GET_SIZE(strides_tuple) != rank)
-        return refuse("too many axes, or not one stride for each");
-    int64_t *shape, *strides;
-    npy_intp *byte_strides;
-    if (!(shape = read_integers(program, shape_tuple)) || !(strides = read_integers(program, strides_tuple)) ||
-        !(byte_strides = reserve(program, rank, sizeof *byte_strides)))
-        return false;
+    while (strcmp(name, sg_dtype_names[array->dtype]) != 0)
+        if (++array->dtype == SG_DTYPE_COUNT)
+            return sg_refuse("unknown dtype");
+    array->rank = (int)PyTuple_GET_SIZE(parts[1]);
+    if (array->rank > NPY_MAXDIMS || PyTuple_GET_SIZE(parts[2]) != array->rank)
+        return sg_refuse("too many axes, or not one stride for each");
+    return (array->strides = reserve(reader, array->rank, sizeof *array->strides)) &&
+           (layout->byte_strides = reserve(reader, array->rank, sizeof *layout->byte_strides));
+}
 
-    int64_t item_size = sg_item_size(dtype), size = 1, low = 0, high = item_size;
-    bool empty = false;
-    for (Py_ssize_t axis = 0; axis < rank; axis++) {
-        int64_t step, reach;
-        if (shape[axis] < 0)
-            return refuse("a negative size");
-        empty |= shape[axis] == 0;
-        if (shape[axis] <= 1) {
-            strides[axis] = 0;
-            continue;
-        }
-        if (!multiply_within_limit(size, shape[axis], &size) ||
-            !multiply_within_limit(strides[axis], item_size, &step) ||
-            !multiply_within_limit(step, shape[axis] - 1, &reach)) {
-            PyErr_Format(PyExc_MemoryError, "an array of shape %R is too large", shape_tuple);
-            return false;
-        }
-        byte_strides[axis] = step;
-        *(reach < 0 ? &low : &high) += reach;
+// Reads a layout, or for a constant (array, layout), or for a temporary its bytes.
+static bool read_buffer(reader *reader, int kind, PyObject *description, sg_buffer *buffer) {
+    if (kind == TEMPORARIES) {
+        buffer->layout.array.dtype = SG_COMPLEX128;
+        buffer->first_step = -1;
+        return read_number(reader, description, &buffer->layout.high, false);
     }
-    sg_array array = {NULL, shape, strides, empty ? 0 : size, (int)rank, dtype};
-    *layout = (sg_layout){array, byte_strides, empty ? 0 : low, empty ? 0 : high};
+    if (kind == CONSTANTS) {
+        PyObject **pair = items_of(description, 2);
+        if (!pair || !PyArray_Check(pair[0]))
+            return pair && sg_refuse("a constant is no ndarray");
+        buffer->constant = pair[0], description = pair[1];
+    }
+    return read_layout(reader, description, &buffer->layout);
+}
+
+static bool read_buffers(reader *reader, PyObject *const *parts) {
+    sg_program *program = reader->program;
+    program->input_count = PyTuple_GET_SIZE(parts[INPUTS]);
+    program->first_output = program->input_count + PyTuple_GET_SIZE(parts[CONSTANTS]);
+    program->first_temporary = program->first_output + PyTuple_GET_SIZE(parts[OUTPUTS]);
+    Py_ssize_t temporaries = PyTuple_GET_SIZE(parts[TEMPORARIES]);
+    program->buffer_count = program->first_temporary + temporaries;
+    sg_buffer *buffer = program->buffers = reserve(reader, program->buffer_count, sizeof *buffer);
+    if (!buffer || !(program->births = reserve(reader, temporaries, sizeof *program->births)) ||
+        !(program->blocks = reserve(reader, temporaries + 1, sizeof *program->blocks)))
+        return false;
+    for (int kind = INPUTS; kind <= TEMPORARIES; kind++)
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parts[kind]); i++, buffer++) {
+            const sg_patch *earlier = program->patches;
+            if (!read_buffer(reader, kind, PyTuple_GET_ITEM(parts[kind], i), buffer))
+                return false;
+            buffer->varies = program->patches != earlier;
+        }
     return true;
 }
 
-// NumPy allocates size * item size bytes, so an output must lie in exactly those. Its axes of size 1 get the strides
-// that NumPy would give them, since other libraries look.
-static bool check_output(sg_layout *layout) {
-    const sg_array *array = &layout->array;
-    npy_intp *byte_strides = (npy_intp *)layout->byte_strides, inner_bytes = sg_item_size(array->dtype);
-    for (int axis = array->rank - 1; axis >= 0; axis--) {
-        if (array->shape[axis] <= 1)
-            byte_strides[axis] = inner_bytes;
-        inner_bytes = byte_strides[axis] * sg_greater(array->shape[axis], 1);
-    }
-    return (layout->low == 0 && layout->high == array->size * sg_item_size(array->dtype)) ||
-           refuse("an output is not dense");
-}
-
-static bool read_buffers(sg_program *program, PyObject *inputs, PyObject *constants, PyObject *outputs) {
-    program->input_count = PyTuple_GET_SIZE(inputs);
-    program->first_output = program->input_count + PyTuple_GET_SIZE(constants);
-    program->arena_index = program->first_output + PyTuple_GET_SIZE(outputs);
-    sg_buffer *buffer = program->buffers = reserve(program, program->arena_index + 1, sizeof *buffer);
-    if (!buffer)
-        return false;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(inputs); i++, buffer++)
-        if (!read_layout(program, PyTuple_GET_ITEM(inputs, i), &buffer->layout))
-            return false;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(constants); i++, buffer++) {
-        PyObject *pair = PyTuple_GET_ITEM(constants, i), *layout;
-        if (!is_tuple(pair) || !PyArg_ParseTuple(pair, "O!O", &PyArray_Type, &buffer->constant, &layout) ||
-            !read_layout(program, layout, &buffer->layout))
-            return false;
-    }
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(outputs); i++, buffer++)
-        if (!read_layout(program, PyTuple_GET_ITEM(outputs, i), &buffer->layout) || !check_output(&buffer->layout))
-            return false;
-    if (program->arena_bytes >= MAX_EXTENT)
-        return PyErr_Format(PyExc_MemoryError, "temporaries of %lld bytes are too large", program->arena_bytes), false;
-    buffer->layout = (sg_layout){.array.dtype = SG_COMPLEX128, .high = program->arena_bytes};
-    return program->arena_bytes >= 0 || refuse("a negative arena size");
-}
-
-static int alignment(sg_dtype dtype) { return sg_item_size(dtype) / (dtype >= SG_COMPLEX64 ? 2 : 1); }
-
 // Reads None, or (buffer, offset in bytes, layout).
-static bool read_operand(sg_program *program, PyObject *description, sg_operand *operand) {
-    long long offset;
-    PyObject *layout;
+static bool read_operand(reader *reader, PyObject *description, sg_operand *operand) {
     operand->buffer = -1;
     if (description == Py_None)
         return true;
-    if (!is_tuple(description) || !PyArg_ParseTuple(description, "nLO", &operand->buffer, &offset, &layout) ||
-        !read_layout(program, layout, &operand->layout))
+    const sg_patch *earlier = reader->program->patches;
+    PyObject **parts = items_of(description, 3);
+    if (!parts || ((operand->buffer = PyLong_AsSsize_t(parts[0])) == -1 && PyErr_Occurred()) ||
+        !read_number(reader, parts[1], &operand->offset, false) || !read_layout(reader, parts[2], &operand->layout))
         return false;
-    if (operand->buffer < 0 || operand->buffer > program->arena_index)
-        return refuse("no such buffer");
-    if (operand->layout.array.size == 0)
-        return true;
-    const sg_layout *buffer = &program->buffers[operand->buffer].layout;
-    if (offset <= -MAX_EXTENT || offset >= MAX_EXTENT || offset + operand->layout.low < buffer->low ||
-        offset + operand->layout.high > buffer->high)
-        return refuse("an operand reaches outside its buffer");
-    int needed = alignment(operand->layout.array.dtype);
-    if (offset % needed != 0 || needed > alignment(buffer->array.dtype))
-        return refuse("an operand is not aligned");
-    operand->offset = offset;
-    return true;
+    operand->varies = reader->program->patches != earlier;
+    return (0 <= operand->buffer && operand->buffer < reader->program->buffer_count) || sg_refuse("no such buffer");
 }
 
 static const sg_kernel *find_kernel(const sg_library *library, PyObject *name) {
@@ -171,120 +145,102 @@ static const sg_kernel *find_kernel(const sg_library *library, PyObject *name) {
     return NULL;
 }
 
-static bool check_kernel_step(sg_step *step) {
-    static char present;
-    sg_array operands[SG_MAX_OPERANDS];
-    if (step->call.operand_count > SG_MAX_OPERANDS)
-        return refuse("too many operands");
-    for (int i = 0; i < step->call.operand_count; i++) {
-        operands[i] = step->operands[i].layout.array;
-        operands[i].data = step->operands[i].buffer < 0 ? NULL : &present;
-        if (operands[i].rank > SG_MAX_RANK)
-            return refuse("an operand has too many axes");
-    }
-    int culprit;
-    step->call.operands = operands;
-    const char *problem = sg_check_step(step->kernel, &step->call, &culprit);
-    step->call.operands = NULL;
-    if (problem && culprit >= 0)
-        PyErr_Format(PyExc_ValueError, "invalid program: %s(%s): operand %d: %s", step->kernel->name,
-                     step->kernel->signature, culprit, problem);
-    else if (problem)
-        PyErr_Format(PyExc_ValueError, "invalid program: %s: check failed: %s", step->kernel->name, problem);
-    return !problem;
-}
-
-static bool check_callback_step(const sg_step *step) {
-    for (int i = 0; i < step->call.operand_count; i++)
-        if (step->operands[i].buffer < 0)
-            return refuse("a callback's operand is absent");
-    return (PyCallable_Check(step->callback) && step->call.integer_count == 1) ||
-           refuse("a step is a kernel's name, or a function with the number of operands that it writes");
-}
-
 // Reads (kernel name or function, operands, integers, reals).
-static bool read_step(sg_program *program, const sg_library *library, PyObject *description, sg_step *step) {
-    PyObject *action, *operands, *integers, *reals;
-    if (!is_tuple(description) || !PyArg_ParseTuple(description, "OO!O!O!", &action, &PyTuple_Type, &operands,
-                                                    &PyTuple_Type, &integers, &PyTuple_Type, &reals))
-        return false;
-    if ((PyTuple_GET_SIZE(operands) | PyTuple_GET_SIZE(integers) | PyTuple_GET_SIZE(reals)) > INT_MAX)
-        return refuse("a step is too long");
+static bool read_step(reader *reader, const sg_library *library, PyObject *description, sg_step *step) {
+    const sg_patch *earlier = reader->program->patches;
+    PyObject **parts = items_of(description, 4), **operands = parts ? items_of(parts[1], -1) : NULL;
     sg_call *call = &step->call;
-    call->operand_count = (int)PyTuple_GET_SIZE(operands);
-    call->integer_count = (int)PyTuple_GET_SIZE(integers);
-    call->real_count = (int)PyTuple_GET_SIZE(reals);
-    if (!(call->integers = read_integers(program, integers)) || !(call->reals = read_reals(program, reals)) ||
-        !(step->operands = reserve(program, call->operand_count, sizeof *step->operands)))
+    if (!operands || !(call->integers = read_numbers(reader, parts[2], false)) ||
+        !(call->reals = read_numbers(reader, parts[3], true)))
+        return false;
+    call->operand_count = (int)PyTuple_GET_SIZE(parts[1]);
+    call->integer_count = (int)PyTuple_GET_SIZE(parts[2]);
+    call->real_count = (int)PyTuple_GET_SIZE(parts[3]);
+    if (!(step->operands = reserve(reader, call->operand_count, sizeof *step->operands)))
         return false;
     for (int i = 0; i < call->operand_count; i++)
-        if (!read_operand(program, PyTuple_GET_ITEM(operands, i), &step->operands[i]))
+        if (!read_operand(reader, operands[i], &step->operands[i]))
             return false;
-    if (PyUnicode_Check(action))
-        return (step->kernel = find_kernel(library, action)) && check_kernel_step(step);
-    step->callback = action;
-    return check_callback_step(step);
-}
-
-static bool read_steps(sg_program *program, const sg_library *library, PyObject *steps) {
-    program->first_write = program->step_count = PyTuple_GET_SIZE(steps);
-    if (!(program->steps = reserve(program, program->step_count, sizeof *program->steps)))
-        return false;
-    int64_t elements = 0;
-    for (Py_ssize_t index = 0; index < program->step_count; index++) {
-        sg_step *step = &program->steps[index];
-        if (!read_step(program, library, PyTuple_GET_ITEM(steps, index), step))
-            return false;
-        for (int i = 0; i < step->call.operand_count; i++) {
-            const sg_operand *operand = &step->operands[i];
-            bool written = step->kernel ? step->call.written >> i & 1 : i < step->call.integers[0];
-            if (written && operand->buffer >= 0 && operand->buffer < program->first_output) {
-                program->buffers[operand->buffer].written = true;
-                program->first_write = sg_lesser(program->first_write, index);
-            }
-            elements = sg_lesser(elements + operand->layout.array.size, GIL_ELEMENTS);
-        }
-    }
-    program->releases_gil = elements == GIL_ELEMENTS;
+    step->varies = reader->program->patches != earlier;
+    if (PyUnicode_Check(parts[0]))
+        return (step->kernel = find_kernel(library, parts[0])) != NULL;
+    step->callback = parts[0];
     return true;
 }
 
-static PyObject *new_program(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"kernels",     "inputs",     "constants", "outputs", "steps",
-                            "arena_bytes", "keep_arena", "single",    NULL};
-    PyObject *capsule, *inputs, *constants, *outputs, *steps;
-    long long arena_bytes;
-    int keep_arena, single;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!O!O!O!Lpp", names, &capsule, &PyTuple_Type, &inputs,
-                                     &PyTuple_Type, &constants, &PyTuple_Type, &outputs, &PyTuple_Type, &steps,
-                                     &arena_bytes, &keep_arena, &single))
-        return NULL;
-    const sg_library *library = PyCapsule_GetPointer(capsule, SG_LIBRARY_CAPSULE);
+static bool read_steps(reader *reader, const sg_library *library, PyObject *steps) {
+    sg_program *program = reader->program;
+    program->first_write = program->step_count = PyTuple_GET_SIZE(steps);
+    if (!(program->steps = reserve(reader, program->step_count, sizeof *program->steps)))
+        return false;
+    for (Py_ssize_t index = 0; index < program->step_count; index++) {
+        sg_step *step = &program->steps[index];
+        if (!read_step(reader, library, PyTuple_GET_ITEM(steps, index), step))
+            return false;
+        for (int i = 0; i < step->call.operand_count; i++) {
+            if (step->operands[i].buffer < program->first_temporary)
+                continue;
+            sg_buffer *temporary = &program->buffers[step->operands[i].buffer];
+            temporary->first_step = temporary->first_step < 0 ? index : temporary->first_step;
+            temporary->last_step = index;
+        }
+    }
+    return true;
+}
+
+static sg_program *build(PyObject *description, PyObject *numbers, bool shares_arena, bool single) {
+    PyObject **parts = PySequence_Fast_ITEMS(description);
+    const sg_library *library = PyCapsule_GetPointer(parts[KERNELS], SG_LIBRARY_CAPSULE);
     if (!library)
         return NULL;
     if (!*library->runtime)
         *library->runtime = &sg_services;
-    if (single && PyTuple_GET_SIZE(outputs) != 1)
-        return refuse("a single result takes one output"), NULL;
-    sg_program *program = (sg_program *)type->tp_alloc(type, 0);
+    if (single && PyTuple_GET_SIZE(parts[OUTPUTS]) != 1)
+        return sg_refuse("a single result takes one output"), NULL;
+    sg_program *program = (sg_program *)sg_program_type.tp_alloc(&sg_program_type, 0);
     if (!program)
         return NULL;
     PyObject_GC_UnTrack(program); // Reading numbers can run Python, which must not find it half built.
     program->vectorcall = sg_program_call;
-    program->arena_bytes = arena_bytes;
-    program->keep_arena = keep_arena || arena_bytes < SMALL_ARENA_BYTES;
+    program->description = Py_NewRef(description);
     program->single = single;
-    if (!(program->description = PyTuple_Pack(2, constants, steps)) ||
-        !read_buffers(program, inputs, constants, outputs) || !read_steps(program, library, steps)) {
+    if ((program->shares_arena = shares_arena))
+        sg_count_arena_users(1);
+    reader reader = {.program = program};
+    if (!read_buffers(&reader, parts) || !read_steps(&reader, library, parts[STEPS]) ||
+        !sg_check_program(program, numbers, true)) {
         Py_DECREF(program);
         return NULL;
     }
     PyObject_GC_Track(program);
+    return program;
+}
+
+static PyObject *new_program(PyTypeObject *Py_UNUSED(type), PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"kernels", "inputs",  "constants",    "outputs", "temporaries",
+                            "steps",   "numbers", "shares_arena", "single",  NULL};
+    PyObject *kernels, *inputs, *constants, *outputs, *temporaries, *steps, *numbers;
+    int shares_arena, single;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!O!O!O!O!O!pp", names, &kernels, &PyTuple_Type, &inputs,
+                                     &PyTuple_Type, &constants, &PyTuple_Type, &outputs, &PyTuple_Type, &temporaries,
+                                     &PyTuple_Type, &steps, &PyTuple_Type, &numbers, &shares_arena, &single))
+        return NULL;
+    PyObject *description = PyTuple_Pack(6, kernels, inputs, constants, outputs, temporaries, steps);
+    sg_program *program = description ? build(description, numbers, shares_arena, single) : NULL;
+    Py_XDECREF(description);
+    if (program)
+        program->takes_numbers = PyTuple_GET_SIZE(numbers) > 0;
     return (PyObject *)program;
+}
+
+PyObject *sg_program_at(PyObject *self, PyObject *numbers) {
+    const sg_program *program = (sg_program *)self;
+    return (PyObject *)build(program->description, numbers, program->shares_arena, program->single);
 }
 
 static int traverse_program(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(((sg_program *)self)->description);
+    Py_VISIT(((sg_program *)self)->numbers);
     return 0;
 }
 
@@ -292,7 +248,10 @@ static void free_program(PyObject *self) {
     sg_program *program = (sg_program *)self;
     PyObject_GC_UnTrack(self);
     Py_XDECREF(program->description);
+    Py_XDECREF(program->numbers);
     Py_XDECREF(program->arena);
+    if (program->shares_arena)
+        sg_count_arena_users(-1);
     for (void **chunk = program->allocations, **next; chunk; chunk = next) {
         next = chunk[0];
         PyMem_Free(chunk);
@@ -301,6 +260,7 @@ static void free_program(PyObject *self) {
 }
 
 static PyMethodDef methods[] = {
+    {"at", sg_program_at, METH_O, "Return a program that has these numbers for good, and takes only arrays."},
     {"profile", (PyCFunction)(void (*)(void))sg_program_profile, METH_FASTCALL,
      "Run once, and return the results and the nanoseconds that each step took."},
     {0},
@@ -314,7 +274,7 @@ static PyMemberDef members[] = {
 PyTypeObject sg_program_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "shapegrad.backends.native._runtime.Program",
-    .tp_doc = "Kernel steps over inputs, outputs and temporaries. Call it with the input arrays.",
+    .tp_doc = "Kernel steps over inputs, outputs and temporaries. Call it with its numbers, if any, and its inputs.",
     .tp_basicsize = sizeof(sg_program),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_new = new_program,

@@ -14,6 +14,7 @@ _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes are shared with NumP
 
 enum {
     INLINE_BUFFERS = 32,
+    SMALL_ARENA_BYTES = 16 * 1024,
     POLL_NANOSECONDS = 50 * 1000 * 1000, // Soon enough for a person, and rare enough that taking the GIL is free.
 };
 
@@ -101,15 +102,42 @@ static PyObject *take_arena(sg_program *program) {
     PyObject *arena = program->arena;
     npy_intp bytes = program->arena_bytes;
     program->arena = NULL;
-    return arena ? arena : sg_new_array(sg_dtypes[SG_UINT8], 1, &bytes, NULL, bytes);
+    if (arena && PyArray_SIZE((PyArrayObject *)arena) >= bytes)
+        return arena;
+    Py_XDECREF(arena);
+    if (program->shares_arena && bytes >= SMALL_ARENA_BYTES)
+        return sg_take_shared_arena(bytes);
+    return sg_new_array(sg_dtypes[SG_UINT8], 1, &bytes, NULL, bytes);
+}
+
+static void give_back_arena(sg_program *program, PyObject *arena) {
+    if (program->arena_bytes < SMALL_ARENA_BYTES)
+        Py_XSETREF(program->arena, Py_NewRef(arena));
+    else if (program->shares_arena)
+        sg_return_shared_arena(arena);
+}
+
+// The arena's binding follows those of the outputs, and serves all temporaries.
+static const binding *binding_of(const execution *run, const sg_operand *operand) {
+    return &run->bindings[sg_lesser(operand->buffer, run->program->first_temporary)];
+}
+
+static char *data_of(const execution *run, const sg_operand *operand) {
+    return binding_of(run, operand)->data + run->program->buffers[operand->buffer].start + operand->offset;
 }
 
 // Inputs and constants are borrowed. On return, each other binding holds a reference or NULL.
 static bool bind(sg_program *program, PyObject *const *arguments, binding *bindings) {
     static _Alignas(16) char nothing[16];
-    for (Py_ssize_t i = program->first_output; i <= program->arena_index; i++)
+    for (Py_ssize_t i = program->first_output; i <= program->first_temporary; i++)
         bindings[i] = (binding){NULL, nothing};
-    for (Py_ssize_t i = 0; i <= program->arena_index; i++) {
+    if (program->arena_bytes > 0) {
+        PyObject *arena = take_arena(program);
+        if (!arena)
+            return false;
+        bindings[program->first_temporary] = (binding){arena, PyArray_DATA((PyArrayObject *)arena)};
+    }
+    for (Py_ssize_t i = 0; i < program->first_temporary; i++) {
         const sg_buffer *buffer = &program->buffers[i];
         const sg_layout *layout = &buffer->layout;
         PyObject *array;
@@ -118,14 +146,10 @@ static bool bind(sg_program *program, PyObject *const *arguments, binding *bindi
             const char *problem = layout_problem(array, buffer);
             if (problem)
                 return PyErr_Format(sg_layout_error, "array %zd does not fit the program: %s", i, problem), false;
-        } else if (i < program->arena_index) {
+        } else {
             array =
                 sg_new_array(sg_dtypes[layout->array.dtype], layout->array.rank, (const npy_intp *)layout->array.shape,
                              layout->array.size ? layout->byte_strides : NULL, layout->high);
-        } else if (program->arena_bytes > 0) {
-            array = take_arena(program);
-        } else {
-            break;
         }
         if (!array)
             return false;
@@ -138,11 +162,12 @@ static bool bind(sg_program *program, PyObject *const *arguments, binding *bindi
 // Python no way to reach the arena and resize it.
 static void release_owner(PyObject *capsule) { Py_DECREF(PyCapsule_GetPointer(capsule, NULL)); }
 
-static PyObject *new_window(const sg_operand *operand, const binding *buffer, bool written) {
+static PyObject *new_window(const execution *run, const sg_operand *operand, bool written) {
+    const binding *buffer = binding_of(run, operand);
     const sg_array *array = &operand->layout.array;
     PyObject *window = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(sg_dtypes[array->dtype]),
                                             array->rank, (const npy_intp *)array->shape, operand->layout.byte_strides,
-                                            buffer->data + operand->offset, written ? NPY_ARRAY_WRITEABLE : 0, NULL);
+                                            data_of(run, operand), written ? NPY_ARRAY_WRITEABLE : 0, NULL);
     if (!window || !buffer->array)
         return window;
     PyObject *owner = PyCapsule_New(buffer->array, NULL, release_owner);
@@ -153,19 +178,29 @@ static PyObject *new_window(const sg_operand *operand, const binding *buffer, bo
     return window;
 }
 
-static bool call_python(const sg_step *step, const binding *bindings) {
-    PyObject *windows = PyTuple_New(step->call.operand_count);
-    for (int i = 0; windows && i < step->call.operand_count; i++) {
-        const sg_operand *operand = &step->operands[i];
-        PyObject *window = new_window(operand, &bindings[operand->buffer], i < step->call.integers[0]);
-        if (window)
-            PyTuple_SET_ITEM(windows, i, window);
+// A callback gets its operands, then its integers after the first, then its reals.
+static PyObject *callback_argument(const execution *run, const sg_step *step, Py_ssize_t position) {
+    const sg_call *call = &step->call;
+    if (position < call->operand_count)
+        return new_window(run, &step->operands[position], position < call->integers[0]);
+    position += 1 - call->operand_count;
+    return position < call->integer_count ? PyLong_FromLongLong(call->integers[position])
+                                          : PyFloat_FromDouble(call->reals[position - call->integer_count]);
+}
+
+static bool call_python(const execution *run, const sg_step *step) {
+    Py_ssize_t count = (Py_ssize_t)step->call.operand_count + step->call.integer_count - 1 + step->call.real_count;
+    PyObject *arguments = PyTuple_New(count);
+    for (Py_ssize_t i = 0; arguments && i < count; i++) {
+        PyObject *argument = callback_argument(run, step, i);
+        if (argument)
+            PyTuple_SET_ITEM(arguments, i, argument);
         else
-            Py_CLEAR(windows);
+            Py_CLEAR(arguments);
     }
-    PyObject *result = windows ? PyObject_Call(step->callback, windows, NULL) : NULL;
+    PyObject *result = arguments ? PyObject_Call(step->callback, arguments, NULL) : NULL;
     bool succeeded = result != NULL;
-    Py_XDECREF(windows);
+    Py_XDECREF(arguments);
     Py_XDECREF(result);
     return succeeded;
 }
@@ -173,12 +208,12 @@ static bool call_python(const sg_step *step, const binding *bindings) {
 // Temporaries lie side by side, so AddressSanitizer must be told which of them a step may touch. NULL allows all.
 static void fence_arena(const execution *run, const sg_step *step) {
 #if defined(SG_SANITIZED)
-    char *arena = run->bindings[run->program->arena_index].data;
+    char *arena = run->bindings[run->program->first_temporary].data;
     (step ? __asan_poison_memory_region : __asan_unpoison_memory_region)(arena, (size_t)run->program->arena_bytes);
     for (int i = 0; step && i < step->call.operand_count; i++) {
         const sg_operand *operand = &step->operands[i];
-        if (operand->buffer == run->program->arena_index)
-            __asan_unpoison_memory_region(arena + operand->offset + operand->layout.low,
+        if (operand->buffer >= run->program->first_temporary)
+            __asan_unpoison_memory_region(data_of(run, operand) + operand->layout.low,
                                           (size_t)(operand->layout.high - operand->layout.low));
     }
 #else
@@ -189,7 +224,7 @@ static void fence_arena(const execution *run, const sg_step *step) {
 static void take_step(execution *run, const sg_step *step) {
     if (!step->kernel) {
         enter_python(run);
-        if (!call_python(step, run->bindings))
+        if (!call_python(run, step))
             atomic_store(&run->status.error, SG_INTERRUPTED);
         leave_python(run);
         return;
@@ -199,7 +234,7 @@ static void take_step(execution *run, const sg_step *step) {
         const sg_operand *operand = &step->operands[i];
         operands[i] = operand->layout.array;
         if (operand->buffer >= 0)
-            operands[i].data = run->bindings[operand->buffer].data + operand->offset;
+            operands[i].data = data_of(run, operand);
     }
     sg_call call = step->call;
     call.operands = operands;
@@ -235,7 +270,7 @@ static bool take_steps(sg_program *program, binding *bindings, int64_t *nanoseco
 static PyObject *collect_results(const sg_program *program, const binding *outputs) {
     if (program->single)
         return Py_NewRef(outputs[0].array);
-    PyObject *results = PyTuple_New(program->arena_index - program->first_output);
+    PyObject *results = PyTuple_New(program->first_temporary - program->first_output);
     for (Py_ssize_t i = 0; results && i < PyTuple_GET_SIZE(results); i++)
         PyTuple_SET_ITEM(results, i, Py_NewRef(outputs[i].array));
     return results;
@@ -245,33 +280,60 @@ static PyObject *run_program(sg_program *program, PyObject *const *arguments, Py
     if (count != program->input_count)
         return PyErr_Format(PyExc_TypeError, "the program takes %zd arrays, not %zd", program->input_count, count);
     binding nearby[INLINE_BUFFERS];
-    binding *bindings = program->arena_index < INLINE_BUFFERS ? nearby : PyMem_New(binding, program->arena_index + 1);
+    binding *bindings =
+        program->first_temporary < INLINE_BUFFERS ? nearby : PyMem_New(binding, program->first_temporary + 1);
     if (!bindings)
         return PyErr_NoMemory();
     PyObject *results = NULL;
+    program->runs++;
     if (bind(program, arguments, bindings) && (sg_pool_prepare_thread() || PyErr_NoMemory()) &&
         take_steps(program, bindings, nanoseconds))
         results = collect_results(program, bindings + program->first_output);
-    if (program->keep_arena && !program->arena)
-        program->arena = Py_XNewRef(bindings[program->arena_index].array);
-    for (Py_ssize_t i = program->first_output; i <= program->arena_index; i++)
+    if (bindings[program->first_temporary].array)
+        give_back_arena(program, bindings[program->first_temporary].array);
+    for (Py_ssize_t i = program->first_output; i <= program->first_temporary; i++)
         Py_XDECREF(bindings[i].array);
     if (bindings != nearby)
         PyMem_Free(bindings);
+    program->runs--;
     return results;
+}
+
+// A program takes new numbers in place, unless it is running with others.
+static PyObject *resize_and_run(sg_program *program, PyObject *const *arguments, Py_ssize_t count,
+                                int64_t *nanoseconds) {
+    if (!program->takes_numbers)
+        return run_program(program, arguments, count, nanoseconds);
+    if (count == 0)
+        return PyErr_Format(PyExc_TypeError, "the program takes its numbers first");
+    PyObject *numbers = *arguments++;
+    if (numbers != program->numbers && program->runs > 0) {
+        PyObject *twin = sg_program_at((PyObject *)program, numbers);
+        PyObject *results = twin ? run_program((sg_program *)twin, arguments, count - 1, nanoseconds) : NULL;
+        Py_XDECREF(twin);
+        return results;
+    }
+    if (numbers != program->numbers) {
+        PyObject *earlier = Py_XNewRef(program->numbers); // Freeing these could run Python, so that waits.
+        bool fits = sg_check_program(program, numbers, false);
+        PyObject *results = fits ? run_program(program, arguments, count - 1, nanoseconds) : NULL;
+        Py_XDECREF(earlier);
+        return results;
+    }
+    return run_program(program, arguments, count - 1, nanoseconds);
 }
 
 PyObject *sg_program_call(PyObject *self, PyObject *const *arguments, size_t flags, PyObject *keywords) {
     if (keywords && PyTuple_GET_SIZE(keywords) > 0)
         return PyErr_Format(PyExc_TypeError, "a program takes its arrays by position");
-    return run_program((sg_program *)self, arguments, PyVectorcall_NARGS(flags), NULL);
+    return resize_and_run((sg_program *)self, arguments, PyVectorcall_NARGS(flags), NULL);
 }
 
 PyObject *sg_program_profile(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     sg_program *program = (sg_program *)self;
     npy_intp steps = program->step_count;
     PyArrayObject *times = (PyArrayObject *)PyArray_ZEROS(1, &steps, NPY_INT64, false);
-    PyObject *results = times ? run_program(program, arguments, count, PyArray_DATA(times)) : NULL;
+    PyObject *results = times ? resize_and_run(program, arguments, count, PyArray_DATA(times)) : NULL;
     PyObject *list = results ? PyArray_ToList(times) : NULL;
     PyObject *pair = list ? PyTuple_Pack(2, results, list) : NULL;
     Py_XDECREF(list);

@@ -1,0 +1,1 @@
+"""Numbers that stand for every value that a call may bring, while Python computes with one example of them."""

@@ -1,0 +1,212 @@
+"""The symbols of one trace, and the conditions under which all that was decided about them stays the same."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from shapegrad.formulas.bounds import UNBOUNDED, Range, is_nonnegative
+from shapegrad.shapes.symbolic import sizes
+from shapegrad.shapes.symbolic.sizes import Atom, Dim, Poly, Symbol, symbols_of, terms_of
+
+Relation = Literal[">=", "==", "!=", "is"]
+
+
+class Definition(NamedTuple):
+    """`symbol = function(*arguments)`, for what no polynomial says. Polynomials stand anywhere in the arguments."""
+
+    symbol: Symbol
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    kind: type
+    line: str
+
+
+class Condition(NamedTuple):
+    """`term relation value`. Only "is" takes another value than 0."""
+
+    term: Poly
+    relation: Relation
+    value: object
+    line: str
+    required: bool
+    """Whether the code raises where this does not hold, and does not take another path."""
+
+
+class Environment:
+    """Answers each question about symbols as their examples do, and notes the answer as a condition."""
+
+    def __init__(self, locate: Callable[[], str] = str) -> None:
+        self.examples: dict[Symbol, Any] = {}
+        self.ranges: dict[Symbol, Range] = {}
+        self.definitions: dict[Symbol, Definition] = {}
+        self.log: list[Any] = []
+        """The definitions and conditions in order, among which the owner may put steps of its own."""
+        self.thread: int | None = threading.get_ident()
+        """On any other thread, or once this is None, a symbolic number is just its example."""
+        self.memo: dict[object, Any] = {}
+        self.locate = locate
+        self._replacements: dict[Symbol, Dim] = {}
+        self._facts: set[tuple[Poly, Relation]] = set()
+
+    def close(self) -> None:
+        self.thread, self.locate = None, str
+        self.memo.clear()
+
+    def at(self, examples: Mapping[Symbol, Any]) -> Environment:
+        """Return a new environment with the same symbols, for other examples that meet this one's conditions."""
+        other = Environment()
+        other.examples, other.ranges, other._facts = dict(examples), dict(self.ranges), set(self._facts)
+        return other
+
+    def new(self, name: str, example: object, least: int | None = None) -> Poly:
+        """Return a new symbol. It takes part in polynomials only if it stands for an `int`."""
+        term = sizes.symbol(name, "opaque", least=least)
+        (symbol,) = symbols_of(term)
+        self.examples[symbol] = example
+        self.ranges[symbol] = UNBOUNDED if least is None else (least, math.inf)
+        return term
+
+    def define(self, function: Callable[..., Any], arguments: tuple[Any, ...], example: object) -> Poly:
+        name = getattr(function, "__name__", "?")
+        term = self.new(f"{name}({', '.join(map(str, arguments))})"[:200], example)
+        (symbol,) = symbols_of(term)
+        self.definitions[symbol] = Definition(symbol, function, arguments, type(example), self.locate())
+        self.log.append(self.definitions[symbol])
+        return term
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [entry for entry in self.log if type(entry) is Condition]
+
+    def example(self, term: Dim) -> Any:
+        return evaluate(term, self.examples)
+
+    def sources(self, term: Dim) -> set[Symbol]:
+        """Return the symbols that `term` is computed from, and that have no definition."""
+        found: set[Symbol] = set()
+        for symbol in symbols_of(term):
+            definition = self.definitions.get(symbol)
+            found |= {symbol} if definition is None else set().union(*map(self.sources, terms_in(definition.arguments)))
+        return found
+
+    def simplified(self, term: Dim) -> Dim:
+        """Return `term` without the symbols that a condition has fixed."""
+        while not self._replacements.keys().isdisjoint(symbols_of(term)):
+            term = sizes.substitute(term, self._replacements)
+        return term
+
+    def is_certain(self, term: Dim) -> bool:
+        """Tell whether `term >= 0` follows from what is known."""
+        term = self.simplified(term)
+        return (term, ">=") in self._facts or is_nonnegative(term, self.ranges)
+
+    def is_nonnegative(self, term: Dim, *, required: bool = False) -> bool:
+        term = self.simplified(term)
+        holds: bool = self.example(term) >= 0
+        self._note(term if holds else -term - 1, ">=", required and holds)
+        return holds
+
+    def is_zero(self, term: Dim, *, required: bool = False) -> bool:
+        term = self.simplified(term)
+        example: int = self.example(term)
+        if example:
+            positive = term if example > 0 else -term
+            if not self.is_certain(positive - 1):
+                self._note(positive, "!=", required=False)
+        else:
+            self._note(term, "==", required)
+        return not example
+
+    def pin(self, term: Dim) -> Any:
+        """Return the example of `term`, and make it a condition."""
+        example = self.example(term)
+        if type(example) is int:
+            self.is_zero(term - example)
+        elif isinstance(term, Poly) and (term, "is") not in self._facts:
+            self._facts.add((term, "is"))
+            self.log.append(Condition(term, "is", example, self.locate(), required=False))
+        return example
+
+    def _note(self, term: Dim, relation: Relation, required: bool) -> None:
+        if not isinstance(term, Poly) or (term, relation) in self._facts:
+            return
+        if relation == ">=" and self.is_certain(term):
+            return
+        self._facts.add((term, relation))
+        self.log.append(Condition(term, relation, 0, self.locate(), required))
+        if relation == "==":
+            self._solve(term)
+        elif relation == ">=":
+            self._narrow(term)
+
+    def _linear(self, term: Poly) -> Iterator[tuple[Symbol, int, Dim]]:
+        """Yield each way to write `term` as `factor * symbol + rest`, the latest symbol first."""
+        for symbol in sorted(symbols_of(term), key=lambda each: -each.born):
+            factor = terms_of(term).get((symbol,), 0)
+            rest = term - factor * sizes.of_atom(symbol)
+            if symbol not in symbols_of(rest):
+                yield symbol, factor, rest
+
+    def _solve(self, term: Poly) -> None:
+        for symbol, factor, rest in self._linear(term):
+            if abs(factor) == 1 or isinstance(rest, int):
+                self._replacements[symbol] = -rest // factor
+                return
+
+    def _narrow(self, term: Poly) -> None:
+        for symbol, factor, rest in self._linear(term):
+            if isinstance(rest, int):
+                low, high = self.ranges[symbol]
+                bound = -(rest // factor) if factor > 0 else rest // -factor
+                self.ranges[symbol] = (max(low, bound), high) if factor > 0 else (low, min(high, bound))
+
+
+def evaluate(term: Dim, values: Mapping[Symbol, Any]) -> Any:
+    if not isinstance(term, Poly):
+        return term
+    if (atom := sizes.as_atom(term)) is not None:
+        return _evaluate_atom(atom, values)
+    return sum(
+        factor * math.prod([_evaluate_atom(atom, values) for atom in monomial])
+        for monomial, factor in term.terms.items()
+    )
+
+
+def _evaluate_atom(atom: Atom, values: Mapping[Symbol, Any]) -> Any:
+    if isinstance(atom, Symbol):
+        return values[atom]
+    left, right = evaluate(atom.left, values), evaluate(atom.right, values)
+    return min(left, right) if atom.operator == "min" else left // right
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Return nested tuples, lists and slices with `function` applied to all else. What stays is not copied."""
+    kind: Any = type(tree)
+    if kind is slice:
+        return slice(*mapped(function, (tree.start, tree.stop, tree.step)))
+    if kind is not list and not issubclass(kind, tuple):
+        return function(tree)
+    parts = [mapped(function, part) for part in tree]
+    if all(new is old for new, old in zip(parts, tree, strict=True)):
+        return tree
+    return parts if kind is list else tuple.__new__(kind, parts)
+
+
+def terms_in(tree: Any) -> list[Poly]:
+    found: list[Poly] = []
+
+    def note(leaf: object) -> object:
+        if type(leaf) is Poly:
+            found.append(leaf)
+        return leaf
+
+    mapped(note, tree)
+    return found
+
+
+def with_terms(function: Callable[[Poly], Any], tree: Any) -> Any:
+    """Return `tree` with `function` applied to each polynomial in it."""
+    return mapped(lambda leaf: function(leaf) if type(leaf) is Poly else leaf, tree)
