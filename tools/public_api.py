@@ -1,4 +1,7 @@
-"""Walks the public API. Run it to rewrite the reference, docs/api.md, and the pin, tests/public_api.txt."""
+"""Walks the public API. Run it to rewrite the reference, docs/api.md, and the pin, tests/public_api.txt.
+
+The pin shows in a diff what becomes public. What was released is in tests/released_api.txt, which nothing rewrites.
+"""
 
 import ast
 import importlib
@@ -9,6 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
+
+from shapegrad.core.spelling import Absent
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "docs" / "api.md"
@@ -50,10 +55,10 @@ def entries(module_name: str) -> Iterator[Entry]:
         value = getattr(module, name)
         if inspect.isclass(value) and value.__module__.startswith("shapegrad"):
             given = issubclass(value, Exception) or name in NOT_BUILT_BY_USERS
-            constructor = "" if given else _parameters(value.__init__, method=True)
+            constructor = "" if given else parameters(value.__init__, method=True)
             yield Entry(name, constructor, _own_doc(value), tuple(_members(value)))
         elif inspect.isroutine(value):
-            yield Entry(name, _parameters(value), _own_doc(value))
+            yield Entry(name, parameters(value), _own_doc(value))
         elif not isinstance(value, ModuleType):
             yield Entry(name, "", "")
 
@@ -66,12 +71,12 @@ def _members(kind: type) -> Iterator[Entry]:
             break
         found = {**vars(base), **found}
     for name, member in sorted(found.items()):
-        if name.startswith("_"):
+        if name.startswith("_") or isinstance(member, Absent):
             continue
         if isinstance(member, staticmethod | classmethod) or inspect.isroutine(member):
             method, takes_self = getattr(kind, name), not isinstance(member, staticmethod | classmethod)
             doc = f"{_shapes(method)} {_own_doc(method)}" if name == "forward" else _own_doc(method)
-            yield Entry(name, _parameters(method, method=takes_self), doc.strip())
+            yield Entry(name, parameters(method, method=takes_self), doc.strip())
         else:
             yield Entry(name, "", _own_doc(member) if isinstance(member, property) else "")
 
@@ -90,11 +95,11 @@ def _is_public(kind: type) -> bool:
     return any(kind.__name__ in module.__all__ and getattr(module, kind.__name__) is kind for module in modules)
 
 
-def _parameters(function: object, method: bool = False) -> str:
-    parameters = list(inspect.signature(function).parameters.values())  # type: ignore[arg-type]
-    if method and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
-        del parameters[0]
-    bare = [each.replace(annotation=each.empty, default=_default(each.default)) for each in parameters]
+def parameters(function: object, method: bool = False) -> str:
+    listed = list(inspect.signature(function).parameters.values())  # type: ignore[arg-type]
+    if method and listed and listed[0].kind is not inspect.Parameter.VAR_POSITIONAL:
+        del listed[0]
+    bare = [each.replace(annotation=each.empty, default=_default(each.default)) for each in listed]
     return str(inspect.Signature(bare))
 
 

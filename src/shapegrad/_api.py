@@ -12,6 +12,7 @@ from shapegrad.autograd.transforms import grad, value_and_grad
 from shapegrad.backends.native import get_num_threads, set_num_threads
 from shapegrad.capture.compiled import Compiled, compile
 from shapegrad.capture.errors import CaptureError, CaptureWarning
+from shapegrad.core import spelling as _spelling
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import from_dlpack, from_numpy, tensor
 from shapegrad.core.dtypes import (
@@ -123,3 +124,5 @@ __all__ = [
     "value_and_grad",
 ]
 __all__ += ops.__all__
+
+_spelling.add_hints(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from shapegrad.autograd import engine, hooks
-from shapegrad.core import numpy_dispatch
+from shapegrad.core import numpy_dispatch, spelling
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import (
     activation,
@@ -377,8 +377,9 @@ PROPERTIES: dict[str, Callable[[Tensor], object]] = {
 }
 
 for _name, _method in METHODS.items():
-    setattr(Tensor, _name, _method)
+    setattr(Tensor, _name, spelling.with_hints(_method))
 for _name, _getter in PROPERTIES.items():
     setattr(Tensor, _name, property(_getter))
 for _name, _hook in numpy_dispatch.PROTOCOLS.items():
     setattr(Tensor, _name, _hook)
+spelling.add_attribute_hints(Tensor)

@@ -1,5 +1,6 @@
 """Discrete Fourier transforms, as in the array API standard, with gradients."""
 
+from shapegrad.core import spelling as _spelling
 from shapegrad.ops.fourier import (
     fft,
     fft2,
@@ -41,3 +42,5 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+_spelling.add_hints(__name__)

@@ -2,6 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
+from shapegrad.core import spelling as _spelling
 from shapegrad.ops.decompositions import (
     cholesky,
     eig,
@@ -56,3 +57,5 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_spelling.add_hints(__name__)

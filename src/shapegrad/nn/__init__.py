@@ -3,6 +3,7 @@
 # ruff: noqa: F403, F405
 
 import shapegrad._methods  # noqa: F401
+from shapegrad.core import spelling as _spelling
 from shapegrad.nn import functional, init, utils
 from shapegrad.nn.activation import *
 from shapegrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
@@ -173,3 +174,5 @@ __all__ = [
     "init",
     "utils",
 ]
+
+_spelling.add_hints(__name__)

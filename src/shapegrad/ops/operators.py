@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.core.primitive import Operand
+from shapegrad.core.spelling import VALUES_ONLY, is_unpacking_pair
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import elementwise, logic, reduction, rounding
 from shapegrad.ops.matmul import matmul
@@ -15,6 +16,9 @@ _COMPARABLE: tuple[type[Any], ...] = (Tensor, int, float, complex, np.ndarray, n
 
 def iterate(x: Tensor, /) -> Iterator[Tensor]:
     """Yield a view for each index of the first axis."""
+    if x.shape[:1] != (2,) and is_unpacking_pair():
+        error = ValueError if x.ndim else TypeError
+        raise error(f"cannot unpack a tensor of shape {x.shape} into 2 names; {VALUES_ONLY}")
     if x.ndim == 0:
         raise TypeError("iteration over a 0-d tensor")
     return (x[index] for index in range(x.shape[0]))

@@ -5,3 +5,5 @@ python.extension_module(
   install: true,
   subdir: 'shapegrad/core',
 )
+
+python.extension_module('_spelling', 'spelling.c', install: true, subdir: 'shapegrad/core')

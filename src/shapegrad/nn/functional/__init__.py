@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403, F405
 
+from shapegrad.core import spelling as _spelling
 from shapegrad.nn.functional.activation import *
 from shapegrad.nn.functional.distance import cosine_similarity, normalize, pairwise_distance
 from shapegrad.nn.functional.linear import bilinear, linear
@@ -123,3 +124,5 @@ __all__ = [
     "triplet_margin_loss",
     "unfold",
 ]
+
+_spelling.add_hints(__name__)
