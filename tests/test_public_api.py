@@ -4,14 +4,9 @@ import sys
 from tools import public_api
 
 
-def test_every_released_name_keeps_its_signature():
-    pinned = public_api.PIN.read_text(encoding="utf-8").splitlines()
-    assert sorted(set(pinned) - set(public_api.pin().splitlines())) == []
-
-
 def test_no_name_is_public_by_accident():
     pinned = public_api.PIN.read_text(encoding="utf-8").splitlines()
-    assert sorted(set(public_api.pin().splitlines()) - set(pinned)) == [], "run tools/public_api.py to publish these"
+    assert sorted(set(public_api.pin().splitlines()) ^ set(pinned)) == [], "run tools/public_api.py to publish these"
 
 
 def test_the_reference_is_that_of_the_docstrings():
