@@ -11,10 +11,18 @@ from shapegrad import nn, optim
 from shapegrad.data import Batches
 
 ROWS = np.arange(6, dtype=np.float32)[:, None]
+
+
+def look_and_keep(batches):
+    batches.kept = iter(batches)
+    next(batches.kept)
+
+
 EXTRA_PASSES = {
     "none": lambda batches: None,
     "a look": lambda batches: next(iter(batches)),
     "two looks": lambda batches: [next(iter(batches)) for _ in range(2)],
+    "a look whose iterator is kept": look_and_keep,
     "a whole pass": list,
     "an evaluation": sg.no_grad()(lambda batches: list(batches)),
 }

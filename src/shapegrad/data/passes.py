@@ -55,7 +55,8 @@ class Passes:
             return self._training.place
         if self._interrupted and (self._resumes or (self.numbered and self.trains)):
             return self._interrupted
-        return latest.place if latest.start or latest.trained or not self.trains else self._upcoming()
+        is_under_way = latest.start and latest.place.position > 1  # A look's iterator may be kept in a variable.
+        return latest.place if is_under_way or latest.trained or not self.trains else self._upcoming()
 
     def go_to(self, epoch: int) -> None:
         """Make the next pass that epoch's, from the loaded place if that lies in it."""
@@ -82,13 +83,16 @@ class Passes:
             for index in range(first, length):
                 own.place, self._latest = own.place._replace(position=index + 1), own
                 yield index
+            self._observe(own)
         except GeneratorExit:
-            # A look at a batch gives the loaded place back. Only once, or such looks would all see the same batch.
-            if first and (self.trains or own.place.position == first + 1) and not self._given_back:
-                self._resumes = self._given_back = True
+            if own is self._latest:  # Otherwise its iterator was kept, and what happened since is another's doing.
+                self._observe(own)
+                # A look at a batch gives the loaded place back. Only once, or all looks would see the same batch.
+                if first and (self.trains or own.place.position == first + 1) and not self._given_back:
+                    self._resumes = self._given_back = True
             raise
         finally:
-            self._observe(own).start = None
+            own.start = None
         # Only now, so that a run saved during its last batch still does what follows the loop when it resumes.
         self._latest = _Pass(self._after(own, is_look=False))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from shapegrad.core.clock import tick, written_since
@@ -12,7 +12,8 @@ from shapegrad.core.tensor import Tensor
 
 
 class Trainer(Protocol):
-    def _parameters(self) -> list[Tensor]: ...
+    @property
+    def param_groups(self) -> Sequence[Mapping[str, Any]]: ...
 
 
 _optimizers: WeakValueDictionary[int, Trainer] = WeakValueDictionary()
@@ -49,7 +50,7 @@ class Snapshot:
 
 def _parameters_and_gradients() -> Iterator[Tensor]:
     for optimizer in _optimizers.copy().values():
-        for parameter in optimizer._parameters():
+        for parameter in itertools.chain(*[group["params"] for group in optimizer.param_groups]):
             yield parameter
             if parameter._grad is not None:
                 yield parameter._grad

@@ -222,6 +222,14 @@ def test_an_iterable_is_never_used_up_or_asked_to_load():
     assert first((zeros(n) for n in (1, 2)), Loader()).shape == (1,)
 
 
+def test_a_tensor_is_taken_for_a_tensor_before_it_is_taken_for_rows():
+    @sg.checked
+    def same(x: Iterable[Float[Tensor, "*s"]] | Float[Tensor, "*s"]) -> Float[Tensor, "*s"]:
+        return x
+
+    assert passes(same, zeros(2, 3))
+
+
 TYPE_STATEMENTS = """
 type Pair[T] = tuple[T, T]
 type Cache = list[Pair[Vector]]

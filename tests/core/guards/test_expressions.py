@@ -51,10 +51,11 @@ def test_a_dataclasss_field_may_mention_the_others(options):
         rows: Float[Tensor, "n {self.size}"]
         doubled: Float[Tensor, "n {self.twice}"]
         size: int = 2
+        bias: Float[Tensor, "{WIDTH}"] | None = None
         twice = property(lambda self: 2 * self.size)
 
     for _ in range(2):
-        Table(sg.zeros(5, 3), sg.zeros(5, 6), 3)
+        Table(sg.zeros(5, 3), sg.zeros(5, 6), 3, sg.zeros(4))
         with pytest.raises(sg.ShapeError, match=r"Table\.__init__: rows has shape \(5, 3\).*self\.size is 2"):
             Table(sg.zeros(5, 3), sg.zeros(5, 6))
 

@@ -142,7 +142,8 @@ class Array(Hint):
 
 class Either(Hint):
     def __init__(self, options: Sequence[Hint]) -> None:
-        self.parts = options
+        # A tensor is also an iterable of rows, but is meant as a tensor if it can be.
+        self.parts = sorted(options, key=lambda option: isinstance(option, Collection))
         self.name = " | ".join(option.name for option in options)
 
     def check(self, subject: str, value: Any, bindings: Bindings) -> None:
@@ -188,17 +189,9 @@ class Record(Hint):
 
 
 _DICTS = (dict, types.MappingProxyType, collections.ChainMap, collections.UserDict)
-_VIEWS = [type(view) for view in (dict[int, int]().keys(), dict[int, int]().values(), dict[int, int]().items())]
-_STORED: tuple[type[Any], ...] = (
-    list,
-    tuple,
-    collections.deque,
-    set,
-    frozenset,
-    collections.UserList,
-    *_DICTS,
-    *_VIEWS,
-)
+_VIEWS = [type(view(dict[int, int]())) for view in (dict.keys, dict.values, dict.items)]
+_SEQUENCES = (list, tuple, collections.deque, collections.UserList)
+_STORED: tuple[type[Any], ...] = (*_SEQUENCES, set, frozenset, *_DICTS, *_VIEWS)
 """Reading any other collection could use it up, or run code that has effects, such as a data set's loading."""
 
 
@@ -235,9 +228,8 @@ class Collection(Hint):
         if isinstance(value, _STORED):
             return enumerate(islice(value, MAX_ITEMS))
         if isinstance(value, Tensor | np.ndarray) and value.ndim and len(value) and self.parts[0].is_shaped():
-            return [
-                (0, wrap(value._data[0, ...]) if isinstance(value, Tensor) else value[0, ...])
-            ]  # All rows are alike.
+            # All rows are alike. Indexing the tensor itself would be an op, which a capture records.
+            return [(0, wrap(value._data[0, ...]) if isinstance(value, Tensor) else value[0, ...])]
         return ()
 
 
@@ -279,7 +271,7 @@ class Delegated(Hint):
 
 _MAPPINGS = (*_DICTS, collections.OrderedDict, collections.defaultdict, Mapping, MutableMapping)
 _ITERABLES = (
-    *(list, tuple, set, frozenset, collections.deque, collections.UserList),
+    *(*_SEQUENCES, set, frozenset),
     *(Sequence, MutableSequence, Iterable, Reversible, Container, collections.abc.Collection),
     *(Set, MutableSet, KeysView, ValuesView),
 )
@@ -313,9 +305,8 @@ def _read(annotation: Any, namespace: Namespace, depth: int, filled: Mapping[obj
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if type(alias := origin or annotation).__name__ == "TypeAliasType":
         parameters = takewhile(lambda each: isinstance(each, typing.TypeVar), alias.__type_params__)
-        return read_hint(
-            alias.__value__, namespace, depth + 1, dict(zip(parameters, map(read, arguments), strict=False))
-        )
+        given: dict[object, Hint] = dict(zip(parameters, map(read, arguments), strict=False))
+        return read_hint(alias.__value__, namespace, depth + 1, given)
     if origin is None:
         if type(annotation).__name__ == "_MetaPyTree":
             return Delegated(annotation, read(getattr(annotation, "leaftype", Any)))

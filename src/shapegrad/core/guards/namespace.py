@@ -19,11 +19,13 @@ def enclosing_locals(function: Callable[..., object], owner: type | None) -> dic
         scopes = scopes.new_child(_hints_among(vars(owner)))
     found: dict[str, object] = {}
     texts = _annotation_texts(function) if scopes else []
+    code = getattr(function, "__code__", None)
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
     while texts:
         text = texts.pop()
         interpolated = re.findall(r"\w+", " ".join(re.findall(r"\{(.*?)\}", text)))
         for name in re.findall(r"\w+", text):
-            if name in scopes and name in interpolated:
+            if name in scopes and name in interpolated and name not in own:
                 found[name] = scopes[name]
             elif name in scopes and name not in found:
                 # A guard must not hold on to a tensor or a model that happens to share a name with an axis.
