@@ -5,11 +5,12 @@ import itertools
 import jaxtyping
 import pytest
 from beartype import beartype
-from jaxtyping import Float, Int, TypeCheckError, jaxtyped
+from jaxtyping import Float, Int, jaxtyped
 
 import shapegrad as sg
 from shapegrad import Tensor
 from shapegrad.core.guards import scope
+from tests.core.guards.test_checked import passes
 
 Vector = Float[Tensor, "n"]
 WIDTH = 3
@@ -19,14 +20,6 @@ WIDTH = 3
 def PyTree():
     pytest.importorskip("jax")
     return jaxtyping.PyTree
-
-
-def passes(function, *arguments):
-    try:
-        function(*arguments)
-    except TypeCheckError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize(
