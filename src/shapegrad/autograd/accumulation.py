@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Iterable
 
 from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor
@@ -19,28 +20,29 @@ os.register_at_fork(
 )
 
 
-def accumulate(x: Tensor, gradient: Tensor) -> None:
-    """Add `gradient`, which nothing else uses, to `x.grad`: in place, unless the sum is recorded."""
+def accumulate(gradients: Iterable[tuple[Tensor, Tensor]]) -> None:
+    """Add each gradient, which nothing else uses, to its tensor's `.grad`: in place, unless the sum is recorded."""
     with ACCUMULATING:
-        earlier = x.grad
-        if earlier is None or earlier.shape != gradient.shape or earlier.dtype != gradient.dtype:
-            x.grad = gradient  # The setter refuses a gradient from before `x` took another shape.
-        elif current_mode().recording or not _can_overwrite(earlier):
-            x.grad = add(earlier, gradient)
-        else:
-            add_to(earlier, gradient)
+        for x, gradient in gradients:
+            earlier = x.grad
+            if earlier is None or earlier.shape != gradient.shape or earlier.dtype != gradient.dtype:
+                x.grad = gradient  # The setter refuses a gradient from before `x` took another shape.
+            elif current_mode().recording or not can_overwrite(earlier):
+                x.grad = add(earlier, gradient)
+            else:
+                add_to(earlier, gradient)
 
 
 def clear_grad(x: Tensor, set_to_none: bool) -> None:
     """Drop `x.grad`, or fill it with zeros in place."""
     if set_to_none or (earlier := x.grad) is None:
         x.grad = None
-    elif _can_overwrite(earlier):
+    elif can_overwrite(earlier):
         assign_(earlier, 0)
     else:
         x.grad = zeros_like(x)
 
 
-def _can_overwrite(grad: Tensor) -> bool:
+def can_overwrite(grad: Tensor) -> bool:
     """A gradient with a history may yet be differentiated, and a broadcast one has no memory for each element."""
     return grad._data.flags.writeable and not grad.requires_grad

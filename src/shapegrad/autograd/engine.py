@@ -47,8 +47,7 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     mode = current_mode()
     token = MODE.set(Mode(create_graph, mode.backend, mode.interpreters))
     try:
-        for leaf, gradient in list(found):
-            accumulate(leaf, gradient)
+        accumulate(list(found))
     finally:
         MODE.reset(token)
 
@@ -181,7 +180,9 @@ def propagate(
     inner = Mode(create_graph, outer.backend, outer.interpreters)
 
     def finish(target: Any) -> tuple[Target, Tensor]:
-        gradient = _written_out(pending.pop(target))
+        gradient = pending.pop(target)
+        if isinstance(gradient, Placed):
+            gradient = gradient.written_out()
         if not shared.is_exclusive(gradient):
             return target, copy(gradient)
         return target, gradient if create_graph else wrap(gradient._data)
@@ -190,7 +191,7 @@ def propagate(
         parents = node.parents
         if parents is None:
             raise _freed(node)
-        results = _differentiate(node, _written_out(pending.pop(node)), tuple(map(live.__contains__, parents)), inner)
+        results = _differentiate(node, pending.pop(node), tuple(map(live.__contains__, parents)), inner)
         if len(results) > 1:
             shared.note(results)
         finished: dict[Edge, None] = {}
@@ -212,13 +213,9 @@ def propagate(
 
 
 def _total(first: Tensor | Placed, second: Tensor | Placed) -> Tensor | Placed:
-    return (
-        add(first, second) if isinstance(first, Tensor) and isinstance(second, Tensor) else Placed.total(first, second)
-    )
-
-
-def _written_out(gradient: Tensor | Placed) -> Tensor:
-    return gradient if isinstance(gradient, Tensor) else gradient.written_out()
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        return add(first, second)
+    return Placed.total(first, second)
 
 
 class _SharedMemory:
@@ -253,9 +250,13 @@ def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:
         MODE.reset(token)
 
 
-def _differentiate(node: Node, gradient: Tensor, needed: tuple[bool, ...], mode: Mode) -> list[tuple[int, Tensor]]:
+def _differentiate(
+    node: Node, gradient: Tensor | Placed, needed: tuple[bool, ...], mode: Mode
+) -> list[tuple[int, Tensor]]:
     """Return `(index, gradient)` for each input that needs one, checked against that input."""
     operation = node.operation
+    if isinstance(gradient, Placed):
+        gradient = gradient.written_out()
     for hook in operation.hooks:
         gradient = hook(gradient)
     indices = itertools.compress(itertools.count(), needed)

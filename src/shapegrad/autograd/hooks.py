@@ -54,7 +54,7 @@ class _Keeper:
 
     def __call__(self, gradient: Tensor) -> Tensor:
         if (x := self._tensor()) is not None:
-            accumulate(x, copy(gradient))
+            accumulate([(x, copy(gradient))])
         return gradient
 
 

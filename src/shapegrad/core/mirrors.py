@@ -7,6 +7,7 @@ hold one, as for a row whose position is a tensor. Reading it costs no more than
 from __future__ import annotations
 
 import math
+import threading
 import weakref
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -31,9 +32,13 @@ class Mirrored(NamedTuple):
 links: dict[int, dict[Link, None]] = {}
 """The links of each array that owns memory, by its `id`. Usually there are none."""
 
+_changing_links = threading.RLock()
+
 
 class Link:
     """Keeps a mirror equal to its part of the source. It lives as long as the mirror's memory."""
+
+    __slots__ = ("_busy", "_keys", "_mirror", "_pull", "_push", "time")
 
     def __init__(
         self, source: Array, mirror: Array, push: Callable[[Tensor], object], pull: Callable[[Tensor], object]
@@ -43,8 +48,9 @@ class Link:
         self._mirror: Callable[[], Array | None] = weakref.ref(mirror, lambda _: self.cut())
         self._push, self._pull = push, pull
         self._busy = False
-        for key in self._keys:
-            links.setdefault(key, {})[self] = None
+        with _changing_links:
+            for key in self._keys:
+                links.setdefault(key, {})[self] = None
 
     def follow(self, written: Array) -> None:
         """Pass on a write to the memory `written`, which is one of the pair."""
@@ -63,11 +69,12 @@ class Link:
 
     def cut(self) -> None:
         self._mirror = lambda: None  # The weak reference's callback held this link, and so the source.
-        for key in self._keys:
-            others = links.get(key, {})
-            others.pop(self, None)
-            if not others:
-                links.pop(key, None)
+        with _changing_links:
+            for key in self._keys:
+                others = links.get(key, {})
+                others.pop(self, None)
+                if not others:
+                    links.pop(key, None)
 
 
 def _links_of(array: Array) -> list[Link]:

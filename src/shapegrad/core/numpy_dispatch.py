@@ -50,12 +50,14 @@ _WITHOUT_SIGNATURE: dict[object, tuple[str, ...]] = {
 
 
 def _call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-    if method == "__call__" and not kwargs and len(inputs) == 2 and isinstance(inputs[0], np.ndarray | np.generic):
+    if method == "__call__" and not kwargs and len(inputs) == 2 and isinstance(inputs[0], (np.ndarray, np.generic)):
         if ufunc in _REFLECTED:
             return getattr(self, _REFLECTED[ufunc])(inputs[0])
         if ufunc in _COMPARISONS:
             # A NumPy scalar has become a 0-d array on the way, and must still count as a Python number.
             return getattr(self, _COMPARISONS[ufunc])(np.asarray(inputs[0])[()] if inputs[0].ndim == 0 else inputs[0])
+    if method == "__call__" and not kwargs:
+        return ufunc(*[each._share(f"np.{ufunc.__name__}()") if isinstance(each, Tensor) else each for each in inputs])
     outputs = kwargs.get("out", ())
     if _is_in_place(inputs, outputs) and is_grad_enabled() and any(each.requires_grad for each in _tensors(inputs)):
         raise TypeError(
@@ -103,7 +105,7 @@ def _call(
     def plain(value: Any) -> Any:
         if isinstance(value, Tensor):
             return value._share(f"np.{name}()")
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return (list if isinstance(value, list) else tuple)(map(plain, value))
         return value
 

@@ -70,7 +70,7 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
 
 
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, (list, tuple, np.ndarray)):
         value = _gathered(value, x)
     if isinstance(value, Tensor) and np.may_share_memory(value._data, x._data):
         value = copy(value)

@@ -22,20 +22,23 @@ from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
 Key = tuple[Any, ...]
 
+_ARRAY_LIKE = Tensor, np.ndarray, list, tuple, range, bool, np.bool_
+
 _MOST_HELD = 2
 """How many times a tensor's size the gradients of its slices may take up before they are added."""
 
 
 def getitem(x: Tensor, key: object, /) -> Tensor:
     """Return `x[key]`, as NumPy would, but that a 0-d integer tensor counts as an integer."""
-    items, tensors = split_key(key)
+    items, tensors = ((TENSOR,), [key]) if type(key) is Tensor else split_key(key)
     if not tensors:
         return _SLICE(x, key=items)
-    if any(each.ndim or each.dtype.kind not in "iu" for each in tensors):
-        return _INDEX(x, *tensors, key=items)
+    for each in tensors:
+        if each.ndim or each.dtype.kind not in "iu":
+            return _INDEX(x, *tensors, key=items)
     if current_mode().interpreters:  # A trace must not take this call's positions for those of every call.
         return _PICK(x, *map(copy, tensors), key=items)
-    return _SLICE(x, key=rules.fill_key(items, [each._data.item() for each in tensors]))
+    return _SLICE(x, key=tuple([tensors.pop(0)._data.item() if item is TENSOR else item for item in items]))
 
 
 def select(x: Tensor, key: Key, tensors: Sequence[Tensor]) -> Tensor:
@@ -56,7 +59,7 @@ def split_key(key: object) -> tuple[Key, list[Tensor]]:
             items.append(item)
         elif isinstance(item, slice):
             items.append(Slice(_bound(item.start), _bound(item.stop), _bound(item.step)))
-        elif isinstance(item, Tensor | np.ndarray | list | tuple | range | bool | np.bool_):
+        elif isinstance(item, _ARRAY_LIKE):
             items.append(TENSOR)
             tensors.append(_index_tensor(item))
         elif hasattr(item, "__index__"):

@@ -16,26 +16,30 @@ Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 def would_be_view(source: Array, result: Array) -> bool:
     """Tell whether reshaping `source` to `result` copied only because the memory is channels-last."""
-    twin = _twin_of(source)
-    if twin is None:
-        return False
-    try:
-        twin.reshape(result.shape, copy=False)
-    except ValueError:
-        return False
-    return True
+    layouts = _layouts(source)
+    return layouts is not None and _reshapes(*layouts, result.shape)
 
 
 def would_be_contiguous(source: Array, result: Array) -> bool:
-    twin = _twin_of(source)
-    return twin is not None and twin.flags.c_contiguous
+    layouts = _layouts(source)
+    return layouts is not None and (twin := _twin(*layouts)) is not None and twin.flags.c_contiguous
 
 
-def _twin_of(array: Array) -> Array | None:
+def _layouts(array: Array) -> tuple[Layout, Layout] | None:
+    """Return the layouts of `array` and of its memory, if that may be channels-last."""
     whole = owner(array)
-    if whole.flags.c_contiguous or whole.ndim < 3 or not (array.size and array.flags.writeable):
+    if whole.ndim < 3 or whole.flags.c_contiguous or not (array.size and array.flags.writeable):
         return None
-    return _twin((array.shape, array.strides), (whole.shape, whole.strides))
+    return (array.shape, array.strides), (whole.shape, whole.strides)
+
+
+@functools.lru_cache(maxsize=256)
+def _reshapes(view: Layout, whole: Layout, shape: tuple[int, ...]) -> bool:
+    twin = _twin(view, whole)
+    try:
+        return twin is not None and twin.reshape(shape, copy=False) is not None
+    except ValueError:
+        return False
 
 
 @functools.lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from shapegrad.autograd.accumulation import can_overwrite
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.elementwise import clip
@@ -36,10 +37,10 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
         raise ValueError(f"clip_value must be at least 0, not {clip_value}")
     for parameter, gradient in _gradients(parameters).items():
         clipped = clip(gradient, -clip_value, clip_value)
-        if gradient.requires_grad or not gradient._data.flags.writeable:
-            parameter.grad = clipped
-        else:
+        if can_overwrite(gradient):
             assign_(gradient, clipped)
+        else:
+            parameter.grad = clipped
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
