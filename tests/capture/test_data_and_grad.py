@@ -220,10 +220,28 @@ def test_a_row_picked_by_a_tensor_is_a_view_at_every_position(function):
     replayed(scenario)
 
 
-def test_a_returned_row_of_a_global_is_a_view():
+@pytest.mark.parametrize(
+    "then", [sg.Tensor.contiguous, sg.flatten, lambda x: x.flatten(1), lambda x: x[0].contiguous()]
+)
+@pytest.mark.parametrize(
+    "pick", [lambda x, t: x[t], lambda x, t: x[:, t], lambda x, t: x[..., t], lambda x, t: x[t, 1:, :2]]
+)
+@pytest.mark.parametrize("layout", [sg.clone, lambda x: F.max_pool2d(x, 1)])
+def test_what_copies_a_picked_row_in_eager_code_copies_it_in_a_replay(layout, pick, then):
     def scenario(compile):
-        table = sg.zeros(3, 2)
-        row = compile(lambda position: table[position])
+        x = layout(sg.zeros(2, 3, 4, 5))
+        compiled = compile(lambda x, t: then(pick(x, t)).add_(1).sum())
+        for index in range(4):
+            yield compiled(x, sg.tensor(index % 2)), x
+
+    replayed(scenario)
+
+
+@pytest.mark.parametrize("columns", [False, True])
+def test_a_returned_row_of_a_global_is_a_view(columns):
+    def scenario(compile):
+        table = sg.zeros(3, 3)
+        row = compile(lambda position: table[:, position] if columns else table[position])
         for index in range(CALLS):
             row(sg.tensor(index % 3)).add_(1)
             yield table

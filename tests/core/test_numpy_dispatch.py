@@ -54,6 +54,10 @@ def test_an_array_on_the_left_of_an_operator_gives_a_tensor(name):
     np.testing.assert_allclose(result.numpy(), getattr(operator, name)(array, other), rtol=1e-6, strict=True)
 
 
+def test_a_masked_array_on_the_left_loses_no_gradient():
+    assert (np.ma.ones(2) * sg.ones(2, requires_grad=True)).requires_grad
+
+
 def test_a_numpy_scalar_counts_as_a_python_number():
     x, total = sg.tensor([0.1], requires_grad=True), np.float64(1)
     total += x

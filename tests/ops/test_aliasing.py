@@ -24,13 +24,14 @@ VIEWS = """
     lib.einsum("bcii->bci", x); lib.einsum("...ij->...ji", x); lib.einsum("dcba", x); lib.as_tensor(x)
 """
 COMPLEX_VIEWS = """
-    x.imag; x.real[0]; lib.view_as_real(x); lib.view_as_real(x)[..., 1]; x.mH[0]; x.flatten().imag
+    x.imag; x.mT.real; x.real[0]; lib.view_as_real(x); lib.view_as_real(x)[..., 1]; x.mH[0]; x.flatten().imag
     lib.view_as_complex(lib.view_as_real(x))
 """
 COPIES = """
     x[[0]]; x[lib.tensor([1])]; x[lib.tensor(1), [0]]; x.mT.flatten(); x[:, :, :2].flatten(); x.mT.contiguous()
     x.roll(0, 0); x.index_select(0, lib.tensor(1)); x.flip(0); x.clone(); lib.einsum("bcij->bc", x)
     x.permute(1, 0, 2, 3).reshape(-1); lib.nn.functional.pixel_shuffle(x, 1); x.diff(0)
+    x.unfold(2, 2, 2).unfold(3, 2, 2).contiguous(); lib.einsum("...ij->...ji", x).flatten()
 """
 SOURCES = {
     "row-major": lambda x: x * 1,
@@ -101,6 +102,21 @@ def test_values_and_gradients_after_writes_are_pytorchs(expression, source, dtyp
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
+def test_the_parts_of_complex_numbers_have_a_views_gaps():
+    z = sg.tensor([[1 + 2j, 3 + 4j], [5 + 6j, 7 + 8j]])
+    for copied in (z.real.contiguous(), z.imag[0].contiguous(), z.T.real.flatten(), z.mH.contiguous()):
+        copied.zero_()
+    assert z.tolist() == [[1 + 2j, 3 + 4j], [5 + 6j, 7 + 8j]]
+
+
+def test_windows_on_foreign_memory_with_gaps_refuse_writes():
+    gapped = np.lib.stride_tricks.as_strided(np.arange(8.0), (4,), (16,))
+    windows = sg.from_numpy(gapped).unfold(0, 2, 2)
+    assert windows.tolist() == [[0, 2], [4, 6]]
+    with pytest.raises(ValueError, match="read-only"):
+        windows.zero_()
+
+
 def test_take_copies_at_one_position_too():
     x = sg.ones(2, 2)
     x.take(sg.tensor(1)).zero_(), x.take(sg.tensor(1), 0).zero_()
@@ -141,6 +157,7 @@ def test_a_view_keeps_its_position_when_the_index_changes():
 )
 def test_a_write_to_the_flattened_result_of_an_image_layer_reaches_it(layer, shape, flat, dtype, backend):
     y = layer().to(dtype)(sg.randn(shape, dtype=dtype))
+    y.diagonal().zero_()
     flat(y).zero_()
     assert not y.any()
 

@@ -57,11 +57,11 @@ def test_a_chain_is_multiplied_in_the_order_that_stays_small():
     assert products == [2 * 3, 50 * 3]
 
 
-def test_a_rearrangement_has_memory_of_its_own(backend):
+@pytest.mark.parametrize(("text", "left"), [("ij->ij", 0), ("ij->ji", 0), ("ii->i", 2), ("ij->i", 4), ("ii", 4)])
+def test_a_rearrangement_is_a_view_and_a_sum_is_not(text, left, backend):
     x = sg.ones(2, 2)
-    for text in ("ij->ij", "ij->ji", "ii->i"):
-        sg.einsum(text, x).zero_()
-    assert x.sum().item() == 4
+    sg.einsum(text, x).zero_()
+    assert x.sum().item() == left
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,6 @@ class Mirrored(NamedTuple):
     """`(source, values, *other inputs, **arguments)` writes the result's values back."""
     applies: Callable[[Array, Array], bool] = lambda source, result: True
     """`(source, result)`, where only some copies stand for a view."""
-    overlaps: Callable[..., bool] = lambda result, **arguments: False
-    """Whether the result repeats elements of the source, and is read-only for that reason."""
 
 
 links: dict[int, dict[Link, None]] = {}

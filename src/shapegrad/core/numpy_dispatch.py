@@ -122,4 +122,13 @@ def _call(
     return result
 
 
-PROTOCOLS: dict[str, object] = {"__array_ufunc__": _call_ufunc, "__array_function__": _call_function}
+class _UfuncHook:
+    """NumPy looks on the type. A masked array looks on the tensor, and leaves it an operator only if it finds none."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        if instance is not None:
+            raise AttributeError("__array_ufunc__")
+        return _call_ufunc
+
+
+PROTOCOLS: dict[str, object] = {"__array_ufunc__": _UfuncHook(), "__array_function__": _call_function}

@@ -257,7 +257,7 @@ class Primitive(_dispatch.Dispatcher):
         def pull(mirror: Tensor) -> None:
             mirror[...] = self(source, *operands, **arguments)
 
-        if not source._data.flags.writeable or self.mirrored.overlaps(result._data, **arguments):
+        if not source._data.flags.writeable:
             result._data.flags.writeable = False
         mirrors.Link(source._data, result._data, push, pull)
         result._window = window_onto(inputs, self, arguments, current_mode().recording)

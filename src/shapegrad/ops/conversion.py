@@ -25,8 +25,8 @@ def _cast_back(ctx: GradContext) -> Tensor:
     return astype(ctx.backward_input, ctx.forward_inputs[0].dtype)
 
 
-def _cast_back_imaginary(ctx: GradContext) -> Tensor:
-    return astype(ctx.backward_input * 1j, ctx.forward_inputs[0].dtype)
+def _no_gradient(ctx: GradContext) -> Tensor:
+    return ctx.backward_input.new_zeros(ctx.backward_input.shape)
 
 
 def _complex(real_part: Array, imaginary_part: Array) -> Array:
@@ -43,13 +43,13 @@ def _complex_gradient(ctx: GradContext) -> Tensor:
 
 
 def _as_complex(pairs: Array) -> Array:
-    return _complex(pairs[..., 0], pairs[..., 1])
+    result = np.empty_like(pairs[..., 0], np.promote_types(pairs.dtype, np.complex64))
+    result.real, result.imag = pairs[..., 0], pairs[..., 1]
+    return result
 
 
 def _as_pairs(x: Array) -> Array:
-    pairs = np.empty((*x.shape, 2), x.real.dtype)
-    pairs[..., 0], pairs[..., 1] = x.real, x.imag
-    return pairs
+    return x[..., None].view(x.real.dtype).copy("K")
 
 
 _COMPLEX = Primitive("complex", rules.complex_from_parts, _complex, _complex_gradient, saves=Saves.SHAPES)
@@ -75,22 +75,7 @@ _CONJUGATE_VIEW = Primitive(
     saves=Saves.SHAPES,
     mirrored=Mirrored(lambda x, values: x.copy_(conj(values))),
 )
-_REAL = Primitive(
-    "real",
-    rules.real_valued,
-    np.real,
-    _cast_back,
-    saves=Saves.SHAPES,
-    mirrored=Mirrored(lambda x, values: x.copy_(_COMPLEX(values, imag(x)))),
-)
-_IMAG = Primitive(
-    "imag",
-    rules.real_valued,
-    np.imag,
-    _cast_back_imaginary,
-    saves=Saves.SHAPES,
-    mirrored=Mirrored(lambda x, values: x.copy_(_COMPLEX(real(x), values)), lambda x, result: x.dtype.kind == "c"),
-)
+_IMAG = Primitive("imag", rules.real_valued, np.imag, _no_gradient, saves=Saves.SHAPES)
 _AS_PAIRS = Primitive(
     "view_as_real",
     rules.as_pairs,
@@ -142,12 +127,12 @@ def conj(x: Tensor, /) -> Tensor:
 
 def real(x: Tensor, /) -> Tensor:
     """Return a view of the real part of each element. A real tensor comes back as it is."""
-    return _REAL(x) if x.dtype.kind == "c" else x
+    return _AS_PAIRS(x)[..., 0] if x.dtype.kind == "c" else x
 
 
 def imag(x: Tensor, /) -> Tensor:
     """Return a view of the imaginary part of each element. A real tensor gives new zeros."""
-    return _IMAG(x)
+    return _AS_PAIRS(x)[..., 1] if x.dtype.kind == "c" else _IMAG(x)
 
 
 def from_parts(real: Tensor, imag: Tensor, /) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import copy
+from shapegrad.ops.row_major import as_if_row_major
 from shapegrad.shapes.errors import DTypeError
 from shapegrad.shapes.rules import indexing as rules
+from shapegrad.shapes.rules import patterns as pattern_rules
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
 Key = tuple[Any, ...]
@@ -37,8 +39,35 @@ def getitem(x: Tensor, key: object, /) -> Tensor:
         if each.ndim or each.dtype.kind not in "iu":
             return _INDEX(x, *tensors, key=items)
     if current_mode().interpreters:  # A trace must not take this call's positions for those of every call.
-        return _PICK(x, *map(copy, tensors), key=items)
+        return _spaced_like_view(_PICK(x, *map(copy, tensors), key=items), x, items)
     return _SLICE(x, key=tuple([tensors.pop(0)._data.item() if item is TENSOR else item for item in items]))
+
+
+def _spaced_like_view(picked: Tensor, x: Tensor, key: Key) -> Tensor:
+    """Give `picked` the gaps of the view that it stands for: `reshape` and `contiguous` then copy both or neither."""
+    place = numpy_key(tuple([0 if item is TENSOR else item for item in key]))
+    gaps = min(_gaps(as_if_row_major(x._data)[place]), _gaps(x._data[place]), key=lambda gaps: sum(gaps[:-1]))
+    if not any(gaps):
+        return picked
+    spaced = _SPACED(picked[..., None], picked.new_zeros(()), widths=tuple((0, gap) for gap in gaps), mode="constant")
+    return spaced[(*_without_gaps(gaps[:-1]), 0)]
+
+
+def _gaps(view: Array) -> list[int]:
+    """Return 1 for each axis that cannot merge with the one before it, and last for space between the elements."""
+    gaps, outer = [0] * (view.ndim + 1), None
+    for axis, (size, stride) in enumerate([*zip(view.shape, view.strides, strict=True), (1, view.itemsize)]):
+        if view.size and (size > 1 or axis == view.ndim):
+            gaps[axis], outer = int(outer is not None and outer != size * stride), stride
+    return gaps
+
+
+def _without_gaps(gaps: Iterable[int]) -> Key:
+    return tuple(slice(-gap or None) for gap in gaps)
+
+
+def _unspaced(spaced: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
+    return spaced[_without_gaps(gap for _, gap in widths)]
 
 
 def select(x: Tensor, key: Key, tensors: Sequence[Tensor]) -> Tensor:
@@ -178,6 +207,15 @@ _PICK = Primitive(
     saves=Saves.INPUTS,
     mirrored=Mirrored(_store_picked),
     may_raise=True,
+    flops=no_flops,
+)
+_SPACED = Primitive(
+    "pad",
+    pattern_rules.pad,
+    lambda x, value, widths, mode: np.pad(x, widths),
+    lambda ctx: _unspaced(ctx.backward_input, ctx.arguments["widths"]),
+    saves=Saves.SHAPES,
+    mirrored=Mirrored(lambda x, spaced, value, widths, mode: x.copy_(_unspaced(spaced, widths))),
     flops=no_flops,
 )
 _SLICE_GRADIENT = Primitive(

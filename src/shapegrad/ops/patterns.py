@@ -6,10 +6,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shapegrad.backends.reference import Array
+from shapegrad.backends.reference import Array, owner
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
-from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import as_tuple, unpacked
@@ -84,16 +83,16 @@ def _diagonal_gradient(ctx: GradContext) -> Tensor:
 
 def _unfold(x: Array, *, axis: int, size: int, step: int) -> Array:
     windows = sliding_window_view(x, size, axis)[(slice(None),) * (axis % x.ndim) + (slice(None, None, step),)]
-    return windows.copy()
-
-
-def _store_unfolded(x: Tensor, windows: Tensor, *, axis: int, size: int, step: int) -> None:
-    axis %= x.ndim
-    x[(slice(None),) * axis + (unfold(arange(x.shape[axis]), 0, size, step),)] = moveaxis(windows, -1, axis + 1)
-
-
-def _overlap(windows: Array, *, axis: int, size: int, step: int) -> bool:
-    return step < size and int(windows.shape[:-1][axis]) > 1
+    whole = owner(x)
+    if windows.size and owner(flat := whole.ravel("K")) is whole:
+        # NumPy's own windows hide which array owns their memory, and backward must know.
+        offset = x.__array_interface__["data"][0] - flat.__array_interface__["data"][0]
+        windows = np.ndarray(windows.shape, x.dtype, flat, offset, windows.strides)
+        windows.flags.writeable = x.flags.writeable and (step >= size or windows.shape[axis % x.ndim] < 2)
+        return windows
+    copied: Array = windows.copy()  # Another library's memory with gaps can be no buffer.
+    copied.flags.writeable = not windows.size
+    return copied
 
 
 def _unfold_gradient(ctx: GradContext) -> Tensor:
@@ -115,14 +114,7 @@ _DIAGONAL_MATRIX = Primitive(
     lambda ctx: _DIAGONAL(ctx.backward_input, offset=ctx.arguments["offset"]),
     saves=Saves.SHAPES,
 )
-_UNFOLD = Primitive(
-    "unfold",
-    rules.unfold,
-    _unfold,
-    _unfold_gradient,
-    saves=Saves.SHAPES,
-    mirrored=Mirrored(_store_unfolded, overlaps=_overlap),
-)
+_UNFOLD = Primitive("unfold", rules.unfold, _unfold, _unfold_gradient, saves=Saves.SHAPES, view=True)
 
 
 def pad(

@@ -8,13 +8,12 @@ from shapegrad.backends.contraction import Algebra
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
-from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import unpacked
 from shapegrad.ops.conversion import conj
-from shapegrad.ops.creation import arange, eye
-from shapegrad.ops.manipulation import broadcast_to, moveaxis, reshape, stack, unstack
+from shapegrad.ops.creation import eye
+from shapegrad.ops.manipulation import broadcast_to, moveaxis, permute_dims, reshape, stack, unstack
 from shapegrad.ops.matmul import fused_matmul
 from shapegrad.ops.patterns import diagonal
 from shapegrad.ops.reduction import accumulator, sum
@@ -57,19 +56,7 @@ def _einsum_gradient(ctx: GradContext) -> Tensor:
     return broadcast_to(reshape(result, [sizes.get(letter, 1) for letter in letters]), x.shape)
 
 
-def _store_moved(x: Tensor, values: Tensor, *, equation: str) -> None:
-    x.view(-1)[_EINSUM(reshape(arange(x.size), x.shape), equation=equation)] = values
-
-
 _EINSUM = Primitive("einsum", rules.einsum, _einsum, _einsum_gradient, saves=Saves.INPUTS)
-_EINSUM_VIEW = Primitive(
-    "einsum",
-    rules.einsum,
-    lambda x, equation: _NUMPY.einsum(equation, [x]).copy(),
-    _einsum_gradient,
-    saves=Saves.SHAPES,
-    mirrored=Mirrored(_store_moved),
-)
 
 
 def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
@@ -80,9 +67,15 @@ def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     They may also come as one list. An equation that only permutes axes, or takes a diagonal, gives a view.
     """
     tensors = unpacked(operands)
-    if len(tensors) == 1 and rules.only_moves(equation):
-        return _EINSUM_VIEW(*tensors, equation=equation)
-    return _EINSUM(*tensors, equation=equation)
+    moves = rules.moves(equation, tensors[0].ndim) if len(tensors) == 1 and isinstance(tensors[0], Tensor) else None
+    if moves is None:
+        return _EINSUM(*tensors, equation=equation)
+    x, (diagonals, axes) = tensors[0], moves
+    for first, second in diagonals:
+        if x.shape[first] != x.shape[second]:
+            return _EINSUM(*tensors, equation=equation)  # Its rule words the error.
+        x = diagonal(x, 0, first, second)
+    return permute_dims(x, axes)
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Sequence[int]] = 2) -> Tensor:

@@ -21,8 +21,14 @@ def would_be_view(source: Array, result: Array) -> bool:
 
 
 def would_be_contiguous(source: Array, result: Array) -> bool:
-    layouts = _layouts(source)
-    return layouts is not None and (twin := _twin(*layouts)) is not None and twin.flags.c_contiguous
+    return as_if_row_major(source).flags.c_contiguous
+
+
+def as_if_row_major(array: Array) -> Array:
+    """Return an array with the layout that `array` would have, which must not be read."""
+    layouts = _layouts(array)
+    twin = None if layouts is None else _twin(*layouts)
+    return array if twin is None else twin
 
 
 def _layouts(array: Array) -> tuple[Layout, Layout] | None:

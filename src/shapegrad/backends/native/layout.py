@@ -27,6 +27,13 @@ def _broadcast_to(program: Builder, results: Results, x: View, *, shape: Sizes) 
     return x.broadcast(results[0].shape)
 
 
+@lowering("unfold")
+def _unfold(program: Builder, results: Results, x: View, *, axis: int, size: int, step: int) -> View:
+    strides = list(x.strides)
+    strides[axis] *= step
+    return x.restride(results[0].shape, (*strides, x.strides[axis]))
+
+
 @lowering("loss")
 def _only_checks_shapes(program: Builder, results: Results, *inputs: View) -> tuple[()]:
     return ()

@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shapegrad.shapes.errors import ArgumentError, ShapeError
+from shapegrad.shapes.errors import ArgumentError, RuleError, ShapeError
 from shapegrad.shapes.rules.elementwise import NUMERIC_KINDS
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Size, Spec
@@ -91,12 +91,21 @@ def einsum(sizes: Solver, *inputs: Spec, equation: str) -> Spec:
     return Spec(tuple(found[letter] for letter in output), dtype)
 
 
-def only_moves(text: str) -> bool:
-    """Tell whether an equation has one operand and sums nothing: it permutes axes, or takes a diagonal."""
-    left, arrow, right = "".join(str(text).split()).partition("->")
-    if "," in left:
-        return False
-    return set(left) <= set(right) if arrow else all(left.count(letter) == 1 for letter in left if letter != ".")
+def moves(text: str, rank: int) -> tuple[tuple[tuple[int, int], ...], tuple[int, ...]] | None:
+    """Return the diagonals to take in turn, and then the order of axes, if an equation of one operand sums nothing."""
+    try:
+        (letters,), output = parse(text, [rank])
+    except RuleError:
+        return None
+    if set(letters) != set(output):
+        return None
+    diagonals = []
+    for letter in output:
+        while letters.count(letter) > 1:
+            first = letters.index(letter)
+            diagonals.append((first, letters.index(letter, first + 1)))
+            letters = letters.replace(letter, "", 2) + letter
+    return tuple(diagonals), tuple(map(letters.index, output))
 
 
 def tensordot_equation(ranks: Sequence[int], first: Sequence[int], second: Sequence[int]) -> str:
