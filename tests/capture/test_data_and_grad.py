@@ -226,15 +226,22 @@ def test_a_row_picked_by_a_tensor_is_a_view_at_every_position(function):
 @pytest.mark.parametrize(
     "pick", [lambda x, t: x[t], lambda x, t: x[:, t], lambda x, t: x[..., t], lambda x, t: x[t, 1:, :2]]
 )
-@pytest.mark.parametrize("layout", [sg.clone, lambda x: F.max_pool2d(x, 1)])
-def test_what_copies_a_picked_row_in_eager_code_copies_it_in_a_replay(layout, pick, then):
+def test_what_copies_a_picked_row_in_eager_code_copies_it_in_a_replay(pick, then):
     def scenario(compile):
-        x = layout(sg.zeros(2, 3, 4, 5))
+        x = sg.zeros(2, 3, 4, 5)
         compiled = compile(lambda x, t: then(pick(x, t)).add_(1).sum())
         for index in range(4):
             yield compiled(x, sg.tensor(index % 2)), x
 
     replayed(scenario)
+
+
+@pytest.mark.parametrize("view", [lambda y, t: y[t].contiguous(), lambda y, t: y[..., t].flatten(1)])
+def test_a_picked_part_of_an_image_counts_as_row_major(view):
+    y, clear = F.max_pool2d(sg.ones(3, 3, 3, 3), 1), sg.compile(lambda y, t: view(y, t).zero_().sum())
+    for index in range(3):
+        clear(y, sg.tensor(index))
+        assert y.sum().item() == 54 - 27 * index
 
 
 @pytest.mark.parametrize("columns", [False, True])

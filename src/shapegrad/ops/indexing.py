@@ -45,8 +45,7 @@ def getitem(x: Tensor, key: object, /) -> Tensor:
 
 def _spaced_like_view(picked: Tensor, x: Tensor, key: Key) -> Tensor:
     """Give `picked` the gaps of the view that it stands for: `reshape` and `contiguous` then copy both or neither."""
-    place = numpy_key(tuple([0 if item is TENSOR else item for item in key]))
-    gaps = min(_gaps(as_if_row_major(x._data)[place]), _gaps(x._data[place]), key=lambda gaps: sum(gaps[:-1]))
+    gaps = _gaps(as_if_row_major(x._data)[numpy_key(tuple([0 if item is TENSOR else item for item in key]))])
     if not any(gaps):
         return picked
     spaced = _SPACED(picked[..., None], picked.new_zeros(()), widths=tuple((0, gap) for gap in gaps), mode="constant")
