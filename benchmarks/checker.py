@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from shapegrad.checker import Project, search_path
-from shapegrad.cli.files import locate
+from shapegrad.checker.frontend.sources import locate
 
 MODELS = Path(__file__).parents[1] / "tests" / "corpus" / "models"
 PARTS = ("llama.py", "vit.py", "bert.py", "points.py")
@@ -55,7 +55,9 @@ def least_seconds(folder: Path, commands: list[list[str]], rounds: int) -> list[
 
 
 def command(folder: Path) -> None:
-    ours, peer = least_seconds(folder, [["-m", "shapegrad", "check", "model.py"], ["-c", "import numpy"]], 7)
+    ours, peer = least_seconds(
+        folder, [["-m", "shapegrad", "check", "--no-cache", "model.py"], ["-c", "import numpy"]], 7
+    )
     lines = model(1).count("\n")
     print(f"shapegrad check, {lines} lines: {ours:.3f} s; import numpy: {peer:.3f} s; {ours / peer:.2f}x (at most 2)")
 
@@ -63,7 +65,7 @@ def command(folder: Path) -> None:
 def scaling(folder: Path) -> None:
     (folder / "tenfold.py").write_text(model(10))
     (folder / "empty.py").write_text("")
-    checks = [["-m", "shapegrad", "check", name] for name in ("empty.py", "model.py", "tenfold.py")]
+    checks = [["-m", "shapegrad", "check", "--no-cache", name] for name in ("empty.py", "model.py", "tenfold.py")]
     start, once, tenfold = least_seconds(folder, checks, 3)
     print(f"10x the code: {tenfold:.2f} s for {once:.2f} s; {(tenfold - start) / (once - start):.1f}x without start-up")
 

@@ -1,4 +1,4 @@
-"""Tensors whose shapes mypy proves, trained on a fast C core."""
+"""Tensors whose shapes mypy checks, trained on a fast C core."""
 
 import os as _os
 from typing import TYPE_CHECKING

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from shapegrad.checker import Project, search_path
-from shapegrad.checker.python import operators
+from shapegrad.checker.interp import operators
 
 HEADER = "from jaxtyping import Float\nimport shapegrad as sg\nfrom shapegrad import Tensor\n"
 WRONG = 'def wrong(x: Float[Tensor, "m n"]):\n    return x @ x\n'
@@ -42,7 +42,7 @@ def test_reveal_shape_shows_each_path(check):
 def test_a_loss_is_listed_once_where_it_happens(check):
     report = check(HEADER + 'def f(x: Float[Tensor, "n"], g):\n    y = g(x)\n    z = y + 1\n    return x + x')
     assert [loss.location.line for loss in report.losses] == [5]
-    assert (report.known_expressions, report.tensor_expressions) == (1, 2)
+    assert (report.known_expressions, report.tensor_expressions) == (1, 1)
 
 
 def test_modules_read_are_those_imported_directly_or_not(check):
@@ -50,15 +50,17 @@ def test_modules_read_are_those_imported_directly_or_not(check):
     assert sorted(report.modules_read) == ["first", "second"]
 
 
-def test_an_installed_package_is_read_only_if_it_uses_shapegrad(tmp_path):
+def test_an_installed_package_is_read_when_it_uses_shapegrad_or_is_handed_a_tensor(tmp_path):
     site = tmp_path / "site-packages"
     site.mkdir()
-    (site / "ours.py").write_text("import shapegrad\ndef turn(x): return x.T")
+    (site / "ours.py").write_text("import shapegrad\ndef make(): return shapegrad.ones(2)")
     (site / "theirs.py").write_text("def turn(x): return x.T")
+    (site / "unrelated.py").write_text("def greet(name): return name")
     main = tmp_path / "main.py"
-    main.write_text(HEADER + "import ours, theirs\na = ours.turn(sg.ones(2, 3))\nb = theirs.turn(sg.ones(2, 3))")
+    calls = "a = ours.make()\nb = theirs.turn(sg.ones(2, 3))\nunrelated.greet('you')"
+    main.write_text(f"{HEADER}import ours, theirs, unrelated\n{calls}")
     report = Project(search_path([str(site)])).check(str(main), "main")
-    assert [each.shape for each in report.shapes] == ["(3, 2)", "?"]
+    assert [each.shape for each in report.shapes] == ["(2,)", "(3, 2)"]
 
 
 @pytest.mark.parametrize(
@@ -129,9 +131,11 @@ def test_work_is_bounded_and_other_functions_are_still_checked(check, source):
     assert 5 in [error.location.line for error in report.errors]
 
 
-def test_a_spent_budget_is_listed_as_a_loss(check):
-    report = check(HEADER + BOMBS["calls"])
-    assert any(SPENT in loss.message for loss in report.losses)
+@pytest.mark.parametrize("bomb", ["calls", "branches"])
+def test_a_spent_budget_is_always_shown(check, bomb):
+    report = check(HEADER + BOMBS[bomb])
+    assert any(SPENT in note.message for note in report.notes)
+    assert all(verdict.status == "unchecked" for verdict in report.verdicts if verdict.is_annotated)
     assert report.errors == []
 
 

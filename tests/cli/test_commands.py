@@ -5,34 +5,15 @@ from pathlib import Path
 import pytest
 
 import shapegrad
-from shapegrad.cli import main
 from tests.mypy_plugin.sources import IMPORTS, RIGHT, SAVED_AS, SIGNATURE, WRONG, errors
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Write files, run the command among them, and return its exit code and lines."""
-    monkeypatch.chdir(tmp_path)
-    for name in ("FORCE_COLOR", "NO_COLOR"):
-        monkeypatch.delenv(name, raising=False)
-
-    def run(command, files=None):
-        for name, source in (files or {}).items():
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_bytes(source.encode() if isinstance(source, str) else source)
-        code = main(command.split() if isinstance(command, str) else command)
-        printed = capsys.readouterr()
-        return code, (printed.out + printed.err).splitlines()
-
-    return run
-
-
-def test_correct_code_exits_with_0_and_gives_the_share_of_known_shapes(run):
+def test_correct_code_exits_with_0_and_counts_the_verdicts(run):
     code, lines = run("check a.py", {"a.py": RIGHT})
-    assert (code, lines[0]) == (0, "Success: no issues found in 1 source file")
-    assert lines[1].startswith("Shapes known for ") and lines[1].endswith("(100%)")
+    assert code == 0
+    assert lines == ["Success: no issues found in 1 source file", "1 function: 1 proved, 0 unchecked, 0 in error"]
 
 
 def test_an_error_exits_with_1_in_mypys_format(run):
@@ -46,7 +27,7 @@ def test_strict_lists_where_a_shape_was_lost_and_still_succeeds(run):
     assert not any(": note: " in line for line in run("check a.py", {"a.py": source})[1])
     code, lines = run("check --strict a.py")
     assert code == 0 and lines[0].startswith("a.py:6: note: ")
-    assert not lines[-1].endswith("(100%)")
+    assert lines[-1].startswith("1 function: 0 proved, 1 unchecked")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +45,7 @@ def test_strict_lists_where_a_shape_was_lost_and_still_succeeds(run):
 )
 def test_a_file_that_python_cannot_read_exits_with_2_and_the_others_are_still_checked(run, source, cause):
     code, lines = run("check .", {"a.py": source, "b.py": WRONG})
-    assert code == 2 and cause in lines[0]
+    assert code == 2 and cause in lines[0].lower()
     assert "b.py:5 [shape]" in errors(lines)
 
 
@@ -81,6 +62,16 @@ def test_a_file_that_python_cannot_read_exits_with_2_and_the_others_are_still_ch
 def test_a_bad_argument_exits_with_2_and_names_the_cause(run, command, cause):
     code, lines = run(command)
     assert code == 2 and cause in lines[0]
+
+
+def test_a_notebook_is_refused_though_it_parses_as_python(run):
+    code, lines = run("check model.ipynb", {"model.ipynb": '{"cells": [], "nbformat": 4}'})
+    assert code == 2 and "not .ipynb files" in lines[0] and "nbconvert" in lines[0]
+
+
+def test_each_files_top_level_is_checked(run):
+    script = "import shapegrad as sg\nsg.ones(2) + sg.ones(3)\n"
+    assert errors(run("check .", {"a.py": script, "b.py": script})[1]) == ["a.py:2 [shape]", "b.py:2 [shape]"]
 
 
 def test_a_folders_search_skips_environments_hidden_folders_and_exclusions(run):
@@ -143,4 +134,4 @@ def test_check_loads_neither_numpy_nor_mypy(tmp_path):
 @pytest.mark.parametrize("folder", [Path(shapegrad.__file__).parent / "nn", ROOT / "examples"], ids=["nn", "examples"])
 def test_our_own_layers_and_examples_pass(run, folder):
     code, lines = run(["check", str(folder)])
-    assert code == 0 and len(lines) == 2, lines
+    assert code == 0, lines

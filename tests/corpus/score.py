@@ -20,7 +20,7 @@ CAUGHT = "fails, caught"
 CAUGHT_AT_CALL = "fails, caught only with the sizes in __main__"
 MISSED = "fails, missed"
 SILENT = "runs, no error"
-SUSPICIOUS = "runs, shape-broadcast or shape-reorder"
+SUSPICIOUS = "runs, and gets a lint"
 DISTINCT_NAMES = "runs, error because different names are different sizes"
 ALARM = "runs, any other error"
 NOT_SHAPES = "fails for another reason than shapes (not counted)"
@@ -58,7 +58,7 @@ def judge(bench, name, sources):
 
 
 def _kind_of_alarm(error):
-    if error.code in ("shape-broadcast", "shape-reorder"):
+    if error.code not in ("shape", "shape-dtype"):
         return SUSPICIOUS
     hints = " ".join(note.message for note in error.notes)
     return DISTINCT_NAMES if re.search(r"one name|assert", hints) else ALARM

@@ -154,3 +154,27 @@ def test_agreement_does_not_come_from_silence(verdicts):
     claims = [shape for _, report in verdicts for line, _, shape, _ in report.shapes if line >= FIRST_LINE]
     assert sum(_fits(claim, SIZES[0], ()) is not None for claim in claims) >= 0.7 * 6 * PROGRAMS
     assert sum(bool(report.errors) for _, report in verdicts[1::2]) >= 0.7 * (PROGRAMS // 2)
+
+
+def test_a_proved_function_never_raises_at_sizes_that_meet_its_requirements(verdicts):
+    generator, tried, wrong = random.Random(0), 0, []
+    for program, report in verdicts:
+        (verdict,) = report.verdicts
+        for _ in range(30 if verdict.status == "proved" else 0):
+            sizes = {name: generator.choice([1, 2, 3, 4, 5, 6, 8, 9, 12]) for name in NAMES}
+            if all(_holds(requirement, sizes) for requirement in verdict.requires):
+                shapes = program.shapes(sizes)
+                tried += 1
+                # An index into an axis that a slice has left empty is out of range by its value.
+                if len(shapes) < len(program.lines) and not any(0 in shape for shape in shapes):
+                    wrong.append(f"{program.source()}v{len(shapes)} raises at {sizes}, which meet {verdict.requires}")
+                    break
+    assert not wrong, f"{len(wrong)} wrong proofs:\n\n" + "\n\n".join(wrong[:10])
+    assert tried >= 3 * PROGRAMS
+
+
+def _holds(requirement, sizes):
+    try:
+        return eval(requirement, {}, sizes)
+    except ZeroDivisionError:
+        return False

@@ -100,3 +100,11 @@ def test_the_command_line_disables_a_code(folder):
     folder.write("wrong.py", WRONG)
     lines = folder.mypy("--cache-dir", "cache", "--disable-error-code", "shape-broadcast", ".")
     assert errors(lines) == ["wrong.py:5 [shape]"]
+
+
+def test_an_unchecked_function_is_an_error_where_proofs_are_asked_for(folder):
+    folder.write("a.py", f"{IMPORTS}import mystery\n{SIGNATURE}    return mystery.product(x, w)\n")
+    assert folder.mypy("a.py") == []
+    assert errors(folder.mypy("--enable-error-code", "shape-unchecked", "a.py")) == ["a.py:5 [shape-unchecked]"]
+    folder.write("pyproject.toml", "[tool.shapegrad]\nrequire-proved = true\n")
+    assert errors(folder.mypy("a.py")) == ["a.py:5 [shape-unchecked]"]

@@ -6,8 +6,7 @@ import runpy
 import pytest
 
 import shapegrad as sg
-from shapegrad.checker.project import Project
-from shapegrad.checker.sources import search_path
+from shapegrad.checker import Project, search_path
 
 PROGRAM = """
 import copy

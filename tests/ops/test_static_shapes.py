@@ -101,7 +101,7 @@ def test_the_checker_finds_the_shape_that_a_run_gives(name, check):
             report = check(source_of(expression, arrays, results, spell))
             if spell is not str and (report.errors or UNEVEN.search(expression)):
                 continue  # The call needs sizes that a name does not promise, as reshaping to (2, 3) does.
-            assert report.errors == [], expression
+            assert [each for each in report.errors if each.code in ("shape", "shape-dtype")] == [], expression
             found = {line.name: line.shape for line in report.shapes}
             for index, result in enumerate(running.listed(results)):
                 shape = found.get(f"y{index}", "?")

@@ -105,10 +105,13 @@ def test_what_we_accept_jaxtyping_reads_the_same_way(text):
 def test_dtype_names_admit_what_jaxtyping_admits():
     for name in filter(lambda name: hasattr(jaxtyping, name), CATEGORIES):
         for dtype in dtypes.BITS:
-            assert admits(name, dtype) == isinstance(np.zeros(1, dtype), getattr(jaxtyping, name)[np.ndarray, "..."])
+            assert admits(CATEGORIES[name], dtype) == isinstance(
+                np.zeros(1, dtype), getattr(jaxtyping, name)[np.ndarray, "..."]
+            )
 
 
 def test_a_kind_is_admitted_where_one_of_its_dtypes_is():
-    assert admits("Float32", "float") and admits("UInt8", "int") and admits("Bool", dtypes.UNKNOWN)
-    assert not admits("Float", "int")
-    assert [dtype_of(name) for name in ("Float32", "Float", "Integer", "Num")] == ["float32", "float", "int", "unknown"]
+    assert all(admits(CATEGORIES[name], dtype) for name, dtype in (("Float32", "float"), ("UInt8", "int")))
+    assert admits(CATEGORIES["Bool"], dtypes.UNKNOWN) and not admits(CATEGORIES["Float"], "int")
+    kinds = [dtype_of(CATEGORIES[name]) for name in ("Float32", "Float", "Integer", "Num")]
+    assert kinds == ["float32", "float", "int", "unknown"]

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import ast
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from shapegrad.checker.modules import Loader
+from shapegrad.checker.cache import Cache
+from shapegrad.checker.frontend.loader import Loader
+from shapegrad.checker.frontend.modules import Module
+from shapegrad.checker.frontend.sources import read_bytes
 from shapegrad.checker.report import Report
-from shapegrad.checker.sources import read_bytes
+from shapegrad.checker.settings import Settings
+
+if TYPE_CHECKING:
+    from shapegrad.checker.contracts.store import Store
 
 
 class Project:
-    """Checks files one at a time, and keeps the modules that it parsed."""
+    """Checks files one at a time, and keeps the modules that it parsed and the contracts that it inferred."""
+
+    _store: Store | None
+    _cache: Cache | None
 
     def __init__(
         self,
@@ -20,28 +31,44 @@ class Project:
         *,
         raise_faults: bool = False,
         read_all: bool = False,
+        settings: Settings | None = None,
+        cache_folder: str | None = None,
+        looks_beside: bool = False,
     ) -> None:
         self.find_module = find_module
         self.read_source = read_source
         self.raise_faults = raise_faults or os.environ.get("SHAPEGRAD_RAISE_FAULTS") == "1"
         self.read_all = read_all
         """Whether to interpret even a file that does not lead to shapegrad."""
-        self._loader = Loader(find_module, read_source)
+        self.settings = settings or Settings()
+        self.cache_folder = cache_folder
+        """Where verdicts are kept between runs. A report from there has no shapes for its lines."""
+        self.looks_beside = looks_beside
+        """Whether an import is first sought beside the file that has it."""
+        self.refresh()
 
-    def check(self, path: str, module_name: str) -> Report:
+    def check(self, path: str, module_name: str, calls: Sequence[str] = ()) -> Report:
         """Return the verdict on the file at `path`, whose dotted name serves its relative imports.
 
+        Each of `calls` is an expression, which is followed as if it stood at the file's end.
         Raises `OSError` if the file cannot be read, and `SyntaxError` if it leads to shapegrad but cannot be parsed.
         """
         module = self._loader.open(path, module_name)
         imported, uses_shapegrad = self._loader.reach(module)
         report = Report()
-        report.modules_read = {each.name: each.path for each in imported}
+        report.modules_read = _by_name(imported)
         report.modules_missing = self._loader.missing([module, *imported])
-        if uses_shapegrad or self.read_all:
-            from shapegrad.checker import verdict  # Most files of most projects need no interpreter.
+        cache = None if calls else self._cache
+        if (uses_shapegrad or self.read_all or calls) and not (cache and cache.load(path, report)):
+            # Most files of most projects need no interpreter.
+            from shapegrad.checker import checking
+            from shapegrad.checker.contracts.store import Store
 
-            verdict.fill(report, module, raise_faults=self.raise_faults)
+            self._store = self._store or Store(self.settings)
+            checking.fill(report, self._store, module, [*map(parse_call, calls)], raise_faults=self.raise_faults)
+            report.modules_read |= self._loader.consulted
+            if cache is not None:
+                cache.save(path, report, self._loader.consulted)
         return report
 
     def parse(self, path: str, module_name: str) -> None:
@@ -50,4 +77,26 @@ class Project:
 
     def refresh(self) -> None:
         """Forget every file that was read, but shapegrad's own."""
-        self._loader = Loader(self.find_module, self.read_source)
+        self._loader = Loader(self.find_module, self.read_source, looks_beside=self.looks_beside)
+        self._store = None
+        self._cache = None if self.cache_folder is None else Cache(self.cache_folder, self.settings, self.read_source)
+
+
+def _by_name(modules: Sequence[Module]) -> dict[str, str]:
+    """Two folders may each have a module of one name, and the verdict depends on both."""
+    paths: dict[str, str] = {}
+    for module in modules:
+        paths[module.path if module.name in paths else module.name] = module.path
+    return paths
+
+
+def parse_call(text: str) -> ast.expr:
+    """Return an expression whose lines lie before the first of any file, or raise `SyntaxError`."""
+    try:
+        tree = ast.parse(text.strip(), "<call>", mode="eval")
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error) or "it is nested too deeply") from None
+    for node in ast.walk(tree):
+        if hasattr(node, "lineno"):
+            node.lineno = node.end_lineno = 0  # type: ignore[attr-defined]
+    return tree.body

@@ -8,8 +8,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping, Set
 
-from shapegrad.checker.failures import locate
-from shapegrad.checker.modules import Module
+from shapegrad.checker.frontend.modules import Module
+from shapegrad.checker.interp.failures import locate
 from shapegrad.checker.report import Location
 from shapegrad.shapes import dtypes
 

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+
+from shapegrad.cli.terminal import UsageError, inert
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -16,13 +20,24 @@ def _parser() -> argparse.ArgumentParser:
     summary = "report shape errors, with mypy's format and exit codes"
     check = commands.add_parser("check", help=summary, description=summary)
     check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, or a folder to search")
-    check.add_argument("--strict", action="store_true", help="also list each place where a shape was lost")
+    check.add_argument("--strict", action="store_true", help="also list each place where something was not followed")
+    check.add_argument(
+        "--require-proved", action="store_true", help="fail if a function with a shape string is unchecked"
+    )
+    check.add_argument("--json", action="store_true", help="print the errors and each function's verdict as JSON")
+    check.add_argument(
+        "--call", action="append", default=[], metavar="EXPRESSION", help="follow an example call in the file"
+    )
+    check.add_argument("--no-cache", action="store_true", help="neither read nor write .shapegrad_cache")
     check.add_argument("--show-column-numbers", action="store_true", help="give a column after each line number")
     check.add_argument("--exclude", action="append", default=[], metavar="REGEX", help="paths to skip in folders")
 
-    summary = "print a file with each line's shapes beside it"
+    summary = "print a file with each line's shapes, and each function's verdict, beside it"
     shapes = commands.add_parser("shapes", help=summary, description=summary)
     shapes.add_argument("path", metavar="FILE")
+    shapes.add_argument(
+        "--call", action="append", default=[], metavar="EXPRESSION", help="follow an example call in the file"
+    )
 
     summary = "print the version, back end, instruction set and thread count"
     commands.add_parser("info", help=summary, description=summary)
@@ -37,6 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         code = _run(options)
         sys.stdout.flush()
+    except UsageError as error:
+        print(f"shapegrad: error: {inert(str(error))}", file=sys.stderr)
+        return 2
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -46,13 +64,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     if options.command == "check":
-        from shapegrad.cli.check import check
+        from shapegrad.checker.garbage import uncollected
 
-        return check(options.paths, options.exclude, strict=options.strict, columns=options.show_column_numbers)
+        atexit.register(gc.freeze)  # There is no use in collecting as the process ends.
+        with uncollected():
+            from shapegrad.cli.check import check
+
+            return check(options)
     if options.command == "shapes":
         from shapegrad.cli.shapes import shapes
 
-        return shapes(options.path)
+        return shapes(options.path, options.call)
     from shapegrad.cli.info import info
 
     return info()

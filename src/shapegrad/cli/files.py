@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from shapegrad.checker import Project, Report, search_path
+from shapegrad.checker import Diagnostic, Location, Project, Report, SettingsError, find_settings, search_path
+from shapegrad.checker.frontend.sources import locate
+from shapegrad.checker.project import parse_call
+from shapegrad.cli.terminal import UsageError
 
+UNREADABLE = "unreadable"
+CACHE_FOLDER = ".shapegrad_cache"
 _NOT_SOURCE = ("__pycache__", "site-packages", "node_modules")
 
 
@@ -32,43 +39,61 @@ def python_files(path: str, exclude: Sequence[re.Pattern[str]]) -> Iterator[str]
                 yield found
 
 
-def locate(path: str) -> tuple[str, str]:
-    """Return the folder from which a file is imported, and its dotted name."""
-    folder, name = os.path.split(os.path.abspath(path))
-    parts = [] if name == "__init__.py" else [os.path.splitext(name)[0]]
-    root, dotted = folder, parts
-    # A folder without `__init__.py` still belongs to a package above it.
-    while (name := os.path.basename(folder)).isidentifier():
-        parts = [name, *parts]
-        is_package = os.path.isfile(os.path.join(folder, "__init__.py"))
-        folder = os.path.dirname(folder)
-        if is_package:
-            root, dotted = folder, parts
-    return root, ".".join(dotted) or "__init__"
-
-
 class Checker:
     """Checks files, and finds their imports beside them, in the working folder, on MYPYPATH, and among packages."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], calls: Sequence[str] = (), *, caches: bool = False) -> None:
+        try:
+            self.settings = find_settings(os.getcwd())
+            for call in calls:
+                parse_call(call)
+        except SettingsError as error:
+            raise UsageError(error) from None
+        except SyntaxError as error:
+            raise UsageError(f"--call takes a Python expression: {error.msg}") from None
+        self._calls = calls
         roots = dict.fromkeys(locate(path)[0] for path in paths)
         configured = filter(None, os.environ.get("MYPYPATH", "").split(os.pathsep))
-        self._folders = [os.getcwd(), *configured, *roots, *sys.path]
-        self._projects: dict[str, Project] = {}
+        self._project = Project(
+            _searching([os.getcwd(), *configured, *roots, *sys.path]),
+            settings=self.settings,
+            cache_folder=(os.environ.get("SHAPEGRAD_CACHE_DIR") or CACHE_FOLDER) if caches else None,
+            looks_beside=True,  # Two folders of scripts may each have their own `model.py`.
+        )
 
     def check(self, path: str) -> Report:
-        # Two folders of scripts may each have their own `model.py`.
-        root, module = locate(path)
-        if root not in self._projects:
-            self._projects[root] = Project(search_path([root, *self._folders]))
-        self._projects[root].parse(path, module)
-        return self._projects[root].check(path, module)
+        """Raise `OSError` or `SyntaxError` if the file cannot be read as Python."""
+        _require_source(path)
+        module = locate(path)[1]
+        report = self._project.check(path, module, self._calls)
+        if not report.verdicts and not report.errors:  # It may not have been parsed.
+            self._project.parse(path, module)
+        return report
 
 
-def describe_failure(path: str, error: SyntaxError | OSError) -> str:
+def _searching(folders: Sequence[str]) -> Callable[[str], str | None]:
+    """Return a search path that lists each folder once, since a project may have many and a file many imports."""
+    holders: dict[str, list[str]] = {}
+    for folder in dict.fromkeys(folders):
+        with contextlib.suppress(OSError):
+            for entry in os.listdir(folder or os.curdir):
+                holders.setdefault(entry.removesuffix(".py"), []).append(folder)
+    return lambda name: search_path(holders.get(name.partition(".")[0], ()))(name)
+
+
+def _require_source(path: str) -> None:
+    """A notebook or a table may well parse as Python, and would then pass with nothing checked."""
+    extension = os.path.splitext(path)[1].lower()
+    if extension not in ("", ".py", ".pyw") and os.path.isfile(path):
+        cure = "convert it with `jupyter nbconvert --to script`" if extension == ".ipynb" else "pass a .py file"
+        raise OSError(errno.EINVAL, f"only Python source is checked, and not {extension} files; {cure}")
+
+
+def as_diagnostic(path: str, error: SyntaxError | OSError) -> Diagnostic:
     if isinstance(error, OSError):
-        return f"{path}: error: Cannot read file: {error.strerror}"
-    return f"{path}:{max(error.lineno or 1, 1)}: error: {error.msg}  [syntax]"
+        return Diagnostic(Location(path, 0, 0, 0, 0), UNREADABLE, f"Cannot read file: {error.strerror}")
+    line = max(error.lineno or 1, 1)
+    return Diagnostic(Location(path, line, 0, line, 1), "syntax", error.msg)
 
 
 def read_text(path: str) -> str:

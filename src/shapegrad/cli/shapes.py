@@ -1,29 +1,41 @@
-"""`shapegrad shapes`: the source, with each line's shapes beside it."""
+"""`shapegrad shapes`: the source, with each line's shapes and each function's verdict beside it."""
 
 from __future__ import annotations
 
 import sys
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 
-from shapegrad.cli.check import unsilenced
-from shapegrad.cli.files import Checker, describe_failure, read_text
+from shapegrad.checker.report import CALL
+from shapegrad.cli.check import print_message, unsilenced
+from shapegrad.cli.files import Checker, as_diagnostic, read_text
 from shapegrad.cli.terminal import inert, paint
 
+_COLOURS = {"proved": "success", "unchecked": "code", "error": "error"}
 _WIDEST_MARGIN = 88
 """Shapes line up after the longest line that has any, but one very long line does not push them all off the screen."""
 
 
-def shapes(path: str) -> int:
+def shapes(path: str, calls: Sequence[str]) -> int:
     try:
-        report = Checker([path]).check(path)
-        errors = unsilenced(path, report)
+        report = Checker([path], calls).check(path)
+        errors, verdicts = unsilenced(path, report)
         source = read_text(path)
     except (SyntaxError, OSError) as failure:
-        print(describe_failure(path, failure), file=sys.stderr)
+        print_message(as_diagnostic(path, failure), columns=False, file=sys.stderr)
         return 2
 
     remarks: defaultdict[int, list[str]] = defaultdict(list)
+    for verdict in verdicts:
+        requires = (
+            f"; requires {'; '.join(verdict.requires)}" if verdict.requires and verdict.status == "proved" else ""
+        )
+        cause = f" ({verdict.cause})" if verdict.cause else ""
+        name = f"{verdict.name}: " * (verdict.name == CALL)
+        remarks[verdict.location.line].append(
+            paint(inert(f"{name}{verdict.status}{requires}{cause}"), _COLOURS[verdict.status])
+        )
     for line, name, shape, _ in report.shapes:
         remarks[line].append(f"{inert(name)}: {paint(inert(shape), 'code' if shape == '?' else 'shape')}")
     for error in errors:

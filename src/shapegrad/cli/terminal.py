@@ -6,6 +6,10 @@ import sys
 _STYLES = {"error": "1;31", "success": "1;32", "note": "34", "code": "33", "shape": "36", "dim": "2"}
 
 
+class UsageError(Exception):
+    """The command cannot be run as it was given."""
+
+
 def paint(text: str, style: str) -> str:
     wanted = os.environ.get("FORCE_COLOR", "0") not in ("", "0") or (
         sys.stdout.isatty() and os.environ.get("TERM") != "dumb"

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import json
 import os
 from collections import defaultdict
@@ -19,27 +18,17 @@ from mypy.options import Options
 from mypy.server.trigger import make_wildcard_trigger
 from mypy.types import NoneType
 
+from shapegrad.checker import Settings
+from shapegrad.checker.cache import digest, own_fingerprint
+
 ReadSource = Callable[[str], bytes]
 
 
 def _digest(read_source: ReadSource, path: str) -> str:
     try:
-        return hashlib.sha256(read_source(path)).hexdigest()[:32]
+        return digest(read_source(path))
     except OSError:
         return "missing"
-
-
-@functools.cache
-def _own_fingerprint() -> str:
-    """Return a text that changes with shapegrad's source, from which the checker learns every op and layer."""
-    package = os.path.dirname(os.path.dirname(__file__))
-    digest = hashlib.sha256()
-    for folder, _, names in sorted(os.walk(package)):
-        for name in sorted(names):
-            if name.endswith(".py"):
-                with open(os.path.join(folder, name), "rb") as file:
-                    digest.update(file.read())
-    return digest.hexdigest()[:32]
 
 
 class CacheKeys:
@@ -49,7 +38,8 @@ class CacheKeys:
     A list that is lost or out of step only gives another key, and so a fresh check.
     """
 
-    def __init__(self, options: Options, read_source: ReadSource) -> None:
+    def __init__(self, options: Options, read_source: ReadSource, settings: Settings) -> None:
+        self._settings = settings
         self._folder = os.path.join(options.cache_dir, "shapegrad")
         self._digest = functools.cache(functools.partial(_digest, read_source))
         self._sources: dict[str, dict[str, str]] = {}
@@ -78,9 +68,8 @@ class CacheKeys:
     def _list_of(self, module: str) -> str:
         return os.path.join(self._folder, f"{module}.json")
 
-    @staticmethod
-    def _key(sources: dict[str, str]) -> str:
-        return hashlib.sha256(json.dumps([_own_fingerprint(), sorted(sources.items())]).encode()).hexdigest()
+    def _key(self, sources: dict[str, str]) -> str:
+        return digest(json.dumps([own_fingerprint(), self._settings, sorted(sources.items())]).encode())
 
 
 def was_entered(tree: MypyFile) -> bool:

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from mypy.checker import TypeChecker
+from mypy.errors import CompileError
 from mypy.nodes import Block, MypyFile
 from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, MethodContext, Plugin, ReportConfigContext
@@ -18,7 +19,8 @@ from mypy.semanal import SemanticAnalyzer
 from mypy.typeanal import TypeAnalyser
 from mypy.types import Type
 
-from shapegrad.checker import Location, Project, search_path
+from shapegrad.checker import Location, Project, SettingsError, find_settings, search_path
+from shapegrad.checker.report import UNPROVED
 from shapegrad.mypy_plugin import editable, freshness, messages
 
 
@@ -27,8 +29,15 @@ class ShapePlugin(Plugin):
         super().__init__(options)
         editable.show_package_to_mypy()
         self._shadows = {os.path.realpath(real): shadow for real, shadow in options.shadow_file or ()}
-        self._project = Project(self._find_module, self._read_source)
-        self._cache = freshness.CacheKeys(options, self._read_source)
+        try:
+            settings = find_settings(os.path.dirname(options.config_file or "") or os.curdir)
+        except SettingsError as error:
+            raise CompileError([f"shapegrad: error: {error}"]) from None
+        if settings.require_proved and UNPROVED not in options.disable_error_code:
+            options.enable_error_code.append(UNPROVED)
+            options.enabled_error_codes.add(messages.UNCHECKED)
+        self._project = Project(self._find_module, self._read_source, settings=settings)
+        self._cache = freshness.CacheKeys(options, self._read_source, settings)
         self._daemon = freshness.DaemonTriggers(options, self._read_source)
         self._analyzer: SemanticAnalyzer | None = None
         self._roots: list[str] = []

@@ -8,6 +8,7 @@ from mypy.errorcodes import ErrorCode
 from mypy.errors import Errors
 
 from shapegrad.checker import CODES, Diagnostic, Location, Note, Report
+from shapegrad.checker.report import UNPROVED, unproved
 
 _SHAPE = ErrorCode("shape", CODES["shape"], "Shapes")
 _ERROR_CODES = {
@@ -16,9 +17,14 @@ _ERROR_CODES = {
 }
 
 
+UNCHECKED = ErrorCode(
+    UNPROVED, "A function with a shape string that is not proved", "Shapes", default_enabled=False, sub_code_of=_SHAPE
+)
+
+
 def show(errors: Errors, path: str, report: Report) -> None:
-    for error in report.errors:
-        code = _ERROR_CODES[error.code]
+    for error in (*report.errors, *unproved(report.verdicts)):
+        code = _ERROR_CODES.get(error.code, UNCHECKED)
         _add(errors, error.location, error.message, "error", code, error.location)
         for note in error.notes:
             location, message = _place(errors, path, error, note)

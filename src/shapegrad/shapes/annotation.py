@@ -203,16 +203,14 @@ CATEGORIES: dict[str, frozenset[dtypes.DType]] = {
 """Each of jaxtyping's dtype names, such as `Float`, with those of our dtypes that it admits."""
 
 
-def admits(category: str, dtype: dtypes.DType) -> bool:
-    """Return whether a tensor of this dtype, which may be only a kind or unknown, can fit `category`."""
-    if dtype == dtypes.UNKNOWN:
-        return True
-    return any(dtype in (member, dtypes.kind(member)) for member in CATEGORIES[category])
+def admits(members: frozenset[dtypes.DType], dtype: dtypes.DType) -> bool:
+    """Return whether a tensor of this dtype, which may be only a kind or unknown, can fit one of the `CATEGORIES`."""
+    return dtype in members or dtype == dtypes.UNKNOWN or any(dtype == dtypes.kind(member) for member in members)
 
 
-def dtype_of(category: str) -> dtypes.DType:
-    """Return the most that `category` tells: a dtype, a kind, or `UNKNOWN`."""
-    members = CATEGORIES[category]
+@functools.cache
+def dtype_of(members: frozenset[dtypes.DType]) -> dtypes.DType:
+    """Return the most that one of the `CATEGORIES` tells: a dtype, a kind, or `UNKNOWN`."""
     for candidates in (members, {dtypes.kind(member) for member in members}):
         if len(candidates) == 1:
             return next(iter(candidates))

@@ -44,6 +44,10 @@ class Solver:
         """Tell whether two sizes are equal for certain."""
         return left == right
 
+    def is_one(self, size: Size) -> bool:
+        """Tell whether a size is 1, where the result's rank depends on that. The checker tries a batch of one too."""
+        return self.is_equal(size, 1)
+
     def is_at_least(self, size: Size, bound: Size) -> bool:
         """Tell whether `size >= bound`. Where symbols leave it open, the checker gives up."""
         return self.known(size) >= self.known(bound)
@@ -86,11 +90,15 @@ class Solver:
         return DATA_DEPENDENT
 
     def inserted_one(self) -> Size:
-        """Return the 1 of an axis that the user asked for, so that broadcasting it raises no suspicion."""
+        """Return the 1 of an axis that the user asked for, so that broadcasting it raises less suspicion."""
+        return 1
+
+    def new_axis(self) -> Size:
+        """Return the 1 that `None` puts into an index, whose broadcasting raises no suspicion at all."""
         return 1
 
     def reshaped(self, old: Shape, new: Shape) -> Shape:
-        """Return `new`, which holds as many elements as `old`. The checker looks for reordered axes here."""
+        """Return `new`, which holds as many elements as `old`. The checker notes here which axes are merged."""
         return new
 
     def broadcast(self, *shapes: Sequence[Size]) -> Shape:

@@ -148,7 +148,7 @@ class State:
 
 def fields(batch: Batch, x: Float[Tensor, "n k"]) -> None:
     batch.x @ batch.x  # error: inner sizes differ
-    rows, labels = batch  # is (b, d), (b,)
+    rows, labels = batch  # is (batch.b, batch.d), (batch.b,)
     State(x[0], x.T @ x)
     State(x[0], x @ x.T)  # error: State: covariance has shape (n, n)
 
@@ -159,12 +159,12 @@ class Table(nn.Module):
     def __init__(self, count: int) -> None:
         super().__init__()
         self.count = count
-        self.rows = sg.zeros(4, count)  # error: Table: rows has shape (4, count)
+        self.rows = sg.zeros(count, 5)  # error: Table: rows has shape (count, 5)
 
 
 def malformed(x: Float[Tensor, "a, b"]) -> None:  # error: malformed shape string: axes are separated by spaces
     sg.assert_shape(x, "*a *b")  # error: only one `*name`
 
 
-def other_arrays(x: Float[np.ndarray, "a, b"], y: Float[np.ndarray, "m n"]) -> Float[np.ndarray, "n m"]:
-    return y
+def other_arrays(y: Float[np.ndarray, "m n"]) -> Float[np.ndarray, "n m"]:
+    return y  # error: the result has shape (m, n)

@@ -56,7 +56,7 @@ class Weights(TypedDict):
 def declared(critic: Critic, f: Callable[[Float[Tensor, "p q"]], Float[Tensor, "q"]], p: Weights, x: Float[Tensor, "b d"]) -> None:
     y = critic(x)  # is (b, 1)
     z = f(x)  # is (d,)
-    w = x @ p["w"]  # is (b, o)
+    w = x @ p["w"]  # is (b, p.o)
     f(z)  # error: f: argument 1 has shape (d,)
 
 

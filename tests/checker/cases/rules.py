@@ -147,7 +147,10 @@ class Scoped(nn.Module):
         super().__init__()
         self.d, self.layer = d, nn.Linear(k, 3)
 
-    def same_spelling(self, x: Float[Tensor, "d"]) -> Float[Tensor, "3"]:
+    def same_name(self, x: Float[Tensor, "d"]) -> Float[Tensor, "3"]:
+        return self.layer(x)  # error: [shape-name]
+
+    def other_name(self, x: Float[Tensor, "e"]) -> Float[Tensor, "3"]:  # proved: e == k
         return self.layer(x)
 
     def said_outright(self, x: Float[Tensor, "{self.d}"]) -> Float[Tensor, "3"]:
@@ -223,8 +226,8 @@ class Derived:
         return self.expand * self.width
 
 
-def a_named_product_is_no_other_field(cfg: Derived, x: Float[Tensor, "b 1"]) -> Tensor:
-    return x * sg.ones(cfg.inner) + sg.ones(cfg.state)  # error: sizes differ
+def a_field_may_be_a_formula(cfg: Derived, x: Float[Tensor, "b 1"]) -> Tensor:  # proved: cfg.state == 
+    return x * sg.ones(cfg.inner) + sg.ones(cfg.state)
 
 
 def merged_axes_meet_a_field(x: Float[Tensor, "b t"], k: int) -> Tensor:

@@ -98,18 +98,18 @@ def batches(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], size: int) -> None:
 def a_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], count: int) -> None:
     order = sg.randperm(len(x))
     for start in range(0, len(x), count):
-        x[order[start : start + count]].sum(1) - y  # error: one is a batch of the other
+        x[order[start : start + count]].sum(1) - y  # error: one is only a part of the other
 
 
 def a_fixed_batch_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"]) -> None:
     for start in range(0, len(x), 32):
-        x[start : start + 32].sum(1) - y  # error: one is a batch of the other
+        x[start : start + 32].sum(1) - y  # error: one is only a part of the other
 
 
 def pieces_against_all(x: Float[Tensor, "n d"], y: Float[Tensor, "n"], batch_size: int) -> None:
     for picked in sg.randperm(len(x)).split(batch_size):
         x[picked].sum(1) - y[picked]
-        x[picked].sum(1) - y  # error: one is a batch of the other
+        x[picked].sum(1) - y  # error: one is only a part of the other
 
 
 def a_cap_is_no_batch(x: Float[Tensor, "n d"], longest: int, batch_size: int) -> Tensor:
@@ -197,8 +197,8 @@ class Codebook(nn.Module):
         self.last = sg.zeros(batch_tokens, width)
         self.attention = nn.MultiheadAttention(width, 1, batch_first=True)
 
-    def norms(self, x: Float[Tensor, "b t d"]) -> Tensor:
-        return x.flatten(0, 1).sum(1) + self.book.sum(1)  # error: the batch is merged into that axis
+    def norms(self, x: Float[Tensor, "b t d"]) -> Tensor:  # proved: b*t == codes
+        return x.flatten(0, 1).sum(1) + self.book.sum(1)
 
     def change(self, x: Float[Tensor, "b t d"]) -> Tensor:
         return x.flatten(0, 1) - self.last

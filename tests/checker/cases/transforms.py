@@ -46,7 +46,7 @@ def patterns(x: Float[Tensor, "b t 12"], heads: int) -> None:
 
 
 def batches(x: Float[Tensor, "n 4"], y: Int[Tensor, "n"]) -> None:
-    for rows, labels in sg.data.Batches(x, y, batch_size=8):  # is (batch, 4), (batch,)
+    for rows, labels in sg.data.Batches(x, y, batch_size=8):  # is (rows, 4), (rows,)
         nn.Linear(5, 2)(rows)  # error: axis 1 is 4
 
 
@@ -55,7 +55,7 @@ def unknown_is_silent(text: str, x: Float[Tensor, "b d"], anything) -> Float[Ten
     b = a.reshape(len(x), 7)  # is (b, 7)
     c = a.sum()  # is ()
     d = x / np.sqrt(x.shape[1])  # is (b, d)
-    e = x * anything  # is ?
+    e = x * anything  # is (b, d)
     f = x.sum(axis=anything)  # is ?
     g = project(a, sg.ones(5, 3))  # is (n, 3)
     return a @ x.T @ anything(x)

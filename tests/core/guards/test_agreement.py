@@ -4,7 +4,6 @@ Each case draws sizes, writes annotations that fit them, and then, half of the t
 """
 
 import random
-import re
 from dataclasses import dataclass, field
 
 import pytest
@@ -15,14 +14,6 @@ import shapegrad as sg
 from shapegrad.checker import Project, search_path
 
 SEEDS, CASES = range(3), 150
-
-CHECKER_MISSES = {
-    "deque[{}]",
-    "{0}*k",
-    "*#s",
-    "a name that only items bind",
-}
-"""Forms in which the checker may overlook a mistake. It must still raise no false alarm on them."""
 
 PRELUDE = """
 from collections import OrderedDict, deque
@@ -70,10 +61,6 @@ class Value:
     dtype: str
     container: str = "{}"
 
-    @property
-    def is_collection(self):
-        return self.container not in ("{}", "(1, {})")
-
     def source(self):
         return self.container.format(f"sg.zeros({tuple(self.shape)}, dtype={self.dtype!r})")
 
@@ -89,17 +76,9 @@ class Case:
         self.sizes = {name: draw.randint(1, 4) for name in ("a", "b", "len")}
         self.group, self.k = [draw.randint(1, 3) for _ in range(draw.randint(0, 2))], draw.randint(1, 3)
         self.arguments = [self.value() for _ in range(draw.randint(1, 3))]
-        words = [
-            (value.is_collection, set(re.findall(r"(?<![#_])\b(?:[abs]|len)\b", value.hint)))
-            for value in self.arguments
-        ]
-        plain = set().union(*[names for is_collection, names in words if not is_collection])
-        if any(names - plain for _, names in words):
-            self.forms.add("a name that only items bind")
-        known, self.forms, earlier = set(self.bound), set(), self.forms
+        known, self.forms = set(self.bound), set()
         self.result = self.value(containers=False)
         self.result_is_settled = set(self.bound) == known and not self.forms & {"#name", "#number", "*s", "*#s", "..."}
-        self.forms |= earlier
         self.spoilt = draw.choice([*self.arguments, self.result]) if draw.random() < 0.5 else None
         if self.spoilt:
             self.spoil(self.spoilt)
@@ -110,7 +89,6 @@ class Case:
         form = draw.choice(["name"] * 4 + ["number", "label", "_", "#name", "#number", "braces", "expression"])
         if form == "expression" and self.bound:
             template = draw.choice(EXPRESSIONS)
-            self.forms.add(template)
             word = template.format(draw.choice(self.bound), draw.choice(self.bound))
             return word, eval(word.replace("{k}", "k"), self.sizes | {"k": self.k})
         self.forms.add(form)
@@ -140,12 +118,10 @@ class Case:
         if draw.random() < 0.15:
             # The dtype goes outside, because beartype takes two hints of one repr for the same.
             hint = f"{category}[Shaped[Tensor, {' '.join(words[cut:])!r}], {' '.join(words[:cut])!r}]"
-            self.forms.add("nested")
         value = Value(hint, [size for _, sizes in axes for size in sizes], dtype)
         if containers and draw.random() < 0.35:
             form = draw.choice(list(CONTAINERS))
             value.hint, value.container = form.format(hint), CONTAINERS[form]
-            self.forms.add(form)
         return value
 
     def spoil(self, value):
@@ -224,7 +200,7 @@ def test_the_checker_agrees_with_guards(seed, tmp_path):
     for case, place in zip(chosen, places, strict=True):
         found = [error for error in errors if error.location.line in place and error.code in ("shape", "shape-dtype")]
         verdict, expected = place[found[0].location.line] if found else None, case.run(sg.checked)
-        may_miss = case.forms & CHECKER_MISSES or (expected == "result" and not case.result_is_settled)
+        may_miss = expected == "result" and not case.result_is_settled
         if (verdict is not None and expected is None) or (verdict != expected and not may_miss):
             wrong.append(f"{case}\n    guards: {expected}; checker: {verdict} {[error.message for error in found]}")
     assert not wrong, "\n".join(wrong)

@@ -19,7 +19,7 @@ D = 4
 
 
 class Renamed(nn.Module):
-    """Each method has its own names, and some names are not the constructor's."""
+    """Each method has its own names, which need not be the constructor's."""
 
     def __init__(self, d: int, hidden: int) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class Renamed(nn.Module):
         self.gain: Float[Tensor, "hidden"] = nn.Parameter(sg.ones(hidden))
         self.shift: Float[Tensor, "d"] = nn.Parameter(sg.ones(d))
 
-    def encode(self, x: Float[Tensor, "b hidden"]) -> Float[Tensor, "b d"]:
+    def encode(self, x: Float[Tensor, "b inputs"]) -> Float[Tensor, "b outputs"]:
         return self.up(x + self.shift) * self.gain
 
     def forward(self, x: Float[Tensor, " batch  in_dim "]) -> Float[Tensor, "batch out_dim"]:

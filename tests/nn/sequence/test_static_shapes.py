@@ -15,7 +15,7 @@ def use(x: Float[Tensor, "b t d"], z: Float[Tensor, "b s d"], pad: Bool[Tensor, 
 """
 SHAPES = {
     "nn.LSTM(d, h, batch_first=True, bidirectional=True)(x)[0]": "(b, t, 2*h)",
-    "nn.GRU(d, h, 3)(x)[1]": "(3, t, h)",
+    "nn.GRU(d, h, 3)(x.transpose(0, 1))[1]": "(3, b, h)",
     "nn.GRU(d, h)(rnn.pack_padded_sequence(x, n, batch_first=True))[1]": "(1, b, h)",
     "nn.LSTMCell(d, h)(x[:, 0])[1]": "(b, h)",
     "nn.MultiheadAttention(d, 2, batch_first=True)(z, x, x, pad)[1]": "(b, s, t)",

@@ -101,7 +101,7 @@ class Join:
         dtype, shape = _join_dtypes(old.dtype, new.dtype), None
         if old.shape is not None and new.shape is not None and len(old.shape) == len(new.shape):
             shape = tuple(map(self._axis, old.shape, new.shape))
-        return old if dtype == old.dtype and shape == old.shape else Tensor(shape, dtype, old.origin)
+        return old if dtype == old.dtype and shape == old.shape else Tensor(shape, dtype, old.origin, old.library)
 
     def _axis(self, old: Dim, new: Dim) -> Dim:
         atom = as_atom(old)
@@ -185,7 +185,7 @@ def blurred(value: Value, since: int, depth: int = 0) -> Value:
     if depth > _MAX_DEPTH:
         return UNKNOWN
     if isinstance(value, Tensor) and value.shape is not None:
-        return Tensor(blurred(value.shape, since), value.dtype, value.origin)
+        return value.reshaped(blurred(value.shape, since))
     if isinstance(value, (tuple, List)):
         spend(len(value))
         entries = [blurred(entry, since, depth + 1) for entry in value]
@@ -195,6 +195,7 @@ def blurred(value: Value, since: int, depth: int = 0) -> Value:
     if isinstance(value, Instance) and value.attributes.born > since:
         spend(len(value.attributes))
         copy = Instance(value.cls, value.origin)
+        copy.arguments = value.arguments
         copy.attributes.update({name: blurred(each, since, depth + 1) for name, each in value.attributes.items()})
         return copy
     if isinstance(value, Table) and value.born > since:
@@ -206,7 +207,7 @@ def blurred(value: Value, since: int, depth: int = 0) -> Value:
 def forgotten(value: Value) -> Value:
     """Return what is left of `value` when it may have been replaced by any other of its type."""
     if isinstance(value, Tensor):
-        return Tensor(None)
+        return Tensor(None, library=value.library)
     kind = scalar_type(value)
     if kind == "int":
         return opaque(least=None)

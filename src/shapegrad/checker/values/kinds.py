@@ -7,6 +7,7 @@ Constants, tuples and slices stand for themselves, and an integer may be a symbo
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from shapegrad.shapes import dtypes
@@ -14,6 +15,7 @@ from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, spend, symbols_of
 
 Value: TypeAlias = Any
 
+OURS = "shapegrad"
 OTHER_KEYS = "**"
 """In a dict or among keyword arguments, holds whatever stands under keys that are not known."""
 _MAX_TEXT = 4096
@@ -38,6 +40,10 @@ SOME_INT = Unknown("int")
 SOME_FLOAT = Unknown("float")
 SOME_NUMBER = Unknown("number")
 SOME_STR = Unknown("str")
+DRAW = Unknown("float")
+"""A random number, whose comparison is a coin."""
+FOREIGN = Unknown(None)
+"""An object of the standard library's, such as a path or a logger. It has no tensors but those that it is given."""
 MISSING = Unknown("missing")
 """What a look-up returns when it finds nothing. It is never a value."""
 
@@ -53,14 +59,15 @@ class OneOf(Unknown):
 
 
 class OpenOption(Unknown):
-    """A string that the caller chooses, before a path has chosen one of the constants that it is compared with."""
+    """A string that the caller chooses, on the path where it is none of the constants that it is compared with."""
 
-    __slots__ = ("name", "selects")
+    __slots__ = ("default", "name", "selects")
+    name: str
+    default: str | None
+    selects: bool
 
-    def __init__(self, name: str, *, selects: bool) -> None:
+    def __init__(self) -> None:
         super().__init__("str")
-        self.name = name
-        self.selects = selects
 
 
 class Site(NamedTuple):
@@ -71,14 +78,28 @@ class Site(NamedTuple):
 
 
 class Tensor:
-    """`shape` is None when not even the rank is known. `origin` is set on a parameter, a buffer or a global."""
+    """An array of some `library`. `shape` is None when not even the rank is known.
 
-    __slots__ = ("dtype", "origin", "shape")
+    `origin` is set on a parameter, a buffer or a global.
+    """
 
-    def __init__(self, shape: tuple[Dim, ...] | None, dtype: str = dtypes.UNKNOWN, origin: Site | None = None) -> None:
+    __slots__ = ("dtype", "library", "origin", "shape")
+
+    def __init__(
+        self,
+        shape: tuple[Dim, ...] | None,
+        dtype: str = dtypes.UNKNOWN,
+        origin: Site | None = None,
+        library: str = OURS,
+    ) -> None:
         self.shape = shape
         self.dtype = dtype
         self.origin = origin
+        self.library = library
+
+    def reshaped(self, shape: tuple[Dim, ...] | None) -> Tensor:
+        """Return an array like this one, of another shape."""
+        return Tensor(shape, self.dtype, self.origin, self.library)
 
 
 class DType:
@@ -100,6 +121,18 @@ class Maybe:
 
     def __init__(self, value: Value) -> None:
         self.value = value
+
+
+class Choice:
+    """An attribute that is one of some options. A path settles which when it first reads the attribute."""
+
+    __slots__ = ("name", "options", "selects", "spell")
+
+    def __init__(self, name: str, options: tuple[Value, ...], spell: Callable[..., str], *, selects: bool) -> None:
+        self.name = name
+        self.options = options
+        self.spell = spell
+        self.selects = selects
 
 
 class Run:
@@ -156,6 +189,7 @@ class Option(str):
     """A string that the caller chooses. Each constant that it is compared with is tried on a path of its own."""
 
     name: str
+    default: str | None
     selects: bool
 
 
@@ -180,6 +214,11 @@ def bounded_text(text: str) -> Value:
     return text if len(text) <= _MAX_TEXT else SOME_STR
 
 
+def parameter_of(key: str) -> str:
+    """Return the parameter that a flag, an option or a choice is named after."""
+    return key.rpartition(":")[2]
+
+
 def is_size(value: Value) -> bool:
     return isinstance(value, (int, Poly))
 
@@ -187,6 +226,11 @@ def is_size(value: Value) -> bool:
 def is_guessed(value: Value) -> bool:
     """Tell whether `value` comes from an argument without annotation, and is only presumed to be an integer."""
     return type(value) is Poly and any(name.is_guessed for name in symbols_of(value))
+
+
+def is_unknown(value: Value) -> bool:
+    """Tell whether not even the type of `value` is known, so that it may be a tensor."""
+    return isinstance(value, Unknown) and value.type is None
 
 
 def is_sequence(value: Value) -> bool:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from shapegrad.checker.values.heap import Table
-from shapegrad.checker.values.kinds import Site, Value
+from shapegrad.checker.values.kinds import MISSING, UNKNOWN, DType, Site, Value
+from shapegrad.shapes import dtypes
 
 if TYPE_CHECKING:
-    from shapegrad.checker.modules import Module, Namespace
-    from shapegrad.checker.path import Frame
-    from shapegrad.checker.python.classes import Field
-    from shapegrad.checker.typed.hints import Signature
+    from shapegrad.checker.frontend.modules import Module, Namespace
+    from shapegrad.checker.frontend.survey import Changes
+    from shapegrad.checker.interp.classes import Field
+    from shapegrad.checker.interp.path import Frame
+    from shapegrad.checker.values.annotations import Signature
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -32,13 +34,18 @@ class Function:
         """Those that were evaluated so far."""
         self.signature: Signature | None = None
 
+    @property
+    def title(self) -> str:
+        return f"{self.owner.name}.{self.name}" if self.owner else self.name
+
 
 class Native:
     """A function of the checker's that stands for one of the program's. It takes the calling frame first."""
 
-    __slots__ = ("function", "takes_runs")
+    __slots__ = ("function", "name", "takes_runs")
 
-    def __init__(self, function: Callable[..., Value], *, takes_runs: bool = False) -> None:
+    def __init__(self, function: Callable[..., Value], name: str = "", *, takes_runs: bool = False) -> None:
+        self.name = name or getattr(function, "__name__", "").strip("_")
         self.function = function
         self.takes_runs = takes_runs
 
@@ -76,20 +83,33 @@ class Class:
         self.is_open = False
         """Whether some base class could not be read."""
         self.is_protocol = False
+        self.is_network = False
+        """Whether it is an `nn.Module`."""
+        self.is_dtype = False
+        """Whether it is one of jaxtyping's dtypes, which lists its members in `dtypes`."""
+        self.parameters: tuple[TypeVariable, ...] = ()
+        self.type_arguments: dict[TypeVariable, Value] = {}
+        """What its bases' parameters stand for, as in `Base[Config]`."""
         self.choices: dict[str, Instance] | None = None
         """An enum's members."""
         self.is_library = not isinstance(members, dict) and members.module.is_library
         self.found: dict[str, Value] = {}
         self.fields: dict[str, Field] | None = None
+        self.is_inert: bool | None = None
+        """Whether it has no behaviour, once that was asked."""
+        self.changes: list[Changes] | None = None
+        """What its methods may do to an instance once that is built."""
 
 
 class Instance:
-    __slots__ = ("attributes", "cls", "origin")
+    __slots__ = ("arguments", "attributes", "cls", "origin")
 
     def __init__(self, cls: Class, origin: Site | None) -> None:
         self.cls = cls
         self.origin = origin
         self.attributes = Table()
+        self.arguments: Mapping[str, Value] | None = None
+        """What its constructor was given, if that is the user's."""
 
 
 class Super:
@@ -101,7 +121,7 @@ class Super:
 
 
 class External:
-    """Something of a module that is not read, known by its dotted name. Some of these have a model."""
+    """Something of a module that is not read, known by its dotted name. Some of these have a stub."""
 
     __slots__ = ("name",)
 
@@ -109,18 +129,30 @@ class External:
         self.name = name
 
 
-class Host:
-    """A real object of `shapegrad.shapes`, which works on symbolic sizes as it is."""
+class TypeVariable:
+    __slots__ = ("bounds",)
 
-    __slots__ = ("target",)
+    def __init__(self, bounds: tuple[Value, ...]) -> None:
+        self.bounds = bounds
+        """Its constraints, or its one upper bound."""
 
-    def __init__(self, target: Any) -> None:
-        self.target = target
+
+class Stub:
+    """A value that a library defines, with a behaviour of its own."""
+
+    __slots__ = ()
+
+    def attribute(self, frame: Frame, name: str) -> Value:
+        return MISSING
+
+    def call(self, frame: Frame, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+        return UNKNOWN
 
 
-class Primitive:
-    __slots__ = ("name", "rule")
-
-    def __init__(self, name: str, rule: Callable[..., Any]) -> None:
-        self.name = name
-        self.rule = rule
+def dtype_name(dtype: Value) -> str:
+    """Return the name or the kind of whatever stands for a dtype."""
+    if isinstance(dtype, DType):
+        return dtype.name
+    if isinstance(dtype, External):
+        return dtypes.DEFAULTS.get(dtype.name.removeprefix("builtins."), dtypes.UNKNOWN)
+    return dtype if type(dtype) is str and (dtype in dtypes.BITS or dtype in dtypes.KINDS) else dtypes.UNKNOWN

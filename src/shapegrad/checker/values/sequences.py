@@ -42,8 +42,8 @@ def length(entries: Sequence[Value]) -> Dim:
     return total
 
 
-def new_counter() -> Symbol:
-    (counter,) = symbols_of(symbol("i", "index", least=0))
+def new_counter(turns: Dim) -> Symbol:
+    (counter,) = symbols_of(symbol("i", "index", least=0, turns=turns))
     return counter
 
 
@@ -51,7 +51,7 @@ def counted(start: Dim, step: Dim, count: Dim) -> list[Value]:
     """Return the entries of a range."""
     if isinstance(count, int) and count <= MAX_SPELLED:
         return [start + step * index for index in range(count)]
-    counter = new_counter()
+    counter = new_counter(count)
     return [Run((start + step * of_atom(counter),), count, counter)]
 
 
@@ -93,7 +93,7 @@ def first_items(run: Run) -> tuple[Value, ...]:
         met.append(value)
         owner = f"item {tick()}"
         sizes.update({name: symbol(name.name, "opaque", owner) for name in names if name not in sizes})
-        return Tensor(tuple([substitute(size, sizes) for size in value.shape]), value.dtype, value.origin)
+        return value.reshaped(tuple([substitute(size, sizes) for size in value.shape]))
 
     items = items_at(run, 0)
     first = tuple(map(singled_out, items))
@@ -129,8 +129,19 @@ def item(facts: Facts, entries: Sequence[Value], index: Value) -> Value:
         if not has_runs(walked):
             return entries[index] if -len(entries) <= index < len(entries) else MISSING
     if len(entries) == 1 and type(entries[0]) is Run and len(entries[0].items) == 1 and is_size(index):
-        return items_at(entries[0], index if facts.is_nonnegative(index) else opaque())[0]
+        found = items_at(entries[0], index if facts.is_nonnegative(index) else opaque())[0]
+        return _batch_at(facts, found, index) if type(found) is Tensor and isinstance(index, int) else found
     return any_item(facts, entries)
+
+
+def _batch_at(facts: Facts, x: Tensor, index: int) -> Tensor:
+    """Return one batch in particular, whose length is no longer that of any of them."""
+    lengths: dict[Symbol, Dim] = {}
+    for name in {name for size in x.shape or () for name in symbols_of(size)}:
+        if name.total is not None and name.most is not None:
+            last = name.total - (name.total - 1) // name.most * name.most
+            lengths[name] = facts.minimum(name.most, name.total) if index == 0 else last if index == -1 else opaque()
+    return x.reshaped(tuple([substitute(size, lengths) for size in x.shape or ()])) if lengths else x
 
 
 def sliced(facts: Facts, entries: Sequence[Value], key: slice) -> Sequence[Value]:
@@ -186,10 +197,10 @@ def zipped(facts: Facts, columns: Sequence[Sequence[Value]]) -> list[Value]:
     spelled = [len(column) for column in columns if not has_runs(column)]
     if spelled:  # The others are taken to be as long.
         return [tuple(item(facts, column, index) for column in columns) for index in range(min(spelled))]
-    counter = new_counter()
-    row = tuple(_column_item(facts, column, counter) for column in columns)
     shortest = next((size for size in lengths if all(facts.is_nonnegative(other - size) for other in lengths)), None)
-    return [Run((row,), opaque() if shortest is None else shortest, counter)]
+    count = opaque() if shortest is None else shortest
+    counter = new_counter(count)
+    return [Run((tuple(_column_item(facts, column, counter) for column in columns),), count, counter)]
 
 
 def _column_item(facts: Facts, column: Sequence[Value], counter: Symbol) -> Value:

@@ -26,11 +26,12 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if len(pad) % 2 or len(pad) > 2 * input.ndim:
         raise ShapeError(f"pad: needs two widths for each of at most {input.ndim} axes, not {len(pad)} widths")
     widths = [(0, 0)] * (input.ndim - len(pad) // 2) + [(pad[i - 2], pad[i - 1]) for i in range(len(pad), 0, -2)]
+    crops = any(width < 0 for width in pad)
     added = [(max(before, 0), max(after, 0)) for before, after in widths]
     if mode == "circular":  # Only what stays wraps round.
         return patterns.pad(_cropped(input, widths), added, "wrap")
     padded = patterns.pad(input, added, _MODES[mode], constant_values=0 if value is None else value)
-    return _cropped(padded, widths).clone() if any(width < 0 for width in pad) else padded
+    return _cropped(padded, widths).clone() if crops else padded
 
 
 def _cropped(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:

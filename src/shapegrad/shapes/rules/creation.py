@@ -38,7 +38,7 @@ def arange(sizes: Solver, *, start: Any, stop: Any, step: Any, dtype: DType) -> 
     sizes.require_kind(dtype, ("int", "float", "complex"), "the dtype")
     if step == 0:
         raise ShapeError("the step must not be zero")
-    bounds = (start, stop, step)
+    bounds = [int(bound) if isinstance(bound, float) and bound.is_integer() else bound for bound in (start, stop, step)]
     if any(isinstance(bound, float) for bound in bounds):
         start, stop, step = (bound if isinstance(bound, float) else sizes.known(bound) for bound in bounds)
         if not math.isfinite((stop - start) / step):

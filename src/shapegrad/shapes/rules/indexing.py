@@ -38,7 +38,7 @@ def subscript(sizes: Solver, x: Spec, key: Sequence[Item]) -> Spec:
     axis = 0
     for position, item in enumerate(key):
         if item is None:
-            kept.append(sizes.inserted_one())
+            kept.append(sizes.new_axis())
         elif item is Ellipsis:
             kept += x.shape[axis : axis + x.ndim - taken]
             axis += x.ndim - taken

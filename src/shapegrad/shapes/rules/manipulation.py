@@ -58,7 +58,7 @@ def expand_dims(sizes: Solver, x: Spec, *, axis: int | tuple[int, ...]) -> Spec:
 
 def squeeze(sizes: Solver, x: Spec, *, axis: Axes) -> Spec:
     if axis is None:
-        return Spec(tuple(size for size in x.shape if not sizes.is_equal(size, 1)), x.dtype)
+        return Spec(tuple(size for size in x.shape if not sizes.is_one(size)), x.dtype)
     axes = normalize_axes(axis, x.ndim)
     for position in axes:
         sizes.require_equal(x.shape[position], 1, f"the size of axis {position} and 1")

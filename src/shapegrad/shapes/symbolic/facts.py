@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
 
 from shapegrad.shapes.symbolic.sizes import (
     Atom,
@@ -26,8 +26,11 @@ from shapegrad.shapes.symbolic.sizes import (
     terms_of,
 )
 
-_FIRST_TO_GO = {"axis": 0, "given": 1, "field": 2}
+_FIRST_TO_GO = {"given": 0, "axis": 1, "field": 2}
 _RECENT_BOUNDS = 12
+
+Step: TypeAlias = tuple[Literal["solved", "zeros", "nonzeros", "bounds"], Any]
+"""One thing learned: a symbol with its value, or a size that is 0, is not 0, or is at least 0."""
 
 
 class Facts:
@@ -36,7 +39,7 @@ class Facts:
     An equation that can be solved for a symbol eliminates it. Sizes keep their spelling, and `normal` rewrites them.
     """
 
-    __slots__ = ("_learned", "_next", "_normal", "_signs", "bounds", "nonzeros", "solved", "tied", "zeros")
+    __slots__ = ("_learned", "_next", "_normal", "_signs", "bounds", "last", "nonzeros", "parent", "solved", "zeros")
 
     def __init__(self) -> None:
         self.solved: dict[Symbol, Dim] = {}
@@ -44,16 +47,28 @@ class Facts:
         self.nonzeros: tuple[Dim, ...] = ()
         self.bounds: tuple[Dim, ...] = ()
         """Sizes that are at least 0."""
-        self.tied: frozenset[Symbol] = frozenset()
-        """Axes that stand in for a field, because the field was the one to be eliminated."""
+        self.parent: Facts | None = None
+        self.last: Step = ("zeros", 0)
+        """What these facts add to their parent's."""
         self._normal: dict[Dim, Dim] = {}
         self._signs: dict[Dim, bool] = {}
-        self._learned: frozenset[tuple[str, Hashable]] = frozenset()
-        self._next: dict[tuple[str, Hashable], Facts] = {}
+        self._learned: frozenset[Step] = frozenset()
+        self._next: dict[Step, Facts] = {}
 
     def extends(self, other: Facts) -> bool:
         """Tell whether these facts hold all of `other`'s."""
         return self is other or other._learned <= self._learned
+
+    def knows(self, step: Step) -> bool:
+        return step in self._learned
+
+    def since(self, earlier: Facts) -> list[Step]:
+        """Return what these facts add to `earlier`, in the order in which it was learned."""
+        steps, facts = [], self
+        while facts is not earlier and facts.parent is not None:
+            steps.append(facts.last)
+            facts = facts.parent
+        return [step for step in reversed(steps) if step not in earlier._learned]
 
     def normal(self, size: Dim) -> Dim:
         """Return `size` in the symbols that are still free."""
@@ -169,12 +184,10 @@ class Facts:
         if not solutions:
             return self._with("zeros", gap)
         name, value = min(solutions, key=lambda solution: self._preference(*solution))
-        facts = self.with_value(name, value)
-        axes = [other for other in symbols_of(value) if other.kind == "axis"]
-        return facts._with("tied", axes[0]) if self.kind(name) == "field" and len(axes) == 1 else facts
+        return self.with_value(name, value)
 
     def _preference(self, name: Symbol, value: Dim) -> tuple[bool, int, str]:
-        return not is_evident(value), _FIRST_TO_GO.get(self.kind(name), -1), name
+        return not is_evident(value), _FIRST_TO_GO.get(name.kind, -1), name
 
     def with_multiple(self, total: Dim, part: Dim) -> Facts:
         """Return these facts, and that `part` divides `total`."""
@@ -190,20 +203,12 @@ class Facts:
         """Return these facts, and that `name` is a multiple of `divisor` plus `remainder`."""
         spelled = of_atom(name) // divisor if remainder == 0 else (of_atom(name) - remainder) // divisor
         least = int(bool(name.least) and is_evident(-remainder))
-        quotient = symbol(str(spelled), name.kind, name.owner, least=least)
-        (atom,) = symbols_of(quotient)
-        atom.divisor = divisor
-        if name.default is not None and isinstance(divisor, int) and isinstance(remainder, int):
-            atom.default = (name.default - remainder) // divisor
-        facts = self.with_value(name, quotient * divisor + remainder)
-        return facts._with("tied", atom) if name in self.tied else facts
+        quotient = symbol(str(spelled), name.kind, name.owner, least=least, divisor=divisor, definition=spelled)
+        return self.with_value(name, quotient * divisor + remainder)
 
     def with_value(self, name: Symbol, value: Dim) -> Facts:
         facts = self._with("solved", (name, value))
         return facts if name.least is None or is_evident(value - name.least) else facts.with_bound(value - name.least)
-
-    def kind(self, name: Symbol) -> str:
-        return "field" if name in self.tied else name.kind
 
     def is_contradictory(self) -> bool:
         """Tell whether the facts plainly cannot all hold."""
@@ -229,21 +234,20 @@ class Facts:
         invented = any(name.divisor is not None for name in symbols_of(normal))
         return size if invented or len(str(normal)) >= len(str(size)) else normal
 
-    def _with(self, field: str, addition: Any) -> Facts:
+    def _with(self, field: Literal["solved", "zeros", "nonzeros", "bounds"], addition: Any) -> Facts:
         """Paths that learn the same things get the same object, and so share what was worked out from it."""
-        facts = self._next.get((field, addition))
+        step = field, addition
+        facts = self._next.get(step)
         if facts is None:
-            spend(len(self._learned) // 4)  # Each holds a copy of all that came before.
-            facts = self._next[field, addition] = Facts()
-            facts.solved, facts.tied = self.solved, self.tied
-            facts.zeros, facts.nonzeros, facts.bounds = self.zeros, self.nonzeros, self.bounds
-            facts._learned = self._learned | {(field, addition)}
+            facts = self._next[step] = Facts()
+            facts.parent, facts.last, facts._learned = self, step, self._learned | {step}
+            facts.solved, facts.zeros, facts.nonzeros = self.solved, self.zeros, self.nonzeros
+            facts.bounds = self.bounds
             if field == "solved":
                 facts.solved = dict([*self.solved.items(), addition])
-            elif field == "tied":
-                facts.tied = self.tied | {addition}
             else:
                 setattr(facts, field, (*getattr(self, field), addition))
+        spend(len(self._learned) // 4)  # Each holds a copy of all that came before.
         return facts
 
 

@@ -37,12 +37,12 @@ class Symbol(str):
     |---|---|
     | `"axis"` | a name in a shape string |
     | `"field"` | a constructor argument, a config field or an int parameter |
-    | `"given"` | a size of a module that was passed in, whose builder may have chosen it to fit |
+    | `"given"` | a size that someone else may have chosen to fit: one of a model that is passed in, or of `...` |
     | `"data"` | a size that a tensor's values decide |
     | `"index"` | a loop's counter |
     | `"opaque"` | a size that could not be followed |
 
-    Only axes or fields of one `owner`, or the ragged axes of one item, are held to be different sizes.
+    The axes or the fields of one `owner` make a scope, whose names are held to be different sizes.
     """
 
     name: str
@@ -53,16 +53,27 @@ class Symbol(str):
     born: int
     divisor: Dim | None = None
     """Set on the quotient that stands for an exact division."""
+    definition: Dim | None = None
+    """The same quotient as a floor division."""
     is_guessed = False
     """Set on an argument without annotation, which is only presumed to be an integer."""
     total: Dim | None = None
     """Set on a count: how many elements it was counted among."""
+    most: Dim | None = None
+    """Set on the length of a batch: that of all but the last."""
     is_ragged = False
     """Set on an axis of a collection's items, which may differ from one item to the next."""
     is_fraction = False
     """Set on a float argument, which is never a size by itself."""
-    stop: Dim | None = None
-    """Set on the counter of a loop that is sure to run through `range(stop)`."""
+    turns: Dim | None = None
+    """Set on a loop's counter: how many turns the loop has."""
+    is_exhaustive = False
+    """Set on the counter of a loop whose every line runs at every turn."""
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the user gave this size a name of its own in the code that is being checked."""
+        return self.kind in ("axis", "field")
 
 
 class Compound(str):
@@ -81,10 +92,12 @@ Terms: TypeAlias = dict[Monomial, int]
 class Poly:
     """A size that holds at least one symbol."""
 
-    __slots__ = ("_hash", "_is_vague", "_symbols", "_text", "terms")
+    __slots__ = ("_hash", "_is_vague", "_symbols", "_text", "factors", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
+        self.factors: tuple[Dim, ...] = ()
+        """The axes that a reshape merged into this one. They play no part in its value."""
         self._hash = 0
         self._text = ""
         self._is_vague: bool | None = None
@@ -167,14 +180,28 @@ class Poly:
 Dim: TypeAlias = int | Poly
 
 
-def symbol(name: str, kind: Kind, owner: str = "", *, least: int | None = 1, default: int | None = None) -> Poly:
-    """Return the size with this name. Axes, fields and given sizes are the same size whenever they are asked for."""
+def symbol(
+    name: str, kind: Kind, owner: str = "", *, least: int | None = 1, default: int | None = None, **traits: Any
+) -> Poly:
+    """Return the size with this name. Axes, fields and given sizes are the same size whenever they are asked for.
+
+    `traits` are further attributes of the `Symbol`.
+    """
     born = tick()
-    atom = Symbol(
-        f"{name}:{kind}:{owner}:{least}:{default}" if kind in ("axis", "field", "given") else f"{name}:{born}"
-    )
-    atom.name, atom.kind, atom.owner, atom.least, atom.default, atom.born = name, kind, owner, least, default, born
+    if kind in ("axis", "field", "given"):
+        marks = [key if type(trait) is bool else _key(trait) for key, trait in traits.items()]
+        atom = Symbol(f"{name}:{kind}:{owner}:{least}:{default}:{','.join(marks)}")
+    else:
+        atom = Symbol(f"{name}:{born:012}")
+    vars(atom).update(traits, name=name, kind=kind, owner=owner, least=least, default=default, born=born)
     return Poly({(atom,): 1})
+
+
+def batch_length(total: Dim, most: Dim) -> Poly:
+    """Return the length of any one batch out of `total` rows. It is the same size whenever it is asked for."""
+    atom = Symbol(f"rows:{_key(total)}:{_key(most)}")
+    vars(atom).update(name="rows", kind="data", owner="", least=1, default=None, born=0, total=total, most=most)
+    return of_atom(atom)
 
 
 def opaque(name: str = "?", *, least: int | None = 0) -> Poly:
@@ -262,6 +289,12 @@ def substitute(size: Dim, values: Mapping[Symbol, Dim]) -> Dim:
         return combine(substitute(atom.left, values), substitute(atom.right, values))
 
     return size if isinstance(size, int) else rebuild(size, replace)
+
+
+def in_names(size: Dim) -> Dim:
+    """Return `size` with each exact quotient spelled as a division."""
+    quotients = {name: in_names(name.definition) for name in symbols_of(size) if name.definition is not None}
+    return substitute(size, quotients) if quotients else size
 
 
 def minimum(left: Dim, right: Dim) -> Dim:

@@ -1,0 +1,97 @@
+"""What was not followed. The first such thing on a path is why its function is unchecked."""
+
+from __future__ import annotations
+
+import ast
+import os
+from typing import NamedTuple
+
+from shapegrad.checker.interp.path import Frame
+from shapegrad.checker.values.kinds import UNKNOWN, Choice, Tensor, Value, present
+from shapegrad.checker.values.objects import Instance
+
+SPENT = "the checker's budget is spent"
+_MAX_QUOTED = 40
+
+
+class Loss(NamedTuple):
+    line: int
+    """In the function that is being checked."""
+    reason: str
+    place: str = ""
+    """The callee in which it happened, if it was one."""
+
+    lines: tuple[tuple[Frame, int], ...] = ()
+    """Where each function on the way stood."""
+
+    def within(self, frame: Frame) -> Loss:
+        """Return this loss as one of the functions on its way sees it."""
+        line = next((line for each, line in self.lines if each is frame), self.line)
+        return Loss(line, self.reason, "" if self.lines and self.lines[0][0] is frame else self.place)
+
+    @property
+    def cause(self) -> str:
+        return f"{self.reason}, in {self.place}" if self.place else self.reason
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.cause}"
+
+
+def lose(frame: Frame, reason: str, place: str = "", *, is_new: bool = True) -> None:
+    """Note that something was not followed. Unless it `is_new`, it may only follow from an earlier loss.
+
+    `{}` in `reason` stands for the user's expression.
+    """
+    path = frame.path
+    if path.quiet:
+        return
+    path.losses += 1
+    path.give_up_proof()
+    for each in frame.stack() if frame.is_example else ():
+        each.is_example = False
+    user = frame.user()
+    is_shown = user is not None and user.is_observed
+    if path.loss is None or (is_new and is_shown):
+        if user is not None:
+            reason = reason.replace("{}", quoted(user.node))
+            place = place or (place_of(user) if user.caller is not None else "")
+        if user is not None and path.observations is not None and is_shown:
+            path.observations.lose(user.node, f"{reason}, in {place}" if place and user.caller is None else reason)
+        lines = tuple([(each, getattr(each.node, "lineno", 1)) for each in frame.stack() if not each.is_library])
+        path.loss = path.loss or Loss(frame.outermost_line(), reason, place, lines)
+
+
+def lose_operand(frame: Frame) -> None:
+    """Note that an op met a value of unknown shape."""
+    user, culprit = frame.user(), None
+    if frame.path.loss is None and user is not None:
+        culprit = next((node for node in ast.walk(user.node) if _is_unknown(_held(user, node))), None)
+    lose(frame, f"the shape of {quoted(culprit) if culprit else 'an operand of {}'} is unknown", is_new=False)
+
+
+def place_of(frame: Frame, line: int = 0) -> str:
+    name = f"`{frame.function.title}`" if frame.function else "the module"
+    return f"{name} ({os.path.basename(frame.module.path)}:{line or getattr(frame.node, 'lineno', 1)})"
+
+
+def quoted(node: ast.AST) -> str:
+    """Return an expression for a message, without a call's arguments."""
+    text = f"{ast.unparse(node.func)}(...)" if isinstance(node, ast.Call) else ast.unparse(node).partition("\n")[0]
+    return f"`{text}`" if len(text) <= _MAX_QUOTED else f"`...{text[-_MAX_QUOTED:]}`"
+
+
+def _held(frame: Frame, node: ast.AST) -> Value:
+    """Return what a variable or a chain of attributes holds, without running anything."""
+    if isinstance(node, ast.Name):
+        return frame.variables.get(node.id)
+    owner = present(_held(frame, node.value)) if isinstance(node, ast.Attribute) else None
+    if isinstance(node, ast.Attribute) and isinstance(owner, Instance):
+        value = owner.attributes.get(node.attr)
+        decision = frame.path.decisions.get(value.name) if type(value) is Choice else None
+        return value if decision is None else value.options[decision.taken]  # type: ignore[union-attr]
+    return None
+
+
+def _is_unknown(value: Value) -> bool:
+    value = present(value)
+    return value is UNKNOWN or (isinstance(value, Tensor) and value.shape is None)

@@ -1,0 +1,125 @@
+"""`nn.Module`, and the parts of our layers that have no bearing on shapes."""
+
+from __future__ import annotations
+
+from shapegrad.checker.interp import attributes, calls, items
+from shapegrad.checker.interp.path import Frame
+from shapegrad.checker.interp.stubs import VALUES, replaces, stub
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.kinds import FOREIGN, OTHER_KEYS, SOME_BOOL, SOME_STR, UNKNOWN, Flag, Tensor, Value
+from shapegrad.checker.values.objects import Class, Descriptor, Instance, Native
+
+_FILLERS = ("constant", "zeros", "ones", "eye", "uniform", "normal", "trunc_normal", "orthogonal")
+_SCALED_FILLERS = ("xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal")
+_HOOKED = "<hooked>"
+
+
+def _is_training(frame: Frame, module: Instance) -> Value:
+    if frame.is_library:
+        return True  # Our layers give the same shapes either way.
+    return Flag("self.training", default=True, selects=False) if frame.path.mode_is_free else SOME_BOOL
+
+
+def _call(frame: Frame, module: Instance, /, *arguments: Value, **keywords: Value) -> Value:
+    frame.path.built.pop(module, None)
+    frame.path.reads.add((id(module), _HOOKED))
+    if _HOOKED in module.attributes:  # A hook may replace the arguments or the result.
+        return calls.unfollowed(frame.user() or frame, arguments)
+    return calls.call(frame, attributes.read(frame, module, "forward"), arguments, keywords)
+
+
+def _add_hook(frame: Frame, module: Instance, hook: Value) -> Value:
+    frame.path.heap.store(module.attributes, _HOOKED, True)
+    calls.unfollowed(frame, [hook])
+    return FOREIGN
+
+
+def _set_mode(frame: Frame, module: Instance, mode: Value = True) -> Value:
+    frame.path.mode_is_free = False
+    return module
+
+
+def _register(frame: Frame, module: Instance, name: Value, *values: Value, **keywords: Value) -> None:
+    value = [*values, *[each for key, each in keywords.items() if key != "persistent"], UNKNOWN][0]
+    if isinstance(value, Tensor):
+        value = Tensor(value.shape, value.dtype, value.origin or frame.site())
+    attributes.write(frame, module, name if isinstance(name, str) else OTHER_KEYS, value)
+
+
+@stub(*[f"shapegrad.{name}_" for name in (*_FILLERS, *_SCALED_FILLERS)])
+@stub("shapegrad.all_reduce", "shapegrad.broadcast")
+@replaces("shapegrad.ops.creation.created")
+def _first_argument(frame: Frame, first: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    return first
+
+
+@stub("shapegrad.require_member")
+@replaces("*.reset_parameters", "*._initialize", "shapegrad.ops.arguments.require_cpu", takes_runs=True)
+@replaces(*[f"shapegrad.nn.containers._require_{name}" for name in ("module", "modules", "entries")])
+def _nothing(frame: Frame, /, *arguments: Value, **keywords: Value) -> None:
+    return None
+
+
+@replaces("shapegrad.ops.random.next_key")
+def _next_key(frame: Frame, generator: Value = None) -> Value:
+    return Tensor((2,), "uint64")
+
+
+@replaces("Sequential.add_module")
+def _add_layer(frame: Frame, layers: Instance, name: Value, module: Value) -> None:
+    """Named layers are kept as attributes too, which is how they are found and replaced."""
+    heap, entries = frame.path.heap, items.entries(frame, attributes.read(frame, layers, "_items"))
+    old = layers.attributes.get(name) if isinstance(name, str) else None
+    if any(entry is old for entry in entries):
+        entries = [module if entry is old else entry for entry in entries]
+    else:
+        entries = [*entries, module]
+    heap.store(layers.attributes, "_items", tuple(entries))
+    if isinstance(name, str):
+        heap.store(layers.attributes, name, module)
+
+
+@replaces("Sequential.__setattr__")
+def _set_layer(frame: Frame, layers: Instance, name: Value, value: Value) -> None:
+    if isinstance(value, Instance):
+        _add_layer(frame, layers, name, value)
+
+
+@replaces("_Dict.__setattr__")
+def _set_entry(frame: Frame, entries: Instance, name: Value, value: Value) -> None:
+    if isinstance(value, (Instance, Tensor)):
+        items.write(frame, entries, name, value)
+
+
+@replaces("Sequential._names", "Sequential._all_labels")
+def _labels(frame: Frame, layers: Instance) -> Value:
+    return List(sequences.any_number_of(SOME_STR))
+
+
+@replaces("_List.__getattr__")
+def _unknown(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
+    return UNKNOWN
+
+
+def _any_number_of(item: Value) -> Native:
+    return Native(lambda *arguments, **keywords: List(sequences.any_number_of(item)))
+
+
+MODULE = VALUES["shapegrad.Module"] = Class(
+    "Module",
+    {
+        "__init__": Native(_nothing, takes_runs=True),
+        "__call__": Native(_call, takes_runs=True),
+        "training": Descriptor("property", Native(_is_training)),
+        "state_dict": Native(lambda frame, module: Table({OTHER_KEYS: Tensor(None)})),
+        **dict.fromkeys(("train", "eval"), Native(_set_mode)),
+        **dict.fromkeys(("register_buffer", "register_parameter", "add_module"), Native(_register)),
+        **dict.fromkeys(("register_forward_hook", "register_forward_pre_hook"), Native(_add_hook)),
+        **dict.fromkeys(("apply", "to", "cpu", "half", "float", "double", "requires_grad_"), Native(_first_argument)),
+        **dict.fromkeys(("zero_grad", "load_state_dict"), Native(_nothing)),
+        **dict.fromkeys(("parameters", "buffers"), _any_number_of(Tensor(None))),
+        **dict.fromkeys(("named_parameters", "named_buffers"), _any_number_of((SOME_STR, Tensor(None)))),
+    },
+)
+MODULE.is_network = True

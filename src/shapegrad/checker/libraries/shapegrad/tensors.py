@@ -1,0 +1,262 @@
+"""Tensor's attributes, the making of tensors from data, and dtypes."""
+
+from __future__ import annotations
+
+import ast
+import functools
+
+from shapegrad.checker.frontend.modules import Module
+from shapegrad.checker.interp import arrays, attributes, calls, expressions, failures, functions, losses, names
+from shapegrad.checker.interp.path import Frame
+from shapegrad.checker.interp.stubs import ARRAY_TYPES, ARRAYS, METHODS, VALUES, replaces, stub
+from shapegrad.checker.values import sequences
+from shapegrad.checker.values.heap import List
+from shapegrad.checker.values.joins import flattened
+from shapegrad.checker.values.kinds import (
+    MISSING,
+    OURS,
+    SOME_BOOL,
+    SOME_FLOAT,
+    SOME_INT,
+    SOME_NUMBER,
+    SOME_STR,
+    UNKNOWN,
+    DType,
+    Maybe,
+    Run,
+    Tensor,
+    Value,
+    is_guessed,
+    is_sequence,
+    present,
+    scalar_type,
+)
+from shapegrad.checker.values.objects import External, Function, Native, Partial, dtype_name
+from shapegrad.shapes import dtypes
+from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.spec import MAX_RANK, product
+from shapegrad.shapes.symbolic.provenance import factors_of, merged
+from shapegrad.shapes.symbolic.sizes import opaque
+from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
+
+VALUES.update({f"{module}.{name}": DType(name) for name in dtypes.BITS for module in ("shapegrad", "numpy")})
+VALUES["numpy.bool_"] = DType("bool")
+
+
+class _Tensors:
+    def __init__(self) -> None:
+        self._methods: dict[str, Value] = {}
+        self._sources: dict[str, ast.expr] = {}
+        self._properties: set[str] = set()
+
+    def attribute(self, frame: Frame, x: Tensor, name: str) -> Value:
+        if name in _DESCRIBING:
+            return describe(frame, x, name)
+        if name == "data":
+            return x
+        if name == "grad":
+            return Maybe(Tensor(x.shape, x.dtype))
+        if name in ("requires_grad", "is_leaf"):
+            return SOME_BOOL
+        found = self.method(frame, name)
+        if found is MISSING:
+            return found
+        return calls.call(frame, found, [x], {}) if name in self._properties else Partial(found, (x,))
+
+    def method(self, frame: Frame, name: str) -> Value:
+        """Return the function behind a method or a property, from the tables in `_methods.py`."""
+        if name not in self._methods:
+            module = frame.module.loader.find("shapegrad._methods")
+            assert module is not None
+            self._sources = self._sources or self._entries(module, "METHODS") | self._entries(module, "PROPERTIES")
+            self._methods[name] = VALUES.get(f"Tensor.{name}", MISSING)
+            if self._methods[name] is MISSING and name in self._sources:
+                self._methods[name] = expressions.evaluate(Frame(frame.path, module), self._sources[name])
+        return self._methods[name]
+
+    def _entries(self, module: Module, table: str) -> dict[str, ast.expr]:
+        display = module.namespace.bindings(table)[0].value  # type: ignore[attr-defined]
+        entries = {key.value: source for key, source in zip(display.keys, display.values, strict=True)}
+        self._properties.update(entries if table == "PROPERTIES" else ())
+        return entries
+
+
+ARRAYS[OURS] = _Tensors()
+ARRAY_TYPES.update({f"shapegrad.{name}": OURS for name in ("Tensor", "Parameter", "Buffer")})
+_DESCRIBING = ("shape", "ndim", "size", "dtype")
+
+
+def describe(frame: Frame, x: Tensor, name: str) -> Value:
+    """Return the `shape`, `ndim`, `size` or `dtype` of an array."""
+    if name == "dtype":
+        return DType(x.dtype)
+    if x.shape is None:
+        losses.lose_operand(frame)
+        return tuple(sequences.any_number_of(SOME_INT)) if name == "shape" else opaque()
+    if name == "shape":  # As a mere number, a size says nothing of the order of any elements.
+        is_plain = frame.is_library or not any(map(factors_of, x.shape))
+        return x.shape if is_plain else tuple([merged(size, ()) for size in x.shape])
+    return len(x.shape) if name == "ndim" else merged(product(x.shape), ())  # type: ignore[arg-type]
+
+
+def apply_op(frame: Frame, name: str, /, *arguments: Value, **keywords: Value) -> Value:
+    """Return what one of our ops gives, such as `linalg.inv`, for another library's function that has its rule."""
+    if name not in _ops:
+        *packages, _ = words = name.split(".")
+        _ops[name] = attributes.read(
+            frame, names.module_named(frame, ".".join(["shapegrad", *(packages or ["ops"])])), words[-1]
+        )
+    inner = Frame(frame.path, frame.module, None, frame)
+    inner.is_library, op = True, _ops[name]
+    arguments = tuple([_as_ours(each) for each in arguments])
+    if type(op) is Function:
+        return frame.path.contracts.call_op(inner, op, arguments, keywords, functions.call)
+    return calls.call(inner, op, arguments, keywords)
+
+
+_ops: dict[str, Value] = {}
+
+
+def _as_ours(value: Value) -> Value:
+    if is_sequence(value):
+        return type(value)(sequences.mapped(value, _as_ours))
+    return Tensor(value.shape, value.dtype) if type(value) is Tensor and value.library != OURS else value
+
+
+@replaces("Tensor.numpy")
+def _to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
+    return Tensor(x.shape, x.dtype, library="numpy") if isinstance(x, Tensor) else UNKNOWN
+
+
+@replaces("Tensor.detach", "Tensor.requires_grad_", "Tensor.contiguous")
+def _same(frame: Frame, x: Value, requires_grad: Value = True) -> Value:
+    return x
+
+
+@replaces("shapegrad.ops.conversion.astype")
+def _as_type(frame: Frame, x: Value, dtype: Value, /, **options: Value) -> Value:
+    """Whether this copies does not matter, and the branch on it would blur the dtype."""
+    return (
+        Tensor(x.shape, dtype_name(dtype)) if isinstance(x := present(x), Tensor) else Tensor(None, dtype_name(dtype))
+    )
+
+
+@replaces("Tensor.item")
+def item(frame: Frame, x: Value) -> Value:
+    if isinstance(x, Tensor) and frame.module is frame.path.module and frame.path.observations is not None:
+        frame.path.observations.item(frame, x)
+    arrays.require_scalar(frame, x, "item")
+    return arrays.number_in(frame, x) if _element(x) is SOME_INT else _element(x)
+
+
+def _element(x: Value) -> Value:
+    kind = dtypes.kind(x.dtype) if isinstance(x, Tensor) else dtypes.UNKNOWN
+    return {"bool": SOME_BOOL, "int": SOME_INT, "float": SOME_FLOAT}.get(kind, SOME_NUMBER)
+
+
+@replaces("Tensor.tolist")
+def to_list(frame: Frame, x: Value) -> Value:
+    if not isinstance(x, Tensor) or not x.shape:
+        return UNKNOWN
+    nested = _element(x)
+    for size in reversed(x.shape):
+        nested = List([Run((nested,), size)])
+    return nested
+
+
+@replaces("Tensor.backward")
+@stub("shapegrad.backward")
+def backward(frame: Frame, y: Value, dy: Value = None, **options: Value) -> None:
+    def rule(sizes: SymbolicSolver) -> None:
+        if len(y.shape) != len(dy.shape):
+            raise ShapeError("the tensor and `dy` differ in their numbers of axes")
+        for axis, (ours, theirs) in enumerate(zip(y.shape, dy.shape, strict=True)):
+            sizes.require_equal(ours, theirs, "sizes of the tensor and `dy`", (axis, axis))
+
+    if dy is None:
+        arrays.require_scalar(frame, y, "backward", "reduce it, or pass `dy`")
+    elif all(isinstance(each, Tensor) and each.shape is not None for each in (y, dy)):
+        arrays.recovering(arrays.solve)(frame, "backward", [y, dy], rule)
+    else:
+        losses.lose_operand(frame)
+
+
+@stub("shapegrad.tensor")
+def _tensor(frame: Frame, data: Value, dtype: Value = None, requires_grad: Value = False, **options: Value) -> Tensor:
+    x = from_data(frame, data)
+    return x if dtype is None else Tensor(x.shape, dtype_name(dtype))
+
+
+@stub("shapegrad.from_numpy", "shapegrad.from_dlpack", "shapegrad.wrap")
+def _from_array(frame: Frame, array: Value, *rest: Value, **options: Value) -> Tensor:
+    if isinstance(array := present(array), Tensor):
+        return array if array.library == OURS else Tensor(array.shape, array.dtype)
+    losses.lose(frame, "the array in {} is unknown")
+    return Tensor(None)
+
+
+@replaces("shapegrad.ops.inspection.asarray")
+def _as_array(frame: Frame, data: Value, /, *, dtype: Value = None, **options: Value) -> Tensor:
+    return _tensor(frame, data, dtype)
+
+
+def from_data(frame: Frame, data: Value, depth: int = 0) -> Tensor:
+    """Return the tensor that a number, a tensor or nested sequences of them make."""
+    data = present(data)
+    if isinstance(data, Tensor):
+        return Tensor(data.shape, data.dtype)
+    if (kind := scalar_type(data)) and not is_guessed(data):
+        return Tensor((), dtypes.DEFAULTS.get(kind, dtypes.UNKNOWN))
+    if not is_sequence(data) or depth > MAX_RANK:
+        losses.lose(frame, "the data in {} is unknown")
+        return Tensor(None)
+    frame.path.spend(1 + len(data) // 8)
+    parts = [from_data(frame, each, depth + 1) for each in flattened(data)] or [Tensor((), "float32")]
+    lengths = {part.shape[0] for part in parts if part.shape and isinstance(part.shape[0], int)}
+    if len(lengths) > 1 and not sequences.has_runs(data):
+        failures.report(frame, Finding(ShapeError("tensor: the rows of the data differ in length")))
+    if len({part.shape for part in parts}) > 1 and len(lengths) < 2:
+        losses.lose(frame, "the rows in {} are not known to be alike")
+    row, dtype = frame.path.join.all(parts), functools.reduce(dtypes.promote, {part.dtype for part in parts})
+    return Tensor(None if row.shape is None else (sequences.length(data), *row.shape), dtype)
+
+
+@stub("shapegrad.Parameter", "shapegrad.Buffer")
+def _parameter(frame: Frame, data: Value, *flags: Value, **options: Value) -> Tensor:
+    if not isinstance(data := present(data), Tensor):
+        return Tensor(None)
+    # `Module.to` may change the width later.
+    return Tensor(data.shape, data.dtype if data.dtype == "bool" else dtypes.kind(data.dtype), frame.site())
+
+
+@replaces("shapegrad.ops.arguments.dtype_name")
+def _dtype_name(frame: Frame, dtype: Value) -> Value:
+    return dtype_name(dtype)
+
+
+@stub("shapegrad.as_dtype", "numpy.dtype")
+def _as_dtype(frame: Frame, dtype: Value) -> Value:
+    return UNKNOWN if is_sequence(dtype) else DType(dtype_name(dtype))  # A list gives NumPy a record's fields.
+
+
+def _dtype_attribute(dtype: DType, name: str) -> Value:
+    if name == "__call__":  # NumPy's scalar types convert, as in `np.float32(x)`.
+        return Partial(External("numpy.array"), (), {"dtype": dtype})
+    if name == "kind":
+        return SOME_STR if dtype.name == dtypes.UNKNOWN else dtype.name[0]
+    if name == "itemsize":
+        return dtypes.BITS[dtype.name] // 8 if dtype.name in dtypes.BITS else opaque()
+    return dtype.name if name == "name" else UNKNOWN
+
+
+METHODS[DType] = _dtype_attribute
+
+
+def _limits(frame: Frame, dtype: Value) -> Value:
+    return External("<limits>")
+
+
+VALUES.update(dict.fromkeys(("shapegrad.ops.inspection.finfo", "shapegrad.ops.inspection.iinfo"), Native(_limits)))
+VALUES.update({f"<limits>.{name}": SOME_NUMBER for name in ("min", "max")})
+VALUES.update({f"<limits>.{name}": SOME_FLOAT for name in ("eps", "tiny", "smallest_normal")})
+stub("numpy.finfo", "numpy.iinfo")(_limits)

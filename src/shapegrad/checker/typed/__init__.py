@@ -1,1 +1,0 @@
-"""Annotations: reading them, holding values to them, and making the most general value that fits one."""
