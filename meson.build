@@ -12,11 +12,11 @@ numpy = declare_dependency(compile_args: ['-isystem', numpy_include])
 
 subdir('src/shapegrad/backends/csrc')
 subdir('src/shapegrad/core/csrc')
-subdir('src/shapegrad/capture/csrc')
+subdir('src/shapegrad/graph/csrc')
 
 install_subdir(
   'src/shapegrad',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['backends/csrc', 'core/csrc', 'capture/csrc'],
+  exclude_directories: ['backends/csrc', 'core/csrc', 'graph/csrc'],
   install_tag: 'python-runtime',
 )

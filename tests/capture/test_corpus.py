@@ -6,7 +6,7 @@ import pytest
 
 import shapegrad as sg
 from shapegrad import nn, optim
-from shapegrad.capture import trees
+from shapegrad.graph import trees
 from tests.capture.twins import assert_same
 from tests.corpus import programs
 
@@ -58,4 +58,4 @@ def test_compiled_training_equals_eager(name, tmp_path, monkeypatch):
             with pytest.raises(sg.CaptureError, match=r"bool\(\) at .*experts.py"):
                 assert_same(training(call))
         else:
-            assert_same(training(call), captures=3 if name == "llama" and len(call[1]) > 1 else 1)  # new caches
+            assert_same(training(call), captures=2 if name == "llama" and len(call[1]) > 1 else 1)  # new caches

@@ -16,17 +16,7 @@ CALLS = 8
 
 def replayed(scenario):
     """Require what eager code gives, and that the function's Python stops running."""
-    runs = []
-
-    def counting(compile):
-        def wrap(function):
-            return compile(lambda *args: (runs.append(None), function(*args))[1])
-
-        runs.clear()
-        return scenario(wrap)
-
-    assert_same(counting)
-    assert len(runs) <= 3
+    assert assert_same(scenario) <= 3
 
 
 def test_a_step_that_assigns_data_leaves_the_old_memory_alone():

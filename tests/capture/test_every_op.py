@@ -1,4 +1,4 @@
-"""Each op's record, with its gradients: a replay on new values gives the bits of an eager call."""
+"""Each op's record, with its gradients: a replay on new values, and at new sizes, gives the bits of an eager call."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,17 @@ import pytest
 import shapegrad as sg
 from tests.ops import running
 from tests.ops.records import all_records
+from tests.ops.resizing import annotated, resized
 
 pytestmark = pytest.mark.filterwarnings("error::shapegrad.CaptureWarning", "ignore:.*depends on a tensor.s values")
 
 # These make an optimiser on every call, which cannot be replayed. test_training_steps.py covers their ops.
 RECORDS = [record for record in all_records() if record.name not in ("sgd", "adam", "rmsprop")]
+
+
+def run(function, arrays):
+    sg.manual_seed(0)
+    return [np.array(each) for each in function(*map(sg.tensor, arrays))]
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
@@ -23,13 +29,13 @@ def test_a_replay_equals_an_eager_call(record):
             results = sample.call(*(variable.requires_grad_(tracked) for variable in variables))
             if not any(result.requires_grad for result in results):
                 return results
-            return results + list(sg.gradients(running.projection(results, running.weights_for(results))).values())
+            total = sum(sg.sin(result).real.sum() for result in results if result.requires_grad)
+            return results + list(sg.gradients(total).values())
 
-        def run(function, scale, sample=sample):
-            sg.manual_seed(0)
-            return [np.array(each) for each in function(*(sg.tensor(array * scale) for array in sample.variables))]
-
-        compiled = sg.compile(with_gradients)
-        run(compiled, 1)
+        is_dynamic = case is record.cases[0]
+        compiled = sg.compile(annotated(with_gradients, sample, dynamic=is_dynamic))
+        run(compiled, sample.variables)
         scale = np.dtype(sample.dtype).type(0.9375 if tracked else 1)
-        np.testing.assert_equal(run(compiled, scale), run(with_gradients, scale), sample.label)
+        others = resized(sample, case, [lambda size: size + 8, lambda size: size + 16]) if is_dynamic else ()
+        for arrays in ([array * scale for array in sample.variables], *others):
+            np.testing.assert_equal(run(compiled, arrays), run(with_gradients, arrays), sample.label)

@@ -3,7 +3,7 @@ import pytest
 import shapegrad as sg
 from shapegrad import nn, optim
 from shapegrad.nn import functional as F
-from tests.capture.twins import assert_same
+from tests.capture.twins import assert_same, lowered
 
 
 class Layers(nn.Module):
@@ -67,7 +67,7 @@ FORMS = {
 
 
 def step_names(compiled):
-    calls = compiled._latest().lowered.graph.calls
+    calls = lowered(compiled).schedule.calls
     return {each.name for call in calls for each in call.members or (call,)}
 
 

@@ -46,3 +46,16 @@ def test_a_compiled_function_frees_its_model():
     del model, function
     gc.collect()
     assert weight() is None
+
+
+def test_a_recording_keeps_none_of_the_calls_tensors():
+    weight = nn.Parameter(sg.ones(3))
+    step = sg.compile(lambda x: (setattr(weight, "grad", None), (weight * x).sum().backward(), x + 1)[2])
+    gc.disable()
+    try:
+        x = sg.ones(3)
+        arrays = [weakref.ref(each._data) for each in (x, step(x), weight.grad)]
+        x = weight.grad = None
+        assert [each() for each in arrays] == [None] * 3
+    finally:
+        gc.enable()

@@ -1,4 +1,4 @@
-"""Python state that changes between calls: what takes effect, and what is read once."""
+"""Python state that changes between calls takes effect."""
 
 import argparse
 import collections
@@ -215,7 +215,7 @@ def test_a_changed_optimiser_captures_again(change):
     assert_same(scenario, captures=2)
 
 
-def test_hyper_parameters_change_without_a_capture():
+def test_each_hyper_parameter_that_changes_takes_one_more_capture():
     def scenario(compile):
         weight, betas = nn.Parameter(sg.randn(3)), [0.9, 0.99]
         holder = Holder(optimizer=optim.Adam([weight], betas=betas))
@@ -227,10 +227,10 @@ def test_hyper_parameters_change_without_a_capture():
             else:
                 holder.optimizer.param_groups[0].update(lr=0.1 * index)
 
-    assert_same(scenario, captures=1)
+    assert_same(scenario, captures=3)
 
 
-def test_an_optimiser_that_counts_in_python_runs_eagerly():
+def test_an_optimiser_that_counts_in_python():
     class Decaying(optim.Optimizer):
         @sg.no_grad()
         def step(self):
@@ -244,15 +244,13 @@ def test_an_optimiser_that_counts_in_python_runs_eagerly():
         step = compile(stepper(weight, Holder(optimizer=Decaying([weight], {}))))
         yield [step(sg.randn(3)) for _ in range(5)]
 
-    with pytest.warns(sg.CaptureWarning, match="it changes `Decaying.state`"):
-        assert_same(scenario)
+    assert_same(scenario, captures=3)
 
 
-def test_tensors_that_trade_places_run_eagerly():
+def test_tensors_that_trade_places():
     def scenario(compile):
         pair = [sg.randn(3), sg.randn(3)]
         function = compile(lambda x: (pair.reverse(), x * pair[0] - pair[1])[1])
         yield [function(sg.randn(3)) for _ in range(5)]
 
-    with pytest.warns(sg.CaptureWarning, match="it changes `pair`"):
-        assert_same(scenario)
+    assert_same(scenario, captures=2)

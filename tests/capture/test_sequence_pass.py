@@ -2,7 +2,7 @@ import pytest
 
 import shapegrad as sg
 from shapegrad.nn import functional as F
-from tests.capture.twins import assert_same
+from tests.capture.twins import assert_same, lowered
 
 
 def heads(x):
@@ -41,5 +41,5 @@ def test_merged_gradients_have_eagers_bits(form):
             yield compiled[-1](sg.randn(2, 5, 24))
 
     assert_same(scenario, captures=1)
-    calls = compiled[-1]._latest().lowered.graph.calls
+    calls = lowered(compiled[-1]).schedule.calls
     assert any({"joined", "added"} & call.arguments.keys() for call in calls) == merges

@@ -5,7 +5,7 @@ import pytest
 import shapegrad as sg
 from shapegrad import nn, optim
 from shapegrad.nn import functional as F
-from tests.capture.twins import assert_same
+from tests.capture.twins import assert_same, lowered
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -73,7 +73,7 @@ def test_a_replayed_step_gives_the_bits_of_an_eager_one(build, backend):
             schedule.step()
 
     with sg.use_backend(backend):
-        assert_same(scenario, captures=1)
+        assert_same(scenario, captures=2)
 
 
 def test_a_schedule_inside_the_step_advances():
@@ -86,7 +86,7 @@ def test_a_schedule_inside_the_step_advances():
         for _ in range(4):
             yield step(*batch(shape)), everything(model), schedule.get_last_lr()
 
-    assert_same(scenario, captures=1)
+    assert_same(scenario, captures=2)
 
 
 def test_train_and_eval_each_have_a_capture():
@@ -230,7 +230,7 @@ def test_a_checkpointed_step_keeps_its_saving():
     def arena(checkpointed):
         step = sg.compile(build(checkpointed))
         step(sg.randn(512, 8))
-        return step._latest().lowered.program.arena_bytes
+        return lowered(step).program.arena_bytes
 
     assert_same(scenario, captures=1)
     assert arena(checkpointed=True) < 0.7 * arena(checkpointed=False)
@@ -243,10 +243,11 @@ def test_a_bad_label_raises_before_anything_is_updated():
         schedule = optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
         inner = training_step(model, optimizer)
         step = compile(lambda x, y: (inner(x, y), schedule.step()))
+        step(*batch(shape))
         for _ in range(2):
             yield step(*batch(shape))
             with pytest.raises(IndexError):
                 step(sg.randn(shape), sg.full((6,), 5))
             yield everything(model), schedule.get_last_lr()
 
-    assert_same(scenario, captures=1)
+    assert_same(scenario, captures=2)

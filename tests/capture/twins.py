@@ -3,6 +3,7 @@
 import numpy as np
 
 import shapegrad as sg
+from shapegrad.graph.python.control import unobserved
 
 
 def plain(value):
@@ -19,7 +20,7 @@ def assert_same(scenario, *, captures=None):
 
     def counting_compile(function):
         def counted(*args, **kwargs):
-            runs.append(None)
+            unobserved(runs.append, None)  # or else a replay would append too
             return function(*args, **kwargs)
 
         return sg.compile(counted)
@@ -30,4 +31,11 @@ def assert_same(scenario, *, captures=None):
     found = [plain(each) for each in scenario(counting_compile)]
     assert expected
     np.testing.assert_equal(found, expected)
-    assert captures is None or len(runs) == captures
+    assert captures is None or len(runs) == captures, f"{len(runs)} runs in Python, not {captures}"
+    return len(runs)
+
+
+def lowered(compiled):
+    """Return the schedule, the program and the stages of the latest call."""
+    executable = compiled._captures.entries[0].executable
+    return executable.lowered(executable.latest)

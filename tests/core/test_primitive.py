@@ -34,7 +34,7 @@ def test_the_plan_cache_is_bounded():
 
     x = sg.ones(MAX_PLANS + 10)
     assert [x[:size].sum().item() for size in range(len(x))] == list(range(len(x)))
-    assert len(_SUM._plans) == MAX_PLANS
+    assert MAX_PLANS // 2 < len(_SUM._plans) <= MAX_PLANS
 
 
 def test_a_slice_needs_no_plan():

@@ -85,3 +85,14 @@ def test_a_missing_file_is_named(folder, monkeypatch):
     (folder / "tokenizer.json").unlink()
     with pytest.raises(SystemExit, match=r"has no tokenizer\.json"):
         run(monkeypatch, folder, "d b")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_compiled_step_fills_the_cache(folder):
+    model, ids = gpt2.load(folder), [3, 1, 4, 1, 5, 9, 2, 6, 5, 3]
+    cache = gpt2.Cache(model.config, batch=1, capacity=len(ids))
+    step = sg.compile(lambda ids: model(ids, cache))
+    logits = model.logits(sg.concat([step(sg.tensor([[each]]))[0] for each in ids]))
+    assert cache.length == 10
+    assert len(step._captures.entries) <= 3
+    np.testing.assert_allclose(logits, expected_logits(folder, ids), atol=1e-4)

@@ -1,6 +1,8 @@
 """onnxruntime gives a model's outputs, at sizes that the export never saw."""
 
+import functools
 import math
+import re
 import sys
 
 import numpy as np
@@ -9,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 import shapegrad as sg
 from shapegrad import Tensor, nn
-from shapegrad.capture import trees
+from shapegrad.graph import trees
 from shapegrad.nn import functional as F
 
 onnx = pytest.importorskip("onnx")
@@ -179,6 +181,88 @@ def test_a_window_holds_on_both_sides_of_its_limit(path, length):
     assert_agrees(function, path, *(sg.randn(2, t) for t in (length, 1, 17, 40, 77)))
 
 
+def at_lengths(body, path, example, *others):
+    def function(x: Float[Tensor, "b t"]):
+        return body(x, x.shape[1])
+
+    return assert_agrees(function, path, *(sg.arange(2.0 * t).reshape(2, t) for t in (example, *others)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, t: F.pad(x, (0, -t % 64)).mean(1),
+        lambda x, t: F.pad(x, (0, math.ceil(t / 64) * 64 - t)).reshape(2, -1, 64).mean(1),
+        lambda x, t: F.pad(x, (0, 2 ** math.ceil(math.log2(t)) - t)).mean(1),
+        lambda x, t: x[:, -min(t, 64) :].mean(1) / max(t - 64, 1),
+        lambda x, t: x[:, : int(t * 0.3) + 1].sum(1) + round(t / 4) + abs(t - 50) + np.sqrt(t) + np.prod(x.shape),
+        lambda x, t: x * len(x[0]) * sg.tensor([[t, 1], [2, t / 2]]).sum(),
+        lambda x, t: (f"{x.shape}", x[x > 0].mean(), x * functools.cache(sg.arange)(t))[2],
+    ],
+)
+def test_sizes_are_exact_far_from_the_example(path, body):
+    graph = at_lengths(body, path, 10, 1, 63, 64, 65, 100, 1000)
+    assert "If" not in {node.op_type for node in graph.node}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, t: (F.pad(x, (0, 64 - t % 64)) if t % 64 else x).mean(1),
+        lambda x, t: x.sum(1) if t > 64 else x.mean(1) if t != 2 else -x[:, 0],
+        lambda x, t: x * max(1, math.sqrt(t) / 8) * 2 ** -(t // 50),
+        lambda x, t: x.chunk(2, 1)[0] * (1, 2)[t % 2],
+    ],
+)
+def test_both_sides_of_a_branch_on_a_size_are_in_the_file(path, body):
+    at_lengths(body, path, 10, 1, 2, 63, 64, 65, 100, 1000)
+
+
+@pytest.mark.parametrize(
+    ("body", "condition", "other"),
+    [
+        (lambda x, t: x.sum(1) if t > 40_000 else x.mean(1), "t <= 40000", 40_001),
+        (lambda x, t: x * x.sum().item() if t > 64 else x, "t <= 64", 65),
+        (lambda x, t: sum(part.sum(1) for part in x.split(64, 1)), "(t+63)//64 == 1", 65),
+    ],
+)
+def test_a_side_that_the_file_cannot_hold_is_named_and_fails(path, body, condition, other):
+    with pytest.warns(UserWarning, match=rf"fails unless `{re.escape(condition)}`.*test_onnx_models.py:\d+"):
+        at_lengths(body, path, 10, 64)
+    with pytest.raises(Exception, match=re.escape(f"requires {condition}")):
+        onnxruntime.InferenceSession(path).run(None, {"x": np.ones((2, other), np.float32)})
+
+
+def test_sizes_that_the_model_refuses_need_no_warning(path):
+    def limited(x, t):
+        assert t <= 128 and t % 2 == 0, f"{t} is too long, or odd"
+        return x[:, ::2] + x[:, 1::2]
+
+    at_lengths(limited, path, 10, 2, 128)
+
+
+def test_names_inside_containers_are_dynamic(path):
+    def function(parts: list[Float[Tensor, "b t"]], named: dict[str, Float[Tensor, "t n"]]):
+        return sg.concat(parts) @ named["weight"]
+
+    def inputs(b, t, n):
+        return [sg.randn(b, t), sg.randn(b, t)], {"weight": sg.randn(t, n)}
+
+    graph = assert_agrees(function, path, inputs(2, 3, 4), inputs(5, 70, 1))
+    assert axes(graph.input) == {"parts_0": ["b", "t"], "parts_1": ["b", "t"], "named_weight": ["t", "n"]}
+
+
+def test_python_state_is_left_as_it_was(path):
+    lengths, cache = [], {"t": 0}
+    sg.export_onnx(lambda x: (lengths.append(len(x)), cache.update(t=len(x), x=x), x + 1)[2], sg.ones(3), path)
+    assert (lengths, cache) == ([], {"t": 0})
+
+
+def test_a_model_that_differs_from_call_to_call_is_refused(path):
+    with pytest.raises(sg.ExportError, match=r"differs from call to call.*np.random.rand"):
+        sg.export_onnx(lambda x: x * np.random.rand(), sg.ones(3), path)
+
+
 def test_a_wrapped_model_keeps_its_names_and_its_cache(path):
     class Cached(MLP):
         def forward(self, x: Float[Tensor, "rows 3 4"]):
@@ -211,7 +295,13 @@ def test_an_axis_in_terms_of_another(path):
 
 
 @pytest.mark.parametrize(
-    "body", [lambda x: sum(x[:, t] for t in range(x.shape[1])), lambda x: x + sg.tensor(np.hanning(x.shape[1]))]
+    "body",
+    [
+        lambda x: sum(x[:, t] for t in range(x.shape[1])),
+        lambda x: x + sg.tensor(np.hanning(x.shape[1])),
+        lambda x: x * math.lgamma(x.shape[1]),
+        lambda x: x * len(str(x.shape[1])),
+    ],
 )
 def test_an_axis_that_cannot_vary_is_fixed_with_a_warning(path, body):
     def function(x: Float[Tensor, "b t"]):
@@ -235,6 +325,7 @@ COUNTER = sg.zeros(())
         (lambda x: sg.linalg.inv(x[:2]), "`inv`"),
         (lambda x: -x.astype(sg.uint8), "`negative` on uint8"),
         (lambda x: x[x > 0], "`index` with a mask"),
+        (lambda x: x * len(x[x > 0]), "`index` with a mask"),
         (lambda x: x * x.sum().item(), r"item\(\)"),
         (lambda x: sg.custom_op(through_numpy, None)(x), "`through_numpy`"),
         (lambda x: (COUNTER.__iadd__(1), x)[1], "`assign` to a tensor that outlives"),

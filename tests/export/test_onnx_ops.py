@@ -1,43 +1,32 @@
-"""Each op's record: the file is valid and onnxruntime agrees with the reference, or the export names the op."""
+"""Each op's record: the file is valid and onnxruntime agrees, also far from the example, or the export names the op."""
 
 import os
 import re
-from inspect import Parameter, Signature
+import warnings
 
 import numpy as np
 import pytest
-from jaxtyping import Shaped
 
 import shapegrad as sg
 from tests.ops.records import all_records
+from tests.ops.resizing import annotated, resized
 from tests.ops.running import Sample, primitives
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.filterwarnings("ignore:export_onnx")
 
 RECORDS = [record for record in all_records() if "float32" in record.dtypes]
+COUNTING = ("unstack", "split", "chunk")
+"""How many results they have depends on a size."""
 
 
-def with_fixed_axes(sample):
-    """Return the sample's call, annotated with its shapes, which spares the export all runs but one."""
-
-    def call(*variables):
-        return sample.call(*variables)
-
-    hints = [Shaped[sg.Tensor, " ".join(map(str, array.shape))] for array in sample.variables]
-    call.__signature__ = Signature(
-        [Parameter(f"x{index}", Parameter.POSITIONAL_ONLY, annotation=hint) for index, hint in enumerate(hints)]
-    )
-    return call
-
-
-def run(path, arrays):
+def runner(path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
-    return session.run(None, {each.name: np.asarray(x) for each, x in zip(session.get_inputs(), arrays, strict=True)})
+    names = [each.name for each in session.get_inputs()]
+    return lambda arrays: session.run(None, dict(zip(names, map(np.asarray, arrays), strict=True)))
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
@@ -48,17 +37,23 @@ def test_onnxruntime_agrees_with_the_reference(record, tmp_path, monkeypatch):
         sample = Sample(record, case, "float32")
         if not sample.variables or not all(array.size for array in sample.variables):
             continue
+        is_dynamic = any(case is each for each in record.cases[:2])
         try:
-            function = sample.call if case is record.cases[0] else with_fixed_axes(sample)
-            sg.export_onnx(function, tuple(sample.variables), path)
+            with warnings.catch_warnings(record=True, action="always") as limits:
+                sg.export_onnx(annotated(sample.call, sample, dynamic=is_dynamic), tuple(sample.variables), path)
         except sg.ExportError as error:
             assert re.search(r"`\w+`.* at .*\.py:\d+|\(\) at .* reads a tensor's values", str(error))
             continue
+        assert not limits or record.name in COUNTING, limits[0].message
         onnx.checker.check_model(path, full_check=True)
-        found, expected = run(path, sample.variables), sample.expected()
-        if record.name == "squeeze":  # A dynamic axis stays, even where it has size 1.
-            found, expected = [found[0].squeeze()], [expected[0].squeeze()]
-        sample.assert_close(found, expected)
+        run = runner(path)
+        sample.assert_close(run(sample.variables), sample.expected())
+        # At size 1, `squeeze()` keeps a dynamic axis, and a window of padding alone gives no infinity.
+        least = 2 if record.name in ("squeeze", "max_pool2d") else 1
+        changes = [lambda size: size + 67, lambda size: 6 * size, lambda size, least=least: least]
+        for arrays in resized(sample, case, changes) if is_dynamic and not limits else ():
+            for found, expected in zip(run(arrays), sample.call(*map(sg.tensor, arrays)), strict=True):
+                np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3, strict=True, err_msg=sample.label)
 
 
 def test_every_rule_has_its_primitive():

@@ -204,7 +204,7 @@ def test_a_compiled_step_never_keeps_an_old_rate(kind, halved):
             scheduler.step()
     assert weight.item() == -(2 - 2**-5)
     if kind is optim.SGD and halved != "by hand":
-        assert len(step._all()) <= 2
+        assert len(step._captures.entries) <= 2
 
 
 def test_a_saved_flag_that_is_not_a_boolean_is_refused():

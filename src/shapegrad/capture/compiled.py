@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
-import itertools
+import os
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from shapegrad.autograd.accumulation import ACCUMULATING
-from shapegrad.capture.arguments import StandIns, identify
-from shapegrad.capture.errors import CaptureWarning
-from shapegrad.capture.recording import record
+from shapegrad.capture.cache import Cache
+from shapegrad.capture.errors import CaptureWarning, Miss
 from shapegrad.capture.replay import Capture
-from shapegrad.capture.state import Watched
 from shapegrad.core.mode import current_mode
-from shapegrad.core.tensor import Tensor
+from shapegrad.graph.trees import is_module
+
+if TYPE_CHECKING:
+    from shapegrad.graph.python.heap import History
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -24,12 +25,31 @@ R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 S = TypeVar("S")
 
-MAX_CAPTURES = 16
-"""Per function. Each may hold an arena."""
-_WORTHWHILE_USES = 10
-"""A capture that is dropped after fewer replays has cost more than it saved."""
+MAX_CAPTURES = 32
+"""Per function."""
+_FREE_RECORDINGS = 4
+_QUIET_MISSES = 16
+"""So many calls in a row may find no capture before there is a warning."""
+_HOPELESS_MISSES = 32
+"""After so many in a row, only one call in so many looks for a capture."""
 
-_next_use = itertools.count(1).__next__
+_RECORDING = threading.Lock()
+"""Python has one set of hooks, so one thread records at a time. The others run eagerly meanwhile."""
+os.register_at_fork(after_in_child=_RECORDING._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Captures(Cache[Capture]):
+    """All that a compiled function has learnt."""
+
+    def __init__(self) -> None:
+        super().__init__(MAX_CAPTURES, _FREE_RECORDINGS)
+        self.history: History | None = None
+        self.misses = 0
+        """In a row."""
+        self.refusals: dict[str, int] = {}
+        """How often each has been met."""
+        self.latest_refusal: str | None = None
+        self.has_warned = False
 
 
 class Compiled(Generic[P, R]):
@@ -39,98 +59,98 @@ class Compiled(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
-        self._captures: dict[Hashable, tuple[Capture, ...]] = {}
-        self._on_trial: set[Hashable] = set()
-        self._warned: set[str] = set()
-        self._lock = threading.Lock()
+        self._captures = _Captures()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         mode = current_mode()
         if mode.interpreters:  # an outer capture, a checkpoint or anomaly detection must see each op
             return self._function(*args, **kwargs)
-        key, tensors = identify(args, kwargs, mode)
-        change = "its arguments' shapes or Python values differ"
-        for capture in self._captures.get(key, ()):
-            if locks := capture.reads_grads and capture.effects is not None:
-                ACCUMULATING.acquire()
+        captures, miss = self._captures, None
+        kept = captures.entries
+        for capture in () if captures.misses > _HOPELESS_MISSES and captures.misses % _HOPELESS_MISSES else kept:
+            result = capture.replay(args, kwargs, mode)
+            if type(result) is not Miss or result.is_final:
+                capture.uses += 1
+                captures.misses = 0
+                if capture is not kept[0]:
+                    captures.promote(capture)
+                if type(result) is not Miss:
+                    return result  # type: ignore[no-any-return]
+                if result.cause:
+                    self._note_refusal(result.cause)
+                return self._function(*args, **kwargs)
+            miss = miss or result
+        return self._missed(miss, args, kwargs)  # type: ignore[no-any-return]
+
+    def _missed(self, miss: Miss | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        captures = self._captures
+        captures.misses += 1
+        has_looked = miss is not None or not captures.entries
+        if has_looked and captures.allows_attempt() and _RECORDING.acquire(blocking=False):
             try:
-                if (mismatch := capture.mismatch(tensors)) is None:
-                    capture.uses += 1
-                    capture.last_use = _next_use()
-                    return self._function(*args, **kwargs) if capture.effects is None else capture.replay(tensors)
+                return self._record(args, kwargs)
             finally:
-                if locks:
-                    ACCUMULATING.release()
-            change = mismatch
-        return self._record(key, StandIns(args, kwargs, tensors), change)  # type: ignore[no-any-return]
+                _RECORDING.release()
+        if miss is not None and captures.misses > _QUIET_MISSES and not captures.has_warned:
+            self._warn(f"runs eagerly where it has no capture, because {miss.cause}", stacklevel=4)
+        return self._function(*args, **kwargs)
+
+    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from shapegrad.capture.recording import record
+        from shapegrad.graph.python.heap import History
+
+        captures = self._captures
+        history = captures.history = captures.history or History()
+        may_read = any(each.executable for each in captures.entries)
+        result, capture, refusal = record(self._function, self._name(), args, kwargs, history, may_read=may_read)
+        # What has been seen to vary is no longer worth holding on to.
+        captures.add(capture, lambda each: not each.constants.isdisjoint(history.varying))
+        captures.misses = min(captures.misses, _HOPELESS_MISSES - 1)
+        if refusal is not None:
+            self._note_refusal(refusal.reason, at_once=refusal.is_certain, stacklevel=6)
+        return result
+
+    def _note_refusal(self, reason: str, *, at_once: bool = False, stacklevel: int = 4) -> None:
+        """Warn the second time: many a function does something at its first call only."""
+        captures = self._captures
+        captures.latest_refusal = reason
+        if (count := captures.refusals.get(reason, 0)) < 2 and len(captures.refusals) <= MAX_CAPTURES:
+            captures.refusals[reason] = count = 2 if at_once else count + 1
+            if count == 2:
+                self._warn(f"runs eagerly, because {reason}", stacklevel)
+
+    def _warn(self, message: str, stacklevel: int) -> None:
+        self._captures.has_warned = True
+        warnings.warn(f"compile: {self._name()} {message}", CaptureWarning, stacklevel=stacklevel)
 
     def explain(self) -> str:
         """Return a table of the steps that the latest call ran or recorded, with their FLOPs, and the peak memory."""
-        from shapegrad.capture.explanation import explain
-
-        return explain(self._name(), self._latest())
+        return self._explain()
 
     def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Call the function several times with these arguments, and return `explain()` with each step's time."""
-        from shapegrad.capture.explanation import PROFILED_CALLS, explain, timed_replay
+        from shapegrad.capture.explanation import PROFILED_CALLS
 
-        samples = []
+        samples: list[Any] = []
         for _ in range(PROFILED_CALLS):
-            key, tensors = identify(args, kwargs, current_mode())
-            capture = next((each for each in self._captures.get(key, ()) if each.mismatch(tensors) is None), None)
-            if capture is None or capture.effects is None:
+            with ExitStack() as stack:
+                for executable in filter(None, (each.executable for each in self._captures.entries)):
+                    stack.enter_context(executable.profiling(samples))
                 self(*args, **kwargs)
-            else:
-                capture.last_use = _next_use()
-                samples.append((capture, timed_replay(capture, tensors)))
-        latest = self._latest()
-        return explain(self._name(), latest, [times for capture, times in samples if capture is latest])
+        return self._explain(samples)
+
+    def _explain(self, samples: Sequence[Any] = ()) -> str:
+        from shapegrad.capture.explanation import explain
+
+        captures = self._captures
+        if captures.entries and (executable := captures.entries[0].executable) is not None:
+            return explain(self._name(), executable, samples)
+        if captures.latest_refusal is None:
+            return f"{self._name()} has no capture yet: call it first"
+        return f"{self._name()} runs eagerly, because {captures.latest_refusal}"
 
     def _name(self) -> str:
         return str(getattr(self._function, "__name__", type(self._function).__name__))
-
-    def _all(self) -> list[tuple[Hashable, Capture]]:
-        return [(key, capture) for key, captures in list(self._captures.items()) for capture in captures]
-
-    def _latest(self) -> Capture | None:
-        return max((capture for _, capture in self._all()), key=lambda capture: capture.last_use, default=None)
-
-    def _record(self, key: Hashable, stand_ins: StandIns, change: str) -> Any:
-        earlier = self._captures.get(key, ())
-        pins = {tensor for each in earlier for _, pin in each.pins if (tensor := pin()) is not None}
-        other_pins: set[Tensor] | None = None if pins <= set(stand_ins.given) else pins
-        rebound = {(id(owner), name): (owner, name) for each in earlier for owner, name in each.rebound}
-        moving = dict.fromkeys(tensor for each in earlier for tensor in each.moved())
-        result, capture, may_pass = record(self._function, stand_ins, other_pins, rebound.values(), moving)
-        with self._lock:
-            if may_pass and key not in self._on_trial and len(self._on_trial) < MAX_CAPTURES:
-                self._on_trial.add(key)
-                return result
-            self._on_trial.discard(key)
-            evicted = self._store(key, capture)
-        if capture.refusal is not None:
-            self._warn(capture.refusal, f"runs eagerly, because {capture.refusal}")
-        elif evicted is not None and evicted.uses < _WORTHWHILE_USES:
-            advice = "pass numbers that change as tensors, and pad to a few shapes"
-            self._warn("", f"was captured more than {MAX_CAPTURES} times, most recently because {change}; {advice}")
-        return result
-
-    def _store(self, key: Hashable, capture: Capture) -> Capture | None:
-        """Keep `capture`, and return the one that had to make room for it, if any."""
-        capture.last_use = _next_use()
-        self._captures[key] = (capture, *self._captures.get(key, ()))
-        if len(stored := self._all()) <= MAX_CAPTURES:
-            return None
-        key, oldest = min(stored, key=lambda entry: entry[1].last_use)
-        self._captures[key] = tuple(each for each in self._captures[key] if each is not oldest)
-        if not self._captures[key]:
-            del self._captures[key]
-        return oldest
-
-    def _warn(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            warnings.warn(f"compile: {self._name()} {message}", CaptureWarning, stacklevel=4)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A copy has no captures. A decorated function is found by its name, as functions are."""
@@ -181,7 +201,7 @@ class CompiledModule(Compiled[P, R]):
     """A compiled module. All but calling it goes to the module, so it can stand wherever that can."""
 
     __module__ = "shapegrad"
-    _OWN = ("_function", "_captures", "_on_trial", "_warned", "_lock")
+    _OWN = ("_function", "_captures")
 
     def __getattr__(self, name: str) -> Any:
         if name in self._OWN:
@@ -225,12 +245,12 @@ def compile(function: Callable[P, R], /) -> CompiledFunction[P, R]: ...
 def compile(function: Any, /) -> Any:
     """Return `function`, or a module, made to replay from C what it did the first time. It also is a decorator.
 
-    It may be a whole training step, with `zero_grad`, `backward` and `step`. New shapes or Python arguments capture
-    again, and so does an assignment to an attribute of a module that it used. Other Python state, such as a
-    global number, is read once.
+    It may be a whole training step, with `zero_grad`, `backward` and `step`. It gives what the function gives: all
+    that it reads from Python is checked on each call, and all that it changes there is changed again. Sizes and
+    numbers that vary become inputs. What cannot be replayed runs eagerly, with one `CaptureWarning`.
     """
     if isinstance(function, Compiled):
         return function
     if not callable(function):
         raise TypeError(f"compile takes a function or a module, not {type(function).__name__}")
-    return (CompiledModule if isinstance(function, Watched) else CompiledFunction)(function)
+    return (CompiledModule if is_module(function) else CompiledFunction)(function)

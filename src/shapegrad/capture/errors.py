@@ -15,6 +15,18 @@ class CaptureWarning(UserWarning):
     __module__ = "shapegrad"
 
 
+class Miss:
+    """What a replay returns in place of a result, before it has changed anything."""
+
+    __slots__ = ("cause", "is_final")
+
+    def __init__(self, cause: str, *, is_final: bool = False) -> None:
+        self.cause = cause
+        """To follow "because". It is empty where there is nothing to tell yet."""
+        self.is_final = is_final
+        """Whether the capture does serve this call, and says to run it eagerly."""
+
+
 def value_read(call: str, user: str) -> CaptureError:
     return CaptureError(
         f"{user}: {call} at {user_line()} reads a tensor's values into Python, which a recorded graph cannot repeat; "

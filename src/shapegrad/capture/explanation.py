@@ -4,35 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
 from shapegrad.backends.native.view import View
-from shapegrad.backends.reference import Array
-from shapegrad.capture import costs
-from shapegrad.capture.graph import Call
-from shapegrad.capture.lowering import Stage
-from shapegrad.capture.replay import Capture
+from shapegrad.capture.native.executable import Executable
+from shapegrad.capture.native.lowering import Lowered, Stage
+from shapegrad.capture.native.schedule import Call
 from shapegrad.capture.tables import count, size, table
-from shapegrad.core.tensor import Tensor
 
 PROFILED_CALLS = 12
 _SHOWN_SHAPES = 3
 
 
-def explain(name: str, capture: Capture | None, samples: Sequence[Sequence[int]] = ()) -> str:
-    """`samples` holds the nanoseconds of each of the program's steps, for some replays."""
-    if capture is None:
-        return f"{name} has no capture yet: call it first"
-    if capture.effects is None:
-        return f"{name} runs eagerly, because {capture.refusal}"
-    graph, program, stages = capture.lowered
+def explain(name: str, executable: Executable, profiles: Sequence[tuple[Lowered, list[int]]]) -> str:
+    """`profiles` holds the nanoseconds of each of a program's steps, for some replays."""
+    schedule, program, stages, _ = lowered = executable.lowered(executable.latest)
+    samples = [times for each, times in profiles if each is lowered]
     stages = [stage for stage in stages if stage.steps]
     rows = [
         [_title(stage), _shapes(stage.call.inputs), _shapes(stage.call.outputs), count(_flops(stage.call))]
         for stage in stages
     ]
     header, total = ["Step", "Reads", "Gives", "FLOPs"], sum(_flops(stage.call) for stage in stages)
-    lines = [f"{name}: {len(capture.graph.calls)} ops in {len(stages)} steps, {count(total)} FLOPs"]
+    ops = sum(not op.is_view for op in executable.graph.ops)
+    lines = [f"{name}: {ops} ops in {len(stages)} steps, {count(total)} FLOPs"]
     if samples:
         times = [min(sum(sample[step] for step in stage.steps) for sample in samples) for stage in stages]
         header += ["µs", "GFLOP/s"]
@@ -41,31 +35,15 @@ def explain(name: str, capture: Capture | None, samples: Sequence[Sequence[int]]
         lines[0] += f", {sum(times) / 1e3:,.1f} µs"
     parts = {
         "arena": program.arena_bytes,
-        "results and gradients": sum(view.buffer.nbytes for view in graph.outputs),
-        "state and constants": sum(array.nbytes for array in (*graph.state.values(), *graph.constants.values())),
+        "results and gradients": sum(view.buffer.nbytes for view in schedule.outputs),
+        "state and constants": sum(array.nbytes for array in (*schedule.state.values(), *schedule.constants.values())),
     }
     shares = ", ".join(f"{part} {size(nbytes)}" for part, nbytes in parts.items())
     return "\n".join([*lines, *table(header, rows, left=3), f"Peak memory: {size(sum(parts.values()))} ({shares})"])
 
 
-def timed_replay(capture: Capture, tensors: list[Tensor]) -> list[int]:
-    """Replay `capture`, and return the nanoseconds of each of its program's steps."""
-    times: list[int] = []
-
-    def run(*arrays: Array) -> Any:
-        results, nanoseconds = capture.lowered.program.profile(*arrays)
-        times.extend(nanoseconds)
-        return results
-
-    capture.replay(tensors, run)
-    return times
-
-
 def _flops(call: Call) -> int:
-    if call.members:
-        return sum(map(_flops, call.members))
-    inputs, outputs = ([view.shape for view in views] for views in (call.inputs, call.outputs))
-    return costs.flops(call.name, inputs, outputs, call.arguments)
+    return sum(map(_flops, call.members)) if call.members else call.flops()
 
 
 def _title(stage: Stage) -> str:

@@ -1,273 +1,232 @@
-"""Watches a function run eagerly, and writes down its primitives."""
+"""Traces a call for `sg.compile`: ties the tensors that it reaches from outside to the graph's inputs and state."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from shapegrad.autograd.accumulation import ACCUMULATING
 from shapegrad.backends.native.builder import is_supported
-from shapegrad.backends.native.registry import LOWERINGS
-from shapegrad.backends.native.view import Buffer, View
-from shapegrad.backends.reference import Array, owner
-from shapegrad.capture import memory, user_code
+from shapegrad.backends.native.view import dense_strides
+from shapegrad.backends.reference import Array
+from shapegrad.capture import user_code
 from shapegrad.capture.errors import value_read
-from shapegrad.capture.graph import Call, copy_call
+from shapegrad.core import _dispatch
 from shapegrad.core.callers import user_line
 from shapegrad.core.clock import tick
-from shapegrad.core.graph import Node
+from shapegrad.core.graph import Edge, Node
 from shapegrad.core.hollow import Hollow
 from shapegrad.core.mirrors import is_linked
-from shapegrad.core.mode import Interpreter, current_mode, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
-from shapegrad.shapes.solver import DATA_DEPENDENT
+from shapegrad.core.views import edge_of
+from shapegrad.formulas.numbers import from_terms, to_terms
+from shapegrad.graph.ir import Op, Value
+from shapegrad.graph.python import _reads
+from shapegrad.graph.python.control import unobserved
+from shapegrad.graph.python.heap import Effect, Found, Heap, History, Read
+from shapegrad.graph.python.observer import Observer
+from shapegrad.graph.tracer import Tracer
+from shapegrad.shapes.annotation import Axis
+from shapegrad.shapes.symbolic.sizes import Dim
 
-_SNAPSHOT_BYTES = 1 << 14
-"""Larger memory is not copied before a write: that would double every parameter, and parameters need no copy."""
-
-
-class Sighting(NamedTuple):
-    """A tensor as the function first found it."""
-
-    tensor: weakref.ref[Tensor]
-    node: Node | None
-
-
-class GradUse(NamedTuple):
-    """What the function first did with a tensor's `.grad`."""
-
-    tensor: weakref.ref[Tensor]
-    reads: bool
-    """Whether it read the one that was there, which is then `found`."""
-    found: Tensor | None = None
-    clears: bool = False
+DATA, GRAD = vars(Tensor)["_data"], vars(Tensor)["_grad"]
+set_grad, _set_data = GRAD.__set__, vars(Tensor)["data"].fset
 
 
-class Recorder(Interpreter):
-    """Tells values apart by their arrays, and holds none that was computed, so memory is freed as in eager code."""
+class Refusal(NamedTuple):
+    reason: str
+    """To follow "because"."""
+    guards: int | None
+    """How much of the log leads to it. None where the next call may well be different."""
+    is_certain: bool = False
+    """Whether it is worth a warning at once. Python code often does something at its first call only."""
 
-    def __init__(self, held: ExitStack) -> None:
+
+class Reached(NamedTuple):
+    """A tensor from outside, with the history that it came with."""
+
+    found: Found
+    edge: Edge
+    operation: object
+
+
+class Recorder(Tracer):
+    def __init__(self, history: History, axes: Mapping[int, Sequence[Axis]], *, may_read: bool) -> None:
+        """`axes` are those of the annotated arguments, by `id`. Unless `may_read`, reading a tensor's values raises."""
+        super().__init__()
         self.start = tick()
-        self._held = held
-        self._recomputing = False
-        self.calls: list[Call] = []
-        self.made: dict[Buffer, View] = {}
-        """The layout of all memory that was computed."""
-        self.outside: dict[Buffer, Array] = {}
-        """Memory that no call made and no input brought: state, or constants such as Python's scalars."""
-        self.initial: dict[Buffer, Array] = {}
-        """What outside memory held before it was first assigned to."""
-        self.sightings: dict[int, Sighting] = {}
-        self.grads: dict[int, GradUse] = {}
-        self._first_data: dict[int, tuple[weakref.ref[Tensor], Array]] = {}
-        """The tensors from outside that were given other `data`, and what they had before."""
-        self.refusal: str | None = None
-        """Why the recording cannot be replayed, to follow "because". The function runs on regardless."""
-        self.reads: list[View] | None = None
-        """Inside a custom op, where reading values is allowed: those read so far."""
-        self._views: dict[int, tuple[weakref.ref[Array], View]] = {}
-        self._owners: dict[int, tuple[weakref.ref[Array], Buffer, int]] = {}
+        self.history = history
+        self.heap = Heap(self.environment, history, self)
+        self.observer = Observer(self.heap)
+        self.refusal: Refusal | None = None
+        self.tensors: list[Reached] = []
+        self.arrays: dict[int, Found] = {}
+        """Those of the tensors from outside, by `id`."""
+        self.sources: dict[Value, Found] = {}
+        """Where each call finds the array of each input."""
+        self.cleared: list[Found] = []
+        """Tensors whose `.grad` the call drops unread."""
+        self.flagged: set[Found] = set()
+        self.reads_grads = False
+        self.custom_op: user_code.Running | None = None
+        self._axes, self._may_read = axes, may_read
+        self._layouts: dict[Found, tuple[tuple[Dim, ...], tuple[Dim, ...]]] = {}
 
-    def refuse(self, reason: str) -> None:
-        self.refusal = self.refusal or reason
+    # Giving up
 
-    def add_input(self, array: Array) -> View:
-        """Note an array that each replay is given afresh. Other views of its memory are not taken for it."""
-        if self._find(array) is not None:
-            self.refuse("one tensor reaches it in two ways")
-        self._require_supported(array)
-        return self._place(array, Buffer("input", array.nbytes), memory.address(array))
+    def refuse(self, reason: str, *, is_certain: bool = False) -> None:
+        if self.custom_op is not None:
+            self.custom_op.meets_python()
+        else:
+            self.give_up(Refusal(reason, len(self.environment.log), is_certain))
 
-    def add_owned(self, array: Array) -> View:
-        """Note an array that fills new memory."""
-        buffer, origin = Buffer("temporary", array.nbytes), memory.address(array)
-        self._owners[id(owner(array))] = weakref.ref(owner(array)), buffer, origin
-        self.made[buffer] = view = self._place(array, buffer, origin)
-        return view
+    def postpone(self, reason: str) -> None:
+        self.give_up(Refusal(reason, None))
 
-    def view_of(self, array: Array) -> View:
-        view = self._find(array)
-        if view is not None:
-            return view
-        base = owner(array)
-        known = self._owners.get(id(base))
-        if known is None or known[0]() is not base:
-            buffer = Buffer("constant", base.nbytes)
-            self.outside[buffer] = base
-            known = self._owners[id(base)] = weakref.ref(base), buffer, memory.address(base)
-        if base is not array or not array.flags.owndata:
-            self._require_supported(array, base)
-            if (memory.address(array) - known[2]) % array.itemsize:
-                self.refuse("it uses memory that is not aligned")
-        return self._place(array, known[1], known[2])
+    def give_up(self, refusal: Refusal) -> None:
+        """Let the rest of the call run as eager code. Stand-ins that are about must still be kept from C."""
+        if self.refusal is None:
+            self.refusal, self.is_tracing = refusal, False
+            self.environment.close()
+            if not self.environment.examples:
+                self.observer.rest()
 
-    def used(self, value: object) -> bool:
-        """Tell whether an op took this tensor, or any memory of this NumPy array."""
-        if issubclass(type(value), Tensor) and isinstance(value, Tensor):
-            return not isinstance(value, Hollow) and self._find(value._data) is not None
-        if type(value) in (np.ndarray, np.memmap) and isinstance(value, np.ndarray):
-            known = self._owners.get(id(owner(value)))
-            return known is not None and known[0]() is owner(value)
-        return False
+    def refuse_data_dependent(self, op: Op) -> None:
+        self.refuse(f"the shape of `{op.name}` at {op.line} depends on a tensor's values", is_certain=True)
 
-    def survivors(self) -> set[Buffer]:
-        """Return the computed memory that something still holds."""
-        return {buffer for base, buffer, _ in self._owners.values() if buffer in self.made and base() is not None}
+    def settle_size(self, size: Dim) -> Dim:
+        """Layouts differ at sizes 0 and 1, so a size that varies is above those."""
+        size = self.environment.simplified(size)
+        return (
+            size
+            if self.environment.example(size) > 1 and self.environment.is_nonnegative(size - 2)
+            else self.environment.pin(size)
+        )
 
-    def _require_supported(self, *arrays: Array) -> None:
-        if not all(map(is_supported, arrays)):
-            self.refuse("it uses memory that is not aligned, or is part of a structured array")
+    # What comes from outside
 
-    def _find(self, array: Array) -> View | None:
-        known = self._views.get(id(array))
-        return known[1] if known is not None and known[0]() is array else None
+    def reached(self, tensor: Found) -> None:
+        if not self.is_tracing or type(tensor.value) is Hollow:
+            return
+        heap, array, edge = self.heap, tensor.value._data, edge_of(tensor.value)
+        if tensor.varies or type(edge) is Node or tensor.value._window is not None:
+            heap.require(_dispatch.tracking, tensor, None, f"{tensor.name}.requires_grad")
+        else:  # This is faster to check.
+            heap.require(_reads.slot, tensor, vars(Tensor)["_node"], f"{tensor.name}.requires_grad")
+        self.tensors.append(Reached(tensor, edge, getattr(edge, "operation", None) if type(edge) is Node else None))
+        found = self.arrays.get(id(array))
+        if is_new := found is None:
+            if self.is_computed(array) and self.find(array) is not None:
+                self.postpone(f"it leaves a tensor in `{tensor.name}` by a way that cannot be followed")
+                return
+            path = hash((tensor.path, "_data"))
+            varies = self.history.has_varied(path, array) or tensor.varies
+            found = self.arrays[id(array)] = Found(array, tensor.name, path, varies)
+        assert found is not None
+        outcome: Any = ("object" if is_new else "alias") if found.varies else "same"
+        self.environment.log.append(
+            Read(_reads.slot, tensor, DATA, outcome, found if found.varies else array, tensor.name)
+        )
+        if is_new:
+            self._bring(array, found, id(tensor.value))
 
-    def _place(self, array: Array, buffer: Buffer, origin: int) -> View:
-        view = memory.describe(array, buffer, origin)
-        self._views[id(array)] = weakref.ref(array), view
-        return view
+    def share(self, view: Array, array: Found) -> None:
+        if self.is_tracing:
+            self._bring(view, array, id(array.value))
 
-    def sight(self, tensor: Tensor) -> None:
-        known = self.sightings.get(id(tensor))
-        if known is None or known.tensor() is not tensor:
-            self.sightings[id(tensor)] = Sighting(weakref.ref(tensor), tensor._node)
+    def value_of(self, array: Array) -> Value:
+        if self.find(array) is None and (found := self.heap.known.get(id(array))) is not None:
+            self.share(array, found)
+        return super().value_of(array)
 
-    def created(self, tensor: Tensor) -> None:
-        values = self.view_of(tensor._data.copy("K"))
-        self.calls.append(copy_call(values, self._add_result(tensor)))
+    def _bring(self, array: Array, source: Found, identity: int) -> None:
+        if not is_supported(array):
+            self.heap.require(_reads.layout, source, None, source.name)
+            self.refuse("it uses memory that is not aligned, or is part of a structured array", is_certain=True)
+        elif source.varies:
+            if source not in self._layouts:
+                self._layouts[source] = self._layout(source, self._axes.get(identity))
+            self.sources[self.add_input(array, *self._layouts[source])] = source
+        else:
+            self.add_state(array)
 
-    def will_write(self, target: Tensor) -> None:
-        if is_linked(target._data, before=self.start):
-            self.refuse(f"it writes at {user_line()} to memory that an earlier view keeps a copy of")
-        buffer = self.view_of(target._data).buffer
-        if buffer in self.outside and buffer not in self.initial and buffer.nbytes <= _SNAPSHOT_BYTES:
-            self.initial[buffer] = self.outside[buffer].copy("K")
+    def _layout(self, source: Found, axes: Sequence[Axis] | None) -> tuple[tuple[Dim, ...], tuple[Dim, ...]]:
+        """Return an input's sizes and strides, with a symbol for each that is named or has been seen to vary."""
+        code, *numbers = _reads.layout(source.value, None)
+        rank, history, environment = len(numbers) // 2, self.history, self.environment
+
+        def general(position: int, name: str, *, is_named: bool = False) -> Dim:
+            number = numbers[position]
+            if number > 1 and (history.has_varied((source.path, rank, position), number) or is_named):
+                return environment.new(name, number, least=2)
+            return number
+
+        shape = tuple(
+            general(axis, f"{source.name}.shape[{axis}]", is_named=bool(axes) and axes[axis].kind == "named")  # type: ignore[index]
+            for axis in range(rank)
+        )
+        order = sorted(range(rank), key=lambda axis: -numbers[rank + axis])
+        if tuple(numbers[rank:]) == dense_strides(numbers[:rank], order):
+            strides = to_terms(dense_strides(from_terms(environment, shape), order))
+        else:
+            strides = tuple(general(rank + axis, f"{source.name}.strides[{axis}]") for axis in range(rank))
+        environment.log.append(Read(_reads.layout, source, None, "layout", (code, *shape, *strides), source.name))
+        return shape, strides
+
+    def will_read_array(self, array: Array) -> None:
+        if self.is_tracing and self.is_computed(array):
+            self.refuse(f"NumPy reads memory at {user_line()} that an op has written")
+
+    # Interpreter
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
-        if (conversions := primitive.conversions(inputs, *primitive.infer(inputs, arguments))) is not None:
-            with interpreting(self):
-                if callable(conversions):
-                    return (conversions(*inputs, **arguments),)
-                inputs = tuple(
-                    value if how is None else how(value) if callable(how) else wrap(np.array(value, how))
-                    for value, how in zip(inputs, conversions, strict=True)
-                )
-        for index in primitive.written(len(inputs), arguments):
-            self.will_write(inputs[index])
-        results = primitive.proceed(inputs, arguments)
-        self.ran(primitive, inputs, arguments, results)
-        return results
+        if self.custom_op is not None:
+            unobserved(self.custom_op.uses, primitive, inputs, arguments)
+        return super().process(primitive, inputs, arguments)
 
-    def ran(
-        self, primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any], results: Sequence[Tensor]
-    ) -> None:
-        views = tuple([self.view_of(value._data) for value in inputs])
-        for value, view in zip(inputs, views, strict=True):
-            if view.buffer in self.outside:
-                self.sight(value if value._window is None else value._window.root)
-        if primitive.view and owner(results[0]._data) is owner(inputs[0]._data):
-            origin = memory.address(inputs[0]._data) - views[0].offset * inputs[0]._data.itemsize
-            self._place(results[0]._data, views[0].buffer, origin)
-            return
-        if not primitive.writes and _has_data_dependent_shape(primitive, inputs, arguments):
-            if self.reads is None:
-                self.refuse(f"the shape of `{primitive.name}` at {user_line()} depends on a tensor's values")
-            else:
-                self.reads.extend(views)
-        outputs = tuple(map(self._add_result, results))
-        writes = tuple(primitive.written(len(inputs), arguments))
-        options = {"writes": writes, "native": current_mode().backend == "native", "recomputed": self._recomputing}
-        self.calls.append(Call(primitive.name, views, outputs, dict(arguments), primitive.forward, **options))  # type: ignore[arg-type]
-
-    @contextmanager
-    def recomputing(self) -> Iterator[None]:
-        outer, self._recomputing = self._recomputing, True
-        try:
-            yield
-        finally:
-            self._recomputing = outer
-
-    def _add_result(self, result: Tensor) -> View:
-        if not memory.is_compact(result._data):  # NumPy may give a part of something larger
-            node, scattered = result._node, result._data
-            result._data = scattered.copy("K")
-            if getattr(node, "output", None) is scattered:
-                node.output = result._data  # type: ignore[union-attr]
-        return self.add_owned(result._data)
+    def will_write(self, array: Array) -> None:
+        super().will_write(array)
+        if is_linked(array, before=self.start):
+            self.refuse(f"it writes at {user_line()} to memory that an earlier view keeps a copy of", is_certain=True)
 
     def will_differentiate(self, node: Node) -> None:
         if node.time < self.start:
-            self.refuse("its backward reaches ops that ran before it was called")
+            self.refuse("its backward reaches ops that ran before it was called", is_certain=True)
 
     def will_read(self, tensor: Tensor, call: str) -> None:
-        if self.reads is not None:
-            self.reads.append(self.view_of(tensor._data))
-        elif call not in ("repr()", "str()"):
+        if self.custom_op is not None:
+            unobserved(self.custom_op.reads, tensor)
+        elif call in ("repr()", "str()") or self._may_read:
+            self.refuse(f"{call} at {user_line()} reads a tensor's values")
+        elif self.is_tracing:
             raise value_read(call, "compile")
 
-    def will_detach(self, tensor: Tensor) -> None:
-        if self.view_of(tensor._data).buffer in self.outside:
-            self.sight(tensor)
-
-    def will_rebind(self, tensor: Tensor, value: Tensor) -> None:
-        self.will_detach(tensor)
-        self.will_detach(value)
-        if tensor.shape != value.shape or tensor.dtype != value.dtype:
-            self.refuse(f"it gives a tensor data of another shape or dtype at {user_line()}")
-        elif self.was_rebound(tensor):
-            return
-        elif self.view_of(tensor._data).buffer not in self.made:
-            self._first_data[id(tensor)] = weakref.ref(tensor), tensor._data
-        elif self.view_of(value._data).buffer not in self.made:
-            self.refuse(f"it gives a tensor that it computed the `data` of one that it did not, at {user_line()}")
-
-    def was_rebound(self, tensor: Tensor) -> bool:
-        known = self._first_data.get(id(tensor))
-        return known is not None and known[0]() is tensor
-
-    def moved(self) -> list[Tensor]:
-        """Return the tensors from outside that are on other memory than at first."""
-        found = [(reference(), first) for reference, first in self._first_data.values()]
-        return [tensor for tensor, first in found if tensor is not None and tensor._data is not first]
-
-    def undo_rebinding(self) -> None:
-        while self._first_data:
-            _, (reference, first) = self._first_data.popitem()
-            if (tensor := reference()) is not None:
-                tensor._data = first
-
-    def will_set_requires_grad(self, tensor: Tensor) -> None:
-        self.sight(tensor)
+    def _outside(self, tensor: Tensor) -> Found | None:
+        return self.heap.known.get(id(tensor)) if self.is_tracing else None
 
     def will_get_grad(self, tensor: Tensor) -> None:
-        if self._is_first_grad_use(tensor):
-            self._held.enter_context(ACCUMULATING)  # A recording takes `.grad` apart, and puts it together again.
-            found = tensor._grad
-            self.grads[id(tensor)] = GradUse(weakref.ref(tensor), reads=True, found=found)
-            if found is not None:
-                self.add_input(found._data)
-                if found._node is not None:
-                    self.refuse("it reads a `.grad` that has a history")
+        if (found := self._outside(tensor)) is not None and (_reads.slot, GRAD) not in found.places:
+            self.reads_grads = True
+            unobserved(self.heap.read, _reads.slot, found, GRAD, f"{found.name}.grad", varies=True)
 
     def will_set_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
-        if self._is_first_grad_use(tensor):
-            self.grads[id(tensor)] = GradUse(weakref.ref(tensor), reads=False, clears=grad is None)
+        if (found := self._outside(tensor)) is not None:
+            if grad is None and (_reads.slot, GRAD) not in found.places:
+                self.cleared.append(found)
+            found.places[_reads.slot, GRAD] = grad
+            self.heap.effect(Effect(set_grad, (tensor, grad), found), (id(found), GRAD))
 
-    def _is_first_grad_use(self, tensor: Tensor) -> bool:
-        self.sight(tensor)
-        known = self.grads.get(id(tensor))
-        return known is None or known.tensor() is not tensor
+    def will_set_requires_grad(self, tensor: Tensor) -> None:
+        if (found := self._outside(tensor)) is not None:
+            self.flagged.add(found)
+            self.heap.effect(Effect(Tensor.requires_grad_, (tensor, not tensor.requires_grad), found))
+
+    def will_rebind(self, tensor: Tensor, value: Tensor) -> None:
+        if (found := self._outside(tensor)) is None:
+            return
+        if tensor.shape != value.shape or tensor.dtype != value.dtype:
+            self.refuse(f"it gives a tensor data of another shape or dtype at {user_line()}", is_certain=True)
+        self.heap.effect(Effect(_set_data, (tensor, wrap(value._data)), found), (id(found), DATA))
 
     def wrap_user_code(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return lambda *arguments: user_code.record(self, name, function, arguments)
-
-
-def _has_data_dependent_shape(primitive: Primitive, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> bool:
-    if primitive.name in LOWERINGS and (primitive.name != "index" or all(each.dtype != bool for each in inputs)):
-        return False  # a kernel's sizes are fixed
-    return any(size is DATA_DEPENDENT for result in primitive.infer(inputs, arguments)[0] for size in result.shape)

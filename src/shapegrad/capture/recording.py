@@ -1,279 +1,192 @@
-"""Calls a function once, eagerly, and works out whether and how that call can be repeated without it.
-
-Every tensor that the call leaves where a replay can put one (its result, a `.grad`, a module's attribute) is described
-and dropped, and then made again from the description. Computed memory that is still alive in between has escaped into
-Python state that no replay would update.
-"""
+"""Calls a function once, eagerly, and writes the function that repeats that call without it."""
 
 from __future__ import annotations
 
-import gc
-import weakref
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from shapegrad.backends.native.view import Buffer, View
-from shapegrad.backends.reference import Array
-from shapegrad.capture import memory, trees
-from shapegrad.capture.arguments import StandIns
-from shapegrad.capture.bindings import ABSENT
-from shapegrad.capture.blueprint import Blueprint, Draft
-from shapegrad.capture.conditions import Attribute, Notes, attributes
-from shapegrad.capture.graph import Graph, copy_call
-from shapegrad.capture.reach import Reach
-from shapegrad.capture.recorder import Recorder
-from shapegrad.capture.replay import Capture, Carried, Effects, Subject, layout_of
-from shapegrad.capture.state import listening
+import numpy as np
+
+from shapegrad.backends.native import _runtime
+from shapegrad.capture.errors import Miss
+from shapegrad.capture.guards import Guards
+from shapegrad.capture.leftovers import CannotRebuild, History, Objects
+from shapegrad.capture.native.executable import Executable
+from shapegrad.capture.recorder import Recorder, Refusal, set_grad
+from shapegrad.capture.replay import Capture, Writes
 from shapegrad.core import mirrors
-from shapegrad.core.graph import LEAF
-from shapegrad.core.mode import interpreting
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.clock import mark_written
+from shapegrad.core.graph import Node
+from shapegrad.core.mode import MODE, Mode, current_mode, interpreting
+from shapegrad.core.views import edge_of
+from shapegrad.formulas.source import Source
+from shapegrad.graph.ir import Graph
+from shapegrad.graph.python import heap as heaps
+from shapegrad.graph.python.anatomy import ABSENT, refill
+from shapegrad.graph.python.attributes import put_item
+from shapegrad.graph.python.containers import array_values, read_all
+from shapegrad.graph.python.heap import Effect, Found, place_of
+from shapegrad.graph.python.settling import settle
+from shapegrad.graph.signature import Signature
 
-
-class Recorded(NamedTuple):
-    result: Any
-    capture: Capture
-    may_pass: bool
-    """Whether the cause of a refusal may have been a one-off, such as state that is made at first use."""
+_ASKS_AGAIN = Miss("checking whether it can be replayed raises an error")
 
 
 def record(
     function: Callable[..., Any],
-    stand_ins: StandIns,
-    earlier_pins: Collection[Tensor] | None,
-    rebound: Collection[Attribute],
-    moving: Collection[Tensor],
-) -> Recorded:
-    """Call `function`. `earlier_pins` are the tracked arguments of an earlier capture, if they are other tensors.
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    history: heaps.History,
+    *,
+    may_read: bool,
+) -> tuple[Any, Capture | None, Refusal | None]:
+    """Return the result, the capture unless it would be of no use, and why it cannot replay if it cannot."""
+    _runtime.release_arena()  # This call needs the memory of eager code.
+    signature, axes = Signature(function), {}
+    with contextlib.suppress(Exception):  # Annotations only save a recording.
+        axes = {id(each.value): each.axes for each in signature.arguments(args, kwargs) if each.axes}
+    recorder, mode = Recorder(history, axes, may_read=may_read), current_mode()
+    heap, result = recorder.heap, None
+    roots = {heap.root(args, "args"): "args", heap.root(kwargs, "kwargs"): "kwargs"}
+    try:
+        positional, named = roots
+        given = heap.visit_tuple(positional, can_stand=True, names=signature.names(len(args)))
+        read_all(heap, named)
+        heap.adopt(function, name)
+        with interpreting(recorder):
+            result = recorder.observer.run(function, given, kwargs)
+            is_mode_kept = current_mode()[:2] == mode[:2]
+            final = current_mode()._replace(interpreters=())
+        if not is_mode_kept:
+            MODE.set(final)
+            recorder.refuse("it leaves gradients switched on or off")
+        _require_nothing_hidden(recorder)
+        capture = _write(recorder, roots, mode, result)
+    finally:
+        recorder.environment.close()
+        result = settle(heap, result)
+        recorder.environment.log = []
+        del recorder.heap, recorder.observer  # A cycle would keep the call's tensors until the next collection.
+    return result, capture, recorder.refusal
 
-    The tensors in the `rebound` attributes are taken as inputs, and so are those whose `data` keeps `moving`.
-    """
-    carried = []
-    for owner, name in rebound:
-        if type(tensor := attributes(owner).get(name)) is Tensor and not tensor.requires_grad:
-            attributes(owner)[name] = stand_ins.add(tensor)
-            carried.append(Carried(owner, name, layout_of(tensor)))
-    with ExitStack() as held:
-        recording = _Recording(function, stand_ins, carried, moving, Recorder(held))
+
+def _require_nothing_hidden(recorder: Recorder) -> None:
+    """Refuse the changes that only show when the call is over."""
+    for array, (values, line) in recorder.heap.arrays.items():
+        if array_values(array.value) != values:
+            recorder.refuse(f"it changes the NumPy array `{array.name}`, which it uses at {line}; make that a tensor")
+    for found, edge, operation in recorder.tensors:
+        now = edge_of(found.value)
+        if (type(now) is Node or type(edge) is Node or found not in recorder.flagged) and now is not edge:
+            reason = f"it writes a value that requires a gradient into `{found.name}`, which it did not make"
+            recorder.refuse(reason, is_certain=True)
+        elif type(now) is Node and now.operation is not operation:
+            recorder.refuse(f"it registers a hook on `{found.name}`, which it did not make", is_certain=True)
+
+
+def _write(recorder: Recorder, roots: dict[Found, str], mode: Mode, result: object) -> Capture | None:
+    if recorder.refusal is None:
         try:
-            with interpreting(recording.recorder), listening(recording.notes):
-                recording.result = function(*stand_ins.args, **stand_ins.kwargs)
-        finally:
-            recording.find_flags()
-            recording.moved = recording.recorder.moved()
-            if not stand_ins.restore():
-                recording.recorder.refuse("it changes a list, dict or dataclass among its arguments")
-        return recording.finish(earlier_pins)
+            capture = _write_replay(recorder, roots, mode, result)
+        except CannotRebuild as error:
+            recorder.refuse(str(error))
+        except RecursionError:
+            recorder.refuse("it leaves behind objects that are nested too deeply")
+    if (refusal := recorder.refusal) is None:
+        return capture
+    if refusal.guards is None:
+        return None
+    source, _ = _begin(recorder, roots, mode, recorder.environment.log[: refusal.guards])
+    source.lines.append(f"return {source.constant(Miss(refusal.reason, is_final=True))}")
+    return _finish(recorder, source, len(source.lines), None)
 
 
-class _Recording:
-    def __init__(
-        self,
-        function: object,
-        stand_ins: StandIns,
-        carried: list[Carried],
-        moving: Collection[Tensor],
-        recorder: Recorder,
-    ) -> None:
-        self.carried = carried
-        self.stand_ins = stand_ins
-        self.recorder = recorder
-        self.reach = reach = Reach(function)
-        reach.add(function, "self", strict=True)
-        for leaf in trees.leaves((stand_ins.args, stand_ins.kwargs)):
-            if not isinstance(leaf, Tensor):
-                reach.add(leaf, type(leaf).__name__, strict=True)
-        self.notes = Notes(self.recorder, reach)
-        for owner, name, _ in carried:
-            self.notes.attribute_written(owner, name)
-        self.result: Any = None
-        self.positions = {id(tensor): position for position, tensor in enumerate(stand_ins.tensors)}
-        self.tracked = [position for position, tensor in enumerate(stand_ins.given) if tensor.requires_grad]
-        arguments = set(stand_ins.given)
-        self.moving = {tensor: layout_of(tensor) for tensor in moving if tensor not in arguments}
-        for tensor in self.moving:
-            stand_ins.add_itself(tensor)
-        self.inputs = [self.recorder.add_input(tensor._data) for tensor in stand_ins.tensors]
-        self.moved: list[Tensor] = []
-        self.flags: list[tuple[Subject, bool]] = []
-        for tensor in stand_ins.tensors:
-            self.recorder.sight(tensor)
-            if tensor._window is not None:
-                self.recorder.sight(tensor._window.root)
-
-    def _subject(self, tensor: Tensor) -> Subject:
-        return self.positions.get(id(tensor), tensor)
-
-    def _is_computed(self, tensor: Tensor) -> bool:
-        recorder = self.recorder
-        return not recorder.was_rebound(tensor) and recorder.view_of(tensor._data).buffer in recorder.made
-
-    def find_flags(self) -> None:
-        """Note the tensors from outside that were frozen or thawed, and refuse any other change of history."""
-        for reference, node in list(self.recorder.sightings.values()):
-            tensor = reference()
-            if tensor is None or tensor._node is node or self._is_computed(tensor):
-                continue
-            if {node, tensor._node} == {None, LEAF}:
-                self.flags.append((self._subject(tensor), node is None))
-            else:
-                self.recorder.refuse("it writes a value that requires a gradient into a tensor that it did not make")
-
-    def finish(self, earlier_pins: Collection[Tensor] | None) -> Recorded:
-        recorder, given = self.recorder, list(self.stand_ins.given)
-        assignments, bindings = self.notes.assignments(), self.notes.bindings()
-        rebound = [*self.notes.rebound(), *((owner, name) for owner, name, _ in self.carried)]
-        if any(isinstance(leaf, Iterator) for leaf in trees.leaves(self.result)):
-            recorder.refuse("it returns an iterator")
-        if (name := self.reach.iterator()) is not None:
-            recorder.refuse(f"it takes items from the iterator `{name}`; pass them as arguments")
-        if recorder.refusal is None:
-            carried, found = self._carried()
-            draft = Draft(recorder, [*self.stand_ins.tensors, *found])
-            result = draft.template(self.result)
-            values = [draft.template(attributes(owner).get(name, ABSENT)) for owner, name in assignments]
-            data = self._data(draft)
-            grads = self._grads(draft)
-        if recorder.refusal is not None:
-            capture = Capture(self.notes.conditions(), recorder.refusal)
-            return Recorded(self.stand_ins.without_twins(self.result), capture, may_pass=False)
-
-        self.inputs += [*(recorder.view_of(tensor._data) for tensor in found), *self.notes.live_inputs]
-        capture = Capture(self.notes.conditions(), carried=carried, rebound=rebound, moving=list(self.moving))
-        capture.reads_grads = any(name == "_grad" for _, name, _ in carried)
-        capture.cleared = tuple(
-            (self._subject(tensor), None)
-            for use in recorder.grads.values()
-            if use.clears and (tensor := use.tensor()) is not None and not self._is_computed(tensor)
-        )
-        reads = [index + 1 for index, action in enumerate(self.notes.actions) if action.gives_input]
-        capture.actions_before = self.notes.actions[: max(reads, default=0)]
-        capture.actions_after = self.notes.actions[max(reads, default=0) :]
-
-        stored = [(owner, name, trees.filler(value)) for (owner, name), value in zip(assignments, values, strict=True)]
-        holding = [any(isinstance(leaf, trees.Slot) for leaf in trees.leaves(value)) for value in values]
-        for (owner, name), holds_tensors in zip(assignments, holding, strict=True):
-            if holds_tensors:
-                attributes(owner)[name] = None
-        tensor = None
-        escaped = self._drop(draft, grads)
-
-        capture.graph, arrays, unknown = self._graph(draft)
-        blueprint = Blueprint(draft, [*self.inputs, *capture.graph.outputs], capture.graph.state)
-        effects = Effects(blueprint, trees.filler(result), tuple(grads), self.flags, stored, data)
-        self._note_tensors(capture, earlier_pins)
-        changed = next((each.name for each in bindings if not each.holds()), None)
-        drew = self.reach.drew_random_numbers()
-        if escaped:
-            capture.refusal = "it keeps a tensor in Python state, such as a list or a global, that no replay updates"
-        elif changed is not None:
-            capture.refusal = f"it changes `{changed}`, which no replay would"
-        elif drew:
-            capture.refusal = "it draws from Python's or NumPy's random numbers, and not from shapegrad's"
-        elif unknown:
-            capture.refusal = "it writes to a large NumPy array that it made"
-        else:
-            capture.effects, capture.conditions.bindings = effects, tuple(bindings)
-        given += found
-        padding = [None] * len(self.notes.live_inputs)
-        first = replace(effects, assignments=[entry for entry, holds in zip(stored, holding, strict=True) if holds])
-        result = first.apply(given, [*(tensor._data for tensor in given), *padding, *arrays])  # type: ignore[list-item]
-        return Recorded(result, capture, may_pass=escaped or drew or changed is not None)
-
-    def _carried(self) -> tuple[list[Carried], list[Tensor]]:
-        """Return what each `.grad` that the function read must be like, and those that were not None."""
-        carried, found = [*self.carried], []
-        carried += [Carried(SimpleNamespace(data=tensor), "data", layout) for tensor, layout in self.moving.items()]
-        for use in self.recorder.grads.values():
-            tensor = use.tensor()
-            if tensor is not None and use.reads and not self._is_computed(tensor):
-                carried.append(Carried(self._subject(tensor), "_grad", layout_of(use.found)))
-                found += [] if use.found is None else [use.found]
-        return carried, found
-
-    def _data(self, draft: Draft) -> list[tuple[Subject, int]]:
-        """Describe the `data` that tensors from outside were given."""
-        return [(self._subject(tensor), draft.slot(wrap(tensor._data)).position) for tensor in self.moved]
-
-    def _grads(self, draft: Draft) -> list[tuple[Subject, int | None]]:
-        """Describe each `.grad` that the caller can reach, and with that, all the history."""
-        owners = [tensor for use in self.recorder.grads.values() if (tensor := use.tensor()) is not None]
-        grads: list[tuple[Subject, int | None]] = []
-        for tensor in owners:
-            subject = draft.slot(tensor).position if self._is_computed(tensor) else self._subject(tensor)
-            grads.append((subject, None if tensor._grad is None else draft.slot(tensor._grad).position))
-        draft.note_aliases()
-        draft.follow_history()
-        return grads
-
-    def _drop(self, draft: Draft, grads: list[tuple[Subject, int | None]]) -> bool:
-        """Let go of all that `draft` describes. Return whether any tensor of this call lives on regardless."""
-        given, twins = self.stand_ins.given, self.stand_ins.tensors
-        for subject, _ in grads:
-            if isinstance(subject, Tensor):
-                subject._grad = None
-            elif subject < len(given):
-                given[subject]._grad = twins[subject]._grad = None
-        self.recorder.undo_rebinding()
-        mirrors.release(draft.held.values())
-        stand_ins = [weakref.ref(twin._data) for twin, tensor in zip(twins, given, strict=True) if twin is not tensor]
-        self.result = twins = None  # type: ignore[assignment]
-        self.moved = []
-        self.stand_ins.release()
-        draft.release()
-
-        def escaped() -> bool:
-            return bool(
-                self.recorder.survivors() - draft.held.keys()
-                or memory.held_elsewhere(draft.held)
-                or any(array() is not None for array in stand_ins)
-            )
-
-        return escaped() and (gc.collect() == 0 or escaped())
-
-    def _graph(self, draft: Draft) -> tuple[Graph, list[Array], bool]:
-        """Return the graph, this call's values of its outputs, and whether some memory's first values are unknown."""
-        recorder = self.recorder
-        reachable = memory.held_elsewhere(recorder.outside)
-        graph = Graph(self.inputs, recorder.calls, [recorder.made[buffer] for buffer in draft.held])
-        arrays = [memory.window(base, recorder.made[buffer]) for buffer, base in draft.held.items()]
-        written, exposed = graph.written(), {tensor.view.buffer for tensor in draft.tensors}
-        unknown = False
-        for buffer, array in recorder.outside.items():
-            if buffer in reachable or not array.flags.owndata:
-                graph.state[buffer] = array
-            elif buffer not in written and buffer not in exposed:
-                graph.constants[buffer] = array
-            else:
-                # The function made this memory without an op. Each replay needs its own.
-                unknown |= buffer in written and buffer not in recorder.initial
-                whole = _own_copy(graph, buffer, recorder.initial.get(buffer, array).copy("K"))
-                if buffer in exposed:
-                    graph.outputs.append(whole)
-                    arrays.append(array)
-        return graph, arrays, unknown
-
-    def _note_tensors(self, capture: Capture, earlier_pins: Collection[Tensor] | None) -> None:
-        """Add the conditions on tensors from outside, and on tracked arguments."""
-        given = self.stand_ins.given
-        arguments = set(given)
-        sighted = {tensor: node for found, node in self.recorder.sightings.values() if (tensor := found()) is not None}
-        for tensor, node in sighted.items():
-            if tensor not in arguments and not self._is_computed(tensor):
-                capture.conditions.tensors.append((tensor, tensor._data, node is LEAF))
-        # Once other tensors have been given and the earlier ones went unused, the arguments are only arguments.
-        if earlier_pins is None or any(tensor in sighted and tensor not in arguments for tensor in earlier_pins):
-            capture.pins = [(position, weakref.ref(given[position])) for position in self.tracked]
-        else:
-            capture.pins = [(at, weakref.ref(given[at])) for at in self.tracked if given[at] in earlier_pins]
+def _begin(recorder: Recorder, roots: dict[Found, str], mode: Mode, log: Sequence[Any]) -> tuple[Source, Guards]:
+    source = Source()
+    miss = source.constant(Miss("gradients or the back end keep being switched"))
+    source.lines.append(f"if mode != {source.constant(mode)}: return {miss}")
+    guards = Guards(source, recorder.heap, roots)
+    guards.write(log)
+    return source, guards
 
 
-def _own_copy(graph: Graph, buffer: Buffer, values: Array) -> View:
-    source = graph.constant(values)
-    buffer.kind = "temporary"
-    whole = replace(source, buffer=buffer)
-    graph.calls.insert(0, copy_call(source, whole))
-    return whole
+def _finish(recorder: Recorder, source: Source, checks: int, executable: Executable | None) -> Capture:
+    """Whatever the first `checks` lines raise, the function raises too, or handles."""
+    handler = f"except Exception: return {source.constant(_ASKS_AGAIN)}"
+    source.lines[:checks] = ["try:", *(f"    {line}" for line in source.lines[:checks]), handler]
+    founds = (*recorder.heap.known.values(), *recorder.arrays.values())
+    constants = frozenset(place_of(found) for found in founds if not found.varies and heaps.can_vary(found.value))
+    return Capture(source, executable, constants, takes_lock=recorder.reads_grads and executable is not None)
+
+
+def _write_replay(recorder: Recorder, roots: dict[Found, str], mode: Mode, result: object) -> Capture:
+    graph, heap = recorder.graph, recorder.heap
+    source, guards = _begin(recorder, roots, mode, recorder.environment.log)
+    graph.simplify()
+    inputs = {value: _array_of(source, guards.name(found), found) for value, found in recorder.sources.items()}
+    inputs |= {
+        value: source.variable(source.call(np.array, source.formula(numbers), source.constant(np.dtype(value.dtype))))
+        for value, numbers in graph.numbers.items()
+    }
+    checks = len(source.lines)
+
+    objects = Objects(source, recorder, guards, inputs)
+    for effect in heap.effects.values():
+        if effect.owner is None or not effect.owner.is_rewritten:
+            source.lines.append(_statement(objects, effect))
+    for owner in heap.known.values():
+        if owner.is_rewritten:
+            source.lines.append(source.call(refill, guards.name(owner), objects.contents(owner.value)))
+    returned = source.variable(objects.of(result))
+    History(objects).write()
+    source.lines.append(f"return {returned}")
+
+    executable = Executable(graph.without_dead_code())
+    arrays = [inputs[value] for value in executable.inputs]
+    cleared = [f"{guards.name(found)}._grad" for found in recorder.cleared]
+    source.lines[checks:checks] = _running(source, executable, arrays, cleared)
+    return _finish(recorder, source, checks, executable)
+
+
+def _statement(objects: Objects, effect: Effect) -> str:
+    """The commonest effects are spelled out, which saves a call each."""
+    function, arguments, _ = effect
+    names = list(map(objects.of, arguments))
+    if function is set_grad:
+        return "{}._grad = {}".format(*names)
+    if function is put_item and type(arguments[0]) in (dict, list) and arguments[2] is not ABSENT:
+        return "{}[{}] = {}".format(*names)
+    return objects.source.call(function, *names)
+
+
+def _array_of(source: Source, name: str, found: Found) -> str:
+    return name if type(found.value) is np.ndarray else source.variable(source.call(np.asarray, name))
+
+
+def _running(source: Source, executable: Executable, arrays: list[str], cleared: list[str]) -> list[str]:
+    """Return the lines that find the program for these sizes, and run it."""
+    graph: Graph = executable.graph
+    sizes = source.sequence(tuple, [source.symbol(symbol) for symbol in executable.symbols])
+    lines = [
+        f"sizes = {sizes}",
+        f"program = {source.call(executable.programs.get, 'sizes')} or {source.call(executable.find, 'sizes')}",
+        f"if type(program) is {source.constant(Miss)}: return program",
+    ]
+    if executable.symbols:
+        lines.append(f"{source.constant(executable)}.latest = sizes")
+    if cleared:  # Dropping the old gradients first lets the new ones take their memory.
+        lines.append(" = ".join([*cleared, "None"]))
+    written = graph.written()
+    state = [array for value, array in graph.state.items() if value in written]
+    given = [name for value, name in zip(executable.inputs, arrays, strict=True) if value in written]
+    if state:
+        lines.append(f"{source.constant(Writes(state))}.mark()")
+    if given:
+        lines.append(source.call(mark_written, *given))
+    lines.append(f"outputs = program({', '.join(arrays)})")
+    if state or given:
+        changed = source.sequence(list, [f"*{source.constant(state)}", *given])
+        lines.append(f"if {source.constant(mirrors.links)}: {source.call(mirrors.propagate, changed)}")
+    return lines

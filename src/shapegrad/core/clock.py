@@ -10,9 +10,6 @@ from shapegrad.backends.reference import Array, owner
 _time = itertools.count(1)
 tick = _time.__next__
 
-leaf_changes = [0]
-"""Counts the times that a leaf got other memory, or was frozen or thawed. A compiled function watches it."""
-
 last_rebinding = [0]
 """When any tensor was last given other memory."""
 

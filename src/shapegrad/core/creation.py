@@ -100,3 +100,16 @@ def _holds_array(data: object) -> bool:
     while isinstance(data, Sequence) and not isinstance(data, memoryview) and len(data):
         data = data[0]
     return hasattr(data, "__array__") or isinstance(data, memoryview)
+
+
+def as_operand(op: str, value: object) -> Any:
+    """Return a tensor or a plain Python scalar. NumPy's scalars count as Python's, and its arrays are copied."""
+    if isinstance(value, np.ndarray):
+        return tensor(value)
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    for scalar in (int, float, complex):
+        if isinstance(value, scalar):
+            return scalar(value)  # type: ignore[arg-type]
+    hint = "; wrap it in sg.tensor" if isinstance(value, list | tuple) or hasattr(value, "__array__") else ""
+    raise TypeError(f"{op}: expected a tensor or a number, not {type(value).__name__}{hint}")

@@ -57,9 +57,6 @@ class Interpreter:
     def will_read(self, tensor: Tensor, call: str) -> None:
         """Python is about to see the values of `tensor` through `call`, such as `"item()"`."""
 
-    def will_detach(self, tensor: Tensor) -> None:
-        """`detach()` or `.data` is about to make another tensor on the memory of `tensor`."""
-
     def will_rebind(self, tensor: Tensor, value: Tensor) -> None:
         """`tensor.data = value` is about to put `tensor` on the memory of `value`."""
 

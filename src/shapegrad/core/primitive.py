@@ -10,16 +10,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from shapegrad.backends import native, reference
+from shapegrad.backends.native import _runtime
 from shapegrad.backends.reference import Array, Kernel, owner
 from shapegrad.core import _dispatch, mirrors
 from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
-from shapegrad.core.creation import tensor
+from shapegrad.core.creation import as_operand
 from shapegrad.core.dtypes import NAMES, SCALARS, DType
 from shapegrad.core.flops import Flops, no_flops, one_per_element
 from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, Mode, current_mode
+from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
 from shapegrad.formulas.numbers import KINDS, example
@@ -31,7 +33,7 @@ from shapegrad.shapes.spec import MAX_RANK, Spec
 Operand: TypeAlias = Tensor | complex
 
 MAX_PLANS = 512
-"""Per primitive. A model meets far fewer layouts; in a loop over ever new ones, the oldest plan makes room."""
+"""Per primitive. A model meets far fewer layouts; in a loop over ever new ones, the oldest plans make room."""
 
 
 class Saves(enum.Flag):
@@ -47,8 +49,8 @@ class Plan(NamedTuple):
     """All that a call needs, worked out once for its operands' layouts and its arguments. dispatch.c reads it."""
 
     kernel: Kernel
-    operation: Operation | None
-    """`None` where the result has no gradient."""
+    operation: list[Any] | None
+    """The first result's spec, and from the first recorded call on its `Operation`. `None` if it has no gradient."""
     saves_inputs: bool
     saves_output: bool
     writes: Sequence[int] | None
@@ -106,6 +108,7 @@ class Primitive(_dispatch.Dispatcher):
         self.writes = writes
         self.may_raise = may_raise
         self.flops = no_flops if view else flops
+        self._templates = Templates()
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -160,21 +163,31 @@ class Primitive(_dispatch.Dispatcher):
         return results
 
     def _prepare(
-        self, key: object, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
+        self, key: Key, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
     ) -> Plan | Conversions | Detour:
         """Make the plan for a call that found none."""
-        if any(map(_holds_tensor, arguments.values())):
+        plan: Plan | Conversions | Detour
+        if (found := self._templates.find(key)) is not None:
+            plan, results, program = found
+            if isinstance(plan, Plan):
+                kernel = program or self._reference_kernel(results, arguments)
+                plan = Plan(kernel, plan.operation and [results[0]], *plan[2:])
+        elif any(map(_holds_tensor, arguments.values())):
             # A tensor hashes by identity, so its plan would outlive its value. The call starts again with integers.
             arguments.update({name: self._without_tensors(value) for name, value in arguments.items()})
             return (None,) * len(inputs)
-        try:
-            hash(key)
-        except TypeError:
-            self.infer(inputs, arguments)  # the rule words most bad arguments better
-            raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}") from None
+        else:
+            try:
+                hash(key)
+            except TypeError:
+                self.infer(inputs, arguments)  # the rule words most bad arguments better
+                raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}") from None
+            plan = self._plan(inputs, {name: example(arguments[name]) for name in arguments}, backend)
+            self._templates.learn(self, key, inputs, plan, is_lowered=isinstance(plan, Plan) and backend == "native")
         if len(self._plans) >= MAX_PLANS:
-            self._drop_oldest_plan()
-        plan = self._plans[key] = self._plan(inputs, {name: example(arguments[name]) for name in arguments}, backend)
+            for oldest in list(self._plans)[: MAX_PLANS // 8]:
+                self._plans.pop(oldest, None)
+        self._plans[key] = plan
         return plan
 
     def _without_tensors(self, argument: object) -> object:
@@ -200,33 +213,37 @@ class Primitive(_dispatch.Dispatcher):
                     f"{self.name}: cannot write to a tensor that is broadcast, overlaps itself "
                     "or is on read-only memory; write to a clone() of it"
                 )
-        kernel: Kernel | None = None
-        if backend == "native":
-            kernel = native.plan(self.name, arrays, results, arguments)
-        if kernel is None and self.view:
-            kernel = reference.plan_view(self.forward, arguments)
-        elif kernel is None:
-            kernel = reference.plan(self.name, self.forward, results, arguments)
+        program = native.plan(self.name, arrays, results, arguments) if backend == "native" else None
+        kernel = program or self._reference_kernel(results, arguments)
         saves_output = Saves.OUTPUT in self.saves or any(
             size is DATA_DEPENDENT for result in results[:1] for size in result.shape
         )
-        operation = self._operation(inputs, results, arguments)
+        has_gradient = self.gradient and not self.writes and results[0].dtype.startswith(("float", "complex"))
+        operation = [results[0]] if has_gradient else None
         aliases = bool(self.view or self.mirrored or writes)
         return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)
+
+    def _reference_kernel(self, results: tuple[Spec, ...], arguments: dict[str, Any]) -> Kernel:
+        if self.view:
+            return reference.plan_view(self.forward, arguments)
+        return reference.plan(self.name, self.forward, results, arguments)
 
     def _in_single_precision(self, *inputs: Any, **arguments: Any) -> Tensor:
         """Round only the result to float16, in which a Python number such as 100000 or 1e-8 would be lost."""
         widened = [_cast(value, np.dtype("float32")) if _is_half(value) else value for value in inputs]
         return _cast(self(*widened, **arguments), np.dtype("float16"))
 
-    def _operation(
-        self, inputs: tuple[Tensor, ...], results: tuple[Spec, ...], arguments: dict[str, Any]
-    ) -> Operation | None:
-        if self.gradient is None or self.writes or not results[0].dtype.startswith(("float", "complex")):
-            return None
-        hollow_inputs = tuple(unsaved(self.name, value.shape, value.dtype) for value in inputs)
-        hollow_output = unsaved(self.name, results[0].shape, np.dtype(results[0].dtype))
-        return Operation(self.name, self.gradient, arguments, hollow_inputs, hollow_output, self.unfused)
+    def _describe(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], cell: list[Any]) -> None:
+        """Complete a plan's `operation`."""
+        assert self.gradient is not None
+        plain = {name: example(each) for name, each in arguments.items()}
+        hollow_inputs = tuple([unsaved(self.name, value._data.shape, value._data.dtype) for value in inputs])
+        hollow_output = unsaved(self.name, cell[0].shape, np.dtype(cell[0].dtype))
+        cell.append(Operation(self.name, self.gradient, plain, hollow_inputs, hollow_output, self.unfused))
+
+    def _free_memory(self) -> None:
+        """NumPy has found none, and the kernel is about to be tried again."""
+        _runtime.empty_cache()
 
     def _view_operation(self, source: Array, view: Array, arguments: dict[str, Any]) -> Operation:
         """Return the operation of a slice, which has no plan."""
@@ -263,18 +280,7 @@ class Primitive(_dispatch.Dispatcher):
         result._window = window_onto(inputs, self, arguments, current_mode().recording)
 
     def _operand(self, value: object) -> Any:
-        """Return a tensor or a plain Python scalar. NumPy's scalars count as Python's, and its arrays are copied."""
-        if isinstance(value, Tensor) or type(value) in SCALARS:
-            return value
-        if isinstance(value, np.ndarray):
-            return tensor(value)
-        if isinstance(value, np.number | np.bool_):
-            return value.item()
-        for scalar in (int, float, complex):
-            if isinstance(value, scalar):
-                return scalar(value)  # type: ignore[arg-type]
-        hint = "; wrap it in sg.tensor" if isinstance(value, list | tuple) or hasattr(value, "__array__") else ""
-        raise TypeError(f"{self.name}: expected a tensor or a number, not {type(value).__name__}{hint}")
+        return value if isinstance(value, Tensor) or type(value) in SCALARS else as_operand(self.name, value)
 
 
 def spec_of(value: Any) -> Spec:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from shapegrad.backends.reference import Array
 from shapegrad.core import _dispatch
-from shapegrad.core.clock import last_rebinding, leaf_changes, tick
+from shapegrad.core.clock import last_rebinding, tick
 from shapegrad.core.declarations import TensorMethods
 from shapegrad.core.dtypes import DType
 from shapegrad.core.graph import LEAF, Node
@@ -80,7 +80,6 @@ class Tensor(ArrayProtocols, TensorMethods):
             raise DTypeError(f"only a float or complex tensor can require a gradient, not {self.dtype}")
         for interpreter in current_mode().interpreters:
             interpreter.will_set_requires_grad(self)
-        leaf_changes[0] += 1
         self._node, self._window = LEAF if requires_grad else None, None
         return self
 
@@ -111,8 +110,6 @@ class Tensor(ArrayProtocols, TensorMethods):
 
     def detach(self) -> Tensor:
         """Return a tensor that shares this one's memory, and has no history."""
-        for interpreter in current_mode().interpreters:
-            interpreter.will_detach(self)
         return wrap(self._data)
 
     @property
@@ -133,7 +130,6 @@ class Tensor(ArrayProtocols, TensorMethods):
             interpreter.will_rebind(self, value)
         if value._data is not self._data:
             self._data, self._grad, self._window = value._data, self._grad if alike else None, None
-            leaf_changes[0] += 1
             last_rebinding[0] = tick()
 
     def _will_convert(self, dtype: DType) -> None:

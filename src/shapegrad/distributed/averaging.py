@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterator
 
 from shapegrad.autograd.accumulation import clear_grad
 from shapegrad.autograd.engine import Gradients, gradient_filters
-from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributed.buckets import Bucket, fill_buckets
 from shapegrad.distributed.launch import current_world
+from shapegrad.graph.python.control import unobserved
 from shapegrad.nn.module import Module
 
 
-class Replica(Watched):
+class Replica:
     """This rank's copy of a model. Its gradients are averaged for as long as the model lives."""
 
     def __init__(self, module: Module, bucket_bytes: float) -> None:
@@ -94,6 +94,6 @@ def _sending(
             for parameter in bucket.parameters:
                 if last_bucket[parameter] is bucket:
                     ready.pop(parameter, None)
-        world.advance()
+        unobserved(world.advance)  # It only speeds up what is under way.
     for bucket in unsent:
         bucket.send(ready)

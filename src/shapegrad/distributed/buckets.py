@@ -16,6 +16,7 @@ from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.distributed.collectives import TICKET
 from shapegrad.distributed.launch import current_world
+from shapegrad.graph.python.control import unobserved
 from shapegrad.ops.conversion import astype
 from shapegrad.shapes.rules import collective as rules
 
@@ -88,7 +89,7 @@ class Bucket:
         used = self._present
         if not all(used):
             # A capture takes these flags for granted, so each replay confirms them.
-            used = _flags(self._buffer._data, len(used))
+            used = unobserved(lambda: _flags(self._buffer._data, len(self.parameters)))
             _CONFIRM.all(TICKET, self._buffer, used=used)
         spans = itertools.compress(zip(self.parameters, itertools.pairwise(self._bounds), strict=True), used)
         return [

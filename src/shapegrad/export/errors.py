@@ -1,6 +1,6 @@
 """What can go wrong in an export."""
 
-from collections.abc import Sequence
+from shapegrad.shapes.symbolic.sizes import Dim
 
 
 class ExportError(NotImplementedError):
@@ -14,9 +14,8 @@ class Unsupported(Exception):
 
 
 class CannotVary(Exception):
-    """Something differs between the traces in a way that no formula in the file would follow."""
+    """A number depends on dynamic axes in a way that no formula in the file would follow."""
 
-    def __init__(self, values: Sequence[object], what: str = "") -> None:
+    def __init__(self, term: Dim, what: str = "") -> None:
         super().__init__(what)
-        self.values = values
-        """What it is in each trace."""
+        self.term = term

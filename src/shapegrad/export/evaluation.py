@@ -38,4 +38,3 @@ def evaluating(model: object) -> Iterator[None]:
             for name in vars(module).keys() - attributes.keys():
                 delattr(module, name)
             vars(module).update(attributes)
-            module.training = module.training  # An assignment tells compiled functions to look again.

@@ -1,147 +1,137 @@
-"""Numbers that depend on dynamic axes, and the search for a formula that gives them."""
+"""Writes the numbers that depend on dynamic axes as nodes, which work them out as Python would."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
-from itertools import combinations, combinations_with_replacement, permutations
-from typing import Any, NamedTuple, TypeAlias
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from shapegrad.export.errors import CannotVary
+from shapegrad.formulas.environment import Condition, Environment, terms_in
+from shapegrad.shapes.symbolic.sizes import Atom, Dim, Poly, Symbol, as_atom, of_atom
 
-_LARGEST_DIVISOR = 64
-_MOST_CANDIDATES = 24
-"""Formulas are tried on the sizes that came first, which keeps the search short in a deep model."""
+if TYPE_CHECKING:
+    from shapegrad.export.writer import Value, Writer
 
-
-@dataclass(frozen=True)
-class Varying:
-    """A number as it was in each trace."""
-
-    values: tuple[Any, ...]
-
-
-Size: TypeAlias = int | Varying
-
-
-def merged(values: Sequence[Any]) -> Any:
-    """Return what all of `values` are, with a `Varying` for each number in which they differ."""
-    first = values[0]
-    if all(repr(value) == repr(first) for value in values):
-        return first
-    if all(type(value) in (int, float) for value in values):
-        return Varying(tuple(values))
-    if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
-        return tuple.__new__(type(first), map(merged, zip(*values, strict=True)))
-    raise CannotVary(list(map(repr, values)))
+Size: TypeAlias = Dim
 
 
 def fixed(value: Any) -> Any:
     """Return `value`, which must not vary."""
-    for part in value if isinstance(value, tuple | list) else ():
-        fixed(part)
-    if isinstance(value, Varying):
-        raise CannotVary(value.values)
+    for term in terms_in(value):
+        raise CannotVary(term)
     return value
 
 
-class Term(NamedTuple):
-    """A product of known sizes, times `factor`."""
-
-    sizes: tuple[Varying, ...]
-    factor: int = 1
+def _floor_divide(x: Value, y: Value) -> Value:
+    return (x / y).op("Floor") if x.dtype == "float64" else (x - x.op("Mod", y)) / y
 
 
-class Whole(NamedTuple):
-    """`(sum of terms + offset) // divisor`."""
-
-    terms: tuple[Term, ...]
-    offset: int = 0
-    divisor: int = 1
+def _round(x: Value, digits: Value | None = None) -> Value:
+    scale = x.like(1) if digits is None else x.like(10).op("Pow", digits)
+    return (x * scale).op("Round") / scale
 
 
-class Real(NamedTuple):
-    """`factor * base ** power`, divided by `over` if there is one."""
-
-    factor: float
-    base: Whole
-    power: float
-    over: Whole | None = None
+def _node(kind: str) -> Callable[..., Value]:
+    return lambda *values: functools.reduce(lambda left, right: left.op(kind, right), values)
 
 
-def _products(known: Sequence[Varying]) -> Iterator[tuple[tuple[Varying, ...], list[int]]]:
-    for count in (1, 2, 3, 4):
-        for sizes in combinations_with_replacement(
-            known if count == 1 else known[: _MOST_CANDIDATES // (count - 1)], count
-        ):
-            yield sizes, [math.prod(column) for column in zip(*(size.values for size in sizes), strict=True)]
+def _real(formula: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda *values: formula(*(value.cast("float64") for value in values))
 
 
-def _line(xs: Sequence[int], ys: Sequence[int]) -> tuple[Fraction, Fraction] | None:
-    """Return the slope and offset of a line through all points. Two points prove nothing, but for the plainest."""
-    other = next((index for index, x in enumerate(xs) if x != xs[0]), None)
-    if other is None:
-        return None
-    slope = Fraction(ys[other] - ys[0], xs[other] - xs[0])
-    offset = ys[0] - slope * xs[0]
-    is_proven = len(set(xs)) > 2 or not offset or abs(slope) == 1
-    return (slope, offset) if is_proven and all(slope * x + offset == y for x, y in zip(xs, ys, strict=True)) else None
+def _alike(names: str, formula: Callable[..., Value]) -> dict[str, Callable[..., Value]]:
+    return dict.fromkeys(names.split(), formula)
 
 
-def whole_formula(wanted: Varying, known: Sequence[Varying]) -> Whole:
-    """Return the simplest formula in the `known` sizes that gives `wanted` in every trace."""
-    ys = wanted.values
-    if wanted in known:
-        return Whole((Term((wanted,)),))
-    for sizes, xs in _products(known):
-        if (line := _line(xs, ys)) is not None:
-            divisor = math.lcm(line[0].denominator, line[1].denominator)
-            return Whole((Term(sizes, int(line[0] * divisor)),), int(line[1] * divisor), divisor)
-    few = known[:_MOST_CANDIDATES]
-    for first, second in combinations(few, 2):
-        for sign in (1, -1):
-            xs = [a + sign * b for a, b in zip(first.values, second.values, strict=True)]
-            if (line := _line(xs, ys)) is not None and line[0].denominator == 1:
-                slope = int(line[0])
-                return Whole((Term((first,), slope), Term((second,), sign * slope)), int(line[1]))
-    for divisor in range(2, _LARGEST_DIVISOR + 1):
-        for size in few:
-            for offset in (0, divisor - 1):
-                for factor in (1, *range(2, divisor)[:3]):
-                    if all((factor * x + offset) // divisor == y for x, y in zip(size.values, ys, strict=True)):
-                        return Whole((Term((size,), factor),), offset, divisor)
-    raise CannotVary(ys)
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **_alike("add sum fsum", _node("Add")),
+    **_alike("sub subtract", _node("Sub")),
+    **_alike("mul multiply prod", _node("Mul")),
+    **_alike("truediv divide", _real(_node("Div"))),
+    **_alike("floordiv floor_divide", _floor_divide),
+    **_alike("mod remainder", lambda x, y: x - _floor_divide(x, y) * y),
+    **_alike("pow power", _real(_node("Pow"))),
+    **_alike("min minimum", _node("Min")),
+    **_alike("max maximum", _node("Max")),
+    **_alike("neg negative", operator.neg),
+    **_alike("abs absolute fabs", lambda x: x.op("Abs")),
+    **_alike("pos float int index trunc float32 float64 int32 int64", lambda x: x),
+    **_alike("round rint", _real(_round)),
+    **{name: _real(operator.methodcaller("op", name.title())) for name in "sqrt exp floor ceil sin cos tanh".split()},
+    "log": _real(lambda x, *base: _node("Div")(*(each.op("Log") for each in (x, *base)))),
+    # Exact at the powers of two, which a quotient of logarithms is not.
+    "log2": _real(lambda x: (_round(y := x.op("Log") / math.log(2)) - y).op("Abs").__lt__(1e-12).choose(_round(y), y)),
+    "clip": lambda x, low, high: x.op("Max", low).op("Min", high),
+    "lshift": _real(lambda x, y: x * y.like(2).op("Pow", y)),
+    "rshift": _real(lambda x, y: _floor_divide(x, y.like(2).op("Pow", y))),
+    "and_": _node("BitwiseAnd"),
+    **_alike("lt less", operator.lt),
+    **_alike("gt greater", operator.gt),
+    **_alike("le less_equal", lambda x, y: ~(x > y)),
+    **_alike("ge greater_equal", lambda x, y: ~(x < y)),
+    **_alike("eq equal", lambda x, y: x.equals(y)),
+    **_alike("ne not_equal", lambda x, y: ~x.equals(y)),
+}
+"""By their names in Python and NumPy. Each takes its operands at one dtype, with tuples spread out."""
+_OF_SEQUENCES = ("min", "max", "sum", "fsum", "prod")
 
 
-def real_formula(wanted: Varying, known: Sequence[Varying]) -> Real:
-    """The same for a float, such as `1 / n`, `sqrt(n)`, `n / (n - 1)` or `m / n`."""
-    ys = wanted.values
-    if all(math.isfinite(y) and y == int(y) for y in ys):
-        try:
-            return Real(1.0, whole_formula(Varying(tuple(map(int, ys))), known), 1.0)
-        except CannotVary:
-            pass
+class Formulas:
+    """Gives each polynomial of one environment as a scalar."""
 
-    def factor(xs: Sequence[float]) -> float | None:
-        scale = ys[0] / xs[0]
-        return scale if all(math.isclose(scale * x, y, rel_tol=1e-6) for x, y in zip(xs, ys, strict=True)) else None
+    def __init__(self, writer: Writer, environment: Environment, axes: dict[Dim, tuple[Value, int]]) -> None:
+        """`axes` tells which input has each symbol as a size."""
+        self.environment = environment
+        self._writer, self._axes = writer, axes
+        self._values: dict[Poly, Value] = {}
 
-    for sizes, xs in _products(known):
-        base, less_one = Whole((Term(sizes),)), Whole((Term(sizes),), -1)
-        if min(xs) < 1:
-            continue
-        for power in (1.0, -1.0, 0.5, -0.5):
-            if scale := factor([x**power for x in xs]):
-                return Real(scale, base, power)
-            if min(xs) > 1 and (scale := factor([(x - 1) ** power for x in xs])):
-                return Real(scale, less_one, power)
-        if min(xs) > 1 and (scale := factor([x / (x - 1) for x in xs])):
-            return Real(scale, base, 1.0, less_one)
-    for top, bottom in permutations(known[:_MOST_CANDIDATES], 2):
-        if min(*top.values, *bottom.values) > 0 and (
-            scale := factor([a / b for a, b in zip(top.values, bottom.values, strict=True)])
-        ):
-            return Real(scale, Whole((Term((top,)),)), 1.0, Whole((Term((bottom,)),)))
-    raise CannotVary(ys)
+    def value(self, number: Any) -> Value:
+        if not isinstance(number, Poly):
+            return self._writer.constant(np.asarray(number, "int64" if isinstance(number, int) else "float64"))
+        if number not in self._values:
+            self._values[number] = self._sum(number) if (atom := as_atom(number)) is None else self._atom(atom)
+        return self._values[number]
+
+    def _sum(self, term: Poly) -> Value:
+        products = (
+            [*[factor] * (factor != 1 or not monomial), *map(of_atom, monomial)]
+            for monomial, factor in term.terms.items()
+        )
+        return _node("Add")(*(_node("Mul")(*map(self.value, factors)) for factors in products))
+
+    def _atom(self, atom: Atom) -> Value:
+        if not isinstance(atom, Symbol):
+            left, right = self.value(atom.left), self.value(atom.right)
+            if atom.operator == "min":
+                return left.op("Min", right)
+            if not self.environment.is_certain(atom.right - 1) or isinstance(atom.right, Poly):
+                right = right.equals(0).choose(1, right)  # Another path's conditions may rule the zero out.
+            return _floor_divide(left, right)
+        if of_atom(atom) in self._axes:
+            value, axis = self._axes[of_atom(atom)]
+            return value.op("Shape", start=axis, end=axis + 1).reshape(())
+        _, function, arguments, kind, line = self.environment.definitions[atom]
+        name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or "numpy"
+        if name in _OF_SEQUENCES and isinstance(arguments[0], tuple | list) and (len(arguments) == 1 or name == "sum"):
+            arguments = (*arguments[0], *arguments[1:])
+        is_known = name in _FUNCTIONS and module.partition(".")[0] in ("builtins", "math", "_operator", "numpy")
+        if not is_known or not all(isinstance(each, Poly | int | float | np.number) for each in arguments):
+            raise CannotVary(of_atom(atom), f"ONNX has no formula for `{atom.name}`, at {line}")
+        values = [self.value(each) for each in arguments]
+        common = "int64" if all(value.dtype == "int64" for value in values) else "float64"
+        result = _FUNCTIONS[name](*(value.cast(common) for value in values)).cast(np.dtype(kind).name)
+        return result if result.dtype == "bool" else result.cast("int64" if np.dtype(kind).kind in "iu" else "float64")
+
+    def holds(self, condition: Condition) -> Value:
+        value = self.value(condition.term)
+        if condition.relation == ">=":
+            return value > -1
+        if value.dtype == "bool":
+            return value if condition.value else ~value
+        is_equal = value.equals(condition.value)
+        return ~is_equal if condition.relation == "!=" else is_equal

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import owner
-from shapegrad.capture import trees
 from shapegrad.capture.tables import count, size, table
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.evaluation import evaluating, unwrapped
-from shapegrad.export.signature import Declared, declared
+from shapegrad.graph import trees
+from shapegrad.graph.signature import Declared, Signature
 from shapegrad.nn.module import Module
 from shapegrad.ops.creation import zeros
 from shapegrad.shapes.errors import DTypeError
@@ -87,7 +87,7 @@ def summary(
     if not isinstance(model, Module):
         raise TypeError(f"summary takes a module, not {type(model).__name__}")
     given = [input_shape, *more]
-    arguments = declared(model, len(given))[0]
+    arguments = list(Signature(model).arguments(tuple(map(_placeholder, given)), {}))
     floating = next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
     try:
         rows = _measure(model, [_input(*pair, dtype, floating) for pair in zip(given, arguments, strict=True)])
@@ -102,11 +102,17 @@ def summary(
     return _report(model, rows)
 
 
-def _input(given: Sequence[int] | Tensor, argument: Declared, dtype: DTypeLike | None, default: DTypeLike) -> Tensor:
+def _placeholder(given: Sequence[int] | Tensor) -> Tensor:
     if isinstance(given, Tensor):
         return given
     if not isinstance(given, Sequence) or not all(isinstance(each, int | np.integer) for each in given):
         raise TypeError(f"summary: a shape is a tuple of integers, such as (32, 784), not {given!r}")
+    return zeros([0] * len(given))
+
+
+def _input(given: Sequence[int] | Tensor, argument: Declared, dtype: DTypeLike | None, default: DTypeLike) -> Tensor:
+    if isinstance(given, Tensor):
+        return given
     if dtype is None:
         choices = [np.dtype(default).name, "float32", "int64", *argument.dtypes]
         dtype = next(choice for choice in choices if choice in argument.dtypes or not argument.dtypes)

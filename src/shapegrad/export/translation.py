@@ -1,154 +1,170 @@
-"""Turns traces of one computation at several sizes into one ONNX model."""
+"""Turns the paths of a model into one ONNX model."""
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import onnx
 from onnx import helper
 
+from shapegrad.export.axes import Axes
 from shapegrad.export.errors import CannotVary, ExportError, Unsupported
+from shapegrad.export.paths import branches
 from shapegrad.export.rules import RULES
 from shapegrad.export.rules.indexing import positions_of, select, written
-from shapegrad.export.sizes import Size, Varying, merged
-from shapegrad.export.trace import Op, Trace
+from shapegrad.export.sizes import Formulas, Size
+from shapegrad.export.tracing import Path
 from shapegrad.export.writer import Value, Writer, element_type
+from shapegrad.formulas.environment import leaves
+from shapegrad.graph import ir
 
-Dimensions = Sequence[int | str]
+Groups = Sequence[Sequence[Path]]
 
 
 def translate(
-    name: str,
-    traces: Sequence[Trace],
-    inputs: Sequence[tuple[str, Dimensions]],
-    output_axes: Sequence[str | None],
-    parameters: Mapping[int, str],
+    name: str, axes: Axes, groups: Groups, parameters: Mapping[int, str], *, is_complete: bool = True
 ) -> onnx.ModelProto:
-    """`output_axes` are names from the result's annotation, and `parameters` names arrays by their `id`."""
-    translation = _Translation(traces, parameters)
-    writer, first = translation.writer, traces[0]
+    """`parameters` names arrays by their `id`. Unless `is_complete`, the file fails at sizes that are on no path."""
+    writer, first = Writer(), groups[0][0]
     labels: dict[Size, str] = {}
-    described = []
-    for number, (label, dimensions) in enumerate(inputs):
-        value = translation.define(number, translation.blank(number, writer.fresh_name(label, numbered=False)))
+    inputs, described = _inputs(writer, axes), []
+    for position, (each, value) in enumerate(zip(axes.inputs, inputs, strict=True)):
+        dimensions: list[int | str] = []
+        for axis, (label, size) in enumerate(zip(each.labels, value.shape, strict=True)):
+            found = {group[0].inputs[position].shape[axis] for group in groups}
+            size = found.pop() if len(found) == 1 and label in axes.guessed else size
+            dimensions.append(size if isinstance(size, int) else str(label))
+            labels.setdefault(size, str(label))
         described.append(helper.make_tensor_value_info(value.name, element_type(value.dtype), dimensions))
-        for size, axis in zip(value.shape, dimensions, strict=True):
-            if isinstance(size, Varying) and isinstance(axis, str):
-                labels.setdefault(size, axis)
-    names = [writer.fresh_name(label, numbered=False) for label in first.outputs]
-    for index in _needed(first):
-        translation.add(index)
+    names = [writer.fresh_name(result.name, numbered=False) for result in first.results]
+    values = _Branches(writer, inputs, parameters).results(groups, is_complete=is_complete)
 
     outputs = []
-    for label, number in zip(names, first.outputs.values(), strict=True):
-        value = translation.read(number)
+    for position, (label, value, result) in enumerate(zip(names, values, first.results, strict=True)):
         writer.nodes.append(helper.make_node("Identity", [value.name], [label]))
-        declared = output_axes if len(output_axes) == value.ndim and len(names) == 1 else [None] * value.ndim
-        shape = [
-            size if isinstance(size, int) else labels.setdefault(size, axis or f"{label}_{position}")
-            for position, (size, axis) in enumerate(zip(value.shape, declared, strict=True))
-        ]
-        outputs.append(helper.make_tensor_value_info(label, element_type(value.dtype), shape))
+        dimensions = []
+        for axis, sizes in enumerate(zip(*(group[0].graph.outputs[position].shape for group in groups), strict=True)):
+            title = (result.axes and result.axes[axis].kind != "fixed" and result.axes[axis].text) or f"{label}_{axis}"
+            if len(set(sizes)) > 1:
+                dimensions.append(title)
+            else:
+                dimensions.append(sizes[0] if isinstance(sizes[0], int) else labels.setdefault(sizes[0], title))
+        outputs.append(helper.make_tensor_value_info(label, element_type(value.dtype), dimensions))
     return writer.model(name, described, outputs)
 
 
-def _needed(trace: Trace) -> list[int]:
-    """Return the ops that the outputs depend on, and those that change the model, which are errors."""
-    roots = list(range(len(trace.shapes)))
-    for op in trace.ops:
-        if op.is_view:
-            roots[op.outputs[0]] = roots[op.inputs[0]]
-    wanted, kept = {roots[number] for number in trace.outputs.values()}, []
-    for index, op in reversed(list(enumerate(trace.ops))):
-        changed = {roots[op.inputs[position]] for position in op.writes}
-        if not wanted.isdisjoint([*(roots[number] for number in op.outputs), *changed]) or changed & trace.state:
-            kept.append(index)
-            wanted.update(roots[number] for number in op.inputs)
-    return kept[::-1]
+def rehearse(axes: Axes, path: Path) -> None:
+    """Raise what translating `path` and its conditions would."""
+    writer = Writer()
+    _Branches(writer, _inputs(writer, axes), {}).results([[path]], is_complete=not branches(path))
+
+
+def _inputs(writer: Writer, axes: Axes) -> list[Value]:
+    return [
+        Value(writer, writer.fresh_name(each.name, numbered=False), each.example.dtype.name, each.shape(axes.terms()))
+        for each in axes.inputs
+    ]
+
+
+class _Branches:
+    def __init__(self, writer: Writer, inputs: Sequence[Value], parameters: Mapping[int, str]) -> None:
+        self._writer, self._inputs, self._parameters = writer, inputs, parameters
+        self._axes = {size: (value, axis) for value in inputs[::-1] for axis, size in enumerate(value.shape)}
+
+    def results(self, groups: Groups, *, is_complete: bool = True) -> list[Value]:
+        writer, (first, *others) = self._writer, groups
+        if not is_complete:
+            self._inputs = self._checked([path for group in groups for path in group])
+        if not others:
+            writer.formulas = Formulas(writer, first[0].graph.environment, self._axes)
+            return _Translation(writer, first[0], self._inputs, self._parameters).results()
+        sides = [writer.subgraph(functools.partial(self.results, each)) for each in ([first], others)]
+        outputs = first[0].graph.outputs
+        results = writer.several("If", len(outputs), self._holds(first), then_branch=sides[0], else_branch=sides[1])
+        return [replace(value, dtype=output.dtype) for value, output in zip(results, outputs, strict=True)]
+
+    def _holds(self, paths: Sequence[Path]) -> Value:
+        """Return whether the sizes are on one of `paths`."""
+        options = []
+        for path in paths:
+            formulas = Formulas(self._writer, path.graph.environment, self._axes)
+            tests = list(map(formulas.holds, branches(path))) or [self._writer.scalar(True, "bool")]
+            options.append(functools.reduce(operator.and_, tests))
+        return functools.reduce(operator.or_, options)
+
+    def _checked(self, paths: Sequence[Path]) -> list[Value]:
+        """Return the inputs, by way of a node that fails at other sizes, and whose name says which are meant."""
+        zero = self._writer.vector([0]).op("Gather", (~self._holds(paths)).cast("int64"))
+        spelled = " or ".join(" and ".join(map(str, branches(path))) for path in paths)
+        self._writer.nodes[-1].name = f"requires {spelled}"
+        return [
+            replace(each.op("Reshape", each.op("Shape") + zero, allowzero=1), shape=each.shape) for each in self._inputs
+        ]
 
 
 class _Translation:
     """ONNX has no writes. A write makes a new value for the tensor that owns the memory, and its views anew from it."""
 
-    def __init__(self, traces: Sequence[Trace], parameters: Mapping[int, str]) -> None:
-        self.writer = Writer()
-        self._traces, self._first, self._parameters = traces, traces[0], parameters
-        self._values: dict[int, Value] = {}
-        self._views: dict[int, int] = {}
-        """The op that made each view."""
+    def __init__(self, writer: Writer, path: Path, inputs: Sequence[Value], parameters: Mapping[int, str]) -> None:
+        self._writer, self._graph, self._parameters = writer, path.graph, parameters
+        self._values: dict[ir.Value, Value] = {}
+        for node, value in zip(path.inputs, inputs, strict=True):
+            self._define(node, value)
 
-    def blank(self, number: int, name: str = "") -> Value:
-        shape = tuple(map(merged, zip(*(trace.shapes[number] for trace in self._traces), strict=True)))
-        return Value(self.writer, name, self._first.dtypes[number], shape)
+    def results(self) -> list[Value]:
+        for op in self._graph.ops:
+            self._add(op)
+        return list(map(self._read, self._graph.outputs))
 
-    def define(self, number: int, value: Value) -> Value:
-        blank = self.blank(number)
-        self._values[number] = value = replace(blank, name=value.cast(blank.dtype).name)
-        self.writer.learn_sizes(value)
-        return value
+    def _define(self, node: ir.Value, value: Value) -> Value:
+        self._values[node] = Value(self._writer, value.cast(node.dtype).name, node.dtype, node.shape)
+        return self._values[node]
 
-    def read(self, number: int) -> Value:
-        if number in self._values:
-            return self._values[number]
-        if number in self._views:
-            return self.define(number, self._apply(self._views[number]))
-        if number not in self._first.constants:
-            op = next(op for op in self._first.ops if number in op.outputs)
+    def _read(self, node: ir.Value) -> Value:
+        graph = self._graph
+        if node in self._values:
+            return self._values[node]
+        if node.view is not None:
+            return self._define(node, self._apply(node.view))
+        if node in graph.numbers:
+            return self._define(node, self._writer.vector(leaves(graph.numbers[node]), node.dtype).reshape(node.shape))
+        if (array := graph.state.get(node, graph.constants.get(node))) is None:
+            op = next(op for op in graph.ops if node in op.outputs)
             raise ExportError(f"export_onnx: the second result of `{op.name}` at {op.line} has no ONNX form")
-        first, *others = arrays = [trace.constants[number] for trace in self._traces]
-        if all(other is first or np.array_equal(other, first, equal_nan=True) for other in others):
-            return self.define(number, self.writer.constant(first, self._parameters.get(id(first))))
-        if any(array.size != 1 for array in arrays):
-            raise CannotVary([(array.shape, array.tobytes()) for array in arrays], "a tensor is made from Python data")
-        scalar = self.writer.scalar(Varying(tuple(array.item() for array in arrays)), first.dtype.name)
-        return self.define(number, scalar.reshape(first.shape) if first.ndim else scalar)
+        return self._define(node, self._writer.constant(array, self._parameters.get(id(array))))
 
-    def add(self, index: int) -> None:
-        op = self._first.ops[index]
+    def _add(self, op: ir.Op) -> None:
         try:
-            if any(self._first.dtypes[number].startswith("complex") for number in (*op.inputs, *op.outputs)):
+            if any(node.dtype.startswith("complex") for node in (*op.inputs, *op.outputs)):
                 raise Unsupported("on complex numbers")
             if op.name in ("assign", "assign_at"):
-                self._write(index)
+                self._write(op)
             elif op.name not in RULES:
                 raise Unsupported
             else:
-                self.define(op.outputs[0], self._apply(index))
-                if op.is_view:
-                    self._views[op.outputs[0]] = index
+                self._define(op.outputs[0], self._apply(op))
         except Unsupported as detail:
             subject = f"`{op.name}` {detail}".rstrip()
             raise ExportError(f"export_onnx: cannot export {subject}, at {op.line}") from None
         except CannotVary as error:
-            what = str(error) or f"a number in `{op.name}` follows no formula that the export knows"
-            raise CannotVary(error.values, f"{what}, at {op.line}") from None
+            raise CannotVary(error.term, str(error) or f"ONNX takes a constant in `{op.name}`, at {op.line}") from None
 
-    def _arguments(self, index: int) -> dict[str, object]:
-        names = self._first.ops[index].arguments
-        return {name: merged([trace.ops[index].arguments[name] for trace in self._traces]) for name in names}
+    def _apply(self, op: ir.Op, source: Value | None = None) -> Value:
+        inputs = list(map(self._read, op.inputs)) if source is None else [source]
+        result = Value(self._writer, "", op.outputs[0].dtype, op.outputs[0].shape)
+        return replace(RULES[op.name](result, *inputs, **op.arguments), shape=result.shape)
 
-    def _apply(self, index: int, source: Value | None = None) -> Value:
-        op = self._first.ops[index]
-        inputs = [self.read(number) for number in op.inputs] if source is None else [source]
-        result = self.blank(op.outputs[0])
-        return replace(RULES[op.name](result, *inputs, **self._arguments(index)), shape=result.shape)
-
-    def _lineage(self, number: int) -> tuple[int, list[int]]:
-        """Return the tensor that owns this one's memory, and the ops that lead from there to here."""
-        steps: list[int] = []
-        while number in self._views:
-            steps.insert(0, self._views[number])
-            number = self._first.ops[steps[0]].inputs[0]
-        return number, steps
-
-    def _write(self, index: int) -> None:
-        op: Op = self._first.ops[index]
-        root, steps = self._lineage(op.inputs[0])
-        if root in self._first.state:
+    def _write(self, op: ir.Op) -> None:
+        root, steps = op.inputs[0], list[ir.Op]()
+        while root.view is not None:
+            steps.insert(0, root.view)
+            root = root.view.inputs[0]
+        if root in self._graph.state:
             raise Unsupported("to a tensor that outlives the call")
-        whole, value, *tensors = map(self.read, (root, *op.inputs[1:]))
+        whole, value, *tensors = map(self._read, (root, *op.inputs[1:]))
         if not steps and not tensors:
             same = value.shape == whole.shape
             result = value if same else value.op("Expand", whole.op("Shape")).op("Reshape", whole.op("Shape"))
@@ -157,9 +173,7 @@ class _Translation:
             for step in steps:
                 positions = self._apply(step, positions)
             if tensors:
-                positions = select(positions, positions.ndim, tensors, self._arguments(index)["key"])  # type: ignore[arg-type]
+                positions = select(positions, positions.ndim, tensors, op.arguments["key"])
             result = written(whole, positions, value)
-        self.define(root, result)
-        for view in self._views:
-            if self._lineage(view)[0] == root:
-                self._values.pop(view, None)
+        self._values = {node: each for node, each in self._values.items() if node.root is not root}
+        self._define(root, result)

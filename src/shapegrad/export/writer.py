@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,8 @@ from onnx import helper, numpy_helper
 
 from shapegrad.backends.reference import Array
 from shapegrad.export.errors import ExportError, Unsupported
-from shapegrad.export.sizes import Size, Varying, Whole, fixed, real_formula, whole_formula
+from shapegrad.export.sizes import Formulas, Size, fixed
+from shapegrad.shapes.symbolic.sizes import Poly
 
 OPSET = 19
 IR_VERSION = 9
@@ -67,6 +67,11 @@ class Value:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def example_shape(self) -> tuple[int, ...]:
+        """A size of 1 that matters to an op is 1 on every call, by a condition, even where no formula shows it."""
+        return tuple(map(self.writer.formulas.environment.example, self.shape))
+
     def like(self, number: Any) -> Value:
         """Return a number as a value of this one's dtype."""
         return number if isinstance(number, Value) else self.writer.scalar(number, self.dtype)
@@ -98,14 +103,15 @@ class Value:
 
 
 class Writer:
+    formulas: Formulas
+    """Those of the graph that is being written."""
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: dict[str, Array] = {}
         self._names: set[str] = set()
         self._counter = itertools.count()
-        self._small: dict[object, Value] = {}
-        self._sources: dict[Varying, tuple[Value, int]] = {}
-        self._sizes: dict[Varying, Value] = {}
+        self._constants: dict[object, Value] = {}
 
     def fresh_name(self, stem: str, *, numbered: bool = True) -> str:
         name = f"{stem}_{next(self._counter)}" if numbered else stem
@@ -118,7 +124,7 @@ class Writer:
         self, kind: str, count: int, *operands: Value | Sequence[Size] | None, **attributes: Any
     ) -> list[Value]:
         """Append a node of `count` results, and return them."""
-        inputs = [each if each is None or isinstance(each, Value) else self.integers(each) for each in operands]
+        inputs = [each if each is None or isinstance(each, Value) else self.vector(each) for each in operands]
         _require_accepted(kind, inputs)
         names = [self.fresh_name(kind.lower()) for _ in range(count)]
         settings = {key: fixed(value) for key, value in attributes.items()}
@@ -130,63 +136,35 @@ class Writer:
         return self.several(kind, 1, *operands, **attributes)[0]
 
     def constant(self, array: Array, name: str | None = None) -> Value:
-        key = array.dtype, array.shape, array.tobytes() if name is None and array.size <= 16 else object()
-        if key not in self._small:
+        key = array.dtype, array.shape, array.tobytes() if name is None and array.size <= 16 else id(array)
+        if key not in self._constants:
             name = self.fresh_name(name or "constant", numbered=name is None)
             self.initializers[name] = array
-            self._small[key] = Value(self, name, array.dtype.name, array.shape)
-        return self._small[key]
-
-    def learn_sizes(self, value: Value) -> None:
-        """Let formulas use the sizes of `value`."""
-        for axis, size in enumerate(value.shape):
-            if isinstance(size, Varying):
-                self._sources.setdefault(size, (value, axis))
+            self._constants[key] = Value(self, name, array.dtype.name, array.shape)
+        return self._constants[key]
 
     def scalar(self, number: Any, dtype: str) -> Value:
-        if not isinstance(number, Varying):
+        if not isinstance(number, Poly):
             return self.constant(np.asarray(number, dtype))
-        if all(isinstance(value, int) for value in number.values):
-            return self._size(number).reshape(()).cast(dtype)
-        factor, base, power, over = real_formula(number, list(self._sources))
-        value = self._whole(base).cast("float64")
-        value = value if power == 1 else value.op("Pow", value.like(power))
-        value = value if over is None else value / self._whole(over).cast("float64")
-        return (value if factor == 1 else value * factor).reshape(()).cast(dtype)
+        return self.formulas.value(number).cast(dtype)
 
-    def integers(self, sizes: Sequence[Size]) -> Value:
-        """Return an int64 vector."""
-        if not any(isinstance(size, Varying) for size in sizes):
-            return self.constant(np.array(sizes, np.int64))
-        parts = [self._size(size) if isinstance(size, Varying) else self.integers([size]) for size in sizes]
+    def vector(self, numbers: Sequence[Any], dtype: str = "int64") -> Value:
+        if not any(isinstance(number, Poly) for number in numbers):
+            return self.constant(np.array(numbers, dtype))
+        parts = [
+            self.scalar(each, dtype).reshape([1]) if isinstance(each, Poly) else self.vector([each], dtype)
+            for each in numbers
+        ]
         return parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=0)
 
-    def _size(self, size: Varying) -> Value:
-        if size not in self._sizes:
-            if size in self._sources:
-                value, axis = self._sources[size]
-                self._sizes[size] = value.op("Shape", start=axis, end=axis + 1)
-            else:
-                self._sizes[size] = self._whole(whole_formula(size, list(self._sources)))
-        return self._sizes[size]
-
-    def _whole(self, formula: Whole) -> Value:
-        terms = []
-        for sizes, factor in formula.terms:
-            product: Value = functools.reduce(operator.mul, map(self._size, sizes))
-            terms.append(product if factor == 1 else product * factor)
-        total: Value = functools.reduce(operator.add, terms)
-        total = total + formula.offset if formula.offset else total
-        return total if formula.divisor == 1 else total / formula.divisor
-
-    def subgraph(self, dtype: str, count: int, body: Callable[..., Sequence[Value]]) -> onnx.GraphProto:
-        """Return the graph of `body`, which takes `count` values, may use earlier ones, and needs no dynamic size."""
+    def subgraph(self, body: Callable[..., Sequence[Value]], dtypes: Sequence[str] = ()) -> onnx.GraphProto:
+        """Return the graph of `body`, which takes a value of each of `dtypes`, and may use earlier ones."""
         outer, self.nodes = self.nodes, []
-        inputs = [Value(self, self.fresh_name("step"), dtype) for _ in range(count)]
+        inputs = [Value(self, self.fresh_name("step"), dtype) for dtype in dtypes]
         outputs = [value.op("Identity") for value in body(*inputs)]
         nodes, self.nodes = self.nodes, outer
         taken, given = (
-            [helper.make_tensor_value_info(each.name, element_type(dtype), None) for each in values]
+            [helper.make_tensor_value_info(each.name, element_type(each.dtype), None) for each in values]
             for values in (inputs, outputs)
         )
         return helper.make_graph(nodes, self.fresh_name("body"), taken, given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,8 @@ from shapegrad.shapes.symbolic import sizes
 from shapegrad.shapes.symbolic.sizes import Atom, Dim, Poly, Symbol, symbols_of, terms_of
 
 Relation = Literal[">=", "==", "!=", "is"]
+Kind = Literal["branch", "requirement", "pin"]
+"""Where a condition does not hold, the code takes its other path, or raises, or goes on with another plain number."""
 
 
 class Definition(NamedTuple):
@@ -31,8 +34,15 @@ class Condition(NamedTuple):
     relation: Relation
     value: object
     line: str
-    required: bool
-    """Whether the code raises where this does not hold, and does not take another path."""
+    kind: Kind
+
+    def __str__(self) -> str:
+        if self.relation == "is":
+            return f"{self.term} is {self.value}"
+        left = sizes.from_terms({each: factor for each, factor in self.term.terms.items() if factor > 0})
+        if isinstance(left, Poly):
+            return f"{left} {self.relation} {left - self.term}"
+        return f"{left - self.term} {self.relation.replace('>', '<')} {left}"
 
 
 class Environment:
@@ -48,6 +58,8 @@ class Environment:
         """On any other thread, or once this is None, a symbolic number is just its example."""
         self.memo: dict[object, Any] = {}
         self.locate = locate
+        self.shown: set[Symbol] | None = None
+        """If this is a set, the symbols that became text go there, and are not pinned."""
         self._replacements: dict[Symbol, Dim] = {}
         self._facts: set[tuple[Poly, Relation]] = set()
 
@@ -98,6 +110,11 @@ class Environment:
             term = sizes.substitute(term, self._replacements)
         return term
 
+    def fixed(self) -> set[Symbol]:
+        """Return the symbols that a condition ties to one value, or to other symbols."""
+        ties = (each.term for each in self.conditions if each.relation in ("==", "is"))
+        return set().union(*map(self.sources, ties))
+
     def is_certain(self, term: Dim) -> bool:
         """Tell whether `term >= 0` follows from what is known."""
         term = self.simplified(term)
@@ -106,7 +123,7 @@ class Environment:
     def is_nonnegative(self, term: Dim, *, required: bool = False) -> bool:
         term = self.simplified(term)
         holds: bool = self.example(term) >= 0
-        self._note(term if holds else -term - 1, ">=", required and holds)
+        self._note(term if holds else -term - 1, ">=", "requirement" if required and holds else "branch")
         return holds
 
     def is_zero(self, term: Dim, *, required: bool = False) -> bool:
@@ -115,28 +132,37 @@ class Environment:
         if example:
             positive = term if example > 0 else -term
             if not self.is_certain(positive - 1):
-                self._note(positive, "!=", required=False)
+                self._note(positive, "!=", "branch")
         else:
-            self._note(term, "==", required)
+            self._note(term, "==", "requirement" if required else "branch")
         return not example
 
     def pin(self, term: Dim) -> Any:
         """Return the example of `term`, and make it a condition."""
         example = self.example(term)
         if type(example) is int:
-            self.is_zero(term - example)
+            self._note(self.simplified(term - example), "==", "pin")
         elif isinstance(term, Poly) and (term, "is") not in self._facts:
             self._facts.add((term, "is"))
-            self.log.append(Condition(term, "is", example, self.locate(), required=False))
+            is_truth = type(example).__name__ == "bool"  # NumPy has one too.
+            self.log.append(Condition(term, "is", example, self.locate(), "branch" if is_truth else "pin"))
         return example
 
-    def _note(self, term: Dim, relation: Relation, required: bool) -> None:
-        if not isinstance(term, Poly) or (term, relation) in self._facts:
+    def show(self, term: Dim) -> Any:
+        """Return the example of `term`, which is about to become text."""
+        if self.shown is None:
+            return self.pin(term)
+        self.shown |= self.sources(term)
+        return self.example(term)
+
+    def _note(self, term: Dim, relation: Relation, kind: Kind) -> None:
+        if not isinstance(term, Poly) or (relation == ">=" and self.is_certain(term)):
             return
-        if relation == ">=" and self.is_certain(term):
+        term = _reduced(term, relation)
+        if (term, relation) in self._facts:
             return
         self._facts.add((term, relation))
-        self.log.append(Condition(term, relation, 0, self.locate(), required))
+        self.log.append(Condition(term, relation, 0, self.locate(), kind))
         if relation == "==":
             self._solve(term)
         elif relation == ">=":
@@ -164,6 +190,14 @@ class Environment:
                 self.ranges[symbol] = (max(low, bound), high) if factor > 0 else (low, min(high, bound))
 
 
+def _reduced(term: Poly, relation: Relation) -> Poly:
+    """Return the term of the same condition, with the smallest factors."""
+    common = math.gcd(*(factor for monomial, factor in term.terms.items() if monomial))
+    if common == 1 or (relation != ">=" and term.terms.get((), 0) % common):
+        return term
+    return Poly({monomial: factor // common for monomial, factor in term.terms.items() if factor // common})
+
+
 def evaluate(term: Dim, values: Mapping[Symbol, Any]) -> Any:
     if not isinstance(term, Poly):
         return term
@@ -189,22 +223,22 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
         return slice(*mapped(function, (tree.start, tree.stop, tree.step)))
     if kind is not list and not issubclass(kind, tuple):
         return function(tree)
-    parts = [mapped(function, part) for part in tree]
-    if all(new is old for new, old in zip(parts, tree, strict=True)):
+    parts = [function(part) if type(part) is int else mapped(function, part) for part in tree]
+    if all(map(operator.is_, parts, tree)):
         return tree
     return parts if kind is list else tuple.__new__(kind, parts)
 
 
+def leaves(tree: Any) -> list[Any]:
+    """Return all that `mapped` applies its function to."""
+    kind = type(tree)
+    if kind is slice:
+        return leaves((tree.start, tree.stop, tree.step))
+    return [leaf for part in tree for leaf in leaves(part)] if kind is list or issubclass(kind, tuple) else [tree]
+
+
 def terms_in(tree: Any) -> list[Poly]:
-    found: list[Poly] = []
-
-    def note(leaf: object) -> object:
-        if type(leaf) is Poly:
-            found.append(leaf)
-        return leaf
-
-    mapped(note, tree)
-    return found
+    return [leaf for leaf in leaves(tree) if type(leaf) is Poly]
 
 
 def with_terms(function: Callable[[Poly], Any], tree: Any) -> Any:

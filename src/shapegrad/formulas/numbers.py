@@ -10,17 +10,20 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from threading import get_ident
-from types import FunctionType
-from typing import Any
+from types import EllipsisType, FunctionType, NoneType
+from typing import Any, TypeVar
 
-from shapegrad.formulas.environment import Environment, mapped, with_terms
+from shapegrad.formulas.environment import Environment, leaves, mapped, with_terms
 from shapegrad.shapes.symbolic import sizes
 from shapegrad.shapes.symbolic.sizes import Dim, Poly, symbols_of
 
+_N = TypeVar("_N")
+
 _MEMOISING = ("<shapegrad guard>", "shapegrad.core.guards", "einops")
 """These look shapes up in a memo, and do without it where a size has no hash."""
+_NO_NUMBERS = (tuple, list, str, slice, NoneType, EllipsisType)
 _LARGEST_TERM = 16
 """Of monomials. A longer polynomial is slower than the steps that made it."""
 
@@ -56,6 +59,13 @@ def pinned(value: Any) -> Any:
     return mapped(lambda leaf: leaf._pin() if type(leaf) in KINDS else leaf, value)
 
 
+def are_identical(left: Sequence[Any], right: Sequence[Any]) -> bool:
+    """Tell whether numbers are equal whatever the symbols are. Only for where "no" is always a safe answer."""
+    if KINDS.isdisjoint(map(type, left)) and KINDS.isdisjoint(map(type, right)):
+        return left == right
+    return bool(to_terms(left) == to_terms(right))
+
+
 def to_terms(value: Any) -> Any:
     """Return `value` with a polynomial for each symbolic number."""
     return mapped(lambda leaf: leaf._as_term() if type(leaf) in KINDS else leaf, value)
@@ -65,17 +75,13 @@ def from_terms(environment: Environment, value: Any) -> Any:
     return with_terms(lambda term: symbolic(environment, term), value)
 
 
+def symbolic_in(value: Any) -> list[Any]:
+    """Return the numbers in `value` that are more than their examples."""
+    return [leaf for leaf in leaves(value) if type(leaf) in KINDS and leaf._is_live()]
+
+
 def environment_of(value: Any) -> Environment | None:
-    """Return the environment of the symbolic numbers in `value`, if it holds any that are more than their examples."""
-    found: list[Environment] = []
-
-    def note(leaf: Any) -> Any:
-        if type(leaf) in KINDS and leaf._is_live():
-            found.append(leaf._environment)
-        return leaf
-
-    mapped(note, value)
-    return found[0] if found else None
+    return next((number._environment for number in symbolic_in(value)), None)
 
 
 def apply(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -97,18 +103,28 @@ def apply(function: Callable[..., Any], *arguments: Any) -> Any:
     return environment.pin(term)
 
 
-def minimum(*values: Any) -> Any:
+def counted(*bounds: Any) -> Iterable[Any]:
+    """Return the items of `range(*bounds)`. Only how many they are is pinned."""
+    count = len(range(*example(bounds)))
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    span, stride = (stop - start, step) if step > 0 else (start - stop, -step)
+    if span > 0:
+        pinned((span + stride - 1) // stride)
+    return (start + index * step for index in range(count))
+
+
+def minimum(*values: _N) -> _N:
     """Return the least of some numbers, without a condition on which that is."""
-    return _extreme(min, 1, values)
+    return _extreme(min, 1, values)  # type: ignore[no-any-return]
 
 
-def maximum(*values: Any) -> Any:
-    return _extreme(max, -1, values)
+def maximum(*values: _N) -> _N:
+    return _extreme(max, -1, values)  # type: ignore[no-any-return]
 
 
 def _extreme(function: Callable[..., Any], sign: int, values: tuple[Any, ...]) -> Any:
-    if KINDS.isdisjoint(map(type, values)):
-        return function(values)
+    if KINDS.isdisjoint(map(type, values)) or len(set(map(type, example(values)))) > 1:
+        return function(values)  # Among numbers of several types, the choice is also one of a type.
     environment = environment_of(values)
     if environment is None or not all(type(each) is int for each in example(values)):
         return apply(function, values)
@@ -141,8 +157,8 @@ def _combine(environment: Environment, function: Callable[[Any, Any], Any], left
     first, second = to_terms(left), to_terms(right)
     if function in _TESTS:
         return _TESTS[function](environment, first - second)
-    if function is operator.pow and second in (1, 2, 3):
-        return math.prod([left] * second)
+    if function is operator.pow and environment.is_nonnegative(second) and second in (1, 2, 3):
+        return math.prod([left] * second)  # Below 0, the power would be a float.
     divides = function in (operator.floordiv, operator.mod)
     if function in _POLYNOMIAL and (not divides or environment.is_nonnegative(second - 1)):
         term = environment.simplified(function(first, second))
@@ -168,7 +184,7 @@ def _binary(function: Callable[[Any, Any], Any], answer: str, *, reflected: bool
             return result
         if kind is bool or is_number(other):
             return apply(function, left, right)
-        if kind in (tuple, list, str, type(None)) or type(getattr(kind, answer, None)) is FunctionType:
+        if issubclass(kind, _NO_NUMBERS) or type(getattr(kind, answer, None)) is FunctionType:
             return NotImplemented  # A tensor, for one, takes the number as it is.
         return function(*pinned((left, right)))
 
@@ -177,6 +193,13 @@ def _binary(function: Callable[[Any, Any], Any], answer: str, *, reflected: bool
 
 def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments: function(self._pin(), *arguments)
+
+
+def _showing(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Symbolic, *arguments: Any) -> Any:
+        return function(self._environment.show(self._term) if self._is_live() else self._example, *arguments)
+
+    return method
 
 
 def _rounding(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -260,7 +283,7 @@ class Symbolic:
     __round__, __trunc__ = _rounding(round), _rounding(math.trunc)
     __floor__, __ceil__ = _rounding(math.floor), _rounding(math.ceil)
     __int__, __float__, __complex__ = _pinning(int), _pinning(float), _pinning(complex)
-    __repr__, __str__, __format__ = _pinning(repr), _pinning(str), _pinning(format)
+    __repr__, __str__, __format__ = _showing(repr), _showing(str), _showing(format)
 
 
 class SymbolicInteger(Symbolic):

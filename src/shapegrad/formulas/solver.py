@@ -104,6 +104,10 @@ class TracingSolver(Solver):
 class BranchlessSolver(TracingSolver):
     """Writes a choice between sizes as a formula, so that the result holds on both sides of it."""
 
+    def is_equal(self, left: Any, right: Any) -> bool:
+        """So `squeeze()` keeps an axis that varies, also where that comes to have size 1."""
+        return bool(self._environment.example(left - right) == 0) and super().is_equal(left, right)
+
     def minimum(self, left: Any, right: Any) -> Any:
         return lesser(self._environment, left, right)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -78,10 +79,16 @@ class Source:
             holds = f"{self.formula(step.term)} {step.relation} 0"
         self.lines.append(f"if not {holds}: {failure}")
 
+    def lazily(self, parameters: Sequence[str]) -> Callable[..., Any]:
+        """Return the function, which is compiled at its first call."""
+        build = functools.cache(functools.partial(self.build, parameters))
+        return lambda *arguments: build()(*arguments)
+
     def build(self, parameters: Sequence[str]) -> Callable[..., Any]:
         text = "\n    ".join([f"def generated({', '.join(parameters)}):", *self.lines])
-        exec(compile(text, "<shapegrad replay>", "exec"), self._namespace)
-        return self._namespace.pop("generated")  # type: ignore[no-any-return]
+        made: dict[str, Any] = {}
+        exec(compile(text, "<shapegrad replay>", "exec"), self._namespace, made)
+        return made["generated"]  # type: ignore[no-any-return]
 
 
 def _is_spelled_alike(found: Any, expected: Any) -> bool:

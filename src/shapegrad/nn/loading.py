@@ -35,7 +35,7 @@ class Match(NamedTuple):
     def load(self) -> IncompatibleKeys:
         with no_grad():
             for target, values in self.copies:
-                assign_(target, wrap(values.astype(target.dtype, copy=False)))
+                assign_(target, wrap(values if values.dtype == target.dtype else values.astype(target.dtype)))
         return self.passed_over
 
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, overl
 from numpy.typing import ArrayLike
 
 from shapegrad.autograd.accumulation import clear_grad
-from shapegrad.capture.state import Watched
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.guards import guard_forward
 from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.graph.python.control import unobserved
 from shapegrad.nn.hooks import Hook, RemovableHandle, call_with_hooks
 from shapegrad.nn.loading import IncompatibleKeys, match_state
 from shapegrad.nn.parameter import Buffer, Parameter
@@ -33,7 +33,7 @@ class _UnknownForward(Protocol):
     def forward(self, *, unknown: None) -> _UnknownForward: ...
 
 
-class Module(Watched):
+class Module:
     """A layer or a model: assign its parts in `__init__`, and compute in `forward`.
 
     Parameters, buffers and submodules are ordinary attributes. Calling a module has the signature of its `forward`,
@@ -73,12 +73,14 @@ class Module(Watched):
         def __getattr__(self, name: str) -> Tensor:
             """An attribute that no line assigns was made by `register_buffer` or `register_parameter`."""
 
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
     else:
 
         def __setattr__(self, name, value):
             if isinstance(value, Buffer):
                 self._buffer_persists = {**self._buffer_persists, name: value.persistent}
-            elif isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            elif not isinstance(value, Parameter | None) and unobserved(_has_parameter, self, name):
                 raise TypeError(
                     f"{name} is a parameter, and a {type(value).__name__} in its place would not be trained; "
                     f"assign an nn.Parameter, or `del` the attribute first"
@@ -299,6 +301,11 @@ class Module(Watched):
 
     def _describe_children(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._own(Module)]
+
+
+def _has_parameter(module: Module, name: str) -> bool:
+    """Unobserved, or a compiled function would depend on each value that it overwrites."""
+    return isinstance(vars(module).get(name), Parameter)
 
 
 def require_member(name: object, value: object, kind: type) -> None:

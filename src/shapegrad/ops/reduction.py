@@ -128,11 +128,9 @@ def count_nonzero(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Te
 def sum_to_shape(x: Tensor, shape: tuple[int, ...], /) -> Tensor:
     """Return `x` summed down to `shape`, which undoes broadcasting from `shape`."""
     stretched = x.shape
-    if stretched == shape:
-        return x
     added = len(stretched) - len(shape)
     if stretched[added:] == shape:
-        return _SUM(x, axis=tuple(range(added)), keepdims=False)
+        return _SUM(x, axis=tuple(range(added)), keepdims=False) if added else x
     axes = (*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1])
     total = _SUM(x, axis=axes, keepdims=True)
     return reshape(total, shape) if added else total

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapegrad.backends.reference import Array
-from shapegrad.capture.state import guard, initialised, is_capturing, live
+from shapegrad.core.creation import tensor
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.graph.python.control import fill_in, is_observed
 from shapegrad.io.states import as_array
 from shapegrad.optim.optimizer import Optimizer, Params
 
@@ -45,7 +46,9 @@ class FusedOptimizer(Optimizer, ABC):
         """
         if gradients is not None:
             self._require_gradients(gradients)
-        for index, group in enumerate(map(dict.copy, self.param_groups)):
+        if observed := is_observed():
+            fill_in(self.state, partial(self._start_all, gradients))
+        for index, group in enumerate(self.param_groups):
             update, averages, options = self._recipe(group)
             names = ("step", *averages)
             tensors: list[Tensor] = []
@@ -57,34 +60,41 @@ class FusedOptimizer(Optimizer, ABC):
                     for name in names:
                         tensors.append(state[name] if name in state else self._start(parameter, name))
             if tensors:
-                settings = wrap(self._live_settings(index) if is_capturing() else self._settings_vector(index))
+                settings = self._traced_settings(group) if observed else self._settings_vector(index)
                 update.all(settings, *tensors, width=2 + len(names), **options)
-        if is_capturing():
-            initialised(self.state)
-            guard(self._recipes, *self.param_groups)
 
     def _start(self, parameter: Tensor, name: str) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
-        self.state[parameter][name] = tensor = wrap(_unfilled(parameter, name))
-        tensor._data.fill(0)
-        return tensor
+        self.state[parameter][name] = state = wrap(_unfilled(parameter, name))
+        state._data.fill(0)
+        return state
 
-    def _live_settings(self, index: int) -> NDArray[np.float64]:
+    def _start_all(self, gradients: Mapping[Tensor, Tensor] | None) -> bool:
+        """Make the state that this step will find missing. Return whether there was any."""
+        missing = [
+            (parameter, name)
+            for group in self.param_groups
+            for name in ("step", *self._recipe(group).averages)
+            for parameter in group["params"]
+            if (parameter._grad if gradients is None else gradients.get(parameter)) is not None
+            and name not in self.state[parameter]
+        ]
+        for parameter, name in missing:
+            self._start(parameter, name)
+        return bool(missing)
+
+    def _traced_settings(self, group: Mapping[str, Any]) -> Tensor:
+        self._require_valid(group)
+        return tensor(self._settings(group), "float64")
+
+    def _settings_vector(self, index: int) -> Tensor:
         group = self.param_groups[index]
-        lists = [value for value in dict.values(group) if type(value) is list]  # betas may be one
-        return live(partial(self._settings_vector, index), group, *lists)
-
-    def _settings_vector(self, index: int) -> NDArray[np.float64]:
-        group = self.param_groups[index].copy()
         settings = self._settings(group)
         cached = self._vectors.get(index)
         if cached is None or cached[0] != settings:
             self._require_valid(group)
             cached = self._vectors[index] = settings, np.array(settings, np.float64)
-        return cached[1]
-
-    def _recipes(self) -> list[Recipe]:
-        return [self._recipe(group.copy()) for group in self.param_groups]
+        return wrap(cached[1])
 
     def _require_gradients(self, gradients: object) -> None:
         if not isinstance(gradients, Mapping):

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import numpy as np
-
-from shapegrad.capture.state import guard_changing, repeat
 from shapegrad.core.tensor import Tensor
 
-_NUMBERS = (float, int, tuple, np.number)
 _NumberKey = Literal["lr", "initial_lr", "weight_decay", "momentum", "dampening", "eps", "alpha"]
 _FlagKey = Literal["nesterov", "amsgrad", "centered", "maximize", "decoupled_weight_decay"]
 
@@ -37,18 +32,13 @@ class ParamGroup(dict[str, Any]):
 
     else:
 
-        def __getitem__(self, key):
-            value = super().__getitem__(key)
-            # A number that Python has seen is a constant of the capture. The built-in steps read a plain copy.
-            return guard_changing(partial(super().get, key)) if isinstance(value, _NUMBERS) else value
-
         def get(self, key, default=None):
-            return self[key] if key in self else default  # noqa: SIM401
+            return super().get(key, default)
 
     def __setitem__(self, key: str, value: object) -> None:
         if isinstance(value, Tensor) and value.ndim == 0:
             value = value.item()
-        repeat(partial(super().__setitem__, key, value))
+        super().__setitem__(key, value)
 
 
 def require_valid(group: Mapping[str, Any]) -> None:

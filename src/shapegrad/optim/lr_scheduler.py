@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, SupportsFloat, TypeVar
 
-from shapegrad.capture.state import repeat
 from shapegrad.io.errors import CheckpointError
 from shapegrad.optim.optimizer import Optimizer
 from shapegrad.optim.resuming import Change, provisionally, take_back
@@ -96,7 +95,7 @@ class LRScheduler(_Schedule):
 
     def step(self) -> None:
         """Move on by one step, and set the optimiser's rates. This also works inside a compiled function."""
-        repeat(self._advance)
+        self._advance()
 
     def _advance(self) -> None:
         self.last_epoch += 1
@@ -395,9 +394,6 @@ class ReduceLROnPlateau(_Schedule):
     def step(self, metrics: SupportsFloat) -> None:
         """Take note of the latest value of the metric, and lower the rates if it has stalled."""
         value = float(metrics)
-        repeat(lambda: self._observe(value))
-
-    def _observe(self, value: float) -> None:
         if self._improves(value):
             self.best, self.num_bad_epochs = value, 0
         else:

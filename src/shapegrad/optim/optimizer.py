@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict
 
 from shapegrad.autograd.accumulation import clear_grad
-from shapegrad.capture.state import Watched
 from shapegrad.core.tensor import Tensor
 from shapegrad.data.updates import register
 from shapegrad.io.errors import CheckpointError
@@ -27,7 +26,7 @@ class OptimizerState(TypedDict):
     param_groups: list[dict[str, object]]
 
 
-class Optimizer(Watched):
+class Optimizer:
     """Updates parameters from their gradients. A subclass defines `step`, and keeps what it needs in `state`."""
 
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:

@@ -4,6 +4,7 @@ import pytest
 import shapegrad as sg
 from shapegrad import nn, optim
 from shapegrad.nn import functional as F
+from tests.capture.twins import lowered
 
 
 def attend(query=(4, 2, 8), key=(5, 2, 8), value=(5, 2, 8), **masks):
@@ -141,4 +142,4 @@ def test_compiled_training_gives_eagers_bits_and_calls_no_python():
 
     step, losses = train(sg.compile)
     assert losses == train(lambda step: step)[1]
-    assert not any(stage.in_python for stage in step._latest().lowered.stages)
+    assert not any(stage.in_python for stage in lowered(step).stages)

@@ -10,10 +10,11 @@ from shapegrad.backends.native import einsum, elementwise, indexing, layout, mat
 from shapegrad.backends.native.builder import Builder, Program, Step, is_supported
 from shapegrad.backends.native.machine import get_num_threads, info, set_num_threads
 from shapegrad.backends.native.registry import LOWERINGS, lower
+from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
 from shapegrad.shapes.spec import Spec
 
-__all__ = ["get_num_threads", "info", "plan", "set_num_threads"]
+__all__ = ["Builder", "build", "get_num_threads", "info", "is_supported", "plan", "set_num_threads"]
 
 _FEW_ELEMENTS = 4096
 
@@ -30,8 +31,13 @@ def plan(name: str, arrays: Sequence[Array], results: Sequence[Spec], arguments:
     """Return the program that computes primitive `name` from arrays laid out like these, or None if NumPy must."""
     if name not in LOWERINGS or not all(is_supported(array) for array in arrays):
         return None
-    program = Builder()
-    views = lower(program, name, results, [program.input(array) for array in arrays], arguments)
+    return build(Builder(), name, arrays, results, arguments)
+
+
+def build(
+    program: Builder, name: str, inputs: Sequence[Array | View], results: Sequence[Spec], arguments: Mapping[str, Any]
+) -> Program | None:
+    views = lower(program, name, results, list(map(program.input, inputs)), arguments)
     if views is None or not program.steps:  # Without a step it is a view, which NumPy makes.
         return None
     if any(map(_is_slower_than_numpy, program.steps)):

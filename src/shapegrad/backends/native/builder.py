@@ -15,6 +15,9 @@ from shapegrad.formulas.numbers import KINDS, apply, example
 
 Program = _runtime.Program
 
+_NAMES = {np.dtype(name): name for name in _runtime.DTYPES}
+"""NumPy works `dtype.name` out anew each time, which takes longer than a small op."""
+
 
 class Unsupported(Exception):
     """The kernels cannot serve this layout or dtype, so NumPy must."""
@@ -115,9 +118,8 @@ class Builder:
         """
         outputs: dict[Buffer, View] = {}
         for result in [results] if isinstance(results, View) else results:
-            owned = (
-                result if _is_whole(result) and result.buffer not in outputs else self.duplicate(result, result.order)
-            )
+            is_own = result.buffer.kind == "temporary" and result.is_whole() and result.buffer not in outputs
+            owned = result if is_own else self.duplicate(result, result.order)
             outputs[owned.buffer] = owned
         bound = [*self._inputs, *(view for view, _ in self._constants), *outputs.values()]
         homes = {view.buffer: index for index, view in enumerate(bound)}
@@ -169,8 +171,7 @@ def _as(kind: type, number: Any) -> Any:
 def is_supported(array: Array) -> bool:
     """Whether a program can take `array` as it is: a known dtype in native byte order, at whole-element strides."""
     return (
-        array.dtype.isnative
-        and array.dtype.name in _runtime.DTYPES
+        array.dtype in _NAMES
         and array.flags.aligned
         and all(
             size < 2 or stride % array.itemsize == 0 for size, stride in zip(array.shape, array.strides, strict=True)
@@ -181,10 +182,4 @@ def is_supported(array: Array) -> bool:
 def describe(array: Array, buffer: Buffer) -> View:
     if not is_supported(array):
         raise Unsupported(f"an array of {array.dtype} that is unaligned, byte-swapped or not numeric")
-    return View(buffer, array.dtype.name, array.shape, tuple(stride // array.itemsize for stride in array.strides))
-
-
-def _is_whole(view: View) -> bool:
-    """Whether `view` is all of a temporary, which can then be handed to the caller."""
-    fills_buffer = view.offset == 0 and view.size * view.itemsize == view.buffer.nbytes
-    return view.buffer.kind == "temporary" and fills_buffer and view.is_dense(view.order)
+    return View(buffer, _NAMES[array.dtype], array.shape, tuple([step // array.itemsize for step in array.strides]))

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from shapegrad.backends.contraction import Algebra
 from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.registry import Results, all_float32, lower, lowering
-from shapegrad.backends.native.view import Sizes, View
+from shapegrad.backends.native.view import Sizes, View, common_shape
 from shapegrad.shapes.spec import Spec
 
 
@@ -34,7 +32,7 @@ def einsum(program: Builder, results: Results, *operands: View, equation: str) -
         reshape=program.reshape,
         diagonal=lambda x: x.restride(x.shape[:-1], (*x.strides[:-2], sum(x.strides[-2:]))),
         sum=total,
-        multiply=lambda a, b: step("multiply", np.broadcast_shapes(a.shape, b.shape), a, b),
+        multiply=lambda a, b: step("multiply", common_shape(a.shape, b.shape), a, b),
         matmul=matmul,
     )
     result = algebra.einsum(equation, operands)

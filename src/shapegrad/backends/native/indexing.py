@@ -8,14 +8,12 @@ from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.chain import Term, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL, compute_integers
 from shapegrad.backends.native.layout import stretched, zeros
 from shapegrad.backends.native.registry import Results, lowering
-from shapegrad.backends.native.view import Sizes, View, merge_axes
+from shapegrad.backends.native.view import Sizes, Span, View, common_shape, from_front, merge_axes, span
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
 _FEW_REPEATS = 64
@@ -63,18 +61,18 @@ def _select(x: View, key: Sequence[Any], tensors: Sequence[View] = ()) -> _Selec
             continue
         size, stride = axes[axis]
         if isinstance(item, Slice):
-            chosen = range(size)[slice(*cast(tuple[int | None, ...], item))]
-            kept.append((len(chosen), stride * chosen.step))
-            shift += chosen.start * stride if chosen else 0
+            chosen = span(size, *cast(Any, item))
+            kept.append((chosen.length, stride * chosen.step))
+            shift += chosen.first * stride
         elif item == TENSOR:
             picked.append((tensors[len(picked)], axis))
         else:
-            shift += range(size)[item] * stride
+            shift += from_front(item, size) * stride
         places += [] if isinstance(item, Slice) else [(position, len(kept))]
         axis += 1
     kept += axes[axis:]
 
-    block = np.broadcast_shapes(*(positions.shape for positions, _ in picked))
+    block = common_shape(*(positions.shape for positions, _ in picked))
     place = places[0][1] if picked and places[-1][0] - places[0][0] == len(places) - 1 else 0
     after = len(kept) - place
     kept[place:place] = [(size, 0) for size in block]
@@ -130,9 +128,13 @@ def _as_float32(program: Builder, x: View) -> View:
     return x if x.dtype == "float32" else evaluate(program, x.shape, [Term("astype", (x,))])[0]
 
 
+def sliced(x: View, key: Sequence[Any]) -> View:
+    return _select(x, key).origin
+
+
 @lowering("slice")
 def _slice(program: Builder, results: Results, x: View, *, key: Sequence[Any]) -> View:
-    return _select(x, key).origin
+    return sliced(x, key)
 
 
 @lowering("index")
@@ -143,7 +145,7 @@ def _index(program: Builder, results: Results, x: View, *tensors: View, key: Seq
 @lowering("slice_gradient")
 def _slice_gradient(program: Builder, results: Results, values: View, *, key: Sequence[Any], shape: Sizes) -> View:
     result = zeros(program, shape, values.dtype, values.order if values.ndim == len(shape) else None)
-    program.copy(_select(result, key).origin, values)
+    program.copy(sliced(result, key), values)
     return result
 
 
@@ -157,7 +159,7 @@ def _place_slices(
     copied = _leading_cover(parts, keys, shape)
     result = program.allocate(shape, "float32", order) if copied else zeros(program, shape, "float32", order)
     for index, (part, key) in enumerate(zip(parts, keys, strict=True)):
-        place = _select(result, key).origin
+        place = sliced(result, key)
         if index < copied:
             program.copy(place, part)
         else:
@@ -167,20 +169,39 @@ def _place_slices(
 
 def _leading_cover(parts: Sequence[View], keys: Sequence[Sequence[Any]], shape: Sizes) -> int:
     """Return how many of the first slices hold each element exactly once, or 0. Those need no zeros under them."""
-    totals = list(accumulate(part.size for part in parts))
-    if prod(shape) not in totals:
-        return 0
-    count, covered = totals.index(prod(shape)) + 1, np.zeros(shape, np.bool_)
-    for key in keys[:count]:
-        covered[tuple(slice(*item) if isinstance(item, Slice) else item for item in key)] = True
-    return count if covered.all() else 0
+    size, totals = prod(shape), accumulate(part.size for part in parts)
+    count = next((index + 1 for index, total in enumerate(totals) if total == size), 0)
+    return count if count and is_partition(keys[:count], shape) else 0
+
+
+def is_partition(keys: Sequence[Sequence[Any]], shape: Sizes) -> bool:
+    """Tell whether slices cut one axis into runs, or deal out its positions in turn, and keep all of the others."""
+    by_axis = zip(*(_spans(key, shape) for key in keys), strict=True)
+    cut = [(size, spans) for size, spans in zip(shape, by_axis, strict=True) if any(s.length != size for s in spans)]
+    if len(cut) != 1:
+        return not cut and len(keys) == 1
+    ((size, spans),) = cut
+    firsts, lengths, steps = zip(*sorted(spans), strict=True)
+    if set(steps) == {1}:
+        return (*firsts, size) == (0, *accumulate(lengths))
+    return set(steps) == {len(keys)} and firsts == tuple(range(len(keys))) and sum(lengths) == size
+
+
+def _spans(key: Sequence[Any], shape: Sizes) -> list[Span]:
+    items = [item for item in key if item is not None]
+    at = items.index(...) if ... in items else len(items)
+    items[at : at + 1] = [Slice()] * (len(shape) - len(items) + (at < len(items)))
+    return [
+        span(size, *cast(Any, item)) if isinstance(item, Slice) else Span(from_front(item, size), 1, 1)
+        for item, size in zip(items, shape, strict=True)
+    ]
 
 
 @lowering("index_gradient")
 def _index_gradient(
     program: Builder, results: Results, values: View, *tensors: View, key: Sequence[Any], shape: Sizes
 ) -> View:
-    repeats = prod(np.broadcast_shapes(*(_positions(each).shape for each in tensors)))
+    repeats = prod(common_shape(*(_positions(each).shape for each in tensors)))
     total = zeros(program, shape, _accumulator(values, repeats, prod(shape)))
     _emit(program, _Action.ADD, values, _select(total, key, tensors))
     return _as_float32(program, total)

@@ -34,6 +34,12 @@ def _unfold(program: Builder, results: Results, x: View, *, axis: int, size: int
     return x.restride(results[0].shape, (*strides, x.strides[axis]))
 
 
+@lowering("diagonal")
+def _diagonal(program: Builder, results: Results, x: View, *, offset: int) -> View:
+    *others, down, across = x.strides
+    return x.restride(results[0].shape, (*others, down + across), offset * (across if offset > 0 else -down))
+
+
 @lowering("loss")
 def _only_checks_shapes(program: Builder, results: Results, *inputs: View) -> tuple[()]:
     return ()

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Chain, Term, Value, assemble, dtype_of, evaluate, leaves
 from shapegrad.backends.native.registry import Results, all_float32, lowering
-from shapegrad.backends.native.view import View, merge_axes
+from shapegrad.backends.native.view import View, common_shape, merge_axes
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 _DEFAULT_SETTINGS = {"leaky_relu": {"negative_slope": NEGATIVE_SLOPE}, "elu": {"alpha": 1.0}}
@@ -35,7 +33,7 @@ def multiply(
     """Append `activation(a @ b + bias)` and return it, or else the values that `epilogue` makes of it."""
     left = a.unsqueeze(0) if a.ndim == 1 else a.mT if transpose_a else a
     right = b.unsqueeze(1) if b.ndim == 1 else b.mT if transpose_b else b
-    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    batch = common_shape(left.shape[:-2], right.shape[:-2])
     rows, columns = left.shape[-2], right.shape[-1]
     shape = (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
     product = program.allocate(shape)
@@ -55,7 +53,8 @@ def multiply(
         return view.unsqueeze(-2) if a.ndim == 1 else view
 
     left, right = (view.broadcast((*batch, *view.shape[-2:])) for view in (left, right))
-    if rows < columns and not any(right.strides[:-2]) and _merge_batch(left, right, [as_matrices(product)])[0].ndim > 2:
+    is_scattered = batch and not left.is_dense() and not any(right.strides[:-2])
+    if is_scattered and rows < columns and _merge_batch(left, right, [as_matrices(product)])[0].ndim > 2:
         left = program.dense(left)  # Then the batch is one product, and the right side is packed once.
     # A leaf that would keep the batch from merging would slow the product and change its bits, so it waits for a step
     # of its own.

@@ -11,6 +11,7 @@ from shapegrad.backends.native.chain import Term, Value, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import View, merge_axes
+from shapegrad.formulas.numbers import maximum
 from shapegrad.shapes.axes import Axes, normalize_axes
 
 _KINDS = {"sum": 0, "mean": 0, "max": 1, "any": 1, "min": 2, "all": 2}
@@ -58,7 +59,7 @@ def _parts(x: View) -> int:
     """Return into how many parts to cut the last axis, so that a few long results still make many tasks."""
     length = x.shape[-1]
     columns = x.size // length if x.strides[-1] != 1 else 1
-    return max(1, length // max(_SHORTEST_PART, _PART_ELEMENTS // columns))
+    return maximum(1, length // maximum(_SHORTEST_PART, _PART_ELEMENTS // columns))
 
 
 def _reduce_last_axis(program: Builder, name: str, x: View, parts: int, dtype: str, divisor: int) -> View:

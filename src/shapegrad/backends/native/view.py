@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import prod
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
+
+from shapegrad.formulas.numbers import are_identical, example
 
 Sizes: TypeAlias = tuple[int, ...]
 
@@ -20,7 +24,7 @@ class Buffer:
     nbytes: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class View:
     """Elements of a buffer. `strides` and `offset` count elements, and an axis of size 1 has stride 0."""
 
@@ -34,6 +38,25 @@ class View:
         # One spelling for each layout, so that layouts can be compared.
         strides = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)]
         object.__setattr__(self, "strides", tuple(strides))
+
+    def __eq__(self, other: object) -> bool:
+        """Views that are equal at some sizes only count as different, so that comparing them is no condition."""
+        return (
+            isinstance(other, View)
+            and self.buffer is other.buffer
+            and self.is_laid_out_as(other)
+            and are_identical([self.offset], [other.offset])
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.buffer, example(self.offset)))
+
+    def is_laid_out_as(self, other: View) -> bool:
+        return self.dtype == other.dtype and are_identical(self.shape + self.strides, other.shape + other.strides)
+
+    def is_whole(self) -> bool:
+        """Whether it covers each byte of its buffer exactly once."""
+        return self.offset == 0 and self.size * self.itemsize == self.buffer.nbytes and self.is_dense(self.order)
 
     @property
     def ndim(self) -> int:
@@ -70,7 +93,7 @@ class View:
         return self.permute(axes)
 
     def broadcast(self, shape: Sequence[int]) -> Self:
-        if shape == self.shape:
+        if are_identical(shape, self.shape):
             return self
         extra = len(shape) - self.ndim
         if extra < 0 or any(size not in (1, wanted) for size, wanted in zip(self.shape, shape[extra:], strict=True)):
@@ -96,15 +119,15 @@ class View:
 
     def slice(self, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Self:
         """`start:stop:step` along one axis, as Python reads it."""
-        chosen = range(self.shape[axis])[start:stop:step]
+        chosen = span(self.shape[axis], start, stop, step)
         shape, strides = list(self.shape), list(self.strides)
-        shape[axis], strides[axis] = len(chosen), self.strides[axis] * chosen.step
-        return self.restride(shape, strides, chosen.start * self.strides[axis] if chosen else 0)
+        shape[axis], strides[axis] = chosen.length, self.strides[axis] * chosen.step
+        return self.restride(shape, strides, chosen.first * self.strides[axis])
 
     def select(self, axis: int, index: int) -> Self:
         """One position along an axis, without that axis."""
         shape, strides = list(self.shape), list(self.strides)
-        shift = range(shape.pop(axis))[index] * strides.pop(axis)
+        shift = from_front(index, shape.pop(axis)) * strides.pop(axis)
         return self.restride(shape, strides, shift)
 
     def unsqueeze(self, axis: int) -> Self:
@@ -116,6 +139,36 @@ class View:
     def restride(self, shape: Iterable[int], strides: Iterable[int], shift: int = 0) -> Self:
         """Any window, starting `shift` elements further on. Its bounds are checked when the program is finished."""
         return type(self)(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + shift)
+
+
+class Span(NamedTuple):
+    """A `range` whose numbers may be symbolic."""
+
+    first: int
+    length: int
+    step: int
+
+
+def span(size: int, start: int | None, stop: int | None, step: int | None) -> Span:
+    """`range(size)[start:stop:step]`."""
+    step = 1 if step is None else operator.index(step)
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    first, last = (
+        default if bound is None else min(max(from_front(bound, size), low), high)
+        for bound, default in zip((start, stop), (low, high) if step > 0 else (high, low), strict=True)
+    )
+    length = ((last - first if step > 0 else first - last) + abs(step) - 1) // abs(step)
+    return Span(first, length, step) if length > 0 else Span(0, 0, step)
+
+
+def from_front(index: int, size: int) -> int:
+    return index + size if index < 0 else index
+
+
+def common_shape(*shapes: Sizes) -> Sizes:
+    """What shapes broadcast to, given that they do."""
+    columns = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(next((size for size in column if size != 1), 1) for column in columns)[::-1]
 
 
 def resolve_shape(shape: Sequence[int], size: int) -> Sizes:

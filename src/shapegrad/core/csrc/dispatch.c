@@ -24,7 +24,7 @@ static struct {
 } python;
 
 static PyObject *prepare_name, *before_name, *after_name, *interpret_name, *view_operation_name, *shape_of_name;
-static PyObject *data_name, *key_name;
+static PyObject *describe_name, *free_memory_name, *data_name, *key_name;
 
 typedef struct {
     PyObject ob_base;
@@ -143,9 +143,19 @@ static PyObject *map(PyObject *(*function)(PyObject *), PyObject *tuple) {
 
 static PyObject *unwrap(PyObject *tensor) { return Py_XNewRef((PyObject *)array_of(tensor)); }
 
+/* A view's node serves for as long as its root has the node that it had. */
+static int has_fresh_history(PyObject *window) {
+    if (window == Py_None)
+        return 1;
+    if (!window || !Py_IS_TYPE(window, python.window) || PyTuple_GET_SIZE(window) != WINDOW_FIELDS)
+        return 0;
+    PyObject *root = PyTuple_GET_ITEM(window, ROOT);
+    return is_tensor(root) && *slot(root, NODE) == PyTuple_GET_ITEM(window, ROOT_NODE);
+}
+
 static PyObject *edge_of(PyObject *tensor) {
     PyObject *node = *slot(tensor, NODE);
-    if (!node || *slot(tensor, WINDOW) != Py_None)
+    if (!node || !has_fresh_history(*slot(tensor, WINDOW)))
         return PyObject_CallOneArg(python.edge_of, tensor);
     return Py_NewRef(node == python.leaf ? tensor : node);
 }
@@ -164,8 +174,22 @@ static int attach_node(PyObject *output, PyObject *const *fields, size_t count) 
     return node ? 0 : -1;
 }
 
+static int notify(Dispatcher *self, PyObject *method, PyObject *inputs, PyObject *arguments, PyObject *more) {
+    PyObject *answer = PyObject_CallMethodObjArgs((PyObject *)self, method, inputs, arguments, more, NULL);
+    Py_XDECREF(answer);
+    return answer ? 0 : -1;
+}
+
+/* A plan's operation is made when a call first needs it. Returns a borrowed reference. */
+static PyObject *operation_of(Dispatcher *self, PyObject *cell, PyObject *inputs, PyObject *arguments) {
+    if (PyList_Size(cell) == 1 && notify(self, describe_name, inputs, arguments, cell) < 0)
+        return NULL;
+    return PyList_GetItem(cell, 1);
+}
+
 /* Gives the first result a node, if any input has a gradient to receive. */
-static int record(PyObject *plan, PyObject *inputs, PyObject *arrays, PyObject *results) {
+static int record(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObject *arguments, PyObject *arrays,
+                  PyObject *results) {
     PyObject *parents = map(edge_of, inputs);
     if (!parents)
         return -1;
@@ -176,14 +200,14 @@ static int record(PyObject *plan, PyObject *inputs, PyObject *arrays, PyObject *
     PyObject *output = PyTuple_GET_ITEM(results, 0);
     PyObject *residuals = PyTuple_GetSlice(results, 1, PyTuple_GET_SIZE(results));
     PyObject *fields[] = {
-        PyTuple_GET_ITEM(plan, PLAN_OPERATION),
+        residuals ? operation_of(self, PyTuple_GET_ITEM(plan, PLAN_OPERATION), inputs, arguments) : NULL,
         parents,
         PyTuple_GET_ITEM(plan, PLAN_SAVES_INPUTS) == Py_True ? inputs : Py_None,
         PyTuple_GET_ITEM(plan, PLAN_SAVES_OUTPUT) == Py_True ? *slot(output, DATA) : Py_None,
         residuals,
         PyTuple_GET_ITEM(plan, PLAN_SAVES_INPUTS) == Py_True ? arrays : Py_None,
     };
-    int outcome = residuals ? attach_node(output, fields, Py_ARRAY_LENGTH(fields)) : -1;
+    int outcome = fields[0] ? attach_node(output, fields, Py_ARRAY_LENGTH(fields)) : -1;
     Py_DECREF(parents);
     Py_XDECREF(residuals);
     return outcome;
@@ -240,12 +264,6 @@ static PyObject *run_kernel(PyObject *kernel, PyObject *arrays) {
     return results;
 }
 
-static int notify(Dispatcher *self, PyObject *method, PyObject *inputs, PyObject *arguments, PyObject *more) {
-    PyObject *answer = PyObject_CallMethodObjArgs((PyObject *)self, method, inputs, arguments, more, NULL);
-    Py_XDECREF(answer);
-    return answer ? 0 : -1;
-}
-
 static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObject *arguments, PyObject *mode,
                      int ties) {
     PyObject *writes = PyTuple_GET_ITEM(plan, PLAN_WRITES);
@@ -253,13 +271,18 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
         return NULL;
     PyObject *arrays = map(unwrap, inputs);
     PyObject *results = arrays ? run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays) : NULL;
+    if (!results && arrays && writes == Py_None && PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        PyErr_Clear();
+        if (notify(self, free_memory_name, NULL, NULL, NULL) == 0)
+            results = run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays);
+    }
     if (!results) {
         Py_XDECREF(arrays);
         return NULL;
     }
     int outcome = 0;
     if (PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True && PyTuple_GET_ITEM(plan, PLAN_OPERATION) != Py_None)
-        outcome = record(plan, inputs, arrays, results);
+        outcome = record(self, plan, inputs, arguments, arrays, results);
     if (outcome == 0 && ties && PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True &&
         (outcome = tie_view(self, inputs, arguments, results, mode)) == 0)
         outcome = notify(self, after_name, inputs, arguments, results);
@@ -407,17 +430,6 @@ static PyObject *call_first(PyObject *self, PyObject *inputs, PyObject *keywords
     return first;
 }
 
-/* The GIL makes this one step, where Python's iterator could meet another thread's change. */
-static PyObject *drop_oldest_plan(PyObject *self, PyObject *Py_UNUSED(argument)) {
-    PyObject *plans = ((Dispatcher *)self)->plans, *key;
-    if (!PyDict_Next(plans, &(Py_ssize_t){0}, &key, NULL))
-        Py_RETURN_NONE;
-    Py_INCREF(key);
-    int outcome = PyDict_DelItem(plans, key);
-    Py_DECREF(key);
-    return outcome < 0 ? NULL : Py_NewRef(Py_None);
-}
-
 static PyObject *dispatcher_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     Dispatcher *self = (Dispatcher *)type->tp_alloc(type, 0);
     if (self && !(self->plans = PyDict_New()))
@@ -439,7 +451,6 @@ static void dispatcher_dealloc(PyObject *self) {
 static PyMethodDef dispatcher_methods[] = {
     {"all", (PyCFunction)(void (*)(void))call_all, METH_VARARGS | METH_KEYWORDS, "Return every result."},
     {"_run", (PyCFunction)(void (*)(void))call_kernel, METH_VARARGS | METH_KEYWORDS, NULL},
-    {"_drop_oldest_plan", drop_oldest_plan, METH_NOARGS, NULL},
     {0},
 };
 
@@ -508,6 +519,15 @@ static PyObject *shape_of(PyObject *Py_UNUSED(module), PyObject *tensor) {
     return shape;
 }
 
+static PyObject *tracking(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (!python.mode || count < 1 || !is_tensor(args[0]))
+        return PyErr_Format(PyExc_TypeError, "tracking() takes a tensor");
+    PyObject *edge = edge_of(args[0]);
+    PyObject *kind = edge ? PyLong_FromLong(edge == Py_None ? 0 : edge == args[0] ? 1 : 2) : NULL;
+    Py_XDECREF(edge);
+    return kind;
+}
+
 static PyObject *wrap_array(PyObject *Py_UNUSED(module), PyObject *array) {
     return python.mode ? wrap(array) : PyErr_Format(PyExc_RuntimeError, "bind() has not been called");
 }
@@ -515,6 +535,8 @@ static PyObject *wrap_array(PyObject *Py_UNUSED(module), PyObject *array) {
 static PyMethodDef functions[] = {
     {"bind", bind, METH_VARARGS, "Name the Python objects that dispatch uses."},
     {"shape_of", shape_of, METH_O, "Return a tensor's shape, as the active interpreters have it."},
+    {"tracking", (PyCFunction)(void (*)(void))tracking, METH_FASTCALL,
+     "Return 0 if untracked, 1 for a leaf, or else 2."},
     {"wrap", wrap_array, METH_O, "Return an untracked Tensor on an array."},
     {0},
 };
@@ -533,6 +555,8 @@ PyMODINIT_FUNC PyInit__dispatch(void) {
         {&interpret_name, "_interpret"},
         {&view_operation_name, "_view_operation"},
         {&shape_of_name, "shape_of"},
+        {&describe_name, "_describe"},
+        {&free_memory_name, "_free_memory"},
         {&data_name, "_data"},
         {&key_name, "key"},
     };

@@ -174,8 +174,8 @@ def _einsum(result: Value, *inputs: Value, equation: str) -> Value:
     # ONNX has only lower-case letters, and stretches a size of 1 only under `...`.
     spelled = spelled.translate(dict(zip(map(ord, letters), string.ascii_lowercase, strict=False)))
     terms = spelled.partition("->")[0].split(",")
-    axes = [list(zip(term, x.shape, strict=True)) for term, x in zip(terms, inputs, strict=True)]
-    sizes = {letter: size for pairs in axes for letter, size in pairs if size != 1}
+    axes = [zip(term, x.shape, x.example_shape, strict=True) for term, x in zip(terms, inputs, strict=True)]
+    sizes = {letter: size for each in axes for letter, size, example in each if example != 1}
     shapes = [tuple(sizes.get(letter, 1) for letter in term) for term in terms]
     operands = [x if shape == x.shape else x.op("Expand", shape) for x, shape in zip(inputs, shapes, strict=True)]
     return result.writer.node("Einsum", *operands, equation=spelled)

@@ -8,8 +8,9 @@ from shapegrad.export.errors import Unsupported
 from shapegrad.export.rules.arithmetic import activated
 from shapegrad.export.rules.shapes import counting
 from shapegrad.export.rules.table import rule
-from shapegrad.export.sizes import Size, Varying, fixed
+from shapegrad.export.sizes import Size, fixed
 from shapegrad.export.writer import Value
+from shapegrad.shapes.symbolic.sizes import Poly
 
 Sizes = Sequence[int]
 
@@ -115,7 +116,7 @@ def _interpolate(
         options = {"mode": "cubic" if mode == "bicubic" else "linear", "coordinate_transformation_mode": coordinates}
     # With scales, ONNX aligns the corners of an output whose size has not been rounded.
     by_size = recompute_scale_factor or align_corners
-    if scale_factor is None or by_size or any(isinstance(each, Varying) for each in scale_factor):
+    if scale_factor is None or by_size or any(isinstance(each, Poly) for each in scale_factor):
         return x.op("Resize", None, None, result.shape, **options)
     scales = [x.writer.scalar(float(each), "float32").reshape([1]) for each in (1, 1, *scale_factor)]
     return x.op("Resize", None, x.writer.node("Concat", *scales, axis=0), **options)

@@ -36,7 +36,7 @@ def _recurrence(
         2 * parts,
         *first,
         drive,
-        body=writer.subgraph(drive.dtype, parts + 1, step),
+        body=writer.subgraph(step, [drive.dtype] * (parts + 1)),
         num_scan_inputs=1,
         scan_input_directions=[int(reverse)],
         scan_output_directions=[int(reverse)] * parts,

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from shapegrad.export.rules.table import RULES, rule
-from shapegrad.export.sizes import Size, Varying, fixed
+from shapegrad.export.sizes import Size, fixed
 from shapegrad.export.writer import Value, element_type
 from shapegrad.shapes.axes import Axes, normalize_axes
+from shapegrad.shapes.symbolic.sizes import Poly
 
 
 @rule("copy", "astype", "expect_shape", "class_indices")
@@ -20,15 +19,15 @@ def _same(result: Value, x: Value, **_: Any) -> Value:
 @rule("reshape")
 def _reshape(result: Value, x: Value, *, shape: Sequence[Size]) -> Value:
     # Where only one size varies, the runtime works it out with no formula.
-    if sum(isinstance(size, Varying) for size in result.shape) == 1 and 0 not in result.shape:
-        shape = [-1 if isinstance(size, Varying) else size for size in result.shape]
+    if sum(isinstance(size, Poly) for size in result.shape) == 1 and 0 not in result.shape:
+        shape = [-1 if isinstance(size, Poly) else size for size in result.shape]
     return x.reshape(shape)
 
 
 @rule("flatten")
 def _flatten(result: Value, x: Value, *, start: int, end: int) -> Value:
     shape = list(result.shape)
-    if isinstance(shape[axis := start % max(x.ndim, 1)], Varying):
+    if isinstance(shape[axis := start % max(x.ndim, 1)], Poly):
         shape[axis] = -1
     return _reshape(result, x, shape=shape)
 
@@ -41,7 +40,7 @@ def _expand_dims(result: Value, x: Value, *, axis: Axes) -> Value:
 
 @rule("squeeze")
 def _squeeze(result: Value, x: Value, *, axis: Axes) -> Value:
-    axes = [index for index in normalize_axes(axis, x.ndim) if x.shape[index] == 1]
+    axes = [index for index in normalize_axes(axis, x.ndim) if x.example_shape[index] == 1]
     return x.op("Squeeze", axes) if axes else x
 
 
@@ -67,11 +66,8 @@ def _stack(result: Value, *inputs: Value, axis: int) -> Value:
 
 @rule("pad")
 def _pad(result: Value, x: Value, value: Value, *, widths: Sequence[tuple[Size, Size]], mode: str) -> Value:
-    def is_within(width: Size, size: Size) -> bool:
-        widths, sizes = (np.asarray(each.values if isinstance(each, Varying) else each) for each in (width, size))
-        return bool((widths < sizes).all())
-
-    is_narrow = all(is_within(width, size) for pair, size in zip(widths, x.shape, strict=True) for width in pair)
+    is_certain = x.writer.formulas.environment.is_certain
+    is_narrow = all(is_certain(size - width - 1) for pair, size in zip(widths, x.shape, strict=True) for width in pair)
     if mode in ("constant", "edge") or (mode != "symmetric" and is_narrow):
         return x.op("Pad", [pair[side] for side in (0, 1) for pair in widths], value.cast(x.dtype), mode=mode)
     # ONNX has no symmetric mode, and runtimes go round the axis only once.
@@ -118,7 +114,7 @@ def _unfold(result: Value, x: Value, *, axis: int, size: Size, step: Size) -> Va
 @rule("arange")
 def _arange(result: Value, *, dtype: str, **bounds: Any) -> Value:
     numbers = [bounds[name] for name in ("start", "stop", "step")]
-    is_whole = all(isinstance(each.values[0] if isinstance(each, Varying) else each, int) for each in numbers)
+    is_whole = all(isinstance(result.writer.formulas.environment.example(each), int) for each in numbers)
     return result.writer.node(
         "Range", *(result.writer.scalar(each, "int64" if is_whole else "float64") for each in numbers)
     )

@@ -215,6 +215,11 @@ void sg_return_shared_arena(PyObject *arena) {
         Py_XSETREF(idle_arena, Py_NewRef(arena));
 }
 
+void sg_release_shared_arena(void) {
+    if ((idle_arena ? (size_t)PyArray_SIZE((PyArrayObject *)idle_arena) : 0) + sg_allocator_use().cached >= LARGE_ARENA)
+        sg_allocator_trim();
+}
+
 void sg_count_arena_users(int change) {
     if ((arena_users += change) == 0)
         Py_CLEAR(idle_arena);

@@ -15,6 +15,7 @@ PyObject *sg_new_array(PyArray_Descr *dtype, int rank, const npy_intp *shape, co
 // It is given back when an allocation fails, when the cache is emptied, and when its last user is freed.
 PyObject *sg_take_shared_arena(int64_t bytes);
 void sg_return_shared_arena(PyObject *arena);
+void sg_release_shared_arena(void);
 void sg_count_arena_users(int change);
 
 typedef struct {

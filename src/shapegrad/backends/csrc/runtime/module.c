@@ -51,11 +51,17 @@ static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
     Py_RETURN_NONE;
 }
 
+static PyObject *release_arena(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
+    sg_release_shared_arena();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "Return those that this CPU runs, fastest first."},
     {"set_thread_count", set_thread_count, METH_O, "Set how many threads kernels use, the caller included."},
     {"thread_count", thread_count, METH_NOARGS, "Return how many threads kernels use."},
     {"memory_use", memory_use, METH_NOARGS, "Return the allocator's bytes: in use, cached, and the most it caches."},
+    {"release_arena", release_arena, METH_NOARGS, "Give the shared arena back, if it is large and idle."},
     {"empty_cache", empty_cache, METH_NOARGS, "Give the allocator's cached memory back."},
     {0},
 };

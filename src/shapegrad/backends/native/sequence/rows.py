@@ -8,6 +8,7 @@ from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, all_float32, lowering
 from shapegrad.backends.native.sequence.layout import as_rows, flat, inner, order_with_last
 from shapegrad.backends.native.view import Sizes, View
+from shapegrad.formulas.numbers import maximum, minimum
 from shapegrad.shapes.rules.cross_entropy import class_axis
 
 # A norm's parameter gradients are summed in parts. Each is worth a task, and adding them up stays cheap.
@@ -145,7 +146,7 @@ def _norm_gradient(
     of_parameters = [program.allocate(shape) for _ in results[1:]]
     sums: list[View | None] = [None] * 3
     if of_parameters:
-        parts = max(1, min(rows.size // _PART_ELEMENTS, rows.shape[0] // _PART_ROWS, _MAX_PARTS))
+        parts = maximum(1, minimum(rows.size // _PART_ELEMENTS, rows.shape[0] // _PART_ROWS, _MAX_PARTS))
         sums = [*(flat(program, view) for view in of_parameters), program.allocate((parts, 2, rows.shape[1]))]
     addend = addend and as_rows(program, program.dense(addend, order).permute(order), len(shape))
     operands = [dx, *sums, dy, rows, weight and flat(program, weight), addend]

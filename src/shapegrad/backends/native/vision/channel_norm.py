@@ -4,6 +4,7 @@ from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.registry import Results, all_float32, lowering
 from shapegrad.backends.native.view import View
 from shapegrad.backends.native.vision.images import allocate, channels_last
+from shapegrad.formulas.numbers import maximum, minimum
 from shapegrad.shapes.rules.windows import CLAMPS
 
 _SUM_TASKS = 16
@@ -28,7 +29,7 @@ def _by_group(program: Builder, statistic: View) -> View:
 
 def _allocate_sums(program: Builder, x: View) -> View:
     samples, pixels, channels = x.shape
-    parts = max(min(-(-_SUM_TASKS // samples), pixels // _PART_PIXELS), 1)
+    parts = maximum(minimum(-(-_SUM_TASKS // samples), pixels // _PART_PIXELS), 1)
     return program.allocate((samples, parts, 2, channels), "float64")
 
 

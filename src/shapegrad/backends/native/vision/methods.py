@@ -12,6 +12,7 @@ from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.reduction import reduce
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.backends.native.vision.images import MAX_GEOMETRY, adjacent_channels, pad
+from shapegrad.formulas.numbers import maximum, minimum
 
 Range: TypeAlias = tuple[float, float]
 
@@ -118,7 +119,7 @@ def weight_gradient(program: Builder, shape: Sizes, x: View, dy: Image, slides: 
     """Return the gradients of a weight of this shape, in any layout, and of the bias. `dy` has adjacent channels."""
     groups, *kernel, inputs, outputs = shape
     if is_depthwise(shape):
-        parts = min(_parts(dy.pixels, 1), dy.pixels // dy.size[1])
+        parts = minimum(_parts(dy.pixels, 1), dy.pixels // dy.size[1])
         dw, db = program.allocate((parts, *kernel, groups)), program.allocate((parts, groups))
         program.emit(
             "depthwise_weight_gradient",
@@ -281,4 +282,4 @@ def _sum_parts(program: Builder, parts: View) -> View:
 
 def _parts(pixels: int, blocks: int) -> int:
     """Into how many runs to cut the pixels, when the gradient itself gives `blocks` tasks."""
-    return max(min(-(-_GRADIENT_TASKS // blocks), pixels // _PART_PIXELS), pixels // _MAX_PART_PIXELS, 1)
+    return maximum(minimum(-(-_GRADIENT_TASKS // blocks), pixels // _PART_PIXELS), pixels // _MAX_PART_PIXELS, 1)

@@ -1,0 +1,1 @@
+"""One call of a function as a graph of primitives with symbolic sizes. It knows no back end."""
