@@ -60,7 +60,8 @@ class Session:
             best = min(best, self.run(self.steps_per_sample))
         return best
 
-    def memory(self) -> tuple[int, int]:
+    @staticmethod
+    def memory() -> tuple[int, int]:
         """Return the resident bytes: now, and at their peak."""
         status = Path("/proc/self/status")
         if not status.exists():  # macOS tells only the peak, in bytes
