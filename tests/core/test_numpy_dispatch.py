@@ -113,3 +113,20 @@ def test_a_compiled_function_may_not_update_an_array_unseen():
     array = np.zeros(2, np.float32)
     with pytest.raises(sg.CaptureError, match=r"np\.add"):
         sg.compile(lambda x: operator.iadd(array, x))(sg.ones(2))
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.divide, np.matmul, np.equal, np.less, np.bitwise_and])
+def test_a_ufunc_that_is_called_by_name_gives_an_array(ufunc):
+    array, other = operands("and_")
+    for _ in range(2):
+        assert type(array + sg.tensor(other)) is sg.Tensor and hasattr(sg.Tensor, "__array_ufunc__")
+        result = ufunc(array, sg.tensor(other))
+        assert type(result) is np.ndarray
+        np.testing.assert_array_equal(result, ufunc(array, other), strict=True)
+
+
+def test_operators_that_python_applies_keep_the_gradient():
+    w = sg.ones(2, requires_grad=True)
+    for left in (np.ones(2), np.float32(1), np.float64(1), np.array(1.0), np.ones(2).view(np.recarray)):
+        results = [sum([left, w]), *map(operator.mul, [left] * 3, [w] * 3), left / w]
+        assert all(each.requires_grad for each in results)

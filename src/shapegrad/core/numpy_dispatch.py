@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import sys
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -49,13 +51,19 @@ _WITHOUT_SIGNATURE: dict[object, tuple[str, ...]] = {
 """Written in C, and before NumPy 2.4 without a signature."""
 
 
-def _call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+def _call_operator(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    _last_lookup.place = None
     if method == "__call__" and not kwargs and len(inputs) == 2 and isinstance(inputs[0], (np.ndarray, np.generic)):
         if ufunc in _REFLECTED:
             return getattr(self, _REFLECTED[ufunc])(inputs[0])
         if ufunc in _COMPARISONS:
             # A NumPy scalar has become a 0-d array on the way, and must still count as a Python number.
             return getattr(self, _COMPARISONS[ufunc])(np.asarray(inputs[0])[()] if inputs[0].ndim == 0 else inputs[0])
+    return _call_ufunc(self, ufunc, method, *inputs, **kwargs)
+
+
+def _call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    _last_lookup.place = None
     if method == "__call__" and not kwargs:
         return ufunc(*[each._share(f"np.{ufunc.__name__}()") if isinstance(each, Tensor) else each for each in inputs])
     outputs = kwargs.get("out", ())
@@ -122,13 +130,42 @@ def _call(
     return result
 
 
+_last_lookup = threading.local()
+
+
 class _UfuncHook:
-    """NumPy looks on the type. A masked array looks on the tensor, and leaves it an operator only if it finds none."""
+    """Tells `array + tensor`, which is a tensor, from `np.add(array, tensor)`, which is an array.
+
+    NumPy makes the same call for both, but for an operator it has already looked this hook up once, to see whether to
+    give way. It looks on the type. A masked array looks on the tensor, and gives way only if it finds none.
+    """
+
+    def __init__(self, *, tells_apart: bool) -> None:
+        self._tells_apart = tells_apart
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         if instance is not None:
             raise AttributeError("__array_ufunc__")
-        return _call_ufunc
+        frame = sys._getframe().f_back
+        place = (id(frame), frame and frame.f_lasti)
+        earlier, _last_lookup.place = getattr(_last_lookup, "place", None), place
+        return _call_operator if earlier == place or not self._tells_apart else _call_ufunc
 
 
-PROTOCOLS: dict[str, object] = {"__array_ufunc__": _UfuncHook(), "__array_function__": _call_function}
+def _operators_look_twice() -> bool:
+    """Under a NumPy where they do not, every call counts as an operator, so that no gradient is lost."""
+    lookups = []
+
+    class Counter:
+        def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+            lookups.append(owner)
+            return lambda *inputs: None
+
+    np.zeros(0) + type("Probe", (), {"__array_ufunc__": Counter()})()
+    return len(lookups) > 1
+
+
+PROTOCOLS: dict[str, object] = {
+    "__array_ufunc__": _UfuncHook(tells_apart=_operators_look_twice()),
+    "__array_function__": _call_function,
+}
