@@ -240,3 +240,44 @@ def test_gradients_that_were_copied_views_of_one_tensor_stay_apart():
     for _ in range(2):
         F.avg_pool2d(a.view(2, 3, 2, 2) + b.view(2, 3, 2, 2), 2).sum().backward()
     assert set(a.grad.flatten().tolist()) == set(b.grad.flatten().tolist()) == {0.5}
+
+
+def images(lib):
+    return lib.tensor(values())
+
+
+PROGRAMS_LAYOUTS = {
+    "scaled images": lambda lib: images(lib).permute(0, 3, 1, 2) / 255,
+    "cast images": lambda lib: images(lib).permute(0, 3, 1, 2).double(),
+    "two ops later": lambda lib: (images(lib)[0].transpose(1, 2) * 2).relu() + 1,
+    "pooled images": lambda lib: lib.nn.functional.max_pool2d(images(lib).permute(0, 3, 1, 2), 2).relu(),
+    "NumPy's images": lambda lib: lib.from_numpy(values().transpose(0, 3, 1, 2) / 255),
+}
+KERNELS_LAYOUTS = {
+    "softmax of columns": lambda lib: images(lib)[0, 0].softmax(0),
+    "softmax, then arithmetic": lambda lib: images(lib).log_softmax(2) - 1,
+    "one pooled image, then arithmetic": lambda lib: lib.nn.functional.max_pool2d(images(lib)[0], 2) * 2,
+    "a convolved signal": lambda lib: lib.nn.functional.conv1d(images(lib)[0].transpose(1, 2), lib.ones(4, 4, 1)),
+    "masked columns": lambda lib: images(lib)[:, lib.tensor([True, False, True])],
+}
+
+
+@pytest.mark.filterwarnings("ignore:compile. written runs eagerly")
+@pytest.mark.parametrize("prepare", [lambda run: run, sg.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("flat", [lambda y: y.reshape(-1), lambda y: y.contiguous()])
+@pytest.mark.parametrize("name", [*PROGRAMS_LAYOUTS, *KERNELS_LAYOUTS])
+def test_a_reshape_is_a_view_unless_the_program_chose_the_layout(name, flat, prepare):
+    def written():
+        y = (PROGRAMS_LAYOUTS | KERNELS_LAYOUTS)[name](sg)
+        flat(y).zero_()
+        return y
+
+    run = prepare(written)
+    assert [bool(run().any()) for _ in range(3)] == [name in PROGRAMS_LAYOUTS] * 3
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", [*PROGRAMS_LAYOUTS, *KERNELS_LAYOUTS])
+def test_pytorch_keeps_just_the_programs_layouts(name):
+    y = (PROGRAMS_LAYOUTS | KERNELS_LAYOUTS)[name](pytest.importorskip("torch"))
+    assert y.is_contiguous() == (name in KERNELS_LAYOUTS)

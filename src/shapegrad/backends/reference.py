@@ -28,8 +28,9 @@ def plan(name: str, forward: Kernel, results: tuple[Spec, ...], arguments: Mappi
             raise RuntimeError(f"{name}: the kernel gave shape {array.shape}, but the rule says {spec.shape}")
         if not array.flags.writeable or any(np.may_share_memory(array, other) for other in inputs):
             return array.copy()
-        if array.ndim > 2 and array.base is not None and not array.flags.c_contiguous:
-            return array.copy("K")  # As its own `owner`, it is known to be in a kernel's order, and not a user's.
+        if array.base is not None and not array.flags.c_contiguous:
+            # As its own `owner`, it is known to be in a kernel's order, and not a user's.
+            return array.copy("C" if all(other.flags.c_contiguous for other in inputs) else "K")
         return array
 
     @np.errstate(all="ignore")

@@ -9,6 +9,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
 from shapegrad.core.mode import no_grad
 from shapegrad.core.protocols import DeviceType
+from shapegrad.core.row_major import note_layout
 from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.spec import MAX_RANK
@@ -65,6 +66,7 @@ def from_numpy(array: Array | Tensor) -> Tensor:
     view = np.asarray(array).view(as_dtype(array.dtype))
     if view.size and any(stride == 0 and size > 1 for size, stride in zip(view.shape, view.strides, strict=True)):
         view.flags.writeable = False  # One write would change many elements.
+    note_layout(view, by_kernel=False)
     return _adopt(view, "from_numpy")
 
 

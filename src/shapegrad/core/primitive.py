@@ -21,6 +21,7 @@ from shapegrad.core.flops import Flops, no_flops, one_per_element
 from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, Mode, current_mode
+from shapegrad.core.row_major import inherit_layout
 from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
@@ -55,7 +56,7 @@ class Plan(NamedTuple):
     saves_output: bool
     writes: Sequence[int] | None
     aliases: bool
-    """Whether the call makes a view or a mirror, or writes: what `_after` must see."""
+    """Whether the call makes a view or a mirror, writes, or may not give row-major order: what `_after` must see."""
 
 
 Conversions: TypeAlias = tuple[DType | Callable[[Any], object] | None, ...]
@@ -93,6 +94,7 @@ class Primitive(_dispatch.Dispatcher):
         slices: bool = False,
         mirrored: mirrors.Mirrored | None = None,
         writes: Sequence[int] | slice | Callable[..., Sequence[int]] = (),
+        reorders: bool = False,
         may_raise: bool = False,
         flops: Flops = one_per_element,
     ) -> None:
@@ -106,6 +108,7 @@ class Primitive(_dispatch.Dispatcher):
         self.slices = slices
         self.mirrored = mirrored
         self.writes = writes
+        self.reorders = reorders
         self.may_raise = may_raise
         self.flops = no_flops if view else flops
         self._templates = Templates()
@@ -160,6 +163,8 @@ class Primitive(_dispatch.Dispatcher):
         results = self.proceed(inputs, arguments)
         if (self.view or self.mirrored or self.writes) and isinstance(inputs[0], Tensor):
             self._after(inputs, arguments, results)
+        else:
+            self._note_layout(inputs, results)
         return results
 
     def _prepare(
@@ -220,7 +225,8 @@ class Primitive(_dispatch.Dispatcher):
         )
         has_gradient = self.gradient and not self.writes and results[0].dtype.startswith(("float", "complex"))
         operation = [results[0]] if has_gradient else None
-        aliases = bool(self.view or self.mirrored or writes)
+        is_strided = any(array.ndim > 2 and not array.flags.c_contiguous for array in arrays)
+        aliases = bool(self.view or self.mirrored or writes or self.reorders or is_strided)
         return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)
 
     def _reference_kernel(self, results: tuple[Spec, ...], arguments: dict[str, Any]) -> Kernel:
@@ -260,8 +266,15 @@ class Primitive(_dispatch.Dispatcher):
             results[0]._window = window_onto(inputs, self, arguments, current_mode().recording)
         elif self.mirrored and self.mirrored.applies(inputs[0]._data, results[0]._data):
             self.mirror(inputs, arguments, results[0])
+        elif not self.view:
+            self._note_layout(inputs, results)
         if self.writes and mirrors.links:
             mirrors.propagate([inputs[index]._data for index in self.written(len(inputs), arguments)])
+
+    def _note_layout(self, inputs: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
+        if results and not (result := results[0]._data).flags.c_contiguous:
+            arrays = [value._data for value in inputs if isinstance(value, Tensor)]
+            inherit_layout(result, arrays, reorders=self.reorders)
 
     def mirror(self, inputs: tuple[Tensor, ...], arguments: Mapping[str, Any], result: Tensor) -> None:
         """Make `result`, which is a copy, behave as a view of the first input."""

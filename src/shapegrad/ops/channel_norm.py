@@ -119,13 +119,30 @@ def _update(
 
 
 batch_norm = Primitive(
-    "batch_norm", rules.batch_norm, _normalize, _gradient, saves=Saves.INPUTS, unfused=_normalize_unfused
+    "batch_norm",
+    rules.batch_norm,
+    _normalize,
+    _gradient,
+    saves=Saves.INPUTS,
+    unfused=_normalize_unfused,
+    reorders=True,
 )
 group_norm = Primitive(
-    "group_norm", rules.group_norm, _normalize, _gradient, saves=Saves.INPUTS, unfused=_normalize_unfused
+    "group_norm",
+    rules.group_norm,
+    _normalize,
+    _gradient,
+    saves=Saves.INPUTS,
+    unfused=_normalize_unfused,
+    reorders=True,
 )
 norm_gradient = Primitive("channel_norm_gradient", rules.norm_gradient, _norm_gradient)
 batch_norm_inference = Primitive(
-    "batch_norm_inference", rules.batch_norm_inference, _inference, _inference_gradient, saves=Saves.INPUTS
+    "batch_norm_inference",
+    rules.batch_norm_inference,
+    _inference,
+    _inference_gradient,
+    saves=Saves.INPUTS,
+    reorders=True,
 )
 update_statistics = Primitive("update_statistics", rules.update_statistics, _update, writes=(0, 1))

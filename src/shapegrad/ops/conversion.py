@@ -9,9 +9,9 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves, set_cast
+from shapegrad.core.row_major import would_be_contiguous
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import dtype_name
-from shapegrad.ops.row_major import would_be_contiguous
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as rules
 

@@ -191,6 +191,7 @@ conv = Primitive(
     _conv_gradient,
     saves=Saves.INPUTS,
     flops=lambda inputs, outputs, **_: _flops(outputs[0], inputs[1]),
+    reorders=True,
 )
 conv_transpose = Primitive(
     "conv_transpose",
@@ -199,6 +200,7 @@ conv_transpose = Primitive(
     _conv_transpose_gradient,
     saves=Saves.INPUTS,
     flops=lambda inputs, outputs, **_: _flops(inputs[0], inputs[1]),
+    reorders=True,
 )
 conv_weight_gradient = Primitive(
     "conv_weight_gradient",

@@ -14,9 +14,9 @@ from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.row_major import as_if_row_major
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import copy
-from shapegrad.ops.row_major import as_if_row_major
 from shapegrad.shapes.errors import DTypeError
 from shapegrad.shapes.rules import indexing as rules
 from shapegrad.shapes.rules import patterns as pattern_rules

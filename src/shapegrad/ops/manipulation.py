@@ -11,10 +11,10 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.row_major import would_be_view
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import conversion
 from shapegrad.ops.arguments import as_axes, as_shape, as_tuple
-from shapegrad.ops.row_major import would_be_view
 from shapegrad.shapes.axes import Axes, normalize_axes, normalize_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import manipulation as rules

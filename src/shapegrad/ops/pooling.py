@@ -118,6 +118,7 @@ max_pool = Primitive(
     _forward(_maximum, rules.max_pool, axis_maps.max_pool_maps),
     _gradient(max_pool_gradient, axis_maps.max_pool_maps),
     saves=Saves.SHAPES,
+    reorders=True,
 )
 adaptive_max_pool = Primitive(
     "adaptive_max_pool",
@@ -125,6 +126,7 @@ adaptive_max_pool = Primitive(
     _forward(_maximum, rules.adaptive_max_pool, axis_maps.adaptive_maps),
     _gradient(max_pool_gradient, axis_maps.adaptive_maps),
     saves=Saves.SHAPES,
+    reorders=True,
 )
 avg_pool = Primitive(
     "avg_pool",
@@ -132,6 +134,7 @@ avg_pool = Primitive(
     _forward(_resample, rules.avg_pool, axis_maps.avg_pool_maps),
     _gradient(resample, axis_maps.avg_pool_maps),
     saves=Saves.SHAPES,
+    reorders=True,
 )
 adaptive_avg_pool = Primitive(
     "adaptive_avg_pool",
@@ -139,6 +142,7 @@ adaptive_avg_pool = Primitive(
     _forward(_resample, rules.adaptive_avg_pool, axis_maps.adaptive_maps),
     _gradient(resample, axis_maps.adaptive_maps),
     saves=Saves.SHAPES,
+    reorders=True,
 )
 interpolate = Primitive(
     "interpolate",
@@ -146,4 +150,5 @@ interpolate = Primitive(
     _forward(_resample, rules.interpolate, axis_maps.interpolate_maps),
     _gradient(resample, axis_maps.interpolate_maps),
     saves=Saves.SHAPES,
+    reorders=True,
 )

@@ -61,6 +61,7 @@ _SOFTMAX = Primitive(
     _softmax_gradient,
     saves=Saves.OUTPUT,
     unfused=lambda x, axis: elementwise.exp(_log_softmax_unfused(x, axis=axis)),
+    reorders=True,
 )
 _SOFTMAX_GRADIENT = Primitive(
     "softmax_gradient", rules.softmax_gradient, lambda dy, y, axis: y * (dy - _total(dy * y, axis))
@@ -72,6 +73,7 @@ _LOG_SOFTMAX = Primitive(
     _log_softmax_gradient,
     saves=Saves.OUTPUT,
     unfused=_log_softmax_unfused,
+    reorders=True,
 )
 _LOG_SOFTMAX_GRADIENT = Primitive(
     "log_softmax_gradient", rules.softmax_gradient, lambda dy, y, axis: dy - np.exp(y) * _total(dy, axis)
