@@ -1,4 +1,4 @@
-"""Activations as layers. `inplace` is accepted for ported code, and changes nothing."""
+"""Activations as layers. `inplace` is accepted for ported code, and makes no write: use the result."""
 
 from jaxtyping import Float, Inexact, Real
 
@@ -34,61 +34,64 @@ __all__ = [
 
 
 class _MaybeInPlace(Module):
+    inplace = False
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
 
 class ReLU(_MaybeInPlace):
     """`max(x, 0)`."""
 
     def forward(self, x: Real[Tensor, "*shape"]) -> Real[Tensor, "*shape"]:
-        return activation.relu(x)
+        return activation.relu(x, self.inplace)
 
 
 class ReLU6(_MaybeInPlace):
     """`min(max(x, 0), 6)`."""
 
     def forward(self, x: Real[Tensor, "*shape"]) -> Real[Tensor, "*shape"]:
-        return activation.relu6(x)
+        return activation.relu6(x, self.inplace)
 
 
-class LeakyReLU(Module):
+class LeakyReLU(_MaybeInPlace):
     """`x` where it is positive, and `negative_slope * x` elsewhere. The default slope is 0.001; PyTorch's is 0.01."""
 
     def __init__(self, negative_slope: float = NEGATIVE_SLOPE, inplace: bool = False) -> None:
-        super().__init__()
+        super().__init__(inplace)
         self.negative_slope = negative_slope
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.leaky_relu(x, self.negative_slope)
+        return activation.leaky_relu(x, self.negative_slope, self.inplace)
 
     def extra_repr(self) -> str:
         return f"negative_slope={self.negative_slope}"
 
 
-class ELU(Module):
+class ELU(_MaybeInPlace):
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        super().__init__()
+        super().__init__(inplace)
         self.alpha = alpha
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.elu(x, self.alpha)
+        return activation.elu(x, self.alpha, self.inplace)
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha}"
 
 
-class CELU(Module):
+class CELU(_MaybeInPlace):
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        super().__init__()
+        super().__init__(inplace)
         self.alpha = alpha
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.celu(x, self.alpha)
+        return activation.celu(x, self.alpha, self.inplace)
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha}"
@@ -98,7 +101,7 @@ class SELU(_MaybeInPlace):
     """The scaled ELU of self-normalising networks."""
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.selu(x)
+        return activation.selu(x, self.inplace)
 
 
 class GELU(Module):
@@ -119,14 +122,14 @@ class SiLU(_MaybeInPlace):
     """`x * sigmoid(x)`."""
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.silu(x)
+        return activation.silu(x, self.inplace)
 
 
 class Mish(_MaybeInPlace):
     """`x * tanh(softplus(x))`."""
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.mish(x)
+        return activation.mish(x, self.inplace)
 
 
 class Sigmoid(Module):
@@ -186,16 +189,16 @@ class Softshrink(Module):
         return f"lambd={self.lambd}"
 
 
-class Hardtanh(Module):
+class Hardtanh(_MaybeInPlace):
     """Limits each element to the range from `min_val` to `max_val`."""
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
-        super().__init__()
+        super().__init__(inplace)
         self.min_val = min_val
         self.max_val = max_val
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.hardtanh(x, self.min_val, self.max_val)
+        return activation.hardtanh(x, self.min_val, self.max_val, self.inplace)
 
     def extra_repr(self) -> str:
         return f"min_val={self.min_val}, max_val={self.max_val}"
@@ -205,14 +208,14 @@ class Hardsigmoid(_MaybeInPlace):
     """`relu6(x + 3) / 6`."""
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.hardsigmoid(x)
+        return activation.hardsigmoid(x, self.inplace)
 
 
 class Hardswish(_MaybeInPlace):
     """`x * relu6(x + 3) / 6`."""
 
     def forward(self, x: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        return activation.hardswish(x)
+        return activation.hardswish(x, self.inplace)
 
 
 class GLU(Module):

@@ -23,18 +23,18 @@ class Dropout(_Dropout):
     """While training, zeroes each element with probability `p` and divides the rest by `1 - p`. Keeps the shape."""
 
     def forward(self, input: Inexact[Tensor, "*shape"]) -> Inexact[Tensor, "*shape"]:
-        return dropout(input, self.p, self.training)
+        return dropout(input, self.p, self.training, self.inplace)
 
 
 class Dropout1d(_Dropout):
     """`Dropout` of whole channels of `(n, channels, length)` signals. Keeps the shape."""
 
     def forward(self, input: Inexact[Tensor, "*shape"]) -> Inexact[Tensor, "*shape"]:
-        return dropout1d(input, self.p, self.training)
+        return dropout1d(input, self.p, self.training, self.inplace)
 
 
 class Dropout2d(_Dropout):
     """`Dropout` of whole channels of `(n, channels, height, width)` images. Keeps the shape."""
 
     def forward(self, input: Inexact[Tensor, "*shape"]) -> Inexact[Tensor, "*shape"]:
-        return dropout2d(input, self.p, self.training)
+        return dropout2d(input, self.p, self.training, self.inplace)

@@ -9,6 +9,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
+from shapegrad.core.unused import warn_if_unused
 from shapegrad.ops import creation
 from shapegrad.ops.random import next_key
 from shapegrad.shapes.axes import require_rank
@@ -50,6 +51,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
     Unless `training`, return `input` itself. `inplace` is accepted for ported code, and changes nothing.
     """
+    warn_if_unused(inplace and training)
     rules.require_probability(p, "the dropout probability")
     if not training or p == 0:
         return input
@@ -58,12 +60,14 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Return `(n, channels, length)` or `(channels, length)` signals with whole channels zeroed; else as `dropout`."""
+    warn_if_unused(inplace and training)
     require_rank(input.ndim, (2, 3), "the input of dropout1d")
     return _drop_channels(input, input.ndim - 1, p, training)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Return `(n, channels, ...)` images with whole channels zeroed with probability `p`; otherwise as `dropout`."""
+    warn_if_unused(inplace and training)
     require_rank(input.ndim, (3, 4), "the input of dropout2d")
     return _drop_channels(input, 2, p, training)
 

@@ -1,6 +1,7 @@
-"""Activations. Each returns a new tensor; `inplace` is accepted for ported code, and changes nothing."""
+"""Activations. Each returns a new tensor; `inplace` is accepted for ported code, and makes no write."""
 
 from shapegrad.core.tensor import Tensor
+from shapegrad.core.unused import warn_if_unused
 from shapegrad.ops import activation
 from shapegrad.ops.activation import gelu, sigmoid, tanh
 from shapegrad.ops.elementwise import abs, exp, log1p, where
@@ -36,16 +37,19 @@ _SELU_SCALE = 1.0507009873554805
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `max(x, 0)` for each element."""
+    warn_if_unused(inplace)
     return activation.relu(input)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """Return each element limited to the range from 0 to 6."""
+    warn_if_unused(inplace)
     return activation.relu6(input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = NEGATIVE_SLOPE, inplace: bool = False) -> Tensor:
     """Return `x` where it is positive, and `negative_slope * x` elsewhere. PyTorch's default slope is 0.01."""
+    warn_if_unused(inplace)
     return activation.leaky_relu(input, negative_slope)
 
 
@@ -57,11 +61,13 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Return `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    warn_if_unused(inplace)
     return activation.elu(input, alpha)
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Return `x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    warn_if_unused(inplace)
     if alpha <= 0:
         raise ValueError(f"celu: alpha must be above 0, not {alpha}")
     return alpha * activation.elu(input / alpha)
@@ -69,16 +75,19 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return the scaled ELU that keeps a standard normal input's mean and variance."""
+    warn_if_unused(inplace)
     return _SELU_SCALE * activation.elu(input, _SELU_ALPHA)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * sigmoid(x)`."""
+    warn_if_unused(inplace)
     return activation.silu(input)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * tanh(softplus(x))`."""
+    warn_if_unused(inplace)
     return input * tanh(softplus(input))
 
 
@@ -102,6 +111,7 @@ def softsign(input: Tensor) -> Tensor:
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """Return each element limited to the range from `min_val` to `max_val`."""
+    warn_if_unused(inplace)
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}")
     # Unlike `clip`, this has no gradient at the limits themselves.
@@ -110,11 +120,13 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `relu6(x + 3) / 6`."""
+    warn_if_unused(inplace)
     return activation.relu6(input + 3) / 6
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * hardsigmoid(x)`."""
+    warn_if_unused(inplace)
     return input * hardsigmoid(input)
 
 
