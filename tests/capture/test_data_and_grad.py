@@ -274,3 +274,10 @@ def test_a_replay_writes_through_an_argument_that_mirrors_an_image():
     with pytest.warns(sg.CaptureWarning, match="earlier view"):
         sg.compile(lambda x: x.mul_(3))(y.view(-1))
     assert (y == 3).all()
+
+
+def test_a_parameter_that_is_given_broadcast_data_still_trains():
+    p = sg.nn.Parameter(sg.zeros(2))
+    kept, p.data = p.data, sg.tensor([3.0]).expand(2)
+    sg.optim.SGD([p], lr=1).step(sg.gradients(p.sum()))
+    assert (p.tolist(), kept.tolist()) == ([2, 2], [0, 0])

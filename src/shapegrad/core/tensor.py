@@ -126,6 +126,8 @@ class Tensor(ArrayProtocols, TensorMethods):
             raise RuntimeError("only a leaf's data can take another shape or dtype")
         if self._node is LEAF and value.dtype.kind not in "fc":
             raise DTypeError(f"a tensor that requires a gradient cannot take {value.dtype} data")
+        if alike and self._data.flags.writeable and not value._data.flags.writeable:
+            value = value.detach().clone()  # Such as a broadcast one, on which a parameter could not be trained.
         for interpreter in current_mode().interpreters:
             interpreter.will_rebind(self, value)
         if value._data is not self._data:
