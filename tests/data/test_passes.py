@@ -153,3 +153,24 @@ def test_a_run_saved_by_version_0_1_goes_on_with_the_same_batches(tmp_path):
     run, unbroken = Run(tmp_path / "run"), Run(tmp_path / "unbroken")
     assert run.by_batches_epoch(6) == unbroken.by_batches_epoch(6)[9:]
     assert run.batches.epoch == 6
+
+
+@pytest.mark.parametrize("trained", [0, 1])
+def test_a_loop_that_waits_for_the_count_ends_without_an_optimisers_step(trained, tmp_path):
+    run, passes = Run(tmp_path / "run"), 0
+    run.by_batches_epoch(trained)
+    while run.batches.epoch < trained + 3 and passes < 10:
+        EXTRA_PASSES["an evaluation"](run.batches)
+        passes += 1
+    assert passes == 3
+
+
+def test_asking_after_each_phase_counts_only_the_training(tmp_path):
+    run, counts = Run(tmp_path / "run"), []
+    for _ in range(3):
+        for trains in (True, False):
+            for (x,) in run.batches:
+                if trains:
+                    run.step(x)
+            counts.append(run.batches.epoch)
+    assert counts == [1, 1, 2, 2, 3, 3]

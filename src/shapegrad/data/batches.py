@@ -67,7 +67,7 @@ class Batches:
     @property
     def epoch(self) -> int:
         """How many epochs are over. An evaluation or a look at a batch is not counted."""
-        return self._passes.place().epoch
+        return self._passes.epoch()
 
     def set_epoch(self, epoch: int) -> None:
         """Give the next loop the order of that epoch, whatever passes came before. An interrupted one goes on."""

@@ -13,6 +13,9 @@ from typing import NamedTuple
 from shapegrad.core.mode import current_mode
 from shapegrad.data.updates import Snapshot, optimizers_exist
 
+_WAITING = 2
+"""One pass between two questions is an evaluation. From this many in a row, the run is waiting for the count."""
+
 
 class Place(NamedTuple):
     number: int = 0
@@ -47,6 +50,19 @@ class Passes:
         self._resumes = not numbered
         """Whether the next loop starts there."""
         self._given_back = False
+        self._answer = place.epoch
+        self._has_passed = False
+        """Whether more than a look has ended since the run last asked for the epoch."""
+        self._idle = 0
+        """How many times in a row it has asked after such a pass, and found no more epochs."""
+
+    def epoch(self) -> int:
+        """Return how many epochs are over. A loop that keeps asking, and never trains, means its passes."""
+        counted = self.place().epoch
+        is_training = counted != self._answer or self._latest.trained or bool(self._training and self._training.start)
+        self._idle = 0 if is_training else self._idle + self._has_passed
+        self._answer, self._has_passed = counted, False
+        return counted + (self._idle if self._idle >= _WAITING and not self.numbered else 0)
 
     def place(self) -> Place:
         """Return where training would go on if it were saved now."""
@@ -84,7 +100,9 @@ class Passes:
                 own.place, self._latest = own.place._replace(position=index + 1), own
                 yield index
             self._observe(own)
+            self._has_passed = True
         except GeneratorExit:
+            self._has_passed |= own.place.position > first + 1
             if own is self._latest:  # Otherwise its iterator was kept, and what happened since is another's doing.
                 self._observe(own)
                 # A look at a batch gives the loaded place back. Only once, or all looks would see the same batch.
