@@ -189,6 +189,13 @@ def test_a_save_leaves_a_shared_file_untouched(make_link, shared, mode, save, tm
     assert not link.is_symlink() and link.stat().st_mode & 0o200
 
 
+def test_a_link_to_a_file_that_does_not_exist_yet_is_followed(tmp_path):
+    (target := tmp_path / "disk/run.safetensors").parent.mkdir()
+    (link := tmp_path / "run.safetensors").symlink_to(target)
+    sg.save({"x": sg.ones(1)}, link)
+    assert link.is_symlink() and list(sg.load(target)) == ["x"]
+
+
 def test_a_link_that_leads_on_to_a_shared_file_is_replaced_too(tmp_path):
     (tmp_path / "run").mkdir()
     (blob := tmp_path / "blob.safetensors").write_bytes(WHOLE)
@@ -203,6 +210,8 @@ def test_a_link_that_leads_on_to_a_shared_file_is_replaced_too(tmp_path):
     [
         ("weight", {"spec.title": "weight", "title": "weight", "best.of": "weight"}, []),
         ("embed.weight", {"modelspec.title": "embed.weight", "name": "embed.weight", "made of": "embed.weight"}, []),
+        ("embedding", {"model": "embedding"}, []),
+        ("tables.word", {"tables.label": "tables.word"}, ["tables.label"]),
         ("pt", {"format": "pt"}, []),
         ("embedding", {"head": "embedding"}, ["head"]),
         ("a.weight", {"table": "a.weight", "b.proj": "a.weight"}, ["b.proj", "table"]),

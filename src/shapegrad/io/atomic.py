@@ -37,9 +37,11 @@ def _place_of(path: Path) -> Path:
     """Return the entry that a save replaces: a symbolic link itself, unless it is a second name for a file beside it.
 
     Others may read a file in another folder, or one that a store has named by its hash, which has no extension.
+    Nobody shares a file that does not exist yet.
     """
     link, target = Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))
-    return target if target.parent == link.parent and target.suffix else link
+    is_new = target.suffix and not os.path.lexists(target) and target.parent.is_dir()
+    return target if is_new or (target.parent == link.parent and target.suffix) else link
 
 
 def _is_overwritten(target: Path) -> bool:
