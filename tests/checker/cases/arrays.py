@@ -99,3 +99,27 @@ def colour(value: Iterable[float] | Shaped[Tensor, "3"]) -> Tensor:  # proved
 def recent(frames: deque[Float[Tensor, "3"]]) -> None:
     colour(sg.zeros(5, 2))
     recent(deque([sg.zeros(2)]))  # error: expected (3,)
+
+
+def more_preprocessing(x: Float[np.ndarray, "n d"], y: Float[np.ndarray, "n"]) -> None:  # proved: n >= 3
+    with np.errstate(divide="ignore"):
+        a = np.c_[x, np.ones(len(x))]  # is (n, d+1)
+    b = np.diff(y, prepend=0)  # is (n,)
+    c = np.outer(y[:, None], x[0])  # is (n, d)
+    d = np.lib.stride_tricks.sliding_window_view(x, 3, axis=0)  # is (n-2, d, 3)
+    e = np.linalg.lstsq(x, y, rcond=None)[0]  # is (d,)
+    f = np.subtract.outer(y, x[0])  # is (n, d)
+    g = np.sort(x, axis=None)  # is (d*n,)
+    h = np.cov(x, rowvar=False)  # is (d, d)
+    cut = int(0.8 * len(x))
+    x[:cut].T @ y[:cut]
+
+
+def every_array_argument_counts(x: Float[np.ndarray, "n d"]) -> None:
+    np.average(x, axis=0, weights=x[0])  # error: average: sizes differ
+    np.full(x.shape, x[:, 0])  # error: n against d
+    x - x[:, 0]  # error: subtract: sizes differ: (n, d) - (n,)
+
+
+def one_that_no_stub_reads(x: Float[np.ndarray, "n d"]) -> None:  # unchecked: `np.add(...)` is not followed
+    np.add(x, x, x.T)

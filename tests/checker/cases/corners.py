@@ -41,3 +41,47 @@ class History(nn.Module):
     def wrong(self, x: Float[Tensor, "b 1 d"]) -> Float[Tensor, "b 1 d"]:
         self.seen = x if self.seen is None else sg.concat([self.seen, x], axis=1)
         return self.seen  # error: on a second call
+
+
+def the_short_batch_is_skipped(x: Float[Tensor, "n 6"], size: int) -> None:  # proved
+    for (rows,) in sg.data.Batches(x, batch_size=size):
+        if len(rows) < size:
+            continue
+        rows + sg.zeros(size, 6)
+    for start in range(0, len(x), size):
+        if start + size > len(x):
+            break
+        x[start : start + size] + sg.zeros(size, 6)
+    for turn in range(len(x) // size):
+        x[turn * size : (turn + 1) * size] + sg.zeros(size, 6)
+
+
+def the_first_piece(x: Float[Tensor, "n"]) -> None:
+    first = x.split(4)[0]  # is (min(n, 4),)
+
+
+class Sized(nn.Module):
+    def __init__(self, rows: int) -> None:
+        super().__init__()
+        self.start = sg.zeros(rows, 6)
+
+    def forward(self, x: Float[Tensor, "b 6"]) -> Float[Tensor, "b 6"]:  # proved: b == rows
+        return x + self.start
+
+
+def a_module_meets_the_short_batch(x: Float[Tensor, "n 6"], size: int) -> None:
+    model = Sized(size)
+    for (rows,) in sg.data.Batches(x, batch_size=size):
+        model(rows)  # error: the last batch may be short
+
+
+class Keys(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.past = None
+
+    def forward(self, x: Float[Tensor, "t d"], remember: bool = False) -> Float[Tensor, "t t"]:
+        keys = x
+        if remember:
+            keys = self.past = x if self.past is None else sg.concat([self.past, x])
+        return x @ keys.T  # error: on a second call

@@ -60,3 +60,36 @@ class Attention(nn.Module):
     def forward(self, x: Float[Tensor, "b t width"]) -> Tensor:
         q = self.project(x).reshape(len(x), -1, self.heads, self.head_dim).transpose(1, 2)
         return q @ q  # error: (b, heads, t, head_dim) @ (b, heads, t, head_dim)
+
+
+@dataclass
+class Cloud:
+    points: Float[Tensor, "n 3"]
+
+    def lengths(self) -> Float[Tensor, "n"]:
+        return self.points.square().sum(axis=0)  # error: [shape-name]
+
+
+def two_records_tie_no_name(a: Cloud, b: Cloud) -> Float[Tensor, "n 3"]:  # proved
+    return sg.concat([a.points, b.points])
+
+
+class Loose(nn.Module):
+    def __init__(self, options: dict, hidden=None, activation=nn.GELU) -> None:
+        super().__init__()
+        hidden = hidden or options["width"]
+        self.up, self.act = nn.Linear(options["width"], hidden), activation()
+
+    def forward(self, x: Float[Tensor, "b d"]) -> Tensor:  # proved: activation is its default
+        return self.act(self.up(x))  # is (b, options.width)
+
+
+class Stages(nn.Module):
+    def __init__(self, depths: list[int]) -> None:
+        super().__init__()
+        self.first = nn.Sequential(*[nn.Linear(4, 4) for _ in range(depths[0])])
+        self.second = nn.Sequential(*[nn.Linear(4, 4) for _ in range(depths[1])])
+        self.head = nn.Linear(8, 2)
+
+    def forward(self, x: Float[Tensor, "b 4"]) -> Tensor:
+        return self.head(self.second(self.first(x)))  # error: axis 1 is 4

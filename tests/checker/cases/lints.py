@@ -153,3 +153,23 @@ def masked_too_late(logits: Float[Tensor, "n k"], labels: Int[Tensor, "n"], mask
 
 def as_in_pytorch(x: Float[Tensor, "n k"]) -> Tensor:
     return x.max(1)[0]  # error: and not PyTorch's values [shape-suspect]
+
+
+def a_row_that_fits_was_meant(points: Float[Tensor, "n 2"]) -> Float[Tensor, ""]:  # proved
+    return points.min(axis=0)[0]
+
+
+def a_weight_is_no_mask(guess: Float[Tensor, "n"], truth: Float[Tensor, "n"], w: Float[Tensor, "1"]) -> Tensor:  # proved
+    return F.mse_loss(guess, truth) * w
+
+
+def product(a: Float[Tensor, "m n"], v: Float[Tensor, "n"]) -> Float[Tensor, "m"]:
+    return a @ v
+
+
+def another_argument_bears_the_order_out(a: Float[Tensor, "n m"], v: Float[Tensor, "m"]) -> Tensor:  # proved
+    return product(a, v)
+
+
+def a_product_in_a_result_is_only_a_count(x: Float[Tensor, "b c h w"]) -> Float[Tensor, "b h*w*c"]:  # proved
+    return x.flatten(1)

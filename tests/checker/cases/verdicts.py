@@ -111,3 +111,34 @@ def requirements_hold_at_each_construction() -> None:
 def a_constant_is_no_threshold(x: Float[Tensor, "b t"], labels: Int[Tensor, "b t"]) -> None:  # proved
     sixteen = x[:, :16] * labels[:, :16]
     seventeen = x[:, :17] * labels[:, :17]
+
+
+def forgets_to_return(x: Float[Tensor, "n"]) -> Float[Tensor, "n"]:  # unchecked: it may end without a result
+    x = x * 2
+
+
+def returns_a_pair(x: Float[Tensor, "n"]) -> Float[Tensor, "n"]:  # unchecked: is not of the annotated type
+    return x, x
+
+
+def a_mask_that_is_written_to(x: Float[Tensor, "n"]) -> Tensor:  # unchecked: count
+    mask = x > 0
+    before = x[mask]
+    mask[0] = False
+    return before + x[mask]
+
+
+def flags_that_change_no_shape_need_no_paths(x: Float[Tensor, "n"], a: bool, b: bool, c: bool, d: bool, e: bool, f: bool):  # proved
+    if a:
+        x = x + 1
+    if b:
+        x = x * 2
+    if c:
+        x = x.relu()
+    if d:
+        x = -x
+    if e:
+        x = x.exp()
+    if f:
+        x = x.tanh()
+    return x

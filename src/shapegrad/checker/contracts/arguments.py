@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 from shapegrad.checker.contracts import havoc, ties
 from shapegrad.checker.contracts.axes import SymbolicAxes
@@ -34,7 +35,7 @@ from shapegrad.checker.values.kinds import (
     is_constant,
     is_sequence,
 )
-from shapegrad.checker.values.objects import Class, External, Function, Instance, Native
+from shapegrad.checker.values.objects import Class, External, Function, Instance, Native, Partial
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.sizes import Kind, Poly, of_atom, opaque, symbol, symbols_of
 
@@ -43,6 +44,7 @@ _LIST_LENGTH = 3
 """The shortest list of widths that has a layer on either side of one."""
 _LEAST_DEPTH = 2
 _MAX_DEPTH = 12
+_LOOSE_CONFIGS = ("builtins.dict", "argparse.Namespace", "types.SimpleNamespace", "typing.Any")
 _LAYER_SIZES = {"Linear": ("in_features", "out_features"), "Embedding": ("num_embeddings", "embedding_dim")}
 """Our layers whose shapes follow from these arguments alone."""
 
@@ -122,6 +124,9 @@ class SymbolicArguments:
     def _value(self, hint: Value, name: str, default: Value = MISSING) -> Value:
         if hint is None:
             return None
+        if self.is_free and _is_callable(default) and not (isinstance(hint, Hint) and hint.origin == "union"):
+            self.path.assumptions.append(f"{name} is its default")
+            return default
         if isinstance(hint, Shaped):
             return self.axes.tensor(hint, name)
         if isinstance(hint, Hint):
@@ -133,16 +138,19 @@ class SymbolicArguments:
         kind = type(default).__name__ if hint is MISSING else hints.builtin_name(hint)
         if kind == "int" or (kind in ("float", "bool", "str") and self.is_free):
             return self._scalar(kind, name, default)
-        if hint is MISSING and default is MISSING and self.builds:
+        if self.builds and default is MISSING and (hint is MISSING or _is_loose_config(hint)):
             return self._guess(name)
+        if self.builds and self.is_free and hint is MISSING and default is None:
+            options = (None, self._guess(name, is_optional=True))
+            return Choice(f"{self.owner}:type of {name}", options, _spell_optional(name), selects=True)
         if self.is_free and is_sequence(default) and default:
             return default
         return declarations.plain(External(f"builtins.{kind}") if hint is MISSING else hint)
 
-    def _guess(self, name: str) -> Value:
+    def _guess(self, name: str, **traits: Any) -> Value:
         """A constructor argument without annotation or default is presumed to be a size."""
         is_shape = name in self.path.trial.shapes
-        return UNKNOWN if is_shape else self._pinned(symbol(name, self.kind, self.owner, is_guessed=True))
+        return UNKNOWN if is_shape else self._pinned(symbol(name, self.kind, self.owner, is_guessed=True, **traits))
 
     def _pinned(self, size: Poly) -> Poly:
         """Give a constructor argument a value, if it counts layers that differ from one to the next."""
@@ -200,13 +208,12 @@ class SymbolicArguments:
             return (tuple if hint.origin == "tuple" else List)(self._items(arguments[0], name, default))
         if hint.origin == "dict" and hint.is_shaped:
             return Table({OTHER_KEYS: attributes.chosen(self.frame, self._value(arguments[-1], f"{name}[...]"))})
-        if hint.origin in ("type", "callable") and self.is_free and default not in (MISSING, None):
-            self.path.assumptions.append(f"{name} is its default")
-            return default
         if hint.origin == "type" and self.is_free and self.builds and arguments:
             return self._class(arguments[0], name)
         if hint.origin == "callable" and len(arguments) == 2 and is_shaped(arguments[1]):
             return Native(functools.partial(matching.call_declared, name, *arguments))
+        if hint.origin == "dict" and self.builds and hints.builtin_name(arguments[0] if arguments else None) == "str":
+            return self._guess(name)
         return Table({OTHER_KEYS: UNKNOWN}) if hint.origin == "dict" else UNKNOWN
 
     def _class(self, hint: Value, name: str) -> Value:
@@ -300,6 +307,18 @@ class SymbolicArguments:
         return layer
 
 
+def _is_callable(value: Value) -> bool:
+    return isinstance(value, (Class, Function, Native, Partial)) or (type(value) is Instance and value.cls.is_network)
+
+
+def _is_loose_config(hint: Value) -> bool:
+    return isinstance(hint, External) and hint.name in _LOOSE_CONFIGS
+
+
+def _spell_optional(name: str) -> Callable[..., str]:
+    return lambda option, holds: f"{name} is {'' if (option == 0) == holds else 'not '}None"
+
+
 def _members(union: Hint) -> list[Value]:
     return [each for each in union.arguments if each is not None] + [None] * (None in union.arguments)
 
@@ -351,7 +370,7 @@ def _fill_record(
     annotations = {name: field.hint(frame) for name, field in fields.items() if classes.is_parameter(frame, field)}
     frame.variables = instance.attributes
     holds_data = any(map(is_shaped, annotations.values()))
-    arguments = SymbolicArguments(frame, owner, kind, builds=not (holds_data and prefix), prefix=prefix)
+    arguments = SymbolicArguments(frame, owner, kind, builds=not holds_data, prefix=prefix)
     arguments.cls = instance.cls
     arguments.axes.survey(annotations, None)
     if holder is not None and holds_data and arguments.is_free:

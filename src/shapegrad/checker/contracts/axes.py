@@ -24,8 +24,8 @@ class SymbolicAxes:
         self.is_free = is_free
         self.bindings = Bindings(frame)
         self.prefix = ""
-        self.of_records: dict[str, Dim] = {}
-        """The axes of the records among the arguments. Where two records have a name, it is the first one's."""
+        self.of_records: dict[str, Dim | None] = {}
+        """The axes of the records among the arguments. A name that two records have stands for neither."""
         self._holder: SymbolicAxes | None = None
         self._plain: set[str] = set()
         self._loose: set[str] = set()
@@ -91,7 +91,8 @@ class SymbolicAxes:
         owner = f"{self.owner}:{name}" if name in self._loose else self.owner
         size = symbol(self.prefix + name, self.kind, owner, default=constant if type(constant) is int else None)
         if self._holder is not None:
-            self._holder.of_records.setdefault(name, size)
+            known = self._holder.of_records.setdefault(name, size)
+            self._holder.of_records[name] = size if known == size else None
         return size
 
     def _group(self, axis: Axis, parameter: str, others: int) -> tuple[Dim, ...] | None:

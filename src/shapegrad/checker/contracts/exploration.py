@@ -17,6 +17,7 @@ from shapegrad.checker.lints import name
 MAX_PATHS = 32
 _MAX_CHOICES = 256
 """Paths that only repeat another count too, up to this."""
+_MAX_SECOND_CALLS = 3
 _MAX_LOST_PATHS = 8
 _MAX_IDLE_PATHS = 4
 """The same for a function without shape strings."""
@@ -108,9 +109,10 @@ class Exploration(Trials):
             for key, failure in outcome.path.suspects.items()
             if failure and key not in cleared
         ]
-        build = own[0].build if own else None
-        if build and self.is_shaped and not self.failures and self.spent is None and runs.keeps_state(self.root):
-            self._call_twice(build)
+        if self.is_shaped and runs.keeps_state(self.root):
+            for outcome in [each for each in own if each.build and each.changes_state][:_MAX_SECOND_CALLS]:
+                if not self.failures and self.spent is None:
+                    self._call_twice(outcome)
 
     def _is_excused(self, failure: Failure, outcome: Outcome) -> bool:
         return failure.relates is not None and (

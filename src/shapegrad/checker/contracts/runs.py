@@ -30,7 +30,7 @@ from shapegrad.checker.interp.losses import Loss
 from shapegrad.checker.interp.path import Condition, Frame, GivenUpError, Path, RaisedError
 from shapegrad.checker.report import Note
 from shapegrad.checker.values.heap import Snapshot, Table
-from shapegrad.checker.values.kinds import MISSING, Choice, Tensor, Unknown, Value
+from shapegrad.checker.values.kinds import MISSING, Choice, Flag, Tensor, Unknown, Value
 from shapegrad.checker.values.objects import Class, External, Function, Instance
 from shapegrad.checker.values.walking import deep_copy, reachable
 from shapegrad.shapes.errors import ShapeError
@@ -49,6 +49,7 @@ class Outcome:
         """False if the path raises, which rules its choices out."""
         self.is_repeat = False
         """Whether it only stands for another, whose instance differs in nothing that the method reads."""
+        self.changes_state = False
         self.build: Build | None = None
         self.receiver: Value = None
         self.result: Value = None
@@ -118,7 +119,7 @@ def _run_constructor(build: Build) -> Outcome:
     if isinstance(instance, Instance) and path.root is not None and path.root.function is not None:
         frame = path.root
         _finish(frame, None)
-        if instance.arguments is not None and frame.function is not None:
+        if instance.arguments is not None and frame.function is not None and frame.function.positional:
             blank = Instance(instance.cls, None)
             parameters = {frame.function.positional[0]: blank, **instance.arguments}
             effects = [(blank, name, value) for name, value in instance.attributes.items()]
@@ -147,6 +148,7 @@ def _run_function(
     outcome.is_complete = True
     _finish(frame, outcome.result)
     effects = _effects(frame, parameters, before)
+    outcome.changes_state = effects != []
     _run_nested(outcome, frame)
     path.heap.restore(before)
     if effects is not None and not outcome.nested:
@@ -310,10 +312,11 @@ def run_twice(path: Path, root: Root, build: Build) -> list[Failure]:
         construction.adopt(path, build)
         first = path.root = Frame(path, root.module, function)
         _fill(first, function, receiver)
+        flags = {name: value for name, value in first.variables.items() if type(value) is Flag}
         functions.run(first)
         if path.failures or not path.shapes:
             return []
-        # The first tensor is as before. Whatever else the caller passes is chosen to fit.
+        # The first tensor and the flags are as before. Whatever else the caller passes is chosen to fit.
         second = path.root = Frame(path, root.module, function)
         symbolic = arguments.SymbolicArguments(second, f"{function.name}()()", "given", builds=False)
         kept = (
@@ -323,6 +326,7 @@ def run_twice(path: Path, root: Root, build: Build) -> list[Failure]:
         )
         symbolic.axes.bindings.sizes.update(kept)
         symbolic.fill(function, receiver)
+        second.variables.update(flags)
         functions.run(second)
     impossible = [each for each in path.failures if each.diagnostic.code == "shape" and not each.relates]
     impossible = [each for each in impossible if len(each.sizes) != 2 or path.facts.is_different(*each.sizes)]

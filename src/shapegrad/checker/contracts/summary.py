@@ -103,6 +103,8 @@ def _meet(
             raise MismatchError
         if facts.is_equal(left, right) if is_equation else _holds(facts, step[0], left, right):
             continue
+        if any(name.most is not None for name in symbols_of(left - right)):
+            raise MismatchError  # The last batch may be short.
         if is_vague(left - right) and role != "branch":
             is_proved = is_proved and role == "tie"
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from shapegrad.checker.contracts.axes import SymbolicAxes
-from shapegrad.checker.interp import attributes, classes
+from shapegrad.checker.interp import attributes, classes, declarations
 from shapegrad.checker.interp.bindings import names_in
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.lints import name as name_lint
@@ -46,6 +46,7 @@ def namesake(frame: Frame, name: str, in_record: Dim | None = None) -> Dim | Non
     levels: list[Iterable[Value]] = [[frame.variables.get(name)], [in_record], _in_configs(frame, arguments, name)]
     if instance is not None:
         given = instance.arguments or {}
+        levels.append([declarations.axes_of_record(frame, instance).get(name)])
         levels.append([_field(frame, instance, name), given.get(name)])
         levels.append(_in_configs(frame, (*given.values(), *instance.attributes.values()), name))
     for values in levels:

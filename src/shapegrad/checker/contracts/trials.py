@@ -128,7 +128,8 @@ class Trials:
         if "depth" in consulted:  # A shorter list may have no layers left in which a mistake could show.
             may_shorten = outcome.build is None or all(each.is_among_constants or not each.sizes for each in errors)
             depths = (*_SHORTER * may_shorten, *_LONGER)
-            if passing := self._first_passing(choices, (trial._replace(depth=depth) for depth in depths)):
+            passing = self._first_passing(choices, (trial._replace(depth=depth) for depth in depths))
+            if passing and (passing.path.loss is None or outcome.path.loss is not None or not errors):
                 return passing
         others = [trial._replace(unknown_rank=rank) for rank in _UNKNOWN_RANKS if "unknown_rank" in consulted]
         if outcome.build is not None and not all(each.sizes for each in errors):
@@ -207,10 +208,11 @@ class Trials:
         if passed and all(passed) and base.summary is not None:
             base.summary = base.summary._replace(stretches=True)
 
-    def _call_twice(self, build: Build) -> None:
+    def _call_twice(self, first: Outcome) -> None:
+        assert first.build is not None
         outer, allowance[0] = allowance[0], self.terms
         try:
-            self.failures += runs.run_twice(self._path({}, Trial(rank=2)), self.root, build)
+            self.failures += runs.run_twice(self._path(first.path.choices, Trial(rank=2)), self.root, first.build)
         except (BudgetError, RecursionError):
             self.spent = Loss(self.root.line, losses.SPENT)
         finally:

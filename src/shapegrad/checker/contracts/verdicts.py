@@ -32,13 +32,18 @@ def requirements(exploration: Exploration) -> tuple[str, ...]:
 
 
 def spell_conditions(conditions: Iterable[Condition]) -> Iterator[str]:
-    for role, step, _ in conditions:
-        left, right = sides_of(step)
-        gap = in_names(left - right)
+    """Yield the requirements, but for those that go without saying or follow from another."""
+    steps = [step for role, step, _ in conditions if role == "requirement"]
+    gaps = [in_names(left - right) for left, right in map(sides_of, steps)]
+    bounds = [gap for step, gap in zip(steps, gaps, strict=True) if step[0] == "bounds" and not is_vague(gap)]
+    for step, gap in zip(steps, gaps, strict=True):
         is_plain = step[0] == "bounds" and (
-            is_evident(gap) or (right == 0 and as_atom(left) is not None and type(as_atom(left)) is Symbol)
+            is_evident(gap)
+            or type(as_atom(gap)) is Symbol
+            or any(other != gap and is_evident(gap - other) and not is_evident(other - gap) for other in bounds)
         )
-        if role == "requirement" and not is_vague(gap) and gap != 0 and not is_plain:
+        left, right = (str(in_names(side)) for side in sides_of(step))
+        if not is_vague(gap) and gap != 0 and not is_plain and left != right:
             yield spell_step(step)
 
 

@@ -122,6 +122,14 @@ def is_index(x: Value) -> bool:
     return isinstance(x, Tensor) and x.shape == () and dtypes.kind(x.dtype) == "int"
 
 
+def forget_values(frame: Frame, x: Tensor) -> None:
+    """Forget the sizes that an array's values gave, since it is written to."""
+    path = frame.path
+    path.numbers.pop(x, None)
+    path.counts.pop(x, None)
+    path.masks = {key: mask for key, mask in path.masks.items() if mask is not x and not any(each is x for each in key)}
+
+
 def number_in(frame: Frame, x: Tensor) -> Dim:
     """Return the same unknown number each time, so that `data[i : i + n]` is `n` long."""
     return frame.path.numbers.setdefault(x, opaque(least=None))

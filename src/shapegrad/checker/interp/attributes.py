@@ -142,6 +142,8 @@ def write(frame: Frame, owner: Value, name: str, value: Value) -> None:
     if isinstance(owner, Tensor) and name == "data" and owner.shape is not None:
         joined = frame.path.join.values(owner, value)  # The tensor may be held elsewhere too.
         owner.shape = joined.shape if isinstance(joined, Tensor) else None
+    if isinstance(owner, Tensor) and name in ("shape", "dtype"):  # NumPy reshapes in place.
+        owner.shape = None
     namespace = owner.namespace if isinstance(owner, Module) else owner.members if isinstance(owner, Class) else None
     if isinstance(namespace, Namespace):
         frame.path.overwritten.add((namespace, name))

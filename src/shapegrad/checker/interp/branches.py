@@ -32,7 +32,7 @@ from shapegrad.checker.values.kinds import (
 from shapegrad.checker.values.objects import Class, Function, Instance, Native, Partial
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.rounding import has_rounding
-from shapegrad.shapes.symbolic.sizes import Dim, Poly, is_vague, substitute, symbols_of
+from shapegrad.shapes.symbolic.sizes import Dim, Poly, is_vague, of_atom, substitute, symbols_of
 from shapegrad.shapes.symbolic.spelling import spell_comparison
 
 Branch: TypeAlias = Callable[[], Exit | None]
@@ -65,8 +65,8 @@ def as_condition(frame: Frame, value: Value) -> Value:
         return any(key is not OTHER_KEYS for key in value) or (SOME_BOOL if value else False)
     if isinstance(value, (tuple, List)):
         value = sequences.length(value)
-    if is_guessed(value):
-        return SOME_BOOL
+    if is_guessed(value):  # It may be a flag, unless leaving it out means None.
+        return all(name.is_optional for name in symbols_of(value)) or SOME_BOOL
     if isinstance(value, (int, Poly)):
         return negation(frame, comparisons.equality(frame.path.facts, value, 0))
     if isinstance(value, Instance):
@@ -185,6 +185,8 @@ def supposing(facts: Facts, condition: Value, outcome: bool) -> Facts:
     if condition.is_equality:
         return facts.with_equal(left, right) if holds else facts.with_different(left, right)
     gap = left - right if holds else right - left - 1
+    if any(name.most is not None and facts.is_equal(gap, of_atom(name) - name.most) for name in symbols_of(gap)):
+        return facts.with_equal(gap, 0)  # A batch that is not short is full.
     # An axis that is not longer than 1 is 1, and broadcasts.
     return facts.with_equal(gap, 0) if facts.is_nonnegative(-gap) and not is_vague(gap) else facts.with_bound(gap)
 

@@ -20,7 +20,7 @@ from shapegrad.checker.interp import (
 from shapegrad.checker.interp.losses import Loss
 from shapegrad.checker.interp.path import Call, Frame, RaisedError
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.annotations import Signature
+from shapegrad.checker.values.annotations import Shaped, Signature
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.joins import forgotten
 from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, UNKNOWN, Run, Value
@@ -203,12 +203,14 @@ def run(frame: Frame) -> Value:
         path.spend()
         return expressions.evaluate(frame, node.body)
     frame.is_observed = frame.is_near and frame.module is path.module and path.observations is not None
-    yielded = None
-    if (frame.function.signature or hints.signature(frame, frame.function)).is_generator:
+    yielded, signature = None, frame.function.signature or hints.signature(frame, frame.function)
+    if signature.is_generator:
         yielded = frame.variables[expressions.YIELDED] = List()
     try:
         exit = statements.execute(frame, node.body)
         results = [None if exit is None else exit.value]
+        if exit is None and not frame.is_library and isinstance(signature.result, Shaped):
+            losses.lose(frame, "it may end without a result")
     except RaisedError:
         if not frame.exits:
             raise

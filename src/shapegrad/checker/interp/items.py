@@ -21,13 +21,14 @@ from shapegrad.checker.values.kinds import (
     Tensor,
     Value,
     is_constant,
+    is_guessed,
     is_size,
     present,
 )
 from shapegrad.checker.values.objects import Class, External, Instance
 from shapegrad.shapes.errors import BoundsError
 from shapegrad.shapes.spec import format_shape
-from shapegrad.shapes.symbolic.sizes import opaque
+from shapegrad.shapes.symbolic.sizes import is_vague, opaque
 from shapegrad.shapes.symbolic.solver import Finding
 
 
@@ -72,6 +73,8 @@ def read(frame: Frame, owner: Value, key: Value) -> Value:
             return owner[key] if is_constant(bounds) else SOME_STR
         except (LookupError, TypeError, ValueError):
             return SOME_STR
+    if is_guessed(owner) and type(key) is str:
+        return attributes.read(frame, owner, key)
     if isinstance(owner, (External, Class)):
         return hints.subscript(frame, owner, key)
     if owner is UNKNOWN and (type(key) in (tuple, Tensor) and not frame.is_library):
@@ -86,12 +89,20 @@ def _read_sequence(frame: Frame, owner: Sequence[Value], key: Value) -> Value:
         return List(part) if isinstance(owner, List) else tuple(part)
     if not is_size(key) and not isinstance(key, Tensor):
         return UNKNOWN  # It may be a slice.
+    if len(owner) == 1 and type(owner[0]) is Run and type(key) is int:
+        spare = sequences.length(owner) - max(key + 1, -key)
+        if not is_vague(spare) and not facts.is_nonnegative(spare) and not frame.is_library:
+            frame.path.learn(frame, facts.with_bound(spare))
     found = sequences.item(facts, owner, key)
     if found is not MISSING:
         return found
     node = frame.node
     if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
         failures.report(frame, Finding(BoundsError(f"axis {key} is out of range for {format_shape(owner)}")))
+    elif "depth" in frame.path.consulted and not frame.is_library:
+        raise RaisedError  # The list was taken to be too short.
+    else:
+        losses.lose(frame, "{} is out of range")
     return UNKNOWN
 
 

@@ -9,7 +9,16 @@ from shapegrad.checker.interp.bindings import Bindings, names_in
 from shapegrad.checker.interp.losses import Loss
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.annotations import AnyIterable, Category, Hint, Shaped, Signature, axes_in, is_shaped
+from shapegrad.checker.values.annotations import (
+    ANY_ARRAY,
+    AnyIterable,
+    Category,
+    Hint,
+    Shaped,
+    Signature,
+    axes_in,
+    is_shaped,
+)
 from shapegrad.checker.values.heap import Table
 from shapegrad.checker.values.joins import flattened
 from shapegrad.checker.values.kinds import (
@@ -97,6 +106,8 @@ class Match:
             fitted = self.fit(hint, value.value, what)
             return fitted if isinstance(fitted, Maybe) or fitted is UNKNOWN else Maybe(fitted)
         if isinstance(hint, Shaped):
+            if self.is_result and (type(value) is not Tensor or hint.library not in (ANY_ARRAY, value.library)):
+                self._lose(f"{_subject(what)} is not of the annotated type")
             return self._tensor(hint, value, what) if isinstance(value, Tensor) else value
         if hint.origin == "union":
             return self._union(hint, value, what)
@@ -104,6 +115,8 @@ class Match:
             if isinstance(value, Instance) and value.cls.record == "tuple":
                 self.fit(hint, classes.as_tuple(self.frame, value), what)
             if type(value) is not tuple:
+                if self.is_result and not isinstance(value, Instance):
+                    self._lose(f"{_subject(what)} is no tuple")
                 return value
             if sequences.has_runs(value):
                 value = tuple([sequences.item(self.facts, value, at) for at in range(len(hint.arguments))])

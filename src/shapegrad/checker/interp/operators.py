@@ -94,7 +94,7 @@ def in_place(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Va
     left, method = present(left), f"__i{_BINARY[kind][0]}__"
     if type(left) is Tensor:
         arrays.call_method(frame, left, method, right)
-        frame.path.numbers.pop(left, None)
+        arrays.forget_values(frame, left)
         return left
     if isinstance(left, Instance) and (found := attributes.find(frame, left, method)) is not MISSING:
         return calls.call(frame, found, [right], {})

@@ -34,7 +34,8 @@ _UNRELATED = frozenset(
 """What a handler may catch without expecting that sizes do not fit."""
 _PRELUDES = (ast.Assign, ast.Expr)
 """What may stand before a `raise`, to word its message."""
-_EXPECTING = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
+_EXPECTING = ("raises", "suppress")
+"""In the name of a context manager, as in `assertRaises`, these say that its body may fail."""
 
 
 def execute(frame: Frame, body: Sequence[ast.stmt]) -> Exit | None:
@@ -117,7 +118,7 @@ def _with(frame: Frame, statement: ast.With) -> Exit | None:
         if item.optional_vars is not None:
             targets.assign(frame, item.optional_vars, FOREIGN if manager is FOREIGN else UNKNOWN)
     called = [item.context_expr.func for item in statement.items if isinstance(item.context_expr, ast.Call)]
-    if not any(_last_name(function) in _EXPECTING for function in called):
+    if not any(word in _last_name(function).lower() for function in called for word in _EXPECTING):
         return execute(frame, statement.body)
     facts = frame.path.facts
     return branches.any_of(frame, [(facts, lambda: _doubting(frame, statement.body)), (facts, lambda: None)])

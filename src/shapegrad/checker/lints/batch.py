@@ -20,7 +20,8 @@ def _on_op(frame: Frame, op: Op) -> None:
             continue
         what, shape, axis = mixed
         if len(shape) > 1 and _is_batch(frame, shape[axis]):
-            is_similarity = len(shape) == 2 and symbols_of(shape[0]) & symbols_of(shape[1])
+            other = shape[0] if axis % len(shape) else shape[-1]
+            is_similarity = symbols_of(other) & symbols_of(shape[axis])
             if not is_similarity:
                 hint = _LAYOUT if op.callee.name == "forward" else "name another axis"
                 hint += "; if the samples are meant to mix, give this axis another name"
@@ -48,7 +49,7 @@ def _is_batch(frame: Frame, size: Dim) -> bool:
     if not isinstance(name, Symbol) or name.kind != "axis":
         return False
     is_listed = name.name.rpartition(".")[2] in frame.path.contracts.settings.batch_names
-    return is_listed and any(size in shape[:-1] for shape in frame.path.shapes)
+    return is_listed and any(size in shape[:-1] for shape in frame.path.shapes[:1])
 
 
 hooks.WATCHED.update((softmax.softmax, recurrence.recurrence, attention.attention))

@@ -20,20 +20,20 @@ CODE = "shape-name"
 
 def of_ties(tied: Sequence[Failure], untied: Sequence[Failure], path: Path) -> list[Failure]:
     """Return the failures of a path. Only those that also show without its ties keep the code `shape`."""
-    errors = [each for each in untied if each.diagnostic.code == "shape"]
-    lints = [each for each in tied if each.diagnostic.code != "shape"]
-    if errors:
-        return [*errors, *lints]
+    standing = {each.trail for each in untied if each.diagnostic.code == "shape"}
     ties = [sides_of(condition.step) for condition in path.conditions if condition.role == "tie"]
-    return [*[_as_broken_tie(each, ties) for each in tied if each.diagnostic.code == "shape"], *lints]
+    return [
+        _as_broken_tie(each, ties) if each.diagnostic.code == "shape" and each.trail not in standing else each
+        for each in tied
+    ]
 
 
 def _as_broken_tie(failure: Failure, ties: Sequence[tuple[Value, Value]]) -> Failure:
     involved = {name for size in failure.sizes for name in symbols_of(size)}
     names = [f"`{axis}`" for axis, size in ties if symbols_of(size) & involved or size in failure.sizes]
     subject = " and ".join(names or [f"`{axis}`" for axis, _ in ties][:2])
-    message = f"the same name is the same size, and {subject} also names an int, a field or a record's axis"
-    note = Note(failure.trail[0], f"{message}; rename the axis if another size is meant")
+    message = f"this reads {subject} in the annotation as the int, field or record's axis of that name"
+    note = Note(failure.trail[0], f"{message}; mend the line, or rename the axis if another size is meant")
     diagnostic = failure.diagnostic
     notes = [each for each in diagnostic.notes if not each.message.startswith("use one name")]
     return failure._replace(diagnostic=diagnostic._replace(code=CODE, notes=(*notes, note)))
@@ -86,7 +86,9 @@ def _swapped_names(hint: Shaped, x: Tensor) -> Iterator[str]:
 
 
 def _order_matters(callee: Frame, signature: Signature, swapped: list[str]) -> bool:
-    """It does not where the callee has these names in both orders itself, or treats all axes alike."""
+    """It does not where another argument bears it out, or the callee has both orders, or treats all axes alike."""
+    if sum(any(axis.text in swapped for axis in axes_in(hint)) for hint in signature.parameters.values()) > 1:
+        return False
     for hint in (*signature.parameters.values(), signature.result):
         order = [axis.text for axis in axes_in(hint) if axis.text in swapped]
         if len(order) == len(swapped) and order != swapped:

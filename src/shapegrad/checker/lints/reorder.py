@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from shapegrad.checker.interp import failures, hooks
-from shapegrad.checker.interp.bindings import factors_in
 from shapegrad.checker.interp.hooks import Application, Op
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.values.annotations import Shaped
-from shapegrad.checker.values.kinds import Tensor
 from shapegrad.shapes.rules import manipulation
 from shapegrad.shapes.spec import format_shape, product
 from shapegrad.shapes.symbolic.facts import Facts
@@ -48,22 +45,6 @@ def _on_op(frame: Frame, op: Op) -> None:
                 cause = f"{op.callee.name}: an axis merged as {_spelled(ours)} meets one merged as {_spelled(theirs)}"
                 return failures.lint(frame, CODE, cause, "", _SAME_ORDER)
     return None
-
-
-def _on_annotation(frame: Frame, hint: Shaped, x: Tensor, sizes: Mapping[str, Dim]) -> None:
-    shape = x.shape or ()
-    if not any(map(factors_of, shape)):
-        return
-    start = next((at for at, axis in enumerate(hint.axes) if axis.variadic), len(shape))
-    for at, axis in enumerate(hint.axes):
-        names = factors_in(axis)
-        actual = factors_of(shape[at if at < start else at - len(hint.axes)]) if names else ()
-        written = [sizes.get(name, 0) for name in names]
-        # Nobody means an order by `n*factor`, where the factor is a mere number.
-        are_axes = all(any(size in each for each in frame.path.shapes) for size in written)
-        if are_axes and is_reordering(frame.path.facts, actual, written):
-            cause = f'an axis that was merged as {_spelled(actual)} is annotated "{axis.text}"'
-            failures.lint(frame, CODE, cause, "", "transpose before merging, or write the outer axis first")
 
 
 def _spelled(factors: Sequence[Dim]) -> str:
@@ -140,4 +121,3 @@ def _lies_within(leading: Any, shape: Sequence[Dim], axis: int, atom: Atom) -> b
 
 hooks.WATCHED.add(manipulation.reshape)
 hooks.ON_OP.append(_on_op)
-hooks.ON_ANNOTATION.append(_on_annotation)

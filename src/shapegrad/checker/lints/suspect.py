@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 
 from shapegrad.checker.interp import failures, hooks
 from shapegrad.checker.interp.hooks import Application, Op
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.values.kinds import OURS
+from shapegrad.checker.values.annotations import Shaped
+from shapegrad.checker.values.kinds import OURS, Tensor
 from shapegrad.checker.values.objects import Function
 from shapegrad.shapes.rules import attention, gathering, softmax
 from shapegrad.shapes.spec import format_shape
+from shapegrad.shapes.symbolic.sizes import Dim
 
 CODE = "shape-suspect"
 _REDUCED_LOSS = "a loss that is reduced"
@@ -72,8 +75,12 @@ def _masked_total(frame: Frame, op: Op) -> None:
     marks = frame.path.marks
     if op.result.shape == () and isinstance(op.callee, Function) and _is_a_loss(op.callee):
         marks[op.result] = _REDUCED_LOSS
-    elif op.result.shape and op.callee.name == "multiply" and any(marks.get(x) is _REDUCED_LOSS for x in op.operands):
-        cause = f"a loss that is already reduced is multiplied by {format_shape(op.result.shape)}"
+    elif not any(marks.get(x) is _REDUCED_LOSS for x in op.operands):
+        return
+    elif op.result.shape == ():
+        marks[op.result] = _REDUCED_LOSS
+    elif op.callee.name in ("multiply", "where", "masked_fill") and any(size != 1 for size in op.result.shape or ()):
+        cause = f"a loss that is already reduced is spread over {format_shape(op.result.shape or ())}"
         failures.lint(frame, CODE, cause, "every element gets the same loss", 'ask the loss for `reduction="none"`')
 
 
@@ -92,8 +99,16 @@ def _first_of_a_pair(frame: Frame, op: Op) -> None:
     if is_of_a_pair and (index := getattr(getattr(node, "slice", None), "value", None)) in (0, 1):
         cause = f"`[{index}]` picks one row of the values, and not PyTorch's {'indices' if index else 'values'}"
         hint = "drop the `[0]`, and take indices from `argmax` or `argsort`; for one row, index before reducing"
-        failures.lint(frame, CODE, cause, "", hint)
+        marks[op.result] = key = CODE, node
+        frame.path.suspects.setdefault(key, failures.suspicion(frame, CODE, cause, "", hint))
 
 
+def _on_annotation(frame: Frame, hint: Shaped, x: Tensor, sizes: Mapping[str, Dim]) -> None:
+    """A row of the values that fits its annotation was meant."""
+    if (key := frame.path.marks.get(x)) in frame.path.suspects:
+        frame.path.suspects[key] = None
+
+
+hooks.ON_ANNOTATION.append(_on_annotation)
 hooks.WATCHED.update((softmax.softmax, attention.attention, gathering.gather))
 hooks.ON_OP.append(_on_op)

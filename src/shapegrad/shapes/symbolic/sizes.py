@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypeAlias
 
 Kind: TypeAlias = Literal["axis", "field", "given", "data", "index", "opaque"]
@@ -57,6 +57,8 @@ class Symbol(str):
     """The same quotient as a floor division."""
     is_guessed = False
     """Set on an argument without annotation, which is only presumed to be an integer."""
+    is_optional = False
+    """Set on such an argument if its default is None."""
     total: Dim | None = None
     """Set on a count: how many elements it was counted among."""
     most: Dim | None = None
@@ -207,6 +209,14 @@ def batch_length(total: Dim, most: Dim) -> Poly:
 def opaque(name: str = "?", *, least: int | None = 0) -> Poly:
     """Return a new size that clashes with no other."""
     return symbol(name, "opaque", least=least)
+
+
+def unknown_function_of(sizes: Sequence[Dim | None]) -> Poly:
+    """Return an opaque size that is the same whenever it is asked for with these sizes."""
+    born = max((name.born for size in sizes for name in symbols_of(size or 0)), default=0)
+    atom = Symbol("?:" + ":".join("" if size is None else f"({_key(size)})" for size in sizes))
+    vars(atom).update(name="?", kind="opaque", owner="", least=0, default=None, born=born)
+    return of_atom(atom) if len(atom) < 4000 else opaque()
 
 
 def spend(terms: int) -> None:

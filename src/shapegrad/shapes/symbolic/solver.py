@@ -27,6 +27,8 @@ from shapegrad.shapes.symbolic.sizes import (
     substitute,
     symbol,
     symbols_of,
+    terms_of,
+    unknown_function_of,
 )
 from shapegrad.shapes.symbolic.witness import Witness, find_witness
 
@@ -221,8 +223,13 @@ class SymbolicSolver(Solver):
         else:
             try:
                 length = self._symbolic_length(size, start, stop, 1 if step is None else step)  # type: ignore[assignment]
-            except UndecidedError:
-                return opaque()
+            except UndecidedError:  # `x[:k]` is as long as `y[:k]`, whatever `k` is.
+                bounds = [self.facts.normal(each) for each in (size, start, stop, step)]
+                return (
+                    unknown_function_of(bounds)
+                    if all(isinstance(each, int | Poly | None) for each in bounds)
+                    else opaque()
+                )
         return InsertedOne(1) if length == 1 else length
 
     def _symbolic_length(self, size: Dim, start: Dim | None, stop: Dim | None, step: Dim) -> Dim:
@@ -231,6 +238,8 @@ class SymbolicSolver(Solver):
                 raise UndecidedError("a slice runs backwards between symbols")
             step = -step
         if start is not None and stop is not None and is_vague(start) and not is_vague(stop - start):
+            if step == 1 and self._always_fits(size, start, stop):
+                return stop - start
             if step == 1 and self._cuts_batches(size, start, stop - start):
                 return self.batch(size, stop - start)
             # A window at an unknown place is taken to fit, but the last of a loop's batches may be short.
@@ -246,6 +255,14 @@ class SymbolicSolver(Solver):
         if start is not None and stop is not None and not self._is_forwards(start, stop):
             span = self.maximum(span, 0)
         return self.facts.readable(span if step == 1 else (span + step - 1) // step)
+
+    def _always_fits(self, size: Dim, start: Dim, stop: Dim) -> bool:
+        """Tell whether a window lies within an axis on this turn, or on the last of a loop that moves it forwards."""
+        proves = self.facts.is_nonnegative
+        last = {name: name.turns - 1 for name in symbols_of(stop) if name.turns is not None}
+        is_rising = all(factor > 0 for factor in terms_of(stop).values())
+        ends = (stop, substitute(stop, last)) if is_rising else (stop,)
+        return proves(start) and proves(stop - start) and any(proves(size - end) for end in ends)
 
     def _cuts_batches(self, size: Dim, start: Dim, length: Dim) -> bool:
         """Tell whether this is `[i : i + length]` for `i in range(0, size, length)`."""

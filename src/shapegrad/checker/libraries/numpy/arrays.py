@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from shapegrad.checker.interp import calls, stubs
+from shapegrad.checker.interp import arrays, calls, stubs
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.libraries.numpy import bridge, functions  # noqa: F401  (it registers what the methods are)
+from shapegrad.checker.libraries.numpy import bridge, functions, manipulation  # noqa: F401  (they register what the methods are)
 from shapegrad.checker.libraries.numpy.bridge import NUMPY
 from shapegrad.checker.libraries.shapegrad import indexing, tensors
 from shapegrad.checker.values.kinds import MISSING, Tensor, Value, is_sequence
@@ -68,20 +68,21 @@ def _gathered(name: str, frame: Frame, x: Value, /, *sizes: Value) -> Value:
 
 
 def _in_place(name: str, frame: Frame, x: Tensor, other: Value) -> Tensor:
-    indexing.write(frame, Tensor(x.shape), (), bridge.array(frame, _numpy(name)(frame, x, other)))
+    indexing.write(frame, bridge.array(frame, x), (), bridge.array(frame, _numpy(name)(frame, x, other)))
     return x
 
 
-def _index(frame: Frame, x: Tensor, key: Value) -> Value:
-    return bridge.as_numpy(indexing.index(frame, x, key), x.dtype)
+def _index(frame: Frame, x: Value, key: Value) -> Value:
+    return bridge.as_numpy(indexing.index(frame, x, key), bridge.first([x]))
 
 
 def _write(frame: Frame, x: Tensor, key: Value, value: Value) -> None:
-    indexing.write(frame, Tensor(x.shape), key, value)
+    indexing.write(frame, bridge.array(frame, x), key, value)
+    arrays.forget_values(frame, x)
 
 
 def _astype(frame: Frame, x: Tensor, dtype: Value, **options: Value) -> Tensor:
-    return Tensor(x.shape, bridge.dtype_of(dtype), library=NUMPY)
+    return Tensor(bridge.array(frame, x).shape, bridge.dtype_of(dtype), library=NUMPY)
 
 
 _METHODS: dict[str, Callable[..., Value]] = {

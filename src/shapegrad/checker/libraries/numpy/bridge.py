@@ -11,7 +11,7 @@ from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.libraries.shapegrad import tensors
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.kinds import UNKNOWN, Tensor, Value, is_sequence, present, scalar_type
-from shapegrad.checker.values.objects import External, Native, dtype_name
+from shapegrad.checker.values.objects import External, Instance, Native, dtype_name
 from shapegrad.checker.values.walking import tensors_in
 from shapegrad.shapes import dtypes
 
@@ -68,6 +68,8 @@ def each(frame: Frame, values: Value) -> Value:
 
 
 def as_numpy(value: Value, dtype: str) -> Value:
+    if type(value) is Instance and value.cls.record == "tuple":
+        value.attributes.update({name: as_numpy(part, dtype) for name, part in value.attributes.items()})
     if is_sequence(value):
         return type(value)(sequences.mapped(value, lambda item: as_numpy(item, dtype)))
     return Tensor(value.shape, dtype, library=NUMPY) if type(value) is Tensor else value
@@ -95,7 +97,7 @@ def native(name: str, function: Callable[..., Value], dtype: DTypeRule, operands
 def holds_records(dtype: Value) -> bool:
     """Tell whether an element may be a tuple or a list, so that nesting in the data says nothing of axes."""
     is_object = dtype in ("object", "O") or (type(dtype) is External and "object" in dtype.name)
-    return is_object or is_sequence(dtype) or dtype is UNKNOWN
+    return is_object or is_sequence(dtype) or dtype is UNKNOWN or (isinstance(dtype, str) and "," in dtype)
 
 
 def dtype_of(asked: Value) -> str:

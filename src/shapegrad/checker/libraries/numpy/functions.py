@@ -1,205 +1,159 @@
-"""NumPy's functions on arrays."""
+"""NumPy's elementwise functions and reductions.
+
+A stub names each argument that it understands. A call with any other, such as `out=`, is not followed.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
-from shapegrad.checker.interp import calls, stubs
+from shapegrad.checker.interp import arrays, calls, stubs
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.libraries.numpy.bridge import always, array, each, first, floating, function, promoted, summed
+from shapegrad.checker.libraries.numpy.bridge import always, array, first, floating, function, promoted, summed
 from shapegrad.checker.libraries.shapegrad.tensors import apply_op
-from shapegrad.checker.values.heap import List
-from shapegrad.checker.values.kinds import MISSING, Tensor, Value, is_sequence, is_size, scalar_type
+from shapegrad.checker.values.kinds import FOREIGN, MISSING, Tensor, Value, is_sequence, scalar_type
 from shapegrad.checker.values.objects import Native
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque
 
-_BOOL, _INDEX = always("bool"), always("int64")
+BOOL, INDEX = always("bool"), always("int64")
 
 
-def _ours(name: str, operands: int = 1) -> Callable[..., Value]:
-    """Return a stub for a function whose other arguments mean what they do in ours of this name."""
-
-    def call(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
-        given = [array(frame, value) for value in arguments[:operands]]
-        return apply_op(frame, name, *given, *arguments[operands:], **keywords)
-
-    return call
-
-
-def _same_shape(frame: Frame, x: Value, /, *arguments: Value, **options: Value) -> Value:
+def same_shape(frame: Frame, x: Value, /) -> Value:
     return array(frame, x)
 
 
-def _broadcast(frame: Frame, /, *operands: Value, **options: Value) -> Value:
+def flat(frame: Frame, x: Value, /) -> Value:
+    return apply_op(frame, "ravel", array(frame, x))
+
+
+def broadcast(name: str, frame: Frame, /, *operands: Value) -> Value:
     given = [array(frame, value) for value in operands if value is not None]
-    result = given[0]
-    for other in given[1:]:
-        result = apply_op(frame, "multiply", result, other)
-    return result
+    shapes = [x.shape for x in given if x.shape is not None]
+    if len(shapes) < len(given):  # Our own op knows what an unknown factor leaves.
+        return functools.reduce(functools.partial(apply_op, frame, "multiply"), given)
+    shape = arrays.solve(frame, name, given, lambda sizes: sizes.broadcast(*shapes))
+    frame.path.seen[shape] = None
+    return Tensor(shape)
 
 
-def _reduction(frame: Frame, x: Value, axis: Value = None, *, keepdims: Value = False, **options: Value) -> Value:
-    return apply_op(frame, "sum", array(frame, x), axis, keepdims)
-
-
-_REAL = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan deg2rad rad2deg"
-function(f"{_REAL} floor ceil rint trunc radians degrees sinc", floating)(_same_shape)
-function("negative positive square sign round around nan_to_num copy ascontiguousarray conj sort")(_same_shape)
-function("abs absolute real imag", lambda operands: dtypes.real_of(first(operands)))(_same_shape)
-function("isnan isinf isfinite logical_not isin", _BOOL)(_same_shape)
-function("argsort argpartition digitize", _INDEX)(_same_shape)
-function("interp angle", always("float64"))(_same_shape)
-function("add subtract multiply power floor_divide mod remainder maximum minimum", promoted, 2)(_broadcast)
-function("bitwise_and bitwise_or bitwise_xor left_shift right_shift", promoted, 2)(_broadcast)
-function("divide true_divide arctan2 hypot logaddexp", floating, 2)(_broadcast)
-function("equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor", _BOOL)(_broadcast)
-function("isclose", _BOOL)(lambda frame, a, b, *tolerances, **options: _broadcast(frame, a, b))
-function("clip")(
-    lambda frame, x, a_min=None, a_max=None, *, min=None, max=None: _broadcast(frame, x, a_min, a_max, min, max)
-)
-function("sum prod nansum", summed)(_reduction)
-function("mean std var median nanmean nanstd nanmedian average", floating)(_reduction)
-function("max min amax amin nanmax nanmin ptp")(_reduction)
-function("argmax argmin count_nonzero", _INDEX)(_reduction)
-function("any all", _BOOL)(_reduction)
-
-for _name in ("squeeze", "expand_dims", "moveaxis", "swapaxes", "broadcast_to", "tile", "flip", "roll", "rot90"):
-    function(_name)(_ours(_name))
-for _name in ("ravel", "diag", "diff", "tril", "triu", "atleast_1d", "atleast_2d"):
-    function(_name)(_ours(_name))
-for _name in ("matmul", "outer", "cross", "kron", "tensordot"):
-    function(_name, promoted, 2)(_ours(_name, 2))
-for _name in ("inv", "pinv", "det", "cholesky", "norm", "eigh", "eigvalsh", "qr", "svd", "slogdet", "matrix_power"):
-    function(f"linalg.{_name}", floating)(_ours(f"linalg.{_name}"))
-for _name in ("fft", "ifft", "fft2", "ifft2", "rfft", "rfft2", "irfft", "irfft2", "fftshift", "ifftshift"):
-    function(f"fft.{_name}", first if "shift" in _name else always("float" if "irf" in _name else "complex"))(
-        _ours(f"fft.{_name}")
-    )
-for _name in ("concatenate", "stack", "hstack", "vstack", "column_stack"):
-    function(_name)(
-        lambda frame, parts, *rest, name=_name, **options: apply_op(frame, name, each(frame, parts), *rest, **options)
-    )
-stubs.CALLS["numpy.concat"] = stubs.CALLS["numpy.concatenate"]
-function("cumsum cumprod", summed)(
-    lambda frame, x, axis=None: array(frame, x) if axis is not None else _ours("ravel")(frame, x)
-)
-function("linalg.solve", floating, 2)(_ours("linalg.solve", 2))
-function("nonzero", _INDEX)(_ours("nonzero"))
-function("argwhere", _INDEX)(_ours("argwhere"))
-function("flatnonzero", _INDEX)(lambda frame, x: _ours("nonzero")(frame, _ours("ravel")(frame, x))[0])
-function("unique")(lambda frame, x: _ours("unique_values")(frame, x))
-function("bincount", always("unknown"))(lambda frame, x, weights=None, minlength=0: Tensor((opaque(),)))
-function("searchsorted", _INDEX)(lambda frame, edges, values, side="left": array(frame, values))
-function("cov corrcoef", floating)(
-    lambda frame, x, rowvar=True: _ours("cov")(frame, x if rowvar is True else _transpose(frame, x))
-)
-function("fliplr flipud")(_same_shape)
-function("reshape")(
-    lambda frame, x, shape=MISSING, *, newshape=MISSING: _ours("reshape")(
-        frame, x, newshape if shape is MISSING else shape
-    )
-)
-function("take")(
-    lambda frame, x, indices, axis=None: apply_op(frame, "take", array(frame, x), _index(frame, indices), axis)
-)
-function("take_along_axis")(
-    lambda frame, x, indices, axis=-1: apply_op(frame, "take_along_axis", array(frame, x), _index(frame, indices), axis)
-)
-function("pad")(lambda frame, x, pad_width, mode="constant", **options: _ours("pad")(frame, x, pad_width))
-function("trace", summed)(lambda frame, x: _reduction(frame, _diagonal(frame, x), -1))
-function("einsum", lambda operands: promoted(operands[1:]), 8)(
-    lambda frame, equation, *operands, optimize=False: apply_op(frame, "einsum", equation, *each(frame, operands))
-)
-function("meshgrid", promoted, 8)(
-    lambda frame, *vectors, indexing="xy": apply_op(frame, "meshgrid", *each(frame, vectors), indexing=indexing)
-)
-function("dstack")(lambda frame, parts: _depthwise(frame, each(frame, parts)))
-
-
-def _index(frame: Frame, indices: Value) -> Tensor:
-    return Tensor(array(frame, indices).shape, "int64")
-
-
-def _depthwise(frame: Frame, parts: Value) -> Value:
-    ranks = {len(x.shape) if type(x) is Tensor and x.shape is not None else None for x in parts}
-    if ranks not in ({2}, {3}):
-        raise UndecidedError("dstack is followed for images only")
-    return apply_op(frame, "stack" if ranks == {2} else "concat", parts, 2)
-
-
-def _transpose(frame: Frame, x: Value, axes: Value = None) -> Value:
+def reduction(frame: Frame, x: Value, axis: Value = None, *, keepdims: Value = False, ddof: Value = 0) -> Value:
     x = array(frame, x)
-    if axes is None and x.shape is None:
-        return x
-    return apply_op(frame, "permute_dims", x, tuple(range(len(x.shape or ())))[::-1] if axes is None else axes)
+    return apply_op(frame, "sum", x, None if x.shape == () and axis in (0, -1) else axis, keepdims)
 
 
-def _diagonal(frame: Frame, x: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) -> Value:
-    return apply_op(frame, "diagonal", array(frame, x), offset, axis1, axis2)
+def _along(frame: Frame, x: Value, axis: Value) -> Value:
+    """Serves the functions that keep the shape, or flatten it without an axis."""
+    if axis is None:
+        return flat(frame, x)
+    reduction(frame, x, axis)
+    return array(frame, x)
 
 
-def _dot(frame: Frame, a: Value, b: Value) -> Value:
-    a, b = array(frame, a), array(frame, b)
-    if a.shape is None or b.shape is None or (a.shape and 1 <= len(b.shape) <= 2):
-        return apply_op(frame, "matmul", a, b)
-    return apply_op(frame, "tensordot", a, b, ((-1,), (-2,))) if a.shape and b.shape else _broadcast(frame, a, b)
-
-
-def _where(frame: Frame, condition: Value, x: Value = MISSING, y: Value = MISSING) -> Value:
-    return _ours("nonzero")(frame, condition) if x is MISSING else _broadcast(frame, condition, x, y)
-
-
-def _repeat(frame: Frame, x: Value, repeats: Value, axis: Value = None) -> Value:
-    return apply_op(frame, "repeat", array(frame, x), repeats if is_size(repeats) else _index(frame, repeats), axis)
-
-
-def _split(frame: Frame, x: Value, sections: Value, axis: Value = 0) -> Value:
-    pieces = apply_op(frame, "chunk" if is_size(sections) else "tensor_split", array(frame, x), sections, axis)
-    return List(pieces) if is_sequence(pieces) else pieces
-
-
-def _append(frame: Frame, x: Value, values: Value, axis: Value = None) -> Value:
-    parts = [_ours("ravel")(frame, part) if axis is None else array(frame, part) for part in (x, values)]
-    return apply_op(frame, "concat", tuple(parts), axis or 0)
+def _average(frame: Frame, x: Value, axis: Value = None, weights: Value = None, *, keepdims: Value = False) -> Value:
+    if weights is not None:
+        if is_sequence(axis):
+            raise UndecidedError("{} is followed only along one axis")
+        x, weights = array(frame, x), array(frame, weights)
+        is_along = axis is not None and x.shape and weights.shape and len(weights.shape) == 1
+        broadcast("average", frame, apply_op(frame, "moveaxis", x, axis, -1) if is_along else x, weights)
+    return reduction(frame, x, axis, keepdims=keepdims)
 
 
 def _quantile(
-    frame: Frame, x: Value, q: Value, axis: Value = None, *, keepdims: Value = False, **options: Value
+    frame: Frame, x: Value, q: Value, axis: Value = None, *, keepdims: Value = False, method: Value = ""
 ) -> Value:
-    levels, rest = array(frame, q).shape, _reduction(frame, x, axis, keepdims=keepdims).shape
+    levels, rest = array(frame, q).shape, reduction(frame, x, axis, keepdims=keepdims).shape
     return Tensor(None if levels is None or rest is None else (*levels, *rest))
 
 
-function("transpose permute_dims")(_transpose)
-function("diagonal")(_diagonal)
-function("dot", promoted, 2)(_dot)
+def _where(frame: Frame, condition: Value, x: Value = MISSING, y: Value = MISSING) -> Value:
+    return (
+        apply_op(frame, "nonzero", array(frame, condition))
+        if x is MISSING
+        else broadcast("where", frame, condition, x, y)
+    )
+
+
+def _interp(frame: Frame, x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None) -> Value:
+    apply_op(frame, "stack", (array(frame, xp), array(frame, fp)))
+    return array(frame, x)
+
+
+def _bincount(frame: Frame, x: Value, weights: Value = None, minlength: Value = 0) -> Value:
+    if weights is not None:
+        apply_op(frame, "stack", (array(frame, x), array(frame, weights)))
+    return Tensor((opaque(),))
+
+
+def _outer(frame: Frame, a: Value, b: Value) -> Value:
+    ours, theirs = array(frame, a).shape, array(frame, b).shape
+    return Tensor(None if ours is None or theirs is None else (*ours, *theirs))
+
+
+def _of_two(name: str, frame: Frame, a: Value, b: Value, /) -> Value:
+    return broadcast(name, frame, a, b)
+
+
+def _binary(names: str, dtype: Callable[..., str]) -> None:
+    """Register some ufuncs, with their methods."""
+    for name in names.split():
+        function(name, dtype, 2)(functools.partial(_of_two, name))
+        function(f"{name}.outer", dtype, 2)(_outer)
+        function(f"{name}.reduce", dtype)(lambda frame, x, axis=0: reduction(frame, x, axis))
+        function(f"{name}.accumulate", dtype)(lambda frame, x, axis=0: _along(frame, x, axis))
+
+
+_REAL = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan deg2rad rad2deg"
+function(f"{_REAL} floor ceil rint trunc radians degrees sinc", floating)(same_shape)
+function("negative positive square sign copy ascontiguousarray conj reciprocal")(same_shape)
+function("round around")(lambda frame, x, decimals=0: array(frame, x))
+function("nan_to_num")(lambda frame, x, copy=True, nan=0, posinf=None, neginf=None: array(frame, x))
+function("abs absolute real imag", lambda operands: dtypes.real_of(first(operands)))(same_shape)
+function("isnan isinf isfinite logical_not", BOOL)(same_shape)
+function("isin", BOOL)(lambda frame, x, members, invert=False: array(frame, x))
+function("angle", always("float64"))(same_shape)
+function("interp", always("float64"))(_interp)
+function("digitize", INDEX)(lambda frame, x, bins, right=False: array(frame, x))
+function("searchsorted", INDEX)(lambda frame, edges, values, side="left": array(frame, values))
+function("sort")(lambda frame, x, axis=-1, kind=None: _along(frame, x, axis))
+function("argsort", INDEX)(lambda frame, x, axis=-1, kind=None: _along(frame, x, axis))
+function("partition")(lambda frame, x, kth, axis=-1: _along(frame, x, axis))
+function("argpartition", INDEX)(lambda frame, x, kth, axis=-1: _along(frame, x, axis))
+function("cumsum cumprod", summed)(lambda frame, x, axis=None: _along(frame, x, axis))
+
+_binary("add subtract multiply power floor_divide mod remainder maximum minimum", promoted)
+_binary("bitwise_and bitwise_or bitwise_xor left_shift right_shift", promoted)
+_binary("divide true_divide arctan2 hypot logaddexp", floating)
+_binary("equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor", BOOL)
+function("isclose", BOOL)(lambda frame, a, b, rtol=0, atol=0: broadcast("isclose", frame, a, b))
+function("clip")(
+    lambda frame, x, a_min=None, a_max=None, *, min=None, max=None: broadcast("clip", frame, x, a_min, a_max, min, max)
+)
 function("where", lambda operands: promoted(operands[1:]) if operands[1:] else "int64", 3)(_where)
-function("repeat")(_repeat)
-function("split")(_split)
-function("array_split")(lambda frame, x, sections, axis=0: _ours("tensor_split")(frame, x, sections, axis))
-function("append", promoted, 2)(_append)
+
+function("sum prod nansum", summed)(reduction)
+function("mean std var median nanmean nanstd nanvar nanmedian", floating)(reduction)
+function("max min amax amin nanmax nanmin ptp")(reduction)
+function("argmax argmin count_nonzero", INDEX)(reduction)
+function("any all", BOOL)(reduction)
+function("average", floating)(_average)
 function("quantile percentile", floating)(_quantile)
+function("bincount", always(dtypes.UNKNOWN))(_bincount)
 
 
 def _on_numbers_too(name: str, python: str) -> None:
     """Give a Python number for Python numbers, since such a result is often a size."""
-    on_arrays = stubs.CALLS[f"numpy.{name}"]
+    on_arrays = stubs.CALLS[f"numpy.{name}"].function
 
     def call(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
-        numbers = arguments[0] if name in ("prod", "sum") and arguments and is_sequence(arguments[0]) else arguments
-        is_plain = (
-            len(arguments) == 1
-            and not keywords
-            and all(map(scalar_type, numbers))
-            and (name not in ("prod", "sum")) == (numbers is arguments)
-        )
-        return (
-            calls.call(frame, stubs.external(python), arguments, {})
-            if is_plain
-            else on_arrays.function(frame, *arguments, **keywords)
-        )
+        only: Value = arguments[0] if len(arguments) == 1 and not keywords else None
+        numbers = (only if is_sequence(only) else [None]) if name in ("prod", "sum") else [only]
+        if all(map(scalar_type, numbers)):
+            return calls.call(frame, stubs.external(python), arguments, {})
+        return on_arrays(frame, *arguments, **keywords)
 
     stubs.CALLS[f"numpy.{name}"] = Native(call, name)
 
@@ -210,3 +164,6 @@ for _name in ("sum", "abs", "round"):
     _on_numbers_too(_name, f"builtins.{_name}")
 stubs.VALUES.update({f"numpy.{name}": getattr(math, name) for name in ("pi", "e", "inf", "nan")})
 stubs.VALUES["numpy.newaxis"] = None
+stubs.stub("numpy.errstate", "numpy.save", "numpy.savez", "numpy.set_printoptions")(
+    lambda frame, *arguments, **options: FOREIGN
+)

@@ -142,6 +142,8 @@ def _extreme(function: Callable[..., Any], frame: Frame, *values: Value, **optio
     if (exact := _exactly(function, entries)) is not MISSING:
         return exact
     if not all(map(is_size, entries)):
+        for each in entries if len(entries) > 1 else ():
+            arrays.require_scalar(frame, each, function.__name__, "use `maximum` or `minimum` for each element")
         return frame.path.join.all(entries)
     if function is min:
         return functools.reduce(facts.minimum, entries)

@@ -37,6 +37,8 @@ def _read(frame: Frame, primitive: Primitive, arguments: Sequence[Value], keywor
 
 @replaces("shapegrad.ops.assignment.setitem")
 def write(frame: Frame, x: Value, key: Value, value: Value) -> None:
+    if type(x) is Tensor:
+        arrays.forget_values(frame, x)
     _at_key(frame, _ASSIGN, [x, tensors.from_data(frame, value) if is_sequence(value) else value], key)
 
 

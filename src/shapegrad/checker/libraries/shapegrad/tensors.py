@@ -110,8 +110,12 @@ def apply_op(frame: Frame, name: str, /, *arguments: Value, **keywords: Value) -
     inner.is_library, op = True, _ops[name]
     arguments = tuple([_as_ours(each) for each in arguments])
     if type(op) is Function:
-        return frame.path.contracts.call_op(inner, op, arguments, keywords, functions.call)
-    return calls.call(inner, op, arguments, keywords)
+        result = frame.path.contracts.call_op(inner, op, arguments, keywords, functions.call)
+    else:
+        result = calls.call(inner, op, arguments, keywords)
+    if result is UNKNOWN:
+        losses.lose(frame, "{} is not followed", is_new=False)
+    return result
 
 
 _ops: dict[str, Value] = {}
@@ -236,7 +240,8 @@ def _dtype_name(frame: Frame, dtype: Value) -> Value:
 
 @stub("shapegrad.as_dtype", "numpy.dtype")
 def _as_dtype(frame: Frame, dtype: Value) -> Value:
-    return UNKNOWN if is_sequence(dtype) else DType(dtype_name(dtype))  # A list gives NumPy a record's fields.
+    is_numeric = not (is_sequence(dtype) or isinstance(dtype, str)) or dtype_name(dtype) != dtypes.UNKNOWN
+    return DType(dtype_name(dtype)) if is_numeric else UNKNOWN  # NumPy also has records and objects.
 
 
 def _dtype_attribute(dtype: DType, name: str) -> Value:
