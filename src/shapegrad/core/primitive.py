@@ -21,7 +21,7 @@ from shapegrad.core.flops import Flops, no_flops, one_per_element
 from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, Mode, current_mode
-from shapegrad.core.row_major import inherit_layout
+from shapegrad.core.row_major import inherit_layout, needs_no_note
 from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
@@ -272,7 +272,9 @@ class Primitive(_dispatch.Dispatcher):
             mirrors.propagate([inputs[index]._data for index in self.written(len(inputs), arguments)])
 
     def _note_layout(self, inputs: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
-        if results and not (result := results[0]._data).flags.c_contiguous:
+        if not results or (result := results[0]._data).flags.c_contiguous:
+            return
+        if self.reorders or not isinstance(inputs[0], Tensor) or not needs_no_note(result, inputs[0]._data):
             arrays = [value._data for value in inputs if isinstance(value, Tensor)]
             inherit_layout(result, arrays, reorders=self.reorders)
 

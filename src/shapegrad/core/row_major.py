@@ -29,6 +29,11 @@ def note_layout(array: Array, *, by_kernel: bool) -> None:
     _exceptions[id(whole)] = weakref.ref(whole, functools.partial(_exceptions.pop, id(whole)))
 
 
+def needs_no_note(result: Array, first: Array) -> bool:
+    """Tell quickly that `result` has the layout of its op's first input, which is no exception."""
+    return first.strides == result.strides and owner(first) is first and id(first) not in _exceptions
+
+
 def inherit_layout(result: Array, inputs: Sequence[Array], *, reorders: bool) -> None:
     """Note who chose the layout of a new `result`. It is the program, if PyTorch would pass that of an input on.
 
