@@ -331,3 +331,9 @@ def test_a_save_leaves_another_that_is_under_way_alone(path):
         draft.write_bytes(WHOLE)
         sg.save({}, path)
     assert path.read_bytes() == WHOLE
+
+
+@pytest.mark.torch
+def test_saving_another_librarys_tensor_names_the_cure(path):
+    with pytest.raises(TypeError, match=r"x is a tensor of torch; .* sg\.from_dlpack"):
+        sg.save({"x": pytest.importorskip("torch").ones(1)}, path)

@@ -47,4 +47,6 @@ def _values(name: object, value: object) -> Array:
         return value._read("sg.save()")
     if isinstance(value, np.ndarray):
         return value
+    if hasattr(value, "__dlpack__"):
+        raise TypeError(f"{name} is a tensor of {type(value).__module__}; convert it with sg.from_dlpack")
     raise TypeError(f"{name} is a {type(value).__name__}, not a tensor; sg.save_checkpoint stores nested state")
