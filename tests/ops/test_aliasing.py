@@ -32,6 +32,7 @@ COPIES = """
     x.roll(0, 0); x.index_select(0, lib.tensor(1)); x.flip(0); x.clone(); lib.einsum("bcij->bc", x)
     x.permute(1, 0, 2, 3).reshape(-1); lib.nn.functional.pixel_shuffle(x, 1); x.diff(0)
     x.unfold(2, 2, 2).unfold(3, 2, 2).contiguous(); lib.einsum("...ij->...ji", x).flatten()
+    x.permute(0, 2, 3, 1).contiguous(); x.flatten(2).transpose(1, 2).contiguous()
 """
 SOURCES = {
     "row-major": lambda x: x * 1,

@@ -7,6 +7,7 @@ from types import ModuleType
 from shapegrad.core.creation import DEVICE, require_cpu, tensor
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.primitive import Operand
+from shapegrad.core.row_major import as_if_row_major
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, manipulation, patterns, reduction
 from shapegrad.ops.arguments import as_shape
@@ -132,7 +133,8 @@ def is_contiguous(x: Tensor, /) -> bool:
 
 def contiguous(x: Tensor, /) -> Tensor:
     """Return `x` if it is contiguous, and otherwise a copy that is."""
-    return x if is_contiguous(x) else made_contiguous(x)
+    # A permutation that undoes a kernel's layout is contiguous by chance, and the program counts on a copy.
+    return x if is_contiguous(x) and as_if_row_major(x._data).flags.c_contiguous else made_contiguous(x)
 
 
 def permute(x: Tensor, /, *axes: int | Sequence[int]) -> Tensor:
