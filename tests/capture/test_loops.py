@@ -338,6 +338,43 @@ def generators_with_a_fixed_seed(compile):
     return lambda n: function(sg.randn(3))
 
 
+@replaying
+def milestones(compile):
+    factors = {5: 0.1}
+    function = compile(lambda x, n: x * factors.get(n, 1) * {0: 2}.get(n, 1) + (n in {-1, 20}) + (n in range(9, 99)))
+    return lambda n: function(sg.randn(3), n)
+
+
+@replaying
+def an_object_that_converts_to_a_number(compile):
+    class Rate:
+        def __float__(self):
+            return self.value
+
+    rate = Rate()
+    function = compile(lambda x: x * float(rate))
+    return lambda n: (setattr(rate, "value", n // 5 / 2), function(sg.randn(3)))
+
+
+@replaying
+def an_object_that_changes_its_class(compile):
+    layer = nn.ReLU()
+    function = compile(lambda x: layer(x))
+    return lambda n: (setattr(layer, "__class__", nn.Tanh if n > 5 else nn.ReLU), function(sg.randn(3)))
+
+
+@replaying
+def functions_in_c_that_call_others(compile):
+    scales, kept = {"a": 1.0, "b": 2.0}, []
+
+    @compile
+    def function(x):
+        list(map(kept.append, [functools.reduce(max, map(scales.get, "ab"), 0), functools.reduce(type, [], int)]))
+        return x * scales[min(scales, key=scales.get)]
+
+    return lambda n: (scales.update(a=n / 3), function(sg.randn(3)), kept)
+
+
 @eager(r"random numbers.*`npr.rand`")
 def numpys_random_numbers(compile):
     npr.seed(0)

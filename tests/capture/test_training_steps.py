@@ -89,6 +89,27 @@ def test_a_schedule_inside_the_step_advances():
     assert_same(scenario, captures=2)
 
 
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda optimizer: optim.lr_scheduler.ConstantLR(optimizer, total_iters=3),
+        lambda optimizer: optim.lr_scheduler.LinearLR(optimizer, total_iters=9),
+        lambda optimizer: optim.lr_scheduler.MultiStepLR(optimizer, [4, 9]),
+        lambda optimizer: optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=40),
+        lambda optimizer: optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, step / 5)),
+    ],
+)
+def test_each_kind_of_schedule_replays(schedule):
+    def scenario(compile):
+        optimizer = optim.SGD([weight := nn.Parameter(sg.ones(2))], lr=0.1, momentum=0.9)
+        rates = schedule(optimizer)
+        step = compile(lambda: (weight.sum().backward(), optimizer.step(), rates.step()))
+        for _ in range(30):
+            yield step(), weight, rates.get_last_lr()
+
+    assert assert_same(scenario) < 10
+
+
 def test_train_and_eval_each_have_a_capture():
     def scenario(compile):
         model, shape = cnn()

@@ -46,8 +46,7 @@ class _Captures(Cache[Capture]):
         self.history: History | None = None
         self.misses = 0
         """In a row."""
-        self.refusals: dict[str, int] = {}
-        """How often each has been met."""
+        self.refusals: set[str] = set()
         self.latest_refusal: str | None = None
         self.has_warned = False
 
@@ -91,7 +90,7 @@ class Compiled(Generic[P, R]):
                 return self._record(args, kwargs)
             finally:
                 _RECORDING.release()
-        if miss is not None and captures.misses > _QUIET_MISSES and not captures.has_warned:
+        if miss is not None and captures.misses > _QUIET_MISSES:
             self._warn(f"runs eagerly where it has no capture, because {miss.cause}", stacklevel=4)
         return self._function(*args, **kwargs)
 
@@ -114,14 +113,15 @@ class Compiled(Generic[P, R]):
         """Warn the second time: many a function does something at its first call only."""
         captures = self._captures
         captures.latest_refusal = reason
-        if (count := captures.refusals.get(reason, 0)) < 2 and len(captures.refusals) <= MAX_CAPTURES:
-            captures.refusals[reason] = count = 2 if at_once else count + 1
-            if count == 2:
-                self._warn(f"runs eagerly, because {reason}", stacklevel)
+        if at_once or reason in captures.refusals:
+            self._warn(f"runs eagerly, because {reason}", stacklevel)
+        elif not captures.has_warned:
+            captures.refusals.add(reason)
 
     def _warn(self, message: str, stacklevel: int) -> None:
-        self._captures.has_warned = True
-        warnings.warn(f"compile: {self._name()} {message}", CaptureWarning, stacklevel=stacklevel)
+        if not self._captures.has_warned:
+            self._captures.has_warned = True
+            warnings.warn(f"compile: {self._name()} {message}", CaptureWarning, stacklevel=stacklevel)
 
     def explain(self) -> str:
         """Return a table of the steps that the latest call ran or recorded, with their FLOPs, and the peak memory."""

@@ -247,6 +247,8 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
             Py_CLEAR(table);
         else if (is_getter(row->getter, slot))
             row->place = place_of_slot(row->arguments[0], row->arguments[1]);
+        else if (is_getter(row->getter, kind))
+            row->place = (PyObject **)&row->arguments[0]->ob_type;
     }
     return (PyObject *)table;
 }

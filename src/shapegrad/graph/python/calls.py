@@ -32,9 +32,12 @@ __all__ = ["Call", "is_inert", "is_private", "is_special", "prepare"]
 
 Arguments: TypeAlias = tuple[Any, ...]
 
-_TAKE_FUNCTIONS = frozenset(
-    "map filter sorted sort min max reduce starmap takewhile dropwhile filterfalse groupby accumulate iter".split()
-)
+_FUNCTION_PLACES = {
+    **dict.fromkeys("map filter reduce starmap takewhile dropwhile filterfalse iter".split(), 0),
+    **dict.fromkeys("groupby accumulate".split(), 1),
+    **dict.fromkeys("sorted sort min max".split(), None),
+}
+"""Where each of these takes a function, apart from `key=` and `func=`."""
 _GENERATORS = frozenset("default_rng Generator RandomState SeedSequence PCG64 PCG64DXSM MT19937 Philox SFC64".split())
 _FAMILIES = {"OrderedDict": "dict", "defaultdict": "dict", "deque": "list"}
 _IGNORED_IN_LIBRARY = frozenset(map(id, (isinstance, id, hasattr, callable, issubclass, current_mode)))
@@ -79,9 +82,9 @@ def prepare(heap: Heap, function: Any, args: Arguments, kwargs: dict[str, Any], 
         return function, args, kwargs
     function, args = method, (*bound, *args)
     substitute = SUBSTITUTES.get((_FAMILIES.get(owner, owner), name))
-    if name in _TAKE_FUNCTIONS and not owner.startswith("numpy"):
-        args = tuple([_followed(each) for each in args])
-        kwargs = {key: _followed(each) if key == "key" else each for key, each in kwargs.items()}
+    if name in _FUNCTION_PLACES and not owner.startswith("numpy"):
+        args = tuple([_followed(each) if at == _FUNCTION_PLACES[name] else each for at, each in enumerate(args)])
+        kwargs = {key: _followed(each) if key in ("key", "func") else each for key, each in kwargs.items()}
     if substitute is not None and (call := substitute(heap, function, args, kwargs)) is not None:
         return call
     purity = purity_of(owner, name)

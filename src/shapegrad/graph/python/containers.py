@@ -9,6 +9,7 @@ import types
 import weakref
 from collections import defaultdict, deque
 from contextvars import ContextVar
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -164,6 +165,21 @@ def read_truth(heap: Heap, owner: Found) -> None:
         heap.read(_reads.is_filled, owner, None, f"bool({owner.name})")
     elif not owner.appended:
         bool(read_length(heap, owner))
+
+
+def lacks(heap: Heap, container: Any, key: Any) -> bool:
+    """Tell whether a symbolic key is missing from a dict or a set, and note no more than that. A hash would pin it."""
+    if not environment_of(key) or type(key) not in KINDS or _reads.has(container, example(key)):
+        return False
+    if (found := heap.known.get(id(container))) is None:
+        return length(container) <= _MANY_ITEMS and all(key != each for each in contents(container) if _is_number(each))
+    if found.before is None and heap.reads_live is None:
+        heap.note(_reads.has, found, key, False, _item_name(found, key), can_stand=False)
+    return found.before is None and heap.reads_live is None
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Number | np.bool_)
 
 
 def read_membership(heap: Heap, owner: Found, key: Any) -> None:

@@ -22,7 +22,7 @@ from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.formulas.environment import Environment
 from shapegrad.formulas.numbers import KINDS, is_number, pinned, symbolic, to_terms
 from shapegrad.graph.python import _reads
-from shapegrad.graph.python.anatomy import ABSENT, ATOMS, CONTAINERS, native_base, snapshot
+from shapegrad.graph.python.anatomy import ABSENT, ATOMS, CONTAINERS, is_immutable, native_base, snapshot
 
 Getter: TypeAlias = Callable[[Any, Any], Any]
 Setter: TypeAlias = Callable[[Any, Any, Any], object]
@@ -291,6 +291,8 @@ class Heap:
     def _visit(self, found: Found, *, can_stand: bool) -> Any:
         """Read at once what the call may come to see without a read of its own."""
         value, kind = found.value, type(found.value)
+        if not found.varies and not is_immutable(kind) and not issubclass(kind, type | Tensor):
+            self.require(_reads.kind, found, None, f"type({found.name})")
         if issubclass(kind, Tensor):
             self.client.reached(found)
         elif issubclass(kind, tuple):

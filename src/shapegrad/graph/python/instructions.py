@@ -17,7 +17,7 @@ import numpy as np
 
 from shapegrad.core.callers import user_line
 from shapegrad.core.tensor import Tensor
-from shapegrad.formulas.numbers import KINDS
+from shapegrad.formulas.numbers import KINDS, pinned
 from shapegrad.graph.python import _frames, _reads, attributes, calls, containers, operations
 from shapegrad.graph.python.anatomy import ABSENT, ATOMS
 from shapegrad.graph.python.attributes import put_cell, put_item
@@ -32,7 +32,7 @@ Handler = Callable[..., tuple[Any, ...] | None]
 _INERT = frozenset(
     """
     BUILD_CONST_KEY_MAP BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE BUILD_STRING BUILD_TUPLE CHECK_EG_MATCH
-    CHECK_EXC_MATCH CLEANUP_THROW COPY COPY_FREE_VARS DELETE_FAST DELETE_NAME END_FOR END_SEND FOR_ITER IS_OP
+    CHECK_EXC_MATCH CLEANUP_THROW COPY COPY_FREE_VARS DELETE_FAST DELETE_NAME END_FOR END_SEND FOR_ITER
     JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT JUMP_FORWARD KW_NAMES LIST_APPEND LIST_TO_TUPLE LOAD_ASSERTION_ERROR
     LOAD_BUILD_CLASS LOAD_CLOSURE LOAD_COMMON_CONSTANT LOAD_CONST LOAD_FAST LOAD_FAST_AND_CLEAR LOAD_FAST_BORROW
     LOAD_FAST_BORROW_LOAD_FAST_BORROW LOAD_FAST_CHECK LOAD_FAST_LOAD_FAST LOAD_LOCALS LOAD_SMALL_INT MAKE_CELL
@@ -126,8 +126,13 @@ def _delete_item(observer: Observer, frame: FrameType, _: int, container: Any, k
     operations.store(observer.heap, container, key, ABSENT)
 
 
-def _contains(observer: Observer, frame: FrameType, _: int, item: Any, container: Any) -> None:
-    operations.contains(observer.heap, container, item)
+def _contains(observer: Observer, frame: FrameType, _: int, item: Any, container: Any) -> Any:
+    return operations.contains(observer.heap, container, item), container
+
+
+def _is(observer: Observer, frame: FrameType, _: int, *pair: Any) -> Any:
+    """Python has one object for each small integer."""
+    return pinned(pair) if all(type(each) is int or type(each) in KINDS for each in pair) else None
 
 
 def _binary(observer: Observer, frame: FrameType, operator: int, left: Any, right: Any) -> Any:
@@ -175,7 +180,7 @@ def _call(observer: Observer, frame: FrameType, _: int, first: Any, second: Any)
         if not (is_python and function.__closure__):  # Holding on to a closure would keep its tensors alive.
             observer.shortcuts[id(function)] = function
         return None
-    if calls.is_private(observer.heap, first, second):
+    if observer.is_library(frame) and calls.is_private(observer.heap, first, second):
         return None
     substitute = functools.partial(intercepted, function)
     return (first, substitute) if first is _frames.EMPTY else (substitute, second)
@@ -185,6 +190,10 @@ def _call_unpacking(observer: Observer, frame: FrameType, _: int, first: Any, se
     containers.consume(observer.heap, arguments, deep=False)
     others = _call(observer, frame, _, first, second)
     return others and (*others, arguments)
+
+
+def _return_plainly(observer: Observer, frame: FrameType, _: int, value: Any) -> Any:
+    return (pinned(value),)
 
 
 def _refuse(observer: Observer, frame: FrameType, name: str) -> None:
@@ -224,6 +233,7 @@ _USES = {
     "STORE_SLICE": _Use(_store_slice, 4),
     "DELETE_SUBSCR": _Use(_delete_item, 2),
     "CONTAINS_OP": _Use(_contains, 2),
+    "IS_OP": _Use(_is, 2, in_library=False),
     "BINARY_OP": _Use(_binary, 2),
     "COMPARE_OP": _Use(_compare, 2),
     **_all("UNARY_POSITIVE UNARY_NEGATIVE UNARY_INVERT FORMAT_SIMPLE CONVERT_VALUE", _Use(_consume, 1)),
@@ -238,6 +248,8 @@ _USES = {
     "CALL_FUNCTION_EX": _Use(_call_unpacking, 3),
 }
 _NAMED = (_load_global, _store_global, _load_attribute, _load_inherited, _store_attribute, _delete_attribute, _import)
+_CONVERSIONS = ("__float__", "__int__", "__index__", "__hash__", "__length_hint__")
+"""Python takes no stand-in for what these return."""
 _FLAG_BITS = {"LOAD_GLOBAL": 1, "LOAD_ATTR": int(sys.version_info >= (3, 12)), "LOAD_SUPER_ATTR": 2}
 
 
@@ -253,6 +265,8 @@ def _entry(code: CodeType, instruction: Instruction, is_library: bool) -> tuple[
     _, name, number, height = instruction
     if name == "CALL_INTRINSIC_1" and dis._intrinsic_1_descs[number] == "INTRINSIC_UNARY_POSITIVE":  # type: ignore[attr-defined]
         name = "UNARY_POSITIVE"
+    if name == "RETURN_VALUE" and code.co_name in _CONVERSIONS:
+        return _return_plainly, number, height - 1, 1, height, _ALWAYS
     if name not in _USES:
         return None if name in _INERT or is_library else (_refuse, name, 0, 0, height, _ALWAYS)
     handler, count, in_library = _USES[name]

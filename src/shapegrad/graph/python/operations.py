@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from collections.abc import Callable
 from types import FunctionType
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.formulas.numbers import pinned
+from shapegrad.formulas.numbers import KINDS, apply, example, pinned
 from shapegrad.graph.python import _reads, containers
 from shapegrad.graph.python.anatomy import ABSENT, CONTAINERS, DICTS, contents, is_python, native_base
 from shapegrad.graph.python.attributes import is_item_access, read_attribute, read_class, write_attribute
@@ -93,13 +94,20 @@ def store(heap: Heap, container: Any, key: Any, value: object, *, native: bool =
     return key
 
 
-def contains(heap: Heap, container: Any, item: Any, *, native: bool = False) -> None:
+def contains(heap: Heap, container: Any, item: Any, *, native: bool = False) -> Any:
+    """Note `item in container`. Return the item that the call must use."""
     if not native and _is_overridden(heap, container, "__contains__"):
-        return
+        return item
+    if type(container) is range and type(item) in KINDS:
+        apply(operator.contains, container, item)
+        return example(item)
     if native_base(type(container)) not in (*DICTS, set, frozenset):
         consume(heap, (container, item))
+    elif containers.lacks(heap, container, item):
+        return example(item)
     elif (found := heap.known.get(id(container))) is not None:
         containers.read_membership(heap, found, item)
+    return item
 
 
 def truth(heap: Heap, value: Any) -> None:

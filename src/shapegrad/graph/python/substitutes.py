@@ -8,6 +8,7 @@ from __future__ import annotations
 import copyreg
 import functools
 import operator
+import re
 import sys
 from collections.abc import Callable, Iterable
 from types import FunctionType
@@ -179,6 +180,31 @@ def _type(heap: Heap, function: Any, value: Any) -> Any:
     return _given(type(example(value))) if type(value) in KINDS and function is type else ABSENT
 
 
+@_serves("builtins", "isinstance callable", 1, 2)
+def _ask_class(heap: Heap, function: Any, value: Any, *kinds: Any) -> Any:
+    attributes.read_class(heap, type(value))
+    return ABSENT
+
+
+@_serves("_abc", "_abc_instancecheck", 2)
+def _ask_abstract_class(heap: Heap, function: Any, abstract: Any, value: Any) -> Any:
+    """A class may be registered with it later."""
+    if abstract.__module__.partition(".")[0] not in sys.stdlib_module_names:
+        pair = heap.adopt((type(value), abstract), abstract.__name__)
+        heap.require(_is_subclass, pair, None, pair.name)
+    return ABSENT
+
+
+def _is_subclass(pair: tuple[type, type], key: None) -> bool:
+    return issubclass(*pair)
+
+
+@_serves("str", "format format_map")
+def _format(heap: Heap, function: Any, text: str, /, *values: Any, **named: Any) -> None:
+    if re.search(r"\{[^{}:]*\.[^{}]*\}", text) and objects_in((values, [*named.values()])):
+        heap.client.refuse(f"it reads attributes through `str.format` at {user_line()}; use an f-string")
+
+
 def _referent(reference: Any, key: None) -> object:
     return reference()
 
@@ -265,8 +291,8 @@ def _setitem(heap: Heap, function: Any, container: Any, key: Any, *value: object
 @_serves("dict set", "__contains__", 2)
 @_serves("operator _operator", "contains", 2)
 def _contains(heap: Heap, function: Any, container: Any, key: Any) -> Any:
-    operations.contains(heap, container, key, native=function is not operator.contains)
-    return ABSENT
+    key = operations.contains(heap, container, key, native=function is not operator.contains)
+    return function, (container, key), {}
 
 
 @_serves("operator _operator", " ".join(_IN_PLACE), 2)
@@ -283,6 +309,8 @@ def _bool(heap: Heap, function: Any, value: Any) -> Any:
 
 @_serves("dict", "get setdefault pop", 2, 3)
 def _get(heap: Heap, function: Any, container: Any, key: Any, *default: object) -> Any:
+    if function.__name__ == "get" and containers.lacks(heap, container, key):
+        return function, (container, example(key), *default), {}
     if (found := heap.known.get(id(container))) is None:
         return ABSENT
     if function.__name__ == "get":
