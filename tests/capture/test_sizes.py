@@ -54,6 +54,24 @@ def test_batches_of_any_size(build):
     assert_same(scenario, captures=3)
 
 
+@pytest.mark.parametrize("rank", [1, 2])
+def test_signals_and_images_of_any_size(rank):
+    compiled, layer = [], lambda name: getattr(nn, f"{name}{rank}d")
+
+    def scenario(compile):
+        model = nn.Sequential(
+            *(layer("Conv")(2, 8, 3, 2, 1), layer("BatchNorm")(8), nn.ReLU(), layer("MaxPool")(3, 2, 1)),
+            *(layer("Conv")(8, 8, 3, 2, 1), nn.ReLU(), layer("AdaptiveAvgPool")(1), nn.Flatten(), nn.Linear(8, 5)),
+        )
+        compiled.append(compile(training_step(model, optim.SGD(model.parameters(), lr=0.1))))
+        for size in range(40, 200 // rank, 8 // rank):
+            yield compiled[-1](*batch((2, 2, *[size] * rank)))
+        yield everything(model)
+
+    assert_same(scenario, captures=2)
+    assert len(compiled[-1]._captures.entries[0].executable._templates.entries) <= 6
+
+
 def test_an_axis_with_a_name_needs_no_second_recording():
     @sg.compile
     def centred(x: Float[sg.Tensor, "b 3"]):

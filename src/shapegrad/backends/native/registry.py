@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.view import Sizes, View
+from shapegrad.formulas.numbers import symbolic_in
 from shapegrad.shapes.spec import Spec
 
 
@@ -22,16 +23,25 @@ Lowering: TypeAlias = Callable[..., View | tuple[View, ...] | None]
 _L = TypeVar("_L", bound=Lowering)
 
 LOWERINGS: dict[str, Lowering] = {}
+_BY_SIZE: dict[str, Callable[..., bool]] = {}
 
 
-def lowering(*names: str) -> Callable[[_L], _L]:
-    """Register `(program, results, *inputs, **arguments)`, which returns its results, or None to leave it to NumPy."""
+def lowering(*names: str, by_size: Callable[..., bool] = lambda **_: False) -> Callable[[_L], _L]:
+    """Register `(program, results, *inputs, **arguments)`, which returns its results, or None to leave it to NumPy.
+
+    `by_size(**arguments)` tells whether its steps differ with each spatial size, as those with tables do.
+    """
 
     def register(function: _L) -> _L:
         LOWERINGS.update(dict.fromkeys(names, function))
+        _BY_SIZE.update(dict.fromkeys(names, by_size))
         return function
 
     return register
+
+
+def needs_plain_sizes(name: str, views: Sequence[View], arguments: Mapping[str, Any]) -> bool:
+    return name in _BY_SIZE and _BY_SIZE[name](**arguments) and bool(symbolic_in([view.shape[2:] for view in views]))
 
 
 def concrete(specs: Sequence[Spec]) -> Results:

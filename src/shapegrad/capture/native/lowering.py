@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from shapegrad.backends import native
 from shapegrad.backends.native.builder import Builder, Program, Unsupported
 from shapegrad.backends.native.chain import Value
-from shapegrad.backends.native.registry import lower
+from shapegrad.backends.native.registry import lower, needs_plain_sizes
 from shapegrad.backends.native.view import View
+from shapegrad.backends.reference import Array
 from shapegrad.capture.native.fused import lower_fused
 from shapegrad.capture.native.schedule import Call, Schedule, rehomed
 from shapegrad.formulas.environment import mapped
 from shapegrad.formulas.numbers import symbolic_in
 from shapegrad.shapes.spec import Spec
 
+_KernelFor: TypeAlias = Callable[[Sequence[Array], Sequence[Array], Mapping[str, Any]], Program | None]
+
+_MOST_SIZES = 512
 _STORES = ("assign", "assign_at", "add_to")
 
 
@@ -70,8 +75,10 @@ class _Lowering:
     def add(self, call: Call) -> Stage:
         first = len(self.program.steps)
         inputs = self.locate(call.inputs)
+        views = (*inputs, *call.outputs)
+        is_deferred = call.native and call.pure and needs_plain_sizes(call.name, views, call.arguments)
         try:
-            results = self._lower(call, inputs) if call.native else None
+            results = self._lower(call, inputs) if call.native and not is_deferred else None
         except Unsupported:
             results = None
         in_python = results is None
@@ -80,7 +87,7 @@ class _Lowering:
             if call.members:  # such as a chain of more axes than a kernel takes
                 parts = [self.add(member) for member in call.members]
                 return Stage(call, range(first, len(self.program.steps)), any(part.in_python for part in parts))
-            results = self._call_back(call, inputs)
+            results = self._call_back(call, inputs, _lowered_at_each_size(call) if is_deferred else None)
         for output, result in zip(call.outputs, results, strict=True):
             self.homes[output.buffer] = result
         self.taken.update(result.buffer for result in results)
@@ -138,9 +145,8 @@ class _Lowering:
             settled.append(result)
         return settled
 
-    def _call_back(self, call: Call, inputs: list[View]) -> list[View]:
+    def _call_back(self, call: Call, inputs: list[View], kernel_for: _KernelFor | None) -> list[View]:
         forward, arguments, count = call.forward, call.arguments, len(call.outputs)
-        assert forward is not None
         # The program wants what is written first.
         order = [*call.writes, *(index for index in range(len(inputs)) if index not in call.writes)]
         positions = [count + order.index(index) for index in range(len(inputs))]
@@ -154,7 +160,9 @@ class _Lowering:
             if names:
                 numbers = dict(zip(names, arrays[-len(names) :], strict=True))
                 given = {name: mapped(lambda leaf: numbers.get(id(leaf), leaf), given[name]) for name in given}
-            values = forward(*[arrays[position] for position in positions], **given)
+            operands = [arrays[position] for position in positions]
+            kernel = kernel_for and kernel_for(operands, arrays[:count], given)
+            values = kernel(*operands) if kernel else forward(*operands, **given)  # type: ignore[misc]
             for array, value in zip(arrays[:count], values if isinstance(values, tuple) else (values,), strict=False):
                 array[...] = value
 
@@ -164,3 +172,19 @@ class _Lowering:
         function = np.errstate(all="ignore")(run) if call.pure else run
         self.program.call(function, [*results, *operands[:written]], operands[written:], integers, reals)
         return results
+
+
+def _lowered_at_each_size(call: Call) -> _KernelFor:
+    """Return what finds a program for this one call, so that the rest of the step need not be lowered again."""
+    programs: dict[Hashable, Program | None] = {}
+
+    def kernel_for(inputs: Sequence[Array], outputs: Sequence[Array], arguments: Mapping[str, Any]) -> Program | None:
+        key = *[(each.shape, each.strides) for each in inputs], *arguments.values()
+        if (program := programs.get(key)) is None:
+            if len(programs) >= _MOST_SIZES:
+                programs.clear()
+            specs = [Spec(array.shape, view.dtype) for array, view in zip(outputs, call.outputs, strict=True)]
+            program = programs[key] = native.plan(call.name, inputs, specs, arguments)
+        return program
+
+    return kernel_for

@@ -61,7 +61,7 @@ def conv_transpose(
     extras = per_axis(sizes, output_padding, rank, "output_padding", 0)
     image = []
     for axis, name in enumerate(spatial_names(rank)):
-        if not sizes.is_equal(extras[axis], 0):
+        if extras[axis] != 0:
             limit = strides[axis] if sizes.is_equal(dilation[axis], 1) else sizes.maximum(strides[axis], dilation[axis])
             sizes.require_at_least(limit, extras[axis] + 1, "output_padding must be less than stride or dilation")
         image.append((windows[axis] - 1) * strides[axis] + spans[axis] + extras[axis] - margins[axis])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.registry import Results, lowering
-from shapegrad.backends.native.view import Sizes, View
+from shapegrad.backends.native.view import Sizes, Span, View, span
 from shapegrad.backends.native.vision.images import (
     MAX_GEOMETRY,
     adjacent_channels,
@@ -103,7 +103,11 @@ def _conv_weight_gradient(
     return program.reshape(program.dense(dw.permute((0, 4, 3, 1, 2))), results[0].shape), db
 
 
-@lowering("pooled_conv_transpose")
+def _has_phases(*, stride: Sizes, **_: object) -> bool:
+    return max(stride) > 1
+
+
+@lowering("pooled_conv_transpose", by_size=_has_phases)
 def _pooled_conv_transpose(
     program: Builder, results: Results, dy: View, positions: View, weight: View, *, unpooled: Sizes, **arguments: Any
 ) -> View:
@@ -115,8 +119,8 @@ def _pooled_conv_transpose(
 class _Phase(NamedTuple):
     """The outputs of a transposed convolution that the same taps reach. To them it is a plain one, at stride 1."""
 
-    outputs: range
-    taps: range
+    outputs: Span
+    taps: Span
     slide: Slide
 
 
@@ -127,18 +131,18 @@ def _phases(size: int, taps: int, slide: Slide) -> list[_Phase]:
     for first in range(min(stride, size)):
         reaching = [tap for tap in range(taps) if (first + padding - tap * dilation) % stride == 0]
         common = gcd(stride, dilation)
-        backwards = range(reaching[-1], -1, -stride // common) if reaching else range(0)
-        before = (backwards.start * dilation - first - padding) // stride if reaching else 0
-        phases.append(_Phase(range(first, size, stride), backwards, Slide(1, dilation // common, before)))
+        backwards = span(taps, reaching[-1], None, -stride // common) if reaching else Span(0, 0, 1)
+        before = (backwards.first * dilation - first - padding) // stride if reaching else 0
+        phases.append(_Phase(span(size, first, None, stride), backwards, Slide(1, dilation // common, before)))
     return phases
 
 
-def _take(view: View, down: range, across: range) -> View:
+def _take(view: View, down: Span, across: Span) -> View:
     """The given positions of axes 1 and 2. Each range runs to the end of its axis."""
-    return view.slice(1, down.start, None, down.step).slice(2, across.start, None, across.step)
+    return view.slice(1, down.first, None, down.step).slice(2, across.first, None, across.step)
 
 
-@lowering("conv_transpose")
+@lowering("conv_transpose", by_size=_has_phases)
 def _conv_transpose(
     program: Builder,
     results: Results,
@@ -160,7 +164,7 @@ def _conv_transpose(
     if prod(min(slide.stride, size) for slide, size in zip(slides, y.shape[1:3], strict=True)) > _MAX_PHASES:
         raise Unsupported("too many steps")
     pairs = list(product(*map(_phases, y.shape[1:3], weight.shape[1:3], slides)))
-    reached = [(down, across) for down, across in pairs if down.taps and across.taps]
+    reached = [(down, across) for down, across in pairs if down.taps.length and across.taps.length]
     if len(reached) < len(pairs):
         program.copy(y, bias or zero(program))
     top = left = 0
@@ -188,8 +192,8 @@ def _pad_once(program: Builder, x: View, pairs: Sequence[tuple[_Phase, _Phase]])
     needs = [
         margins(
             x,
-            [len(phase.outputs) for phase in pair],
-            [len(phase.taps) for phase in pair],
+            [phase.outputs.length for phase in pair],
+            [phase.taps.length for phase in pair],
             [phase.slide for phase in pair],
         )
         for pair in pairs

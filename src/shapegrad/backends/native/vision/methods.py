@@ -171,7 +171,7 @@ def _suits_winograd(weight: Sizes, slides: Slides, y: Image) -> bool:
     """Whether there are channels enough to repay the pixels' transforms, and pixels enough to repay the weights'."""
     groups, *kernel, inputs, outputs = weight
     plain = groups == 1 and kernel == [3, 3] and all(slide.stride == slide.dilation == 1 for slide in slides)
-    return plain and min(inputs, outputs) >= 8 and min(y.size) >= 2 and y.pixels >= 32
+    return plain and min(inputs, outputs) >= 8 and all(size >= 2 for size in y.size) and y.pixels >= 32
 
 
 def suits_scatter(weight: Sizes, slides: Slides, y: Image, x: Image) -> bool:
@@ -226,7 +226,7 @@ def _pack_for_winograd(program: Builder, weight: View, pixels: int) -> View | No
 def margins(x: View, windows: Sequence[int], kernel: Sequence[int], slides: Slides) -> list[tuple[int, int]]:
     """Return how far the windows reach before and after the rows and the columns of `x`."""
     return [
-        (max(padding, 0), max((count - 1) * stride + (taps - 1) * dilation - padding + 1 - size, 0))
+        (max(padding, 0), maximum((count - 1) * stride + (taps - 1) * dilation - padding + 1 - size, 0))
         for size, count, taps, (stride, dilation, padding) in zip(x.shape[1:3], windows, kernel, slides, strict=True)
     ]
 

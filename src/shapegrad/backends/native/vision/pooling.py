@@ -31,7 +31,7 @@ def _pixels(program: Builder, x: View) -> View:
     return adjacent_channels(program, as_image(x))
 
 
-@lowering("resample")
+@lowering("resample", by_size=lambda **_: True)
 def _resample(program: Builder, results: Results, x: View, *, axes: Maps) -> View:
     require_images(*results, x)
     if any(axis.inputs > _MAX_TERMS * axis.outputs for axis in axes):
@@ -52,7 +52,7 @@ def _maximum(
     return y, positions
 
 
-@lowering("max_pool_gradient")
+@lowering("max_pool_gradient", by_size=lambda **_: True)
 def _max_pool_gradient(program: Builder, results: Results, dy: View, positions: View, *, axes: Maps) -> View | None:
     require_images(*results, dy)
     if positions.dtype != "int32":
@@ -65,7 +65,7 @@ def _max_pool_gradient(program: Builder, results: Results, dy: View, positions: 
 
 
 def _register(name: str, emit: Callable[..., View | tuple[View, ...]], maps: Callable[..., Maps]) -> None:
-    @lowering(name)
+    @lowering(name, by_size=lambda **_: True)
     def lower(program: Builder, results: Results, x: View, **arguments: Any) -> View | tuple[View, ...]:
         fused = {"activation": arguments["activation"]} if "activation" in arguments else {}
         return emit(program, results, x, axes=maps(x.shape[2:], results[0].shape[2:], **arguments), **fused)

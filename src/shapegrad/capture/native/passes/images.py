@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.registry import lower
+from shapegrad.backends.native.registry import lower, needs_plain_sizes
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.capture.native.schedule import Call, Schedule, copy_call
+from shapegrad.formulas.numbers import example
 from shapegrad.shapes.spec import Spec
 
 _ACTIVATIONS = ("relu", "relu6")
@@ -88,8 +89,15 @@ def _is_plain(call: Call) -> bool:
 
 
 def _has_kernel(call: Call) -> bool:
+    if needs_plain_sizes(call.name, (*call.inputs, *call.outputs), call.arguments):
+        call = _with(call, inputs=list(map(_at_examples, call.inputs)), outputs=list(map(_at_examples, call.outputs)))
+        call = replace(call, arguments=dict(example([*call.arguments.items()])))
     specs = [Spec(view.shape, view.dtype) for view in call.outputs]
     return lower(Builder(), call.name, specs, call.inputs, call.arguments) is not None
+
+
+def _at_examples(view: View) -> View:
+    return View(view.buffer, view.dtype, example(view.shape), example(view.strides))
 
 
 def _with(
