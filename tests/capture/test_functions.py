@@ -388,7 +388,7 @@ def test_an_index_is_checked_even_if_its_result_is_unused(look_up):
 def test_the_cache_is_bounded():
     function = sg.compile(lambda x, name: x + len(name))
     for length in range(MAX_CAPTURES + 2):
-        assert [function(sg.zeros(()), "a" * length).item() for _ in range(11)] == [length] * 11
+        assert [function(sg.zeros(()), "a" * length).item() for _ in range(70)] == [length] * 70
     assert len(function._captures.entries) == MAX_CAPTURES
 
 

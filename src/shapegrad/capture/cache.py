@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-WORTHWHILE_USES = 10
-"""An entry that is dropped after fewer has cost more than it saved."""
+WORTHWHILE_USES = 64
+"""About so many pay for an entry."""
 _SHORTEST_WAIT, _LONGEST_WAIT = 4, 16384
 
 
@@ -16,7 +16,7 @@ _E = TypeVar("_E", bound=_Entry)
 
 
 class Cache(Generic[_E]):
-    """Allows new entries freely while few have been made in vain, and after that ever more rarely."""
+    """Allows new entries while few are unused and the others have paid for them, and otherwise ever more rarely."""
 
     def __init__(self, capacity: int, free_attempts: int) -> None:
         self.entries: tuple[_E, ...] = ()
@@ -26,13 +26,16 @@ class Cache(Generic[_E]):
         self._capacity, self._free_attempts = capacity, free_attempts
         self._wasted = 0
         """How many attempts in a row gave no entry, or pushed out one that had not paid off."""
+        self._credit = 2 * free_attempts * WORTHWHILE_USES
+        """In uses, without those of the present entries."""
         self._wait = self._left = _SHORTEST_WAIT
 
     def promote(self, entry: _E) -> None:
         self.entries = (entry, *[each for each in self.entries if each is not entry])
 
     def allows_attempt(self) -> bool:
-        if self._wasted + sum(not each.uses for each in self.entries) < self._free_attempts:
+        uses = [each.uses for each in self.entries]
+        if self._wasted + uses.count(0) < self._free_attempts and self._credit + sum(uses) >= WORTHWHILE_USES:
             return True
         self._left -= 1
         if self._left > 0:
@@ -44,4 +47,6 @@ class Cache(Generic[_E]):
     def add(self, entry: _E | None, is_outdated: Callable[[_E], bool] = lambda _: False) -> None:
         kept = [*([] if entry is None else [entry]), *(each for each in self.entries if not is_outdated(each))]
         is_wasteful = entry is None or any(each.uses < WORTHWHILE_USES for each in kept[self._capacity :])
+        dropped = set(self.entries).difference(kept[: self._capacity])
+        self._credit += sum(each.uses for each in dropped) - WORTHWHILE_USES
         self.entries, self._wasted = tuple(kept[: self._capacity]), self._wasted + 1 if is_wasteful else 0

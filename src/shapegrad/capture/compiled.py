@@ -25,7 +25,7 @@ R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 S = TypeVar("S")
 
-MAX_CAPTURES = 32
+MAX_CAPTURES = 64
 """Per function."""
 _FREE_RECORDINGS = 4
 _QUIET_MISSES = 16
@@ -163,7 +163,7 @@ class Compiled(Generic[P, R]):
 
 
 class CompiledFunction(Compiled[P, R]):
-    """A compiled function. As a class's attribute it is a method, with captures of its own for each instance."""
+    """A compiled function. As a class's attribute it is a method, whose first argument is the instance."""
 
     __module__ = "shapegrad"
 

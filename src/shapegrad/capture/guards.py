@@ -26,7 +26,7 @@ def _changed(name: str, line: str) -> Miss:
 
 
 class Guards:
-    """Reads of constants are checked by one table, in C. The others become lines of `source`."""
+    """Reads of what varies become lines of `source`. The others fail more seldom, and are one table in C."""
 
     def __init__(self, source: Source, heap: Heap, roots: dict[Found, str]) -> None:
         self._source, self._heap = source, heap
@@ -37,7 +37,7 @@ class Guards:
         self._bound: set[Symbol] = set()
 
     def write(self, log: Sequence[Any]) -> None:
-        source, start = self._source, len(self._source.lines)
+        source = self._source
         for step in log:
             if type(step) is Read:
                 self._read(step)
@@ -46,7 +46,7 @@ class Guards:
         self._require_distinct()
         causes, table = [*self._causes.values()], _reads.Table(tuple(self._rows.values()))
         blame = source.call(lambda row: _changed(*causes[row]), "row")
-        source.lines.insert(start, f"if (row := {source.call(table.first_failure)}) is not None: return {blame}")
+        source.lines.append(f"if (row := {source.call(table.first_failure)}) is not None: return {blame}")
 
     def name(self, found: Found) -> str:
         return self.names[found] if found.varies else self._source.constant(found.value)

@@ -197,7 +197,7 @@ def hollow_expression(source: Source, hollow: Hollow, shape: str) -> str:
     return source.call(Hollow, shape, source.constant(hollow.dtype), source.constant(hollow._reason))
 
 
-class History:
+class Nodes:
     """Gives the tensors that `objects` has made their nodes, and tells the views among them what they are views of."""
 
     def __init__(self, objects: Objects) -> None:

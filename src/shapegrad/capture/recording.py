@@ -11,7 +11,7 @@ import numpy as np
 from shapegrad.backends.native import _runtime
 from shapegrad.capture.errors import Miss
 from shapegrad.capture.guards import Guards
-from shapegrad.capture.leftovers import CannotRebuild, History, Objects
+from shapegrad.capture.leftovers import CannotRebuild, Nodes, Objects
 from shapegrad.capture.native.executable import Executable
 from shapegrad.capture.recorder import Recorder, Refusal, set_grad
 from shapegrad.capture.replay import Capture, Writes
@@ -22,11 +22,10 @@ from shapegrad.core.mode import MODE, Mode, current_mode, interpreting
 from shapegrad.core.views import edge_of
 from shapegrad.formulas.source import Source
 from shapegrad.graph.ir import Graph
-from shapegrad.graph.python import heap as heaps
 from shapegrad.graph.python.anatomy import ABSENT, refill
 from shapegrad.graph.python.attributes import put_item
 from shapegrad.graph.python.containers import array_values, read_all
-from shapegrad.graph.python.heap import Effect, Found, place_of
+from shapegrad.graph.python.heap import Effect, Found, History, can_vary, place_of
 from shapegrad.graph.python.settling import settle
 from shapegrad.graph.signature import Signature
 
@@ -38,7 +37,7 @@ def record(
     name: str,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    history: heaps.History,
+    history: History,
     *,
     may_read: bool,
 ) -> tuple[Any, Capture | None, Refusal | None]:
@@ -117,7 +116,7 @@ def _finish(recorder: Recorder, source: Source, checks: int, executable: Executa
     handler = f"except Exception: return {source.constant(_ASKS_AGAIN)}"
     source.lines[:checks] = ["try:", *(f"    {line}" for line in source.lines[:checks]), handler]
     founds = (*recorder.heap.known.values(), *recorder.arrays.values())
-    constants = frozenset(place_of(found) for found in founds if not found.varies and heaps.can_vary(found.value))
+    constants = frozenset(place_of(found) for found in founds if not found.varies and can_vary(found.value))
     return Capture(source, executable, constants, takes_lock=recorder.reads_grads and executable is not None)
 
 
@@ -140,7 +139,7 @@ def _write_replay(recorder: Recorder, roots: dict[Found, str], mode: Mode, resul
         if owner.is_rewritten:
             source.lines.append(source.call(refill, guards.name(owner), objects.contents(owner.value)))
     returned = source.variable(objects.of(result))
-    History(objects).write()
+    Nodes(objects).write()
     source.lines.append(f"return {returned}")
 
     executable = Executable(graph.without_dead_code())

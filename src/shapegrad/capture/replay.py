@@ -1,4 +1,4 @@
-"""One capture, and when to make another."""
+"""What a recording leaves for later calls."""
 
 from __future__ import annotations
 

@@ -131,6 +131,8 @@ def _extreme(function: Callable[..., Any], sign: int, values: tuple[Any, ...]) -
     least, *others = (sign * term for term in to_terms(values))
     for term in others:
         least = lesser(environment, least, term)
+    if not symbols_of(least) <= environment.examples.keys():  # The algebra gives up on a very long term.
+        return apply(function, values)
     return symbolic(environment, sign * least)
 
 

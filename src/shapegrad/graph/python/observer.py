@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import gc
-import os
 import sys
 import weakref
 from collections.abc import Callable
@@ -215,8 +214,6 @@ class Observer:
         return calls.prepare(self.heap, function, args, kwargs, is_library=self.is_library(frame))
 
     def failed(self, error: Exception) -> None:
-        if os.environ.get("SHAPEGRAD_RAISE_FAULTS") and not isinstance(error, TypeError | RecursionError):
-            raise error
         self.heap.client.refuse(f"the line {user_line()} could not be followed ({type(error).__name__}: {error})")
 
 
