@@ -72,6 +72,17 @@ def test_signals_and_images_of_any_size(rank):
     assert len(compiled[-1]._captures.entries[0].executable._templates.entries) <= 6
 
 
+def test_a_number_of_classes_or_a_head_size_that_varies_needs_no_program_of_its_own():
+    compiled = []
+
+    def scenario(compile):
+        compiled.append(compile(lambda x: F.nll_loss(F.scaled_dot_product_attention(x, x, x), sg.arange(len(x)))))
+        yield [compiled[-1](sg.randn(size, size)) for size in range(5, 25)]
+
+    assert_same(scenario, captures=2)
+    assert len(compiled[-1]._captures.entries[0].executable._templates.entries) <= 2
+
+
 def test_an_axis_with_a_name_needs_no_second_recording():
     @sg.compile
     def centred(x: Float[sg.Tensor, "b 3"]):
@@ -79,6 +90,18 @@ def test_an_axis_with_a_name_needs_no_second_recording():
 
     assert [centred(sg.ones(size, 3)).abs().sum().item() for size in (4, 9, 100)] == [0, 0, 0]
     assert len(centred._captures.entries) == 1
+
+
+def shifted(x, t):
+    y = sg.zeros(2, t + 3)
+    y[:, -t:], y[:, 3] = x, 0
+    y[:, [1, 1, t]] = x[:, :1]
+    return y.sin().sum()
+
+
+class Joined(nn.Module):
+    def forward(self, parts: list[Float[sg.Tensor, "b t"]]):
+        return sg.concat(parts)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +112,10 @@ def test_an_axis_with_a_name_needs_no_second_recording():
         (lambda x, t: x[:, -min(t, 5) :] * x.shape[1] ** -0.5, 3),
         (lambda x, t: sum(part.sum() for part in x.split(6, 1)), 6),
         (lambda x, t: (x.shape, t // 2, t / 2), 2),
+        (lambda x, t: (sg.arange(0, 1, 1 / t), x[:, :: t // 3 + 1] * t.bit_length()), 2),
+        (lambda x, t: F.interpolate(x[None], scale_factor=1.7), 2),
+        (lambda x, t: sg.gradients(shifted(x.requires_grad_(), t))[x], 2),
+        (lambda x, t: Joined()([x, x * 2]), 2),
     ],
 )
 def test_python_on_sizes(body, captures):

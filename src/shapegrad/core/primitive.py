@@ -25,7 +25,7 @@ from shapegrad.core.row_major import inherit_layout, needs_no_note
 from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
-from shapegrad.formulas.numbers import KINDS, example
+from shapegrad.formulas.numbers import KINDS, example, pinned
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
 from shapegrad.shapes.rules.indexing import Slice
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
@@ -123,8 +123,20 @@ class Primitive(_dispatch.Dispatcher):
         return self.writes(count, **arguments) if callable(self.writes) else self.writes
 
     def infer(self, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> tuple[tuple[Spec, ...], list[str]]:
-        """Apply the rule. Return the results' specs, and the dtype that each input must have."""
-        specs = [spec_of(self._operand(value)) for value in inputs]
+        """Apply the rule. Return the results' specs, and the dtype that each input must have.
+
+        Sizes that are being traced count as their examples, and stay free unless the rule raises.
+        """
+        specs = [spec_of(self._operand(example(value))) for value in inputs]
+        if not current_mode().interpreters:
+            return self._infer(specs, arguments)
+        try:
+            return self._infer(example(specs), {name: example(each) for name, each in arguments.items()})
+        except Exception:
+            pinned((specs, inputs, [*arguments.values()]))
+            raise
+
+    def _infer(self, specs: Sequence[Spec], arguments: Mapping[str, Any]) -> tuple[tuple[Spec, ...], list[str]]:
         sizes = Solver()
         try:
             found = self.rule(sizes, *specs, **arguments)

@@ -13,8 +13,9 @@ from shapegrad.shapes.symbolic import sizes
 from shapegrad.shapes.symbolic.sizes import Atom, Dim, Poly, Symbol, symbols_of, terms_of
 
 Relation = Literal[">=", "==", "!=", "is"]
-Kind = Literal["branch", "requirement", "pin"]
-"""Where a condition does not hold, the code takes its other path, or raises, or goes on with another plain number."""
+Kind = Literal["branch", "nonempty", "requirement", "pin"]
+"""Where a condition does not hold, the code takes its other path, or that for a size of 0, or raises, or goes on with
+another plain number."""
 
 
 class Definition(NamedTuple):
@@ -60,6 +61,8 @@ class Environment:
         self.locate = locate
         self.shown: set[Symbol] | None = None
         """If this is a set, the symbols that became text go there, and are not pinned."""
+        self.presumed: set[Symbol] = set()
+        """Sizes whose range starts at 1 only to keep formulas simple. Python code that asks about 0 gets a branch."""
         self._replacements: dict[Symbol, Dim] = {}
         self._facts: set[tuple[Poly, Relation]] = set()
 
@@ -136,6 +139,24 @@ class Environment:
         else:
             self._note(term, "==", "requirement" if required else "branch")
         return not example
+
+    def turning_at_zero(self, term: Dim, test: Callable[[Any, int], bool]) -> list[Symbol]:
+        """Return the presumed sizes at whose 0 `test(term, 0)` has another answer than at 1 and at the example."""
+
+        def answer(sizes: Mapping[Symbol, int]) -> bool | None:
+            try:
+                return test(evaluate(term, self.examples | dict(sizes)), 0)
+            except ZeroDivisionError:
+                return None
+
+        candidates = sorted(self.presumed & symbols_of(term))
+        return [
+            each for each in candidates if answer({each: 1}) == answer({}) and answer({each: 0}) is (not answer({}))
+        ]
+
+    def branch_on_zero(self, symbol: Symbol) -> None:
+        self.presumed.remove(symbol)
+        self.log.append(Condition(sizes.of_atom(symbol) - 1, ">=", 0, self.locate(), "nonempty"))  # type: ignore[arg-type]
 
     def pin(self, term: Dim) -> Any:
         """Return the example of `term`, and make it a condition."""

@@ -130,7 +130,8 @@ def _extreme(function: Callable[..., Any], sign: int, values: tuple[Any, ...]) -
         return apply(function, values)
     least, *others = (sign * term for term in to_terms(values))
     for term in others:
-        least = lesser(environment, least, term)
+        is_open = any(environment.turning_at_zero(least - term, test) for test in (operator.le, operator.ge))
+        least = sizes.minimum(least, term) if is_open else lesser(environment, least, term)
     if not symbols_of(least) <= environment.examples.keys():  # The algebra gives up on a very long term.
         return apply(function, values)
     return symbolic(environment, sign * least)
@@ -158,6 +159,8 @@ def _combine(environment: Environment, function: Callable[[Any, Any], Any], left
         return apply(function, left, right)
     first, second = to_terms(left), to_terms(right)
     if function in _TESTS:
+        for symbol in environment.turning_at_zero(first - second, function) if environment.presumed else ():
+            environment.branch_on_zero(symbol)
         return _TESTS[function](environment, first - second)
     if function is operator.pow and environment.is_nonnegative(second) and second in (1, 2, 3):
         return math.prod([left] * second)  # Below 0, the power would be a float.
@@ -234,6 +237,8 @@ class Symbolic:
             raise AttributeError(f"{type(self._example).__name__!r} object has no attribute {name!r}")
         if name == "item":
             return lambda: apply(type(self._example.item()), self)
+        if name in ("bit_length", "is_integer"):
+            return lambda: apply(getattr(type(self._example), name), self)
         return getattr(self._example if name in ("dtype", "ndim", "shape") else self._pin(), name)
 
     def __hash__(self) -> int:

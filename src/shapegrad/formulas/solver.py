@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapegrad.formulas.environment import Environment
-from shapegrad.formulas.numbers import lesser
+from shapegrad.formulas.numbers import SymbolicInteger, lesser, symbolic, to_terms
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
 from shapegrad.shapes.spec import Shape
@@ -20,10 +20,12 @@ class TracingSolver(Solver):
         super().__init__()
         self._environment = environment
 
-    def known(self, size: Any) -> int:
-        return super().known(self._environment.pin(size))
+    def known(self, size: Any) -> Any:
+        """Return a stand-in, which keeps the formula of what the rule computes, or else pins itself."""
+        return symbolic(self._environment, size) if type(size) is Poly else super().known(size)
 
     def size(self, value: Any, what: str = "a size") -> Any:
+        value = to_terms(value) if type(value) is SymbolicInteger else value
         return value if type(value) is Poly else super().size(value, what)
 
     def is_equal(self, left: Any, right: Any) -> bool:
@@ -72,15 +74,17 @@ class TracingSolver(Solver):
         return total // part
 
     def slice_length(self, size: Any, start: Any, stop: Any, step: Any) -> Any:
-        step = 1 if step is None else self.known(step)
-        first, last = (0, size) if step > 0 else (size - 1, -1)
-        low, high = (first, last) if step > 0 else (last, first)
+        step = 1 if step is None else step
+        is_forward = self.is_at_least(step, 1)
+        first, last = (0, size) if is_forward else (size - 1, -1)
+        low, high = (first, last) if is_forward else (last, first)
 
         def clamped(bound: Any, default: Any) -> Any:
             return default if bound is None else self.maximum(low, self.minimum(self._from_front(bound, size), high))
 
         span = clamped(stop, last) - clamped(start, first)
-        return self.maximum(((span if step > 0 else -span) + abs(step) - 1) // abs(step), 0)
+        span, stride = (span, step) if is_forward else (-span, -step)
+        return self.maximum((span + stride - 1) // stride, 0)
 
     def _from_front(self, position: Any, size: Any) -> Any:
         return position if self.is_at_least(position, 0) else position + size
@@ -105,8 +109,11 @@ class BranchlessSolver(TracingSolver):
     """Writes a choice between sizes as a formula, so that the result holds on both sides of it."""
 
     def is_equal(self, left: Any, right: Any) -> bool:
-        """So `squeeze()` keeps an axis that varies, also where that comes to have size 1."""
         return bool(self._environment.example(left - right) == 0) and super().is_equal(left, right)
+
+    def is_one(self, size: Any) -> bool:
+        """No formula gives a rank, so this is a branch."""
+        return self._environment.is_zero(size - 1)
 
     def minimum(self, left: Any, right: Any) -> Any:
         return lesser(self._environment, left, right)

@@ -254,7 +254,7 @@ class Tracer(Interpreter):
         try:
             sizes = {name: mapped(_size_as_term, each) for name, each in arguments.items()}
             results = op.primitive.rule(self.solver(environment), *specs, **sizes)
-            shapes: list[Any] = [each.shape for each in ([results] if isinstance(results, Spec) else results)]
+            shapes = [to_terms(each.shape) for each in ([results] if isinstance(results, Spec) else results)]
             if all(
                 size is DATA_DEPENDENT or environment.example(size) == expected
                 for shape, actual in zip(shapes, found, strict=True)

@@ -4,6 +4,7 @@ The write itself happens in place. If gradients are tracked, the tensor that own
 inputs are its earlier self and the value.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,9 +19,10 @@ from shapegrad.core.hollow import unsaved
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.indexing import Key, numpy_key, select, split_key
 from shapegrad.ops.manipulation import reshape, stack
@@ -77,8 +79,9 @@ def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
     tracked = _is_tracked(x, value)
     if tracked:
         _require_recordable(x)
-        _ASSIGN_AT.infer((x, value, *tensors), {"key": key})
-        value = astype(value, x.dtype, copy=False) if isinstance(value, Tensor) else tensor(value, x.dtype)
+        if not isinstance(value, Tensor) or value.dtype != x.dtype:
+            _ASSIGN_AT.infer((x, value, *tensors), {"key": key})  # The cast would hide a dtype that does not fit.
+            value = astype(value, x.dtype, copy=False) if isinstance(value, Tensor) else tensor(value, x.dtype)
     if tensors:
         _ASSIGN_AT.all(x, value, *tensors, key=key)
     else:
@@ -140,7 +143,7 @@ def _write_gradient(ctx: GradContext) -> Tensor:
 
 
 def _positions(shape: tuple[int, ...]) -> Tensor:
-    return wrap(np.arange(np.prod(shape, dtype=np.int64)).reshape(shape))
+    return reshape(arange(math.prod(shape)), shape)
 
 
 def _survivors(shape: tuple[int, ...], key: Key, tensors: Sequence[Tensor], written: tuple[int, ...]) -> Tensor:

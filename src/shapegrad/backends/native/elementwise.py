@@ -11,6 +11,7 @@ from shapegrad.backends.native import chain
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, View, memory_order, merge_axes
+from shapegrad.formulas.numbers import is_symbolic
 
 INTEGRAL = frozenset({"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"})
 """The dtypes whose values int64 holds."""
@@ -50,9 +51,17 @@ def _add_to(program: Builder, results: Results, x: View, value: View) -> tuple[(
     return ()
 
 
+def _scalar(program: Builder, number: int) -> View:
+    if not is_symbolic(number):
+        return program.constant(np.array(number, np.int64))
+    scalar = program.allocate((), "int64")
+    program.call(np.ndarray.fill, [scalar], [], [number])
+    return scalar
+
+
 def compute_integers(program: Builder, name: str, shape: Sizes, dtype: str, *inputs: View | int) -> View:
     """Append one operation of the integer kernel, and return its result."""
-    views = [each if isinstance(each, View) else program.constant(np.array(each, np.int64)) for each in inputs]
+    views = [each if isinstance(each, View) else _scalar(program, each) for each in inputs]
     order = memory_order(shape, views)
     result = program.allocate(shape, dtype, order)
     merged = merge_axes([view.broadcast(shape).permute(order) for view in (result, *views)])

@@ -195,6 +195,11 @@ _STORED: tuple[type[Any], ...] = (*_SEQUENCES, set, frozenset, *_DICTS, *_VIEWS)
 """Reading any other collection could use it up, or run code that has effects, such as a data set's loading."""
 
 
+def _agreed(left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+    """Return the items that both have. This hashes no value, since a traced size has no hash."""
+    return {name: value for name, value in left.items() if name in right and right[name] == value}
+
+
 class Collection(Hint):
     """An iterable or a mapping. Its items may differ in a name that nothing else binds, as ragged sequences do."""
 
@@ -211,9 +216,9 @@ class Collection(Hint):
             own = bindings.copy()
             own.settle(partial(self.parts[0].check, f"{subject}[{label!r}]", item, own))
             shared = shared or own
-            shared.sizes = dict(shared.sizes.items() & own.sizes.items())
-            shared.groups = dict(shared.groups.items() & own.groups.items())
-            shared.structures = dict(shared.structures.items() & own.structures.items())
+            shared.sizes = _agreed(shared.sizes, own.sizes)
+            shared.groups = _agreed(shared.groups, own.groups)
+            shared.structures = _agreed(shared.structures, own.structures)
             shared.postponed |= own.postponed
         bindings.update(shared or bindings)
 

@@ -38,10 +38,12 @@ def arange(sizes: Solver, *, start: Any, stop: Any, step: Any, dtype: DType) -> 
     sizes.require_kind(dtype, ("int", "float", "complex"), "the dtype")
     if step == 0:
         raise ShapeError("the step must not be zero")
-    bounds = [int(bound) if isinstance(bound, float) and bound.is_integer() else bound for bound in (start, stop, step)]
+    bounds = [
+        math.floor(each) if isinstance(each, float) and each.is_integer() else each for each in (start, stop, step)
+    ]
     if any(isinstance(bound, float) for bound in bounds):
         start, stop, step = (bound if isinstance(bound, float) else sizes.known(bound) for bound in bounds)
-        if not math.isfinite((stop - start) / step):
+        if not abs((stop - start) / step) < math.inf:
             raise ShapeError(f"the range from {start} to {stop} in steps of {step} has no length")
         return Spec((max(math.ceil((stop - start) / step), 0),), dtype)
     start, stop, step = (sizes.size(bound, "a bound") for bound in bounds)

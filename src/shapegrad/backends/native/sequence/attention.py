@@ -8,6 +8,7 @@ from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, all_float32, lowering
 from shapegrad.backends.native.sequence.layout import flat, inner, order_with_last
 from shapegrad.backends.native.view import Sizes, View
+from shapegrad.formulas.numbers import apply
 
 _MAX_DECODED_TARGETS = 2
 """Up to here, taking queries one by one beats filling a vector with them."""
@@ -33,7 +34,7 @@ class _Call:
         self.group = batch[-1] // self.key.shape[-3] if grouped else 1
         self.mask = extras[0] if masked else None
         self.seed = program.dense(extras[-1]) if dropout else None
-        self.numbers = [causal], [1 / sqrt(self.query.shape[-1]) if scale is None else scale, dropout]
+        self.numbers = [causal], [1 / apply(sqrt, self.query.shape[-1]) if scale is None else scale, dropout]
 
     def allocate_like(self, example: View, shape: Sizes) -> View:
         """Heads that were split off a wider axis can then be joined again without a copy."""
