@@ -197,6 +197,10 @@ def at_lengths(body, path, example, *others):
         lambda x, t: x[:, -min(t, 64) :].mean(1) / max(t - 64, 1),
         lambda x, t: x[:, : int(t * 0.3) + 1].sum(1) + round(t / 4) + abs(t - 50) + np.sqrt(t) + np.prod(x.shape),
         lambda x, t: x * len(x[0]) * sg.tensor([[t, 1], [2, t / 2]]).sum(),
+        lambda x, t: F.pad(x, (0, (1 << (t - 1).bit_length()) - t))[:, math.isqrt(t) :] * int(math.log10(t)),
+        lambda x, t: (x[:, -20::-1], x[:, t - 70 : 2 : -3], x[:, :: max(1, t // 8)], x[:, 63:].mean(1)),
+        lambda x, t: (sg.arange(0, t, 0.3), sg.linspace(0, t, t), (x.long() ^ t).sort(1), (x[:, 64:] > 0).any(1)),
+        lambda x, t: (F.avg_pool1d(x[None], (t + 1) // 2), F.max_pool1d(x[None], (t + 2) // 3, 2)),
         lambda x, t: (f"{x.shape}", x[x > 0].mean(), x * functools.cache(sg.arange)(t))[2],
     ],
 )
@@ -211,7 +215,9 @@ def test_sizes_are_exact_far_from_the_example(path, body):
         lambda x, t: (F.pad(x, (0, 64 - t % 64)) if t % 64 else x).mean(1),
         lambda x, t: x.sum(1) if t > 64 else x.mean(1) if t != 2 else -x[:, 0],
         lambda x, t: x * max(1, math.sqrt(t) / 8) * 2 ** -(t // 50),
-        lambda x, t: x.chunk(2, 1)[0] * (1, 2)[t % 2],
+        lambda x, t: x.chunk(3, 1)[-1] * {100: 3, 64: 4}.get(t, 1),
+        lambda x, t: x * (1, 2, 3)[t % 3],
+        lambda x, t: (x / t).squeeze().softmax(-1).reshape(-1),
     ],
 )
 def test_both_sides_of_a_branch_on_a_size_are_in_the_file(path, body):
@@ -231,6 +237,62 @@ def test_a_side_that_the_file_cannot_hold_is_named_and_fails(path, body, conditi
         at_lengths(body, path, 10, 64)
     with pytest.raises(Exception, match=re.escape(f"requires {condition}")):
         onnxruntime.InferenceSession(path).run(None, {"x": np.ones((2, other), np.float32)})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, t: x.sum(1) / max(t, 1) + max(t, 1),
+        lambda x, t: x.sum(1) + 1 if x.numel() else x.sum(1) - 1,
+        lambda x, t: (x.mean(1), (x > 0).any(1), x.roll(2, 1), (x[..., None] * x[:, None]).flatten(0, 1)),
+    ],
+)
+def test_an_axis_may_be_empty(path, body):
+    at_lengths(body, path, 10, 0, 1)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+def test_resizing_picks_the_same_pixels(path, mode):
+    def function(x: Float[Tensor, "1 2 h w"]):
+        options = {"size": (14, 30)}, {"scale_factor": (0.6, 1.05)}, {"scale_factor": 2}
+        return [F.interpolate(x, mode=mode, **each) for each in options]
+
+    assert_agrees(function, path, *(sg.rand(1, 2, *each) for each in [(12, 12), (26, 15), (62, 94), (2, 1)]))
+
+
+def test_a_transposed_convolution_restores_odd_and_even_sizes(path):
+    down, up = nn.Conv1d(1, 2, 3, 2, 1), nn.ConvTranspose1d(2, 1, 3, 2, 1)
+    at_lengths(lambda x, t: up(down(x[:, None]), output_size=[t]), path, 10, 11, 64, 65)
+
+
+def test_an_axis_that_squeeze_takes_at_one_size_stays_with_a_warning(path):
+    with pytest.warns(UserWarning, match=r"where `batch == 1`.*test_onnx_models.py:\d+.* an axis of size 1"):
+        graph = assert_agrees(lambda x: x.sum(1, keepdims=True).squeeze(), path, sg.ones(3, 2), sg.ones(7, 2))
+    assert "If" not in {node.op_type for node in graph.node}
+    assert onnxruntime.InferenceSession(path).run(None, {"x": np.ones((1, 2), np.float32)})[0].tolist() == [2]
+
+
+def test_first_axes_share_a_name_only_if_the_model_ties_them(path):
+    def inputs(n, m):
+        return sg.randn(n, 3), sg.randn(m, 3), sg.randn(m, 1), sg.randn(n, 1)
+
+    graph = assert_agrees(lambda a, b, c, d: a + d + (b * c).sum(0) / len(b), path, inputs(4, 4), inputs(2, 9))
+    assert [shape[0] for shape in axes(graph.input).values()] == ["batch", "b_0", "b_0", "batch"]
+
+
+def test_the_items_of_a_guarded_list_may_differ_in_a_name(path):
+    class Pooled(nn.Module):
+        def forward(self, parts: list[Float[Tensor, "t d"]]):
+            return sg.stack([part.sum(0) / len(part) for part in parts])
+
+    graph = assert_agrees(Pooled(), path, ([sg.randn(2, 3), sg.randn(4, 3)],), ([sg.randn(9, 5), sg.randn(1, 5)],))
+    assert axes(graph.input) == {"parts_0": ["t", "d"], "parts_1": ["parts_1_0", "d"]}
+
+
+def test_random_numbers_take_the_size_of_an_axis(path):
+    sg.export_onnx(lambda x: (sg.rand_like(x), sg.randn_like(x)), sg.ones(3), path)
+    uniform, normal = onnxruntime.InferenceSession(path).run(None, {"x": np.ones(20_000, np.float32)})
+    assert (uniform.mean(), uniform.var(), normal.mean(), normal.var()) == pytest.approx((0.5, 1 / 12, 0, 1), abs=0.06)
 
 
 def test_sizes_that_the_model_refuses_need_no_warning(path):
@@ -300,6 +362,7 @@ def test_an_axis_in_terms_of_another(path):
         lambda x: sum(x[:, t] for t in range(x.shape[1])),
         lambda x: x + sg.tensor(np.hanning(x.shape[1])),
         lambda x: x * math.lgamma(x.shape[1]),
+        lambda x: F.leaky_relu(x, 1 / x.shape[1]),
         lambda x: x * len(str(x.shape[1])),
     ],
 )

@@ -15,6 +15,8 @@ from tests.ops.running import Sample, primitives
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
+RULES = pytest.importorskip("shapegrad.export.rules").RULES
+
 RECORDS = [record for record in all_records() if "float32" in record.dtypes]
 COUNTING = ("unstack", "split", "chunk")
 """How many results they have depends on a size."""
@@ -42,14 +44,14 @@ def test_onnxruntime_agrees_with_the_reference(record, tmp_path, monkeypatch):
             with warnings.catch_warnings(record=True, action="always") as limits:
                 sg.export_onnx(annotated(sample.call, sample, dynamic=is_dynamic), tuple(sample.variables), path)
         except sg.ExportError as error:
-            assert re.search(r"`\w+`.* at .*\.py:\d+|\(\) at .* reads a tensor's values", str(error))
+            named = re.search(r"`(\w+)`.* at .*\.py:\d+|\(\) at .* reads a tensor's values", str(error))
+            assert named[1] not in RULES or re.search("complex|a mask|output_padding|second result", str(error))
             continue
-        assert not limits or record.name in COUNTING, limits[0].message
+        assert not limits or record.name in (*COUNTING, "squeeze"), limits[0].message
         onnx.checker.check_model(path, full_check=True)
         run = runner(path)
         sample.assert_close(run(sample.variables), sample.expected())
-        # At size 1, `squeeze()` keeps a dynamic axis, and a window of padding alone gives no infinity.
-        least = 2 if record.name in ("squeeze", "max_pool2d") else 1
+        least = 2 if record.name == "max_pool2d" else 1  # A window of padding alone gives no infinity.
         changes = [lambda size: size + 67, lambda size: 6 * size, lambda size, least=least: least]
         for arrays in resized(sample, case, changes) if is_dynamic and not limits else ():
             for found, expected in zip(run(arrays), sample.call(*map(sg.tensor, arrays)), strict=True):
@@ -58,6 +60,4 @@ def test_onnxruntime_agrees_with_the_reference(record, tmp_path, monkeypatch):
 
 def test_every_rule_has_its_primitive():
     """A primitive that was renamed would be refused, which the test above allows."""
-    from shapegrad.export.rules import RULES
-
     assert RULES.keys() - {primitive.name for primitive in primitives()} == set()

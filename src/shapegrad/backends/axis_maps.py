@@ -12,7 +12,7 @@ _Entries: TypeAlias = tuple[Array, Array, Array]
 """Output positions, input positions and weights, which broadcast together."""
 
 # The slope of the cubic kernel at distance 1, as PyTorch and OpenCV choose it; and as Pillow does, for antialiasing.
-_CUBIC_SLOPE, _FILTER_SLOPE = -0.75, -0.5
+CUBIC_SLOPE, _FILTER_SLOPE = -0.75, -0.5
 
 
 class Taps(NamedTuple):
@@ -156,7 +156,7 @@ def _linear(inputs: int, outputs: int, step: float, align_corners: bool) -> _Ent
 def _cubic(inputs: int, outputs: int, step: float, align_corners: bool) -> _Entries:
     sources = _sources(inputs, outputs, step, align_corners)
     columns = np.floor(sources).astype(np.int64) + np.arange(-1, 3)
-    weights = _cubic_weights(np.abs(columns - sources), _CUBIC_SLOPE)
+    weights = _cubic_weights(np.abs(columns - sources), CUBIC_SLOPE)
     return np.arange(outputs)[:, None], np.clip(columns, 0, inputs - 1), weights
 
 

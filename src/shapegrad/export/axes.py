@@ -46,6 +46,8 @@ class Axes:
         """The example's size for each name."""
         self.guessed: set[str] = set()
         """The names that no annotation gave."""
+        self.twins: list[str] = []
+        """First axes without a name, which are as large as `batch` in the example, perhaps by chance."""
         self.inputs = [
             Input(name, tensor, self._label(name, tensor.shape, axes))
             for name, tensor, axes, _ in Signature(model).arguments(arguments, {})
@@ -60,15 +62,25 @@ class Axes:
         labels: list[str | None] = []
         for position, size in enumerate(shape):
             axis = Axis("fixed" if position else "anonymous", "") if axes is None else axes[position]
-            label = axis.text if axis.kind != "fixed" else None
+            label, own = axis.text if axis.kind != "fixed" else None, f"{name}_{position}"
             if axis.kind == "anonymous":
-                label = "batch" if not position and self.given.get("batch", size) == size else f"{name}_{position}"
+                label = "batch" if not position and "batch" not in self.given else own
                 self.guessed |= {label} - self.given.keys()
-            if label and axis.kind != "symbolic":
-                is_stretched = axis.broadcastable and size == 1
-                label = label if not is_stretched and self.given.setdefault(label, size) == size else None
+                self.twins += [own] if not position and self.given.get("batch") == size else []
+            if label and axis.broadcastable and size == 1:
+                label = None
+            elif label and axis.kind != "symbolic":
+                # The items of a list may differ in a name.
+                label = label if self.given.get(label, size) == size else own
+                self.given[label] = size
             labels.append(label)
         return labels
+
+    def tie(self, name: str, other: str) -> None:
+        """Let the axis `name` be the axis `other`."""
+        del self.symbols[name], self.given[name]
+        for _, _, labels in self.inputs:
+            labels[:] = [other if label == name else label for label in labels]
 
     def example(self) -> Sizes:
         return {each: self.given[name] for name, each in self.symbols.items()}

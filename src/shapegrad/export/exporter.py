@@ -10,12 +10,15 @@ import onnx
 
 from shapegrad.export.axes import Axes, Sizes
 from shapegrad.export.errors import CannotVary, ExportError
-from shapegrad.export.paths import LARGEST_RUN, Exploration, axis_fixed_by, covers, explore, grouped, is_on
+from shapegrad.export.paths import LARGEST_RUN, Exploration, axis_fixed_by, branches, covers, explore, grouped, is_on
 from shapegrad.export.rules import RULES
 from shapegrad.export.tracing import Path, trace
 from shapegrad.export.translation import rehearse, translate
+from shapegrad.formulas.solver import BranchlessSolver, TracingSolver
+from shapegrad.graph.ir import Op, Value
 from shapegrad.nn.module import Module
-from shapegrad.shapes.symbolic.sizes import Symbol, of_atom
+from shapegrad.ops.manipulation import _RESHAPE
+from shapegrad.shapes.symbolic.sizes import Dim, Symbol, of_atom
 
 
 class Exporter:
@@ -27,21 +30,34 @@ class Exporter:
 
     def export(self) -> tuple[onnx.ModelProto, list[str]]:
         """Return the file's contents, and what the user must be told about them."""
+        if self._axes.twins:
+            self._tie_twins()
         while True:
             first = self._first_path()
             try:
+                _require_free_axes(first)
                 self._require_exportable(first)
             except CannotVary as error:
                 self._fix(first.graph.environment.sources(error.term), first, str(error))
             else:
                 break
         found = explore(first, lambda sizes: self._other_path(first, sizes))
-        for condition, reason in found.omissions.items():
-            self._notes.append(f"the file fails unless `{condition}`, which {condition.line} tests, because {reason}")
-        return self._translate(found), self._notes
+        return self._translate(found), [*dict.fromkeys([*self._notes, *found.omissions.values()])]
 
-    def _trace(self, sizes: Sizes) -> Path:
-        return trace(self._model, self._arguments, self._axes, sizes, RULES)
+    def _tie_twins(self) -> None:
+        """Give one name to the first axes that the model takes to be equal. This solver notes broadcasts as such."""
+        axes, path = self._axes, None
+        symbols = [axes.symbols[name] for name in ("batch", *axes.twins)]
+        with contextlib.suppress(Exception):
+            path = self._trace(axes.example() | dict.fromkeys(symbols, max(axes.given["batch"], 2)), TracingSolver)
+        names: dict[Dim, str] = {}
+        for symbol in symbols:
+            size = 0 if path is None else path.graph.environment.simplified(of_atom(symbol))
+            if (name := names.setdefault(size, symbol.name)) != symbol.name:
+                axes.tie(symbol.name, name)
+
+    def _trace(self, sizes: Sizes, solver: type[TracingSolver] = BranchlessSolver) -> Path:
+        return trace(self._model, self._arguments, self._axes, sizes, RULES, solver)
 
     def _try(self, sizes: Sizes) -> Path | None:
         with contextlib.suppress(Exception):  # The model refuses these sizes, in whatever way it likes.
@@ -59,17 +75,28 @@ class Exporter:
 
     def _other_path(self, first: Path, sizes: Sizes) -> Path:
         path = self._trace(sizes)
+        self._restore_axes(path, first)
         if _kinds_of_results(path) != _kinds_of_results(first):
             raise ExportError("the results have other names, dtypes or numbers of axes there")
         self._require_exportable(path)
         return path
 
+    def _restore_axes(self, path: Path, first: Path) -> None:
+        """An output has one rank, so it gets back the axes of size 1 that `squeeze()` takes on this path only."""
+        graph = path.graph
+        for index, (value, model) in enumerate(zip(graph.outputs, first.graph.outputs, strict=False)):
+            shape = tuple(map(graph.environment.simplified, model.shape))
+            if len(shape) > len(value.shape) and [n for n in shape if n != 1] == [n for n in value.shape if n != 1]:
+                graph.outputs[index] = restored = Value(shape, value.dtype)
+                restored.view = Op(_RESHAPE, (value,), (restored,), {"shape": shape})
+                graph.ops.append(restored.view)
+                for condition in branches(first):
+                    if condition.relation == "!=" and graph.environment.simplified(condition.term) == 0:
+                        where = f"where `{condition._replace(relation='==')}`, which {condition.line} tests"
+                        self._notes.append(f"{where}, the file's result has an axis of size 1 that the model's lacks")
+
     def _require_exportable(self, path: Path) -> None:
         environment = path.graph.environment
-        for condition in environment.conditions:
-            if condition.kind == "pin" and (symbol := axis_fixed_by(condition, path)) is not None:
-                reason = f"Python needs `{condition}` at {condition.line}, as a loop or a NumPy table does"
-                raise CannotVary(of_atom(symbol), reason)
         # Sizes mostly become text for a log. Two other sizes, one with more digits, show whether more hangs on it.
         for symbol in path.sizes.keys() & (environment.shown or ()):
             longer = path.sizes[symbol] + 10 ** len(str(path.sizes[symbol]))
@@ -96,6 +123,13 @@ class Exporter:
     def _translate(self, found: Exploration) -> onnx.ModelProto:
         title = getattr(self._model, "__name__", type(self._model).__name__)
         return translate(title, self._axes, grouped(found.paths), self._parameters, is_complete=found.is_complete)
+
+
+def _require_free_axes(path: Path) -> None:
+    for condition in path.graph.environment.conditions:
+        if condition.kind == "pin" and (symbol := axis_fixed_by(condition, path)) is not None:
+            reason = f"Python needs `{condition}` at {condition.line}, as a loop or a NumPy table does"
+            raise CannotVary(of_atom(symbol), reason)
 
 
 def _kinds_of_results(path: Path) -> list[tuple[str, str, int]]:

@@ -19,9 +19,9 @@ from shapegrad.export.tracing import Path
 from shapegrad.formulas.environment import Condition, Definition, Environment, evaluate, terms_in, with_terms
 from shapegrad.formulas.source import Source
 from shapegrad.graph.ir import Value
-from shapegrad.shapes.symbolic.sizes import Poly, Symbol, as_atom, of_atom, substitute
+from shapegrad.shapes.symbolic.sizes import Poly, Symbol, as_atom, of_atom, substitute, symbols_of
 
-_RESHAPES = ("reshape", "flatten", "broadcast_to", "expect_shape")
+_RESHAPES = ("reshape", "flatten", "squeeze", "expand_dims", "expect_shape")
 """Their result's shape says all that they do."""
 _MOST_PATHS = 16
 _MOST_VALUES = 4
@@ -38,8 +38,8 @@ class Exploration:
     paths: list[Path]
     is_complete: bool = True
     """Whether every size at which the model does not raise for certain is on one of the paths."""
-    omissions: dict[Condition, str] = field(default_factory=dict)
-    """The conditions whose other side the model may well serve, each with why it is left out."""
+    omissions: dict[str, str] = field(default_factory=dict)
+    """By the model's line: where the file fails although the model may well serve, and why."""
 
 
 def branches(path: Path) -> list[Condition]:
@@ -54,6 +54,8 @@ def explore(first: Path, trace: Callable[[Sizes], Path]) -> Exploration:
             return Exploration([path])
         unseen, failures = set(branches(path)), dict[Condition, list[Sizes]]()
         for sizes in _candidates(path):
+            if not unseen:
+                break
             unmet = judge(sizes)
             if unmet not in unseen or not _is_worth_trying(sizes, failures.setdefault(unmet, [])):
                 continue
@@ -62,16 +64,26 @@ def explore(first: Path, trace: Callable[[Sizes], Path]) -> Exploration:
                     _require_affordable(found, path, unmet, sizes)
                     found.paths.append(trace(sizes))
                 except (ExportError, CannotVary, MemoryError) as error:
-                    found.omissions[unmet] = str(error).removeprefix("export_onnx: ") or "there is too little memory"
+                    omission = _omission(unmet, None if path is first else sizes, error)
+                    found.omissions.setdefault(unmet.line, omission)
                     found.is_complete = False
+                    unseen.remove(unmet)
                 except Exception:  # The model refuses these sizes, in whatever way it likes.
                     failures[unmet].append(sizes)
                     continue
                 else:
                     judges.append(_judge(found.paths[-1]))
-            unseen.remove(unmet)
-        found.is_complete &= not unseen
+            if unmet.kind != "pin":  # A branch has one other side, but a number may have any other value.
+                unseen.discard(unmet)
+        found.is_complete &= all(each.kind == "nonempty" for each in unseen)
     return found
+
+
+def _omission(unmet: Condition, sizes: Sizes | None, error: Exception) -> str:
+    """A condition of any path but the example's says little without `sizes`."""
+    where = "" if sizes is None else f"at sizes such as {', '.join(f'{n.name}={size}' for n, size in sizes.items())}, "
+    reason = str(error).removeprefix("export_onnx: ") or "there is too little memory"
+    return f"{where}the file fails unless `{unmet}`, which {unmet.line} tests, because {reason}"
 
 
 def _is_worth_trying(sizes: Sizes, failed: Sequence[Sizes]) -> bool:
@@ -154,6 +166,9 @@ def _candidates(path: Path) -> Iterator[Sizes]:
     environment, symbols = path.graph.environment, list(path.sizes)
     numbers = {abs(factor) for each in branches(path) for factor in each.term.terms.values()}
     groups = dict.fromkeys([*itertools.combinations(symbols, 1), *itertools.combinations(symbols, 2), tuple(symbols)])
+    for each in branches(path):
+        if each.kind == "nonempty":
+            yield path.sizes | dict.fromkeys(symbols_of(each.term), 0)
     for size in sorted({*_TRIED_SIZES, *(number + step for number in numbers for step in (0, 1))}):
         for group in groups:
             yield (sizes := path.sizes | dict.fromkeys(group, size))
@@ -206,16 +221,21 @@ def _outline(path: Path, known: Environment, shared: dict[Any, Poly]) -> list[An
     names |= {value: _Data(array) for value, array in (graph.constants | graph.state).items()}
     for value, numbers in zip(graph.numbers, resolved([*graph.numbers.values()]), strict=True):
         names[value] = (value.dtype, numbers) if terms_in(numbers) else _Data(np.array(numbers, value.dtype))
+
+    def named(values: Sequence[Value]) -> list[Any]:
+        return [(names[value], resolved(value.shape)) for value in values]
+
     outline = []
     for op in graph.ops:
         shapes = [resolved(value.shape) for value in op.outputs]
-        if op.name in _RESHAPES and op.is_view and shapes == [resolved(op.inputs[0].shape)]:
+        is_idle = op.name == "broadcast_to" and shapes == [resolved(op.inputs[0].shape)]
+        if op.is_view and (op.name in _RESHAPES or is_idle):
             names[op.outputs[0]] = names[op.inputs[0]]
             continue
-        settings = [] if op.name in _RESHAPES else resolved([*op.arguments.items()])
-        outline.append((op.name, [names[value] for value in op.inputs], settings, shapes))
+        settings = [] if op.name in (*_RESHAPES, "broadcast_to") else resolved([*op.arguments.items()])
+        outline.append((op.name, named(op.inputs), settings, shapes))
         names |= {value: (len(outline), index) for index, value in enumerate(op.outputs)}
-    return [*outline, [names[value] for value in graph.outputs]]
+    return [*outline, named(graph.outputs)]
 
 
 @dataclass(eq=False)

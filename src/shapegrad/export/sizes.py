@@ -36,6 +36,13 @@ def _round(x: Value, digits: Value | None = None) -> Value:
     return (x * scale).op("Round") / scale
 
 
+def _logarithm(x: Value, base: int) -> Value:
+    """Exact at the powers of `base`, which a quotient of logarithms is not."""
+    quotient = x.op("Log") / math.log(base)
+    whole = quotient.op("Round")
+    return ((quotient - whole).op("Abs") < 1e-12).choose(whole, quotient)
+
+
 def _node(kind: str) -> Callable[..., Value]:
     return lambda *values: functools.reduce(lambda left, right: left.op(kind, right), values)
 
@@ -64,8 +71,12 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     **_alike("round rint", _real(_round)),
     **{name: _real(operator.methodcaller("op", name.title())) for name in "sqrt exp floor ceil sin cos tanh".split()},
     "log": _real(lambda x, *base: _node("Div")(*(each.op("Log") for each in (x, *base)))),
-    # Exact at the powers of two, which a quotient of logarithms is not.
-    "log2": _real(lambda x: (_round(y := x.op("Log") / math.log(2)) - y).op("Abs").__lt__(1e-12).choose(_round(y), y)),
+    "log2": _real(lambda x: _logarithm(x, 2)),
+    "log10": _real(lambda x: _logarithm(x, 10)),
+    "log1p": _real(lambda x: (1 + x).op("Log")),
+    "isqrt": _real(lambda x: x.op("Sqrt").op("Floor")),
+    "bit_length": _real(lambda x: _logarithm(x.op("Abs") + 1, 2).op("Ceil")),
+    "is_integer": _real(lambda x: x.equals(x.op("Floor"))),
     "clip": lambda x, low, high: x.op("Max", low).op("Min", high),
     "lshift": _real(lambda x, y: x * y.like(2).op("Pow", y)),
     "rshift": _real(lambda x, y: _floor_divide(x, y.like(2).op("Pow", y))),
@@ -116,7 +127,7 @@ class Formulas:
             value, axis = self._axes[of_atom(atom)]
             return value.op("Shape", start=axis, end=axis + 1).reshape(())
         _, function, arguments, kind, line = self.environment.definitions[atom]
-        name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or "numpy"
+        name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or "builtins"
         if name in _OF_SEQUENCES and isinstance(arguments[0], tuple | list) and (len(arguments) == 1 or name == "sum"):
             arguments = (*arguments[0], *arguments[1:])
         is_known = name in _FUNCTIONS and module.partition(".")[0] in ("builtins", "math", "_operator", "numpy")

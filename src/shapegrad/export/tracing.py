@@ -14,7 +14,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.export.axes import Axes, Sizes
 from shapegrad.export.errors import ExportError
 from shapegrad.formulas.environment import Condition, evaluate, terms_in
-from shapegrad.formulas.solver import BranchlessSolver
+from shapegrad.formulas.solver import TracingSolver
 from shapegrad.graph import trees
 from shapegrad.graph.ir import Graph, Op, Value
 from shapegrad.graph.python.anatomy import ATOMS
@@ -42,13 +42,19 @@ class Path(NamedTuple):
 
 
 def trace(
-    model: Callable[..., Any], arguments: tuple[Any, ...], axes: Axes, sizes: Sizes, translated: Collection[str]
+    model: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    axes: Axes,
+    sizes: Sizes,
+    translated: Collection[str],
+    solver: type[TracingSolver],
 ) -> Path:
     """A fused primitive whose name is not among the `translated` is traced through its definition."""
-    tracer = _ExportTracer(translated)
+    tracer = _ExportTracer(translated, solver)
     environment, graph = tracer.environment, tracer.graph
     environment.examples |= sizes
-    environment.ranges |= {symbol: (symbol.least or 0, float("inf")) for symbol in sizes}
+    environment.presumed = {symbol for symbol, size in sizes.items() if size}
+    environment.ranges |= {symbol: (min(size, 1), float("inf")) for symbol, size in sizes.items()}
     environment.shown = set()
     tensors = []
     for each in axes.inputs:
@@ -79,10 +85,9 @@ def trace(
 
 
 class _ExportTracer(Tracer):
-    solver = BranchlessSolver
-
-    def __init__(self, translated: Collection[str]) -> None:
+    def __init__(self, translated: Collection[str], solver: type[TracingSolver]) -> None:
         super().__init__()
+        self.solver = solver
         self.overwritten: list[tuple[Array, Array]] = []
         self.doubt: str | None = None
         self._translated = translated

@@ -15,11 +15,12 @@ from shapegrad.export.errors import CannotVary, ExportError, Unsupported
 from shapegrad.export.paths import branches
 from shapegrad.export.rules import RULES
 from shapegrad.export.rules.indexing import positions_of, select, written
-from shapegrad.export.sizes import Formulas, Size
+from shapegrad.export.sizes import Formulas, Size, fixed
 from shapegrad.export.tracing import Path
 from shapegrad.export.writer import Value, Writer, element_type
 from shapegrad.formulas.environment import leaves
 from shapegrad.graph import ir
+from shapegrad.shapes.symbolic.sizes import UndecidedError
 
 Groups = Sequence[Sequence[Path]]
 
@@ -98,7 +99,9 @@ class _Branches:
     def _checked(self, paths: Sequence[Path]) -> list[Value]:
         """Return the inputs, by way of a node that fails at other sizes, and whose name says which are meant."""
         zero = self._writer.vector([0]).op("Gather", (~self._holds(paths)).cast("int64"))
-        spelled = " or ".join(" and ".join(map(str, branches(path))) for path in paths)
+        spelled = " or ".join(
+            " and ".join(str(each) for each in branches(path) if each.kind != "nonempty") for path in paths
+        )
         self._writer.nodes[-1].name = f"requires {spelled}"
         return [
             replace(each.op("Reshape", each.op("Shape") + zero, allowzero=1), shape=each.shape) for each in self._inputs
@@ -155,7 +158,11 @@ class _Translation:
     def _apply(self, op: ir.Op, source: Value | None = None) -> Value:
         inputs = list(map(self._read, op.inputs)) if source is None else [source]
         result = Value(self._writer, "", op.outputs[0].dtype, op.outputs[0].shape)
-        return replace(RULES[op.name](result, *inputs, **op.arguments), shape=result.shape)
+        try:
+            return replace(RULES[op.name](result, *inputs, **op.arguments), shape=result.shape)
+        except (UndecidedError, TypeError):  # The rule took a polynomial for a number, as it may an axis or a slope.
+            fixed([*op.arguments.values()])
+            raise
 
     def _write(self, op: ir.Op) -> None:
         root, steps = op.inputs[0], list[ir.Op]()

@@ -12,6 +12,7 @@ from shapegrad.export.writer import Value
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.rules import einsum
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
+from shapegrad.shapes.symbolic.sizes import Poly
 
 _NAMESAKES = (
     "abs acos acosh asin asinh atan atanh ceil cos cosh equal erf exp floor greater less log pow round sigmoid "
@@ -64,7 +65,7 @@ def _remainder(x: Value, y: Value) -> Value:
 
 def _floor_divide(x: Value, y: Value) -> Value:
     quotient = (x - _remainder(x, y)) / y
-    return quotient.op("Round") if x.dtype.startswith("float") else quotient
+    return y.equals(0).choose(x / y, quotient.op("Round")) if x.dtype.startswith("float") else quotient
 
 
 def _atan2(y: Value, x: Value) -> Value:
@@ -74,6 +75,10 @@ def _atan2(y: Value, x: Value) -> Value:
 
 def _logaddexp(x: Value, y: Value) -> Value:
     return x.equals(y).choose(x + math.log(2), x.op("Max", y) + _log1p((-(x - y).op("Abs")).op("Exp")))
+
+
+def _along(kind: str) -> Callable[..., Value]:
+    return lambda x, axis: x.op(kind, axis=axis) if x.ndim else x.reshape([1]).op(kind).reshape(())
 
 
 def _logical(kind: str) -> Callable[..., Value]:
@@ -113,8 +118,8 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "elu": lambda x, alpha=1.0: x.op("Elu", alpha=float(alpha)),
     "gelu": _gelu,
     "silu": lambda x: x * x.op("Sigmoid"),
-    "softmax": lambda x, axis: x.op("Softmax", axis=axis),
-    "log_softmax": lambda x, axis: x.op("LogSoftmax", axis=axis),
+    "softmax": _along("Softmax"),
+    "log_softmax": _along("LogSoftmax"),
     **{f"logical_{kind.lower()}": _logical(kind) for kind in ("And", "Or", "Xor", "Not")},
     **{f"bitwise_{kind.lower()}": _bitwise(kind) for kind in ("And", "Or", "Xor")},
     "bitwise_invert": _bitwise("Not"),
@@ -142,8 +147,14 @@ def activated(x: Value, activation: str | None) -> Value:
 def _reduce(kind: str, result: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
     axes = normalize_axes(axis, x.ndim)
     x = x.cast(result.dtype)
-    x = x.cast("int32") if x.dtype == "bool" else x
-    return x.op(kind, axes, keepdims=int(keepdims)) if axes else x
+    if not axes:
+        return x
+    if x.dtype == "bool":  # The maximum of nothing is the least integer, which a cast would take for true.
+        return x.cast("int32").op(kind, axes, keepdims=int(keepdims)) > 0
+    reduced, count = x.op(kind, axes, keepdims=int(keepdims)), math.prod(x.shape[each] for each in axes)
+    if kind == "ReduceMean" and (isinstance(count, Poly) or not count):  # ONNX leaves the mean of nothing open.
+        return (x.writer.scalar(count, "int64") > 0).choose(reduced, math.nan)
+    return reduced
 
 
 _REDUCTIONS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min", "prod": "Prod", "all": "Min", "any": "Max"}

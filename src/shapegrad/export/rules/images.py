@@ -1,4 +1,4 @@
-"""Convolution, pooling, resizing and the norms over channels."""
+"""Convolution, pooling and the norms over channels."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 from shapegrad.export.errors import Unsupported
 from shapegrad.export.rules.arithmetic import activated
-from shapegrad.export.rules.shapes import counting
+from shapegrad.export.rules.shapes import counting, windows
 from shapegrad.export.rules.table import rule
 from shapegrad.export.sizes import Size, fixed
 from shapegrad.export.writer import Value
-from shapegrad.shapes.symbolic.sizes import Poly
+from shapegrad.formulas.environment import terms_in
 
 Sizes = Sequence[int]
 
@@ -27,9 +27,14 @@ def _conv(result: Value, x: Value, *parameters: Value, activation: str | None = 
 
 @rule("conv_transpose")
 def _conv_transpose(result: Value, x: Value, *parameters: Value, output_padding: Sizes, **arguments: Any) -> Value:
-    if any(extra >= step for extra, step in zip(fixed(output_padding), fixed(arguments["stride"]), strict=True)):
+    is_certain, most = x.writer.formulas.environment.is_certain, [step - 1 for step in fixed(arguments["stride"])]
+    if not all(is_certain(limit - extra) for extra, limit in zip(output_padding, most, strict=True)):
+        fixed(output_padding)
         raise Unsupported("with an output_padding as large as its stride")
-    return x.op("ConvTranspose", *parameters, output_padding=output_padding, **_geometry(**arguments))
+    if not terms_in(output_padding):
+        return x.op("ConvTranspose", *parameters, output_padding=output_padding, **_geometry(**arguments))
+    widest = x.op("ConvTranspose", *parameters, output_padding=most, **_geometry(**arguments))
+    return widest.op("Slice", [0] * x.ndim, result.shape)
 
 
 def _windows(kernel: Sizes, stride: Sizes, padding: Sizes, ceil_mode: bool, rank: int) -> dict[str, Any]:
@@ -37,13 +42,26 @@ def _windows(kernel: Sizes, stride: Sizes, padding: Sizes, ceil_mode: bool, rank
 
 
 def _is_global(x: Value, kernel: Sizes, padding: Sizes, **_: Any) -> bool:
-    return tuple(kernel) == x.shape[2:] and not any(padding)
+    return tuple(kernel) == x.shape[2:] and all(each == 0 for each in padding)
+
+
+def _has_varying_windows(kernel: Sizes, stride: Sizes, padding: Sizes, ceil_mode: bool, **_: Any) -> bool:
+    return bool(terms_in((kernel, stride))) and not ceil_mode and all(each == 0 for each in padding)
+
+
+def _reduce_windows(kind: str, result: Value, x: Value, kernel: Sizes, stride: Sizes, **_: Any) -> Value:
+    """ONNX's pooling takes only constants."""
+    for axis, each in enumerate(zip(result.shape[2:], kernel, stride, strict=True), 2):
+        x = windows(x, axis, *each).op(kind, [axis + 1], keepdims=0)
+    return x
 
 
 @rule("max_pool")
 def _max_pool(result: Value, x: Value, *, dilation: Sizes, activation: str | None = None, **arguments: Any) -> Value:
     if _is_global(x, **arguments):
         return activated(x.op("GlobalMaxPool"), activation)
+    if _has_varying_windows(**arguments) and set(dilation) == {1}:
+        return activated(_reduce_windows("ReduceMax", result, x, **arguments), activation)
     return activated(x.op("MaxPool", dilations=dilation, **_windows(**arguments)), activation)
 
 
@@ -51,6 +69,8 @@ def _max_pool(result: Value, x: Value, *, dilation: Sizes, activation: str | Non
 def _avg_pool(result: Value, x: Value, *, count_include_pad: bool, divisor: int | None, **arguments: Any) -> Value:
     if divisor is None and _is_global(x, **arguments):
         return x.op("GlobalAveragePool")
+    if divisor is None and _has_varying_windows(**arguments):
+        return _reduce_windows("ReduceMean", result, x, **arguments)
     if divisor is not None and arguments["ceil_mode"]:
         raise Unsupported("with both a divisor and ceil_mode")
     mean = x.op("AveragePool", count_include_pad=int(count_include_pad or divisor is not None), **_windows(**arguments))
@@ -63,7 +83,7 @@ def _adaptive_windows(x: Value, inputs: Size, outputs: Size) -> Value:
     return ((rows + 1) * outputs > columns * inputs) & (rows * outputs < (columns + 1) * inputs)
 
 
-def _adaptive(result: Value, x: Value, *, largest: bool) -> Value:
+def adaptive(result: Value, x: Value, *, largest: bool) -> Value:
     if all(size == 1 for size in result.shape[2:]):
         return x.op("GlobalMaxPool" if largest else "GlobalAveragePool")
     rank, pooled = x.ndim, x
@@ -79,47 +99,12 @@ def _adaptive(result: Value, x: Value, *, largest: bool) -> Value:
 
 @rule("adaptive_avg_pool")
 def _adaptive_avg_pool(result: Value, x: Value, **_: Any) -> Value:
-    return _adaptive(result, x, largest=False)
+    return adaptive(result, x, largest=False)
 
 
 @rule("adaptive_max_pool")
 def _adaptive_max_pool(result: Value, x: Value, **_: Any) -> Value:
-    return _adaptive(result, x, largest=True)
-
-
-@rule("interpolate")
-def _interpolate(
-    result: Value,
-    x: Value,
-    *,
-    size: Sequence[Size] | None,
-    scale_factor: Sequence[float] | None,
-    mode: str,
-    align_corners: bool | None,
-    recompute_scale_factor: bool,
-    antialias: bool,
-) -> Value:
-    if antialias:
-        raise Unsupported("with antialias")
-    if mode == "area":
-        return _adaptive(result, x, largest=False)
-    if mode == "nearest":
-        options = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    elif mode == "nearest-exact":
-        options = {
-            "mode": "nearest",
-            "coordinate_transformation_mode": "half_pixel",
-            "nearest_mode": "round_prefer_ceil",
-        }
-    else:
-        coordinates = "align_corners" if align_corners else "half_pixel"
-        options = {"mode": "cubic" if mode == "bicubic" else "linear", "coordinate_transformation_mode": coordinates}
-    # With scales, ONNX aligns the corners of an output whose size has not been rounded.
-    by_size = recompute_scale_factor or align_corners
-    if scale_factor is None or by_size or any(isinstance(each, Poly) for each in scale_factor):
-        return x.op("Resize", None, None, result.shape, **options)
-    scales = [x.writer.scalar(float(each), "float32").reshape([1]) for each in (1, 1, *scale_factor)]
-    return x.op("Resize", None, x.writer.node("Concat", *scales, axis=0), **options)
+    return adaptive(result, x, largest=True)
 
 
 @rule("batch_norm_inference")

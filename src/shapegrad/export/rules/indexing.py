@@ -6,7 +6,7 @@ from typing import Any
 
 from shapegrad.export.errors import Unsupported
 from shapegrad.export.rules.table import rule
-from shapegrad.export.sizes import Size, fixed
+from shapegrad.export.sizes import Size
 from shapegrad.export.writer import Value
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
@@ -33,11 +33,7 @@ def select(x: Value, rank: int, tensors: Sequence[Value], key: Sequence[Any]) ->
         items[at : at + 1] = [Slice()] * (rank - taken)
     if new_axes := [axis for axis, item in enumerate(items) if item is None]:
         x, rank = x.op("Unsqueeze", new_axes), rank + len(new_axes)
-    if sliced := {
-        axis: _bounds(item) for axis, item in enumerate(items) if isinstance(item, Slice) and item != Slice()
-    }:
-        starts, stops, steps = zip(*sliced.values(), strict=True)
-        x = x.op("Slice", starts, stops, list(sliced), steps)
+    x = _sliced(x, {axis: item for axis, item in enumerate(items) if isinstance(item, Slice)})
     picked = {
         axis: item if isinstance(item, Value) else x.writer.scalar(item, "int64")
         for axis, item in enumerate(items)
@@ -59,10 +55,21 @@ def _as_indices(tensor: Value) -> list[Value]:
     return [replace(found.op("Gather", found.like(axis)), shape=(-1,)) for axis in range(tensor.ndim)]
 
 
-def _bounds(item: Slice) -> tuple[Any, Any, int]:
-    step = fixed(item.step) or 1
-    first, last = (0, _END) if step > 0 else (_END, -_END)
-    return first if item.start is None else item.start, last if item.stop is None else item.stop, step
+def _sliced(x: Value, slices: dict[int, Any]) -> Value:
+    """ONNX clamps a backward slice otherwise than Python does, so such an axis is reversed, and then sliced forward."""
+    example = x.writer.formulas.environment.example
+    if backward := [axis for axis, item in slices.items() if item.step is not None and example(item.step) < 0]:
+        x = x.op("Slice", [-1] * len(backward), [-_END] * len(backward), backward, [-1] * len(backward))
+    bounds = {}
+    for axis, (start, stop, step) in slices.items():
+        if axis in backward:
+            start, stop = (None if bound is None else -1 - bound for bound in (start, stop))
+            step = -step
+        bounds[axis] = 0 if start is None else start, _END if stop is None else stop, 1 if step is None else step
+    if not (bounds := {axis: each for axis, each in bounds.items() if each != (0, _END, 1)}):
+        return x
+    starts, stops, steps = zip(*bounds.values(), strict=True)
+    return x.op("Slice", starts, stops, list(bounds), steps)
 
 
 def _pick_together(x: Value, rank: int, picked: dict[int, Value], are_adjacent: bool) -> Value:

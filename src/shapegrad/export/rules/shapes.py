@@ -16,20 +16,12 @@ def _same(result: Value, x: Value, **_: Any) -> Value:
     return x
 
 
-@rule("reshape")
-def _reshape(result: Value, x: Value, *, shape: Sequence[Size]) -> Value:
+@rule("reshape", "flatten")
+def _reshape(result: Value, x: Value, **_: Any) -> Value:
     # Where only one size varies, the runtime works it out with no formula.
     if sum(isinstance(size, Poly) for size in result.shape) == 1 and 0 not in result.shape:
-        shape = [-1 if isinstance(size, Poly) else size for size in result.shape]
-    return x.reshape(shape)
-
-
-@rule("flatten")
-def _flatten(result: Value, x: Value, *, start: int, end: int) -> Value:
-    shape = list(result.shape)
-    if isinstance(shape[axis := start % max(x.ndim, 1)], Poly):
-        shape[axis] = -1
-    return _reshape(result, x, shape=shape)
+        return x.reshape([-1 if isinstance(size, Poly) else size for size in result.shape])
+    return x.reshape(result.shape)
 
 
 @rule("expand_dims")
@@ -98,26 +90,29 @@ def _roll(result: Value, x: Value, *, shift: Sequence[Size], axis: Sequence[int]
     for index, each in enumerate(axis):
         size = result.shape[each]
         positions = counting(x, size) - shift[index % len(shift)]
-        x = x.op("Gather", positions.op("Mod", positions.like(size)), axis=each)
+        x = x.op("Gather", positions.op("Mod", positions.like(size).op("Max", positions.like(1))), axis=each)
     return x
+
+
+def windows(x: Value, axis: int, count: Size, size: Size, step: Size) -> Value:
+    """Return `x` with two axes for `axis`: that of `count` windows, and that within each."""
+    return x.op("Gather", (counting(x, count) * step).op("Unsqueeze", [1]) + counting(x, size), axis=axis)
 
 
 @rule("unfold")
 def _unfold(result: Value, x: Value, *, axis: int, size: Size, step: Size) -> Value:
     axis %= x.ndim
-    stop = x.writer.scalar(x.shape[axis], "int64") - size + 1
-    starts = stop.like(0).op("Range", stop, stop.like(step))
-    windows = x.op("Gather", starts.op("Unsqueeze", [1]) + counting(x, size), axis=axis)
-    return windows.transpose([*range(axis + 1), *range(axis + 2, x.ndim + 1), axis + 1])
+    found = windows(x, axis, result.shape[axis], size, step)
+    return found.transpose([*range(axis + 1), *range(axis + 2, x.ndim + 1), axis + 1])
 
 
 @rule("arange")
 def _arange(result: Value, *, dtype: str, **bounds: Any) -> Value:
     numbers = [bounds[name] for name in ("start", "stop", "step")]
-    is_whole = all(isinstance(result.writer.formulas.environment.example(each), int) for each in numbers)
-    return result.writer.node(
-        "Range", *(result.writer.scalar(each, "int64" if is_whole else "float64") for each in numbers)
-    )
+    if all(isinstance(result.writer.formulas.environment.example(each), int) for each in numbers):
+        return result.writer.node("Range", *(result.writer.scalar(each, "int64") for each in numbers))
+    steps = counting(result, result.shape[0]).cast("float64")
+    return steps * steps.like(bounds["step"]) + steps.like(bounds["start"])
 
 
 @rule("linspace")
@@ -135,7 +130,7 @@ def _eye(result: Value, *, rows: Size, columns: Size, k: Size, dtype: str) -> Va
 @rule("diagonal")
 def _diagonal(result: Value, x: Value, *, offset: Size) -> Value:
     on_diagonal = _eye(result, rows=x.shape[-2], columns=x.shape[-1], k=offset, dtype="bool").reshape([-1])
-    return x.reshape([*x.shape[:-2], -1]).op("Compress", on_diagonal, axis=-1)
+    return x.reshape([*x.shape[:-2], x.shape[-2] * x.shape[-1]]).op("Compress", on_diagonal, axis=-1)
 
 
 @rule("diagonal_matrix")
