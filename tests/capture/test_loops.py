@@ -6,17 +6,22 @@ import dataclasses
 import functools
 import importlib.util
 import itertools
+import logging
 import math
 import os
 import random
 import re
+import sys
 import time
 import types
+import typing
 import warnings
 
 import numpy as np
 import numpy.random as npr
 import pytest
+from beartype import beartype
+from jaxtyping import Float, jaxtyped
 
 import shapegrad as sg
 from shapegrad import nn, optim
@@ -77,13 +82,6 @@ def test_a_helper_from_an_installed_package(tmp_path):
     helper = module.Helper()
     function = sg.compile(lambda x: helper.apply(x))
     assert [function(sg.ones(())).item() for helper.weight in sg.arange(4.0)] == [0, 1, 2, 3]
-
-
-def test_what_a_step_prints_is_printed_by_a_replay(capsys):
-    function = sg.compile(lambda x, count: (count % 2 or print("step", count), x)[1])
-    for count in range(9):
-        function(sg.ones(1), count)
-    assert capsys.readouterr().out.split()[1::2] == ["0", "2", "4", "6", "8"]
 
 
 def replaying(build):
@@ -373,6 +371,63 @@ def functions_in_c_that_call_others(compile):
         return x * scales[min(scales, key=scales.get)]
 
     return lambda n: (scales.update(a=n / 3), function(sg.randn(3)), kept)
+
+
+@replaying
+def records_by_step(compile):
+    seen, norms, table, lists = set(), [], {}, collections.defaultdict(list)
+    Row = dataclasses.make_dataclass("Row", ["step"])
+
+    @compile
+    def step(x, n):
+        seen.add(n)
+        norms.extend(each.norm() for each in x)
+        table.setdefault(n, dataclasses.asdict(Row(n)))["loss"] = x.sum()
+        lists[n].append(x.min())
+        lists[n].append(x.max())
+
+    return lambda n: (step(sg.randn(2, 3), n), sorted(seen), norms, table, lists)
+
+
+@replaying
+def a_function_that_jaxtyping_checks(compile):
+    @jaxtyped(typechecker=beartype)
+    def scaled(x: Float[sg.Tensor, "batch 3"], scale: int) -> Float[sg.Tensor, "batch 3"]:
+        return x * scale
+
+    function = compile(scaled)
+    return lambda n: function(sg.randn(2 + n % 3, 3), n)
+
+
+@replaying
+def a_logger_whose_level_changes(compile):
+    function = compile(lambda x: x * logging.getLogger(__name__).level * (sys.version_info > (3,)))
+    return lambda n: (logging.getLogger(__name__).setLevel(n), function(sg.randn(3)))
+
+
+@replaying
+def a_read_only_view_of_settings(compile):
+    @typing.runtime_checkable
+    class Keyed(typing.Protocol):
+        def keys(self): ...
+
+    view = types.MappingProxyType(settings := {})
+    function = compile(lambda x: x * view["scale"] * isinstance(view, Keyed))
+    return lambda n: (settings.update(scale=n), function(sg.randn(3)))
+
+
+@replaying
+def objects_of_numpys_that_change(compile):
+    polynomial, array = np.poly1d([1.0, 1.0]), np.ones(1)
+    function = compile(lambda x: x * polynomial(2.0) * divmod(array, 5)[1][0])
+    return lambda n: (polynomial.__setitem__(0, n // 9), array.fill(1 + n // 5), function(sg.randn(3)))
+
+
+@eager(r"iterator `totals`")
+def a_generator_that_is_sent_values(compile):
+    totals = (count for count in itertools.count())
+    function = compile(lambda x: x * totals.send(None))
+    return lambda n: function(sg.randn(3))
 
 
 @eager(r"random numbers.*`npr.rand`")

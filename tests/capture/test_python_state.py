@@ -2,10 +2,16 @@
 
 import argparse
 import collections
+import decimal
 import functools
+import operator
+import queue
+import re
+import warnings
 
 import numpy as np
 import pytest
+from jaxtyping import Float
 
 import shapegrad as sg
 from shapegrad import nn, optim
@@ -254,3 +260,91 @@ def test_tensors_that_trade_places():
         yield [function(sg.randn(3)) for _ in range(5)]
 
     assert_same(scenario, captures=2)
+
+
+class Rate(float):
+    pass
+
+
+def guarded(scale):
+    @sg.checked
+    def scaled(x: Float[sg.Tensor, "n"]) -> Float[sg.Tensor, "n"]:
+        return x * scale
+
+    return scaled
+
+
+@pytest.mark.parametrize(
+    ("choices", "use"),
+    [
+        ([sg.sum, sg.mean, sg.prod], operator.call),
+        ([guarded(scale) for scale in range(3)], operator.call),
+        ([operator.itemgetter(position) for position in range(3)], operator.call),
+        ([np.sin, np.cos, np.exp], lambda choice, x: x * choice(0.5)),
+        ([np.mean, np.max, np.min], lambda choice, x: x * choice([1.0, 2.0])),
+        ([np.hanning, np.hamming, np.blackman], lambda choice, x: x * choice(4)[1]),
+        ([np.poly1d([slope, 1.0]) for slope in (1, 2, 3)], lambda choice, x: x * choice(2.0)),
+        ([re.compile(text) for text in "abc"], lambda choice, x: x * choice.search("abc").start()),
+        ([str.upper, str.lower, str.title], lambda choice, x: x * choice("aa").count("a")),
+        ([decimal.Decimal(digit) for digit in "123"], lambda choice, x: x * float(choice)),
+        ([Rate(rate) for rate in range(3)], lambda choice, x: x * choice),
+    ],
+)
+def test_one_object_does_not_pass_for_another_of_its_type(choices, use):
+    def scenario(compile):
+        function = compile(use)
+        yield [function(choice, sg.randn(3)) for choice in 2 * choices]
+
+    assert assert_same(scenario) <= 4
+
+
+def raised(number):
+    raise StopIteration(number)
+
+
+def yielded(number):
+    yield number
+
+
+def queued(number):
+    (waiting := queue.SimpleQueue()).put(Holder(number=number))
+    return waiting
+
+
+def in_a_class(number):
+    class Result:
+        value = number
+
+    return Result
+
+
+def in_an_array(number):
+    (array := np.empty(1, object))[0] = number
+    return array
+
+
+@pytest.mark.parametrize(
+    ("keep", "fetch"),
+    [
+        (raised, lambda error: error.value),
+        (ValueError, lambda error: error.args[0]),
+        (yielded, next),
+        (lambda number: (number for _ in "a"), next),
+        (lambda number: iter([number]), next),
+        (lambda number: functools.partial(max, number), lambda kept: kept.args[0]),
+        (lambda number: lambda *, given=number: given, operator.call),
+        (lambda number: Holder(number=number).apply, lambda kept: kept.__self__.number),
+        (queued, lambda waiting: waiting.get().number),
+        (in_a_class, lambda kind: kind.value),
+        (in_an_array, lambda array: array[0]),
+    ],
+)
+def test_a_number_that_varies_is_left_behind_as_a_plain_one(keep, fetch):
+    function = sg.compile(keep)
+    for number in range(3):
+        try:
+            with warnings.catch_warnings(action="ignore", category=sg.CaptureWarning):
+                kept = function(number)
+        except StopIteration as error:
+            kept = error
+        assert type(found := fetch(kept)) is int and found == number

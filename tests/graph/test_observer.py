@@ -9,6 +9,7 @@ from types import CodeType
 import pytest
 
 import shapegrad as sg
+from shapegrad.capture.compiled import _RECORDING
 from shapegrad.graph.python import bytecode, instructions
 from tests.capture.twins import assert_same
 
@@ -98,3 +99,10 @@ def test_an_exception_leaves_plain_numbers_behind():
     with pytest.raises(KeyError) as caught:
         function(sg.ones(1))
     assert type(state["count"]) is int and caught.value.args == (2,)
+
+
+def test_calls_that_wait_for_another_threads_recording_bring_no_warning():
+    function = sg.compile(lambda x: x + 1)
+    function(sg.ones(1))
+    with _RECORDING:
+        assert all(function(sg.ones(2)).tolist() == [2, 2] for _ in range(40))

@@ -83,13 +83,14 @@ class Compiled(Generic[P, R]):
 
     def _missed(self, miss: Miss | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         captures = self._captures
-        captures.misses += 1
-        has_looked = miss is not None or not captures.entries
-        if has_looked and captures.allows_attempt() and _RECORDING.acquire(blocking=False):
-            try:
+        if not _RECORDING.acquire(blocking=False):  # That is no fault of this function's, so it counts as no miss.
+            return self._function(*args, **kwargs)
+        try:
+            captures.misses += 1
+            if (miss is not None or not captures.entries) and captures.allows_attempt():
                 return self._record(args, kwargs)
-            finally:
-                _RECORDING.release()
+        finally:
+            _RECORDING.release()
         if miss is not None and captures.misses > _QUIET_MISSES:
             self._warn(f"runs eagerly where it has no capture, because {miss.cause}", stacklevel=4)
         return self._function(*args, **kwargs)
@@ -100,7 +101,7 @@ class Compiled(Generic[P, R]):
 
         captures = self._captures
         history = captures.history = captures.history or History()
-        may_read = any(each.executable for each in captures.entries)
+        may_read = bool(captures.entries)
         result, capture, refusal = record(self._function, self._name(), args, kwargs, history, may_read=may_read)
         # What has been seen to vary is no longer worth holding on to.
         captures.add(capture, lambda each: not each.constants.isdisjoint(history.varying))

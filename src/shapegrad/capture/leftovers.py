@@ -27,6 +27,7 @@ from shapegrad.core.graph import LEAF, Edge, Node, Operation
 from shapegrad.core.hollow import Hollow, changed
 from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.row_major import is_noted, note_exception
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of
 from shapegrad.formulas.environment import terms_in, with_terms
@@ -34,9 +35,18 @@ from shapegrad.formulas.numbers import KINDS, to_terms
 from shapegrad.formulas.source import Source
 from shapegrad.graph.ir import Value
 from shapegrad.graph.python import _reads
-from shapegrad.graph.python.anatomy import ABSENT, ATOMS, DICTS, contents, filled_slots, native_base, pairs, refill
+from shapegrad.graph.python.anatomy import (
+    ABSENT,
+    ATOMS,
+    DICTS,
+    contents,
+    filled_slots,
+    holds_no_state,
+    native_base,
+    pairs,
+    refill,
+)
 from shapegrad.graph.python.attributes import put_cell
-from shapegrad.graph.python.containers import holds_no_state
 from shapegrad.shapes.symbolic.sizes import symbols_of
 
 _REMEMBERED_SIZES = 64
@@ -172,7 +182,12 @@ class Objects:
         return name
 
     def array(self, array: Array) -> str:
-        return self._value(self.recorder.value_of(array))
+        value = self.recorder.value_of(array)
+        is_new = value.root not in self._arrays
+        name = self._value(value)
+        if is_new and value.root in self.recorder.graph.outputs and is_noted(array):
+            self.source.lines.append(self.source.call(note_exception, self._value(value.root)))
+        return name
 
     def _value(self, value: Value) -> str:
         graph, source = self.recorder.graph, self.source

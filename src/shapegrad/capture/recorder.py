@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.backends.native.builder import is_supported
 from shapegrad.backends.native.view import dense_strides
-from shapegrad.backends.reference import Array
+from shapegrad.backends.reference import Array, owner
 from shapegrad.capture import user_code
 from shapegrad.capture.errors import value_read
 from shapegrad.core import _dispatch
@@ -17,6 +17,7 @@ from shapegrad.core.graph import Edge, Node
 from shapegrad.core.hollow import Hollow
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.row_major import is_laid_out_by_kernel
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.formulas.numbers import from_terms, to_terms
@@ -171,6 +172,8 @@ class Recorder(Tracer):
         else:
             strides = tuple(general(rank + axis, f"{source.name}.strides[{axis}]") for axis in range(rank))
         environment.log.append(Read(_reads.layout, source, None, "layout", (code, *shape, *strides), source.name))
+        if not (source.value.flags.c_contiguous and owner(source.value).flags.c_contiguous):
+            self.heap.require(_is_by_kernel, source, None, f"the layout of {source.name}")
         return shape, strides
 
     def will_read_array(self, array: Array) -> None:
@@ -230,3 +233,8 @@ class Recorder(Tracer):
 
     def wrap_user_code(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return lambda *arguments: user_code.record(self, name, function, arguments)
+
+
+def _is_by_kernel(array: Array, key: None) -> bool:
+    """That decides whether a reshape which copies passes writes on."""
+    return is_laid_out_by_kernel(array)

@@ -30,6 +30,8 @@ from shapegrad.graph.python.settling import settle
 from shapegrad.graph.signature import Signature
 
 _ASKS_AGAIN = Miss("checking whether it can be replayed raises an error")
+_BAD_VALUES = (LookupError, ValueError, ZeroDivisionError)
+"""What an op that `may_raise` raises."""
 
 
 def record(
@@ -63,6 +65,9 @@ def record(
             recorder.refuse("it leaves gradients switched on or off")
         _require_nothing_hidden(recorder)
         capture = _write(recorder, roots, mode, result)
+    except BaseException as error:
+        result = error  # It may hold stand-ins too.
+        raise
     finally:
         recorder.environment.close()
         result = settle(heap, result)
@@ -164,6 +169,13 @@ def _array_of(source: Source, name: str, found: Found) -> str:
     return name if type(found.value) is np.ndarray else source.variable(source.call(np.asarray, name))
 
 
+def _raises_before_writing(graph: Graph) -> bool:
+    """Tell whether some op may raise, and nothing has changed by then."""
+    lasting = {*graph.inputs, *graph.state}
+    ops = graph.ops[: max((at + 1 for at, op in enumerate(graph.ops) if op.primitive.may_raise), default=0)]
+    return bool(ops) and not any(op.is_opaque or any(op.inputs[at].root in lasting for at in op.writes) for op in ops)
+
+
 def _running(source: Source, executable: Executable, arrays: list[str], cleared: list[str]) -> list[str]:
     """Return the lines that find the program for these sizes, and run it."""
     graph: Graph = executable.graph
@@ -184,7 +196,12 @@ def _running(source: Source, executable: Executable, arrays: list[str], cleared:
         lines.append(f"{source.constant(Writes(state))}.mark()")
     if given:
         lines.append(source.call(mark_written, *given))
-    lines.append(f"outputs = program({', '.join(arrays)})")
+    run = f"outputs = program({', '.join(arrays)})"
+    if _raises_before_writing(graph):  # Eager code then meets the error, and does what the function does about it.
+        errors, miss = map(source.constant, (_BAD_VALUES, Miss("", is_final=True)))
+        lines += [f"try: {run}", f"except {errors}: return {miss}"]
+    else:
+        lines.append(run)
     if state or given:
         changed = source.sequence(list, [f"*{source.constant(state)}", *given])
         lines.append(f"if {source.constant(mirrors.links)}: {source.call(mirrors.propagate, changed)}")

@@ -19,14 +19,32 @@ Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 _exceptions: dict[int, weakref.ref[Array]] = {}
 """By `id`: memory that is channels-last by the program's choice, or in another order by a kernel's."""
+_stand_ins: dict[int, tuple[weakref.ref[Array], tuple[int, ...]]] = {}
+"""By `id`: memory that stands for a view in a trace, with the strides that the view has in eager code."""
+
+
+def note_stand_in(whole: Array, strides: tuple[int, ...]) -> None:
+    _stand_ins[id(whole)] = weakref.ref(whole, functools.partial(_stand_ins.pop, id(whole))), strides
 
 
 def note_layout(array: Array, *, by_kernel: bool) -> None:
     """Record who chose the layout of the memory under `array`."""
     whole = owner(array)
-    if whole.flags.c_contiguous or by_kernel == _is_channels_last(whole.shape, whole.strides):
-        return
+    if not whole.flags.c_contiguous and by_kernel != _is_channels_last(whole.shape, whole.strides):
+        note_exception(whole)
+
+
+def note_exception(array: Array) -> None:
+    whole = owner(array)
     _exceptions[id(whole)] = weakref.ref(whole, functools.partial(_exceptions.pop, id(whole)))
+
+
+def is_laid_out_by_kernel(array: Array) -> bool:
+    return _layouts(array) is not None
+
+
+def is_noted(array: Array) -> bool:
+    return id(owner(array)) in _exceptions
 
 
 def needs_no_note(result: Array, first: Array) -> bool:
@@ -71,6 +89,9 @@ def _is_in_order(sizes: tuple[int, ...], steps: tuple[int, ...]) -> bool:
 def would_be_view(source: Array, result: Array) -> bool:
     """Tell whether reshaping `source` to `result` copied only because of a kernel's choice of layout."""
     layouts = _layouts(source)
+    if _stand_ins and (entry := _stand_ins.get(id(whole := owner(source)))):
+        layouts = (source.shape, source.strides), (whole.shape, whole.strides)
+        return source.flags.writeable and _reshapes(*layouts, result.shape, entry[1])
     return layouts is not None and source.flags.writeable and _reshapes(*layouts, result.shape)
 
 
@@ -93,20 +114,23 @@ def _layouts(array: Array) -> tuple[Layout, Layout] | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _reshapes(view: Layout, whole: Layout, shape: tuple[int, ...]) -> bool:
+def _reshapes(view: Layout, whole: Layout, shape: tuple[int, ...], wanted: tuple[int, ...] = ()) -> bool:
     try:
-        return _twin(view, whole).reshape(shape, copy=False) is not None
+        return _twin(view, whole, wanted).reshape(shape, copy=False) is not None
     except ValueError:
         return False
 
 
 @functools.lru_cache(maxsize=256)
-def _twin(view: Layout, whole: Layout) -> Array:
-    """Return an array with the layout that `view` would have on a row-major `whole`. It must not be read."""
+def _twin(view: Layout, whole: Layout, wanted: tuple[int, ...] = ()) -> Array:
+    """Return an array with the layout that `view` would have on a row-major `whole`, or on one with `wanted` strides.
+
+    It must not be read.
+    """
     sizes, steps = whole
     order = sorted((axis for axis, size in enumerate(sizes) if size > 1), key=steps.__getitem__, reverse=True)
     strides = []
     for stride in view[1]:
         axis = next((axis for axis in order if steps[axis] <= abs(stride)), 0)
-        strides.append(stride // steps[axis] * int(np.prod(sizes[axis + 1 :])))
+        strides.append(stride // steps[axis] * (wanted[axis] if wanted else int(np.prod(sizes[axis + 1 :]))))
     return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), view[0], strides)

@@ -14,7 +14,7 @@ from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, Saves
-from shapegrad.core.row_major import as_if_row_major
+from shapegrad.core.row_major import as_if_row_major, note_stand_in
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import copy
 from shapegrad.shapes.errors import DTypeError
@@ -45,10 +45,12 @@ def getitem(x: Tensor, key: object, /) -> Tensor:
 
 def _spaced_like_view(picked: Tensor, x: Tensor, key: Key) -> Tensor:
     """Give `picked` the gaps of the view that it stands for: `reshape` and `contiguous` then copy both or neither."""
-    gaps = _gaps(as_if_row_major(x._data)[numpy_key(tuple([0 if item is TENSOR else item for item in key]))])
+    first = numpy_key(tuple([0 if item is TENSOR else item for item in key]))
+    gaps = _gaps(as_if_row_major(x._data)[first])
     if not any(gaps):
         return picked
     spaced = _SPACED(picked[..., None], picked.new_zeros(()), widths=tuple((0, gap) for gap in gaps), mode="constant")
+    note_stand_in(spaced._data, (*x._data[first].strides, 0))
     return spaced[(*_without_gaps(gaps[:-1]), 0)]
 
 

@@ -288,6 +288,25 @@ static PyObject *intercepted(PyObject *Py_UNUSED(module), PyObject *args, PyObje
     return result;
 }
 
+static PyObject *map_variables(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *function;
+    PyFrameObject *frame;
+    if (!PyArg_ParseTuple(args, "OO!", &function, &PyFrame_Type, &frame))
+        return NULL;
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    int count = IS_SUPPORTED ? code->co_nlocals : 0;
+    Py_DECREF(code);
+    for (int i = 0; i < count; i++) {
+        PyObject *old = peek(SLOT(frame, i)), *new = old ? PyObject_CallOneArg(function, old) : NULL;
+        if (old && !new)
+            return NULL;
+        if (new != old)
+            poke(SLOT(frame, i), new);
+        Py_XDECREF(new);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyObject *observer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
     return Py_NewRef(is_observing() ? active.observer : Py_None);
 }
@@ -295,6 +314,7 @@ static PyObject *observer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argum
 static PyMethodDef functions[] = {
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
+    {"map_variables", map_variables, METH_VARARGS, NULL},
     {"observer", observer, METH_NOARGS, NULL},
     {"on_enter", (PyCFunction)(void (*)(void))on_enter, METH_FASTCALL, NULL},
     {"on_instruction", (PyCFunction)(void (*)(void))on_instruction, METH_FASTCALL, NULL},

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from shapegrad.graph.python.observer import Observer
@@ -16,6 +17,9 @@ def start(observer: Observer, known: _ById, scopes: _ById, shortcuts: _ById, pla
 
 def stop() -> bool:
     """Return whether the observer saw everything."""
+
+def map_variables(function: Callable[[Any], Any], frame: FrameType, /) -> None:
+    """Put `function(value)` in the place of each variable's value, in the frame of a generator that is at rest."""
 
 def observer() -> Observer | None: ...
 def on_enter(*event: object) -> None: ...

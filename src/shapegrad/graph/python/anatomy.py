@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+import re
+import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import (
     BuiltinFunctionType,
     EllipsisType,
@@ -20,6 +25,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shapegrad.core import _spelling
+from shapegrad.core.primitive import Primitive
 from shapegrad.graph.python import _reads
 
 _T = TypeVar("_T")
@@ -36,6 +42,15 @@ SEQUENCES: tuple[type, ...] = (list, deque)
 CONTAINERS: frozenset[type] = frozenset({*DICTS, *SEQUENCES, set, frozenset, tuple})
 
 _IMMUTABLE = 1 << 8
+_READ_IN_PARTS = (object, FunctionType, types.MethodType, functools.partial, weakref.ref)
+"""Of these, each part that a call uses is read on its own."""
+_SEALED: tuple[object, ...] = (
+    *(type, slice, property, staticmethod, classmethod, ContextVar, re.Pattern, np.ufunc, np.str_, *ATOMS),
+    *(operator.attrgetter, operator.itemgetter, operator.methodcaller, type(functools.cache(len)), type(np.sum)),
+    *(types.ModuleType, types.CodeType, types.GenericAlias, types.UnionType, Primitive.__mro__[1], Hinted),
+    *(BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType),
+)
+_SEALED_MODULES = ("typing", "decimal", "datetime", "numpy.dtypes")
 
 
 def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
@@ -71,6 +86,8 @@ def _native_position(kind: type) -> int:
 
 
 def _is_native(kind: type) -> bool:
+    if issubclass(kind, tuple):  # One in C, such as `sys.version_info`, has only names for its items.
+        return kind is tuple
     if kind.__module__ == "typing" and kind.__name__ == "Generic":
         return False
     return is_immutable(kind) or any(
@@ -78,6 +95,22 @@ def _is_native(kind: type) -> bool:
         or (type(value) is BuiltinFunctionType and value.__self__ is kind)
         for value in vars(kind).values()
     )
+
+
+def is_sealed(base: type) -> bool:
+    """Tell whether C may look into an object of this C type unseen, because what it finds there never changes."""
+    return base in _SEALED or issubclass(base, BaseException) or base.__module__ in _SEALED_MODULES
+
+
+def holds_no_state(base: type) -> bool:
+    """Tell whether an object of this C type changes only where the observer sees it."""
+    return base in _READ_IN_PARTS or is_sealed(base)
+
+
+def is_numpys(value: Any) -> bool:
+    """Tell whether NumPy wrote this function, or this object's class. Its frames are not followed."""
+    module = value.__globals__.get("__name__") if type(value) is FunctionType else type(value).__module__
+    return str(module).partition(".")[0] == "numpy"
 
 
 def filled_slots(value: object) -> list[tuple[Any, Any]]:

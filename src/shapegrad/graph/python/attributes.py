@@ -190,8 +190,10 @@ def _read_through(heap: Heap, value: Any, owner: Found | None, name: str, descri
     elif owner is None or kind is _FIELD or not is_immutable(kind) or name == "__class__":
         return
     elif issubclass(type(value), type):
-        if name == "__dict__":
-            heap.client.refuse(f"it reads `{owner.name}.__dict__` at {user_line()}")
+        if name == "__dict__" and not is_immutable(value):
+            heap.read(_own_names, owner, None, f"vars({owner.name})")
+            for each in _own_names(value):
+                read_class_attribute(heap, value, each)
     elif name == "__dict__":
         read_dict(heap, owner)
     elif kind is types.MemberDescriptorType:
@@ -199,6 +201,10 @@ def _read_through(heap: Heap, value: Any, owner: Found | None, name: str, descri
         heap.read(_reads.slot, owner, descriptor, f"{owner.name}.{name}", setter)
     elif not isinstance(value, np.dtype):
         heap.read(getattr, owner, name, f"{owner.name}.{name}")
+
+
+def _own_names(kind: type, key: None = None) -> tuple[str, ...]:
+    return tuple(vars(kind))
 
 
 def write_attribute(heap: Heap, value: Any, name: str, new: object, *, by_object: bool = False) -> None:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import logging
 import operator
+import os
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,19 +16,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from shapegrad.backends.native.machine import get_num_threads
 from shapegrad.core.callers import is_installed, user_line
 from shapegrad.core.creation import from_numpy, tensor
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive
 from shapegrad.formulas.environment import leaves, mapped
 from shapegrad.formulas.numbers import apply, environment_of, example, is_number, pinned
-from shapegrad.graph.python import _frames, _reads, containers, substitutes
-from shapegrad.graph.python.anatomy import Hinted, is_python, native_base
+from shapegrad.graph.python import _frames, _reads, containers, output, substitutes  # noqa: F401 (it registers)
+from shapegrad.graph.python.anatomy import Hinted, is_numpys, is_python, native_base
 from shapegrad.graph.python.attributes import read_class
 from shapegrad.graph.python.containers import consume
 from shapegrad.graph.python.control import intercepted, unobserved
 from shapegrad.graph.python.heap import Heap
 from shapegrad.graph.python.purity import Purity, name_of, purity_of, unbound
+from shapegrad.graph.python.settling import settle_arguments
 from shapegrad.graph.python.substitutes import SUBSTITUTES, Call, copied, objects_in
 
 __all__ = ["Call", "is_inert", "is_private", "is_special", "prepare"]
@@ -43,6 +48,7 @@ _FAMILIES = {"OrderedDict": "dict", "defaultdict": "dict", "deque": "list"}
 _IGNORED_IN_LIBRARY = frozenset(map(id, (isinstance, id, hasattr, callable, issubclass, current_mode)))
 _ONLY_OF_OWNER = frozenset(map(id, (dict.get, dict.pop, dict.copy, set.add, set.__contains__, list.append, list.pop)))
 _SPECIAL = {id(tensor): substitutes.new_tensor, id(from_numpy): substitutes.shared_tensor}
+_QUERIES = frozenset(map(id, (logging.getLogger, threading.get_ident, os.getpid, os.cpu_count, get_num_threads)))
 _BY_TYPE: dict[type, Callable[..., Call | None]] = {
     operator.attrgetter: substitutes.get_attributes,
     operator.itemgetter: substitutes.get_items,
@@ -53,7 +59,7 @@ _BY_TYPE: dict[type, Callable[..., Call | None]] = {
 
 
 def is_special(function: FunctionType) -> bool:
-    return id(function) in _SPECIAL or str(function.__globals__.get("__name__")).partition(".")[0] == "numpy"
+    return id(function) in _SPECIAL or id(function) in _QUERIES or is_numpys(function)
 
 
 def is_inert(function: object) -> bool:
@@ -74,6 +80,8 @@ def prepare(heap: Heap, function: Any, args: Arguments, kwargs: dict[str, Any], 
     kind = type(function)
     if id(function) in _SPECIAL:
         return _SPECIAL[id(function)](heap, function, args, kwargs) or (function, args, kwargs)
+    if id(function) in _QUERIES and id(function) in heap.known:
+        return substitutes.cached(heap, function, args, kwargs)
     if kind in _BY_TYPE and not (is_library and id(function) not in heap.known):
         return _BY_TYPE[kind](heap, function, args, kwargs) or (function, args, kwargs)
     method, bound = unbound(function)
@@ -81,6 +89,8 @@ def prepare(heap: Heap, function: Any, args: Arguments, kwargs: dict[str, Any], 
     if not owner.startswith("numpy") and _runs_python(heap, function, bound):
         return function, args, kwargs
     function, args = method, (*bound, *args)
+    if is_numpys(function):
+        consume(heap, function)
     substitute = SUBSTITUTES.get((_FAMILIES.get(owner, owner), name))
     if name in _FUNCTION_PLACES and not owner.startswith("numpy"):
         args = tuple([_followed(each) if at == _FUNCTION_PLACES[name] else each for at, each in enumerate(args)])
@@ -92,6 +102,7 @@ def prepare(heap: Heap, function: Any, args: Arguments, kwargs: dict[str, Any], 
         return _drawing, (heap, *_read_arguments(heap, Purity.OPAQUE, (function, _plain(args), _plain(kwargs)))), {}
     if purity is None and not is_library:
         heap.client.refuse(_impurity(heap, function, args, owner, name))
+        settle_arguments(heap, (args, kwargs))
     if purity is Purity.INERT or (purity is None and is_library):
         return function, args, kwargs
     return _read_arguments(heap, purity, (function, args, kwargs), is_library=is_library)

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import functools
+import gc
 import operator
-import re
 import types
-import weakref
 from collections import defaultdict, deque
-from contextvars import ContextVar
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from shapegrad.core.callers import user_line
-from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.formulas.environment import leaves
 from shapegrad.formulas.numbers import KINDS, environment_of, example, is_number, pinned
@@ -25,8 +21,9 @@ from shapegrad.graph.python.anatomy import (
     ATOMS,
     CONTAINERS,
     DICTS,
-    Hinted,
     contents,
+    holds_no_state,
+    is_numpys,
     length,
     native_base,
     pairs,
@@ -39,21 +36,7 @@ _MANY_ITEMS = 256
 _LARGEST_ARRAY = 1 << 24
 """In bytes. A guard keeps a copy of an array that NumPy has read."""
 
-_STATELESS: tuple[object, ...] = (
-    *(object, type, slice, property, staticmethod, classmethod, BaseException, ContextVar, re.Pattern, weakref.ref),
-    *(functools.partial, operator.attrgetter, operator.methodcaller, np.ufunc, *ATOMS),
-    *(types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType, types.CodeType),
-    *(types.GenericAlias, types.UnionType, types.MethodDescriptorType, types.WrapperDescriptorType),
-    *(type(functools.cache(len)), type(np.sum), Primitive.__mro__[1], Hinted),
-    operator.itemgetter,
-)
-_STATELESS_MODULES = ("typing", "decimal", "datetime", "numpy.dtypes")
 VIEWS = frozenset(type(view) for kind in DICTS for view in (kind().keys(), kind().values(), kind().items()))
-
-
-def holds_no_state(base: type) -> bool:
-    """Tell whether an object of this C type changes only where the observer sees it."""
-    return base in _STATELESS or issubclass(base, BaseException) or base.__module__ in _STATELESS_MODULES
 
 
 def consume(heap: Heap, value: Any, *, deep: bool = True, seen: set[int] | None = None) -> None:
@@ -63,8 +46,9 @@ def consume(heap: Heap, value: Any, *, deep: bool = True, seen: set[int] | None 
         return
     read_class(heap, kind)
     base, found = native_base(kind), heap.known.get(id(value))
-    if base in CONTAINERS or base is types.SimpleNamespace or (found is None and kind in VIEWS):
-        if base is types.SimpleNamespace:
+    is_record = base is types.SimpleNamespace or (base is object and is_numpys(value) and hasattr(value, "__dict__"))
+    if base in CONTAINERS or is_record or (found is None and kind in VIEWS):
+        if is_record:
             value, found = vars(value), found and read_dict(heap, found)
         if found is not None:
             read_all(heap, found)
@@ -74,6 +58,9 @@ def consume(heap: Heap, value: Any, *, deep: bool = True, seen: set[int] | None 
             for item in pairs(value) if isinstance(value, dict) else contents(value):
                 for part in item if isinstance(value, dict) or (kind in VIEWS and type(item) is tuple) else (item,):
                     consume(heap, part, seen=seen)
+    elif base is types.MappingProxyType:
+        inner = _proxied(value) if found is None else heap.read(_proxied, found, None, found.name, varies=found.varies)
+        consume(heap, inner, deep=deep, seen=seen)
     elif base is np.ndarray:
         _read_array(heap, value, found)
     elif found is not None and not holds_no_state(base):
@@ -82,6 +69,10 @@ def consume(heap: Heap, value: Any, *, deep: bool = True, seen: set[int] | None 
             heap.client.refuse(f"it takes items from the iterator `{found.name}` at {user_line()}; {advice}")
         else:
             heap.client.refuse(f"it uses `{found.name}` at {user_line()}, a {base.__name__} whose state is hidden")
+
+
+def _proxied(proxy: object, key: None = None) -> object:
+    return gc.get_referents(proxy)[0]
 
 
 def array_values(array: Any, key: None = None) -> object:
@@ -201,6 +192,8 @@ def read_item(heap: Heap, owner: Found, key: Any) -> Any:
     base = native_base(type(owner.value))
     if base is np.ndarray:
         return _read_part(heap, owner, key)
+    if owner.symbolic_keys and key is owner.symbolic_keys[-1] and base in DICTS:
+        return item_of(owner.value, example(key))
     if type(key) in KINDS and environment_of(key) and owner.before is None and hasattr(key, "__index__"):
         value = item_of(owner.value, example(key))
         if value is not ABSENT and heap.reads_live is None:
@@ -330,6 +323,10 @@ def append(heap: Heap, owner: Found, value: object) -> None:
     base = native_base(type(owner.value))
     owner.will_change()
     owner.appended += 1
+    if base is set and (owner.is_read or type(value) not in KINDS):
+        value = pinned(value)
+    elif base is set:
+        owner.symbolic_keys.append(value)
     heap.effect(Effect(set.add if base is set else base.append, (owner.value, value), owner))
 
 
@@ -348,5 +345,9 @@ def default_for(heap: Heap, container: Any, key: object) -> Any:
     if not isinstance(container, defaultdict) or _reads.has(container, pinned(key)):
         return None
     if (found := heap.known.get(id(container))) is not None:
-        heap.read(_reads.slot, found, vars(defaultdict)["default_factory"], f"{found.name}.default_factory")
+        read_factory(heap, found)
     return container.default_factory
+
+
+def read_factory(heap: Heap, owner: Found) -> None:
+    heap.read(_reads.slot, owner, vars(defaultdict)["default_factory"], f"{owner.name}.default_factory")

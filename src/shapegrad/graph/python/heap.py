@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Hashable
-from types import BuiltinMethodType, CodeType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -22,13 +22,20 @@ from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.formulas.environment import Environment
 from shapegrad.formulas.numbers import KINDS, is_number, pinned, symbolic, to_terms
 from shapegrad.graph.python import _reads
-from shapegrad.graph.python.anatomy import ABSENT, ATOMS, CONTAINERS, is_immutable, native_base, snapshot
+from shapegrad.graph.python.anatomy import (
+    ABSENT,
+    ATOMS,
+    CONTAINERS,
+    is_immutable,
+    is_numpys,
+    is_sealed,
+    native_base,
+    snapshot,
+)
 
 Getter: TypeAlias = Callable[[Any, Any], Any]
 Setter: TypeAlias = Callable[[Any, Any, Any], object]
 
-_NEVER_VARYING = (type, ModuleType, CodeType, BuiltinMethodType, MethodWrapperType, enum.Enum, np.dtype, slice)
-"""These count by what they are, not by what they hold."""
 _LONG_TUPLE = 64
 
 
@@ -134,8 +141,13 @@ def _mark(value: Any) -> Hashable:
 
 
 def can_vary(value: Any) -> bool:
-    is_long = type(value) is tuple and len(value) > _LONG_TUPLE and ATOMS.issuperset(map(type, value))
-    return not is_long and not issubclass(type(value), _NEVER_VARYING)
+    """Tell whether another object can take this one's place in a replay: all that is used of it is read in turn."""
+    kind = type(value)
+    if kind is tuple:
+        return len(value) <= _LONG_TUPLE or not ATOMS.issuperset(map(type, value))
+    if kind is FunctionType:
+        return not is_numpys(value)
+    return not (issubclass(kind, MethodWrapperType | enum.Enum | np.dtype) or is_sealed(native_base(kind)))
 
 
 class Client(Protocol):
@@ -332,6 +344,11 @@ class Heap:
         if earlier is not None and (value is ABSENT or earlier.arguments[2] is ABSENT):
             self.keep_effects(owner)  # A dict's order depends on both.
         self.effect(Effect(setter, (owner.value, key, value), owner), (id(owner), place))
+
+    def has_replaced(self, module: ModuleType, name: str) -> bool:
+        """Tell whether the call has put another object in the place of a module's variable, for now."""
+        altered = self.altered.get((id(self.known.get(id(vars(module)))), _reads.item, name))
+        return altered is not None and altered.original is not vars(module).get(name)
 
     def keep_effects(self, owner: Found) -> None:
         """Let no later change take the place of those that were made to `owner` so far."""

@@ -40,7 +40,7 @@ _INERT = frozenset(
     POP_JUMP_BACKWARD_IF_NOT_NONE POP_JUMP_FORWARD_IF_NONE POP_JUMP_FORWARD_IF_NOT_NONE POP_JUMP_IF_NONE
     POP_JUMP_IF_NOT_NONE POP_TOP PRECALL PREP_RERAISE_STAR PUSH_EXC_INFO PUSH_NULL RAISE_VARARGS RERAISE RESUME
     RETURN_CONST RETURN_GENERATOR RETURN_VALUE SEND SETUP_ANNOTATIONS SET_ADD SET_FUNCTION_ATTRIBUTE STORE_FAST
-    STORE_FAST_LOAD_FAST STORE_FAST_STORE_FAST STORE_NAME SWAP WITH_EXCEPT_START YIELD_VALUE CALL_INTRINSIC_1
+    STORE_FAST_LOAD_FAST STORE_FAST_STORE_FAST SWAP WITH_EXCEPT_START YIELD_VALUE CALL_INTRINSIC_1
     CALL_INTRINSIC_2
     """.split()
 )
@@ -57,6 +57,13 @@ def _load_global(observer: Observer, frame: FrameType, name: str) -> None:
 
 def _store_global(observer: Observer, frame: FrameType, name: str, value: object = ABSENT) -> None:
     containers.write_item(observer.heap, observer.heap.adopt(frame.f_globals, "globals()"), name, value)
+
+
+def _store_in_class_body(observer: Observer, frame: FrameType, _: int, value: Any) -> tuple[Any]:
+    """Every replay has the class that the recording made."""
+    if isinstance(value, Tensor):
+        observer.heap.client.refuse(f"it makes a class that holds a tensor at {user_line()}")
+    return (pinned(value),)
 
 
 def _load_cell(observer: Observer, frame: FrameType, name: str, cell: object) -> None:
@@ -115,7 +122,8 @@ class _Answer:
 
 
 def _store_item(observer: Observer, frame: FrameType, _: int, value: Any, container: Any, key: Any) -> Any:
-    return value, container, operations.store(observer.heap, container, key, value)
+    key = operations.store(observer.heap, container, key, value)
+    return pinned(value) if issubclass(type(container), np.ndarray) else value, container, key
 
 
 def _store_slice(observer: Observer, frame: FrameType, _: int, value: Any, container: Any, *bounds: Any) -> None:
@@ -132,7 +140,8 @@ def _contains(observer: Observer, frame: FrameType, _: int, item: Any, container
 
 def _is(observer: Observer, frame: FrameType, _: int, *pair: Any) -> Any:
     """Python has one object for each small integer."""
-    return pinned(pair) if all(type(each) is int or type(each) in KINDS for each in pair) else None
+    are_numbers = all(type(each) is int or type(each) in KINDS for each in pair)
+    return pinned(pair) if are_numbers and pair[0] is not pair[1] else None
 
 
 def _binary(observer: Observer, frame: FrameType, operator: int, left: Any, right: Any) -> Any:
@@ -218,6 +227,7 @@ _ITERATIONS = "GET_ITER GET_YIELD_FROM_ITER UNPACK_SEQUENCE UNPACK_EX LIST_EXTEN
 _USES = {
     **_all("LOAD_GLOBAL LOAD_NAME LOAD_FROM_DICT_OR_GLOBALS", _Use(_load_global, 0, in_library=False)),
     "STORE_GLOBAL": _Use(_store_global, 1, in_library=False),
+    "STORE_NAME": _Use(_store_in_class_body, 1, in_library=False),
     "DELETE_GLOBAL": _Use(_store_global, 0, in_library=False),
     **_all("LOAD_DEREF LOAD_CLASSDEREF LOAD_FROM_DICT_OR_DEREF", _Use(_load_cell, 1)),
     "STORE_DEREF": _Use(_store_cell, 1, in_library=False),

@@ -180,7 +180,7 @@ class Observer:
         code, found = frame.f_code, self.heap.known.get(id(function))
         if found is None and level is Level.PROGRAM and not self.is_own(function):
             found = self.heap.adopt(function, function.__qualname__)
-        if found is not None and frame.f_globals.get("__name__") != GUARD_MODULE:  # It gets its code at first use.
+        if found is not None:
             self._read_function(found)
         if code.co_freevars and level is Level.PROGRAM:
             self.functions[id(frame)] = function
@@ -191,11 +191,15 @@ class Observer:
 
     def _read_function(self, found: Found) -> None:
         heap, function = self.heap, found.value
-        if (_reads.slot, _FUNCTION["__code__"]) in found.places:
+        if (_reads.slot, _FUNCTION["__globals__"]) in found.places:
+            return
+        found.places[_reads.slot, _FUNCTION["__globals__"]] = function.__globals__
+        if found.varies:
+            heap.require(_reads.slot, found, _FUNCTION["__globals__"], found.name)
+        if function.__globals__.get("__name__") == GUARD_MODULE:  # It has globals of its own, and gets its code late.
             return
         heap.read(_reads.slot, found, _FUNCTION["__code__"], found.name)
         if found.varies:
-            heap.require(_globals_id, found, None, found.name)
             heap.read(_reads.slot, found, _FUNCTION["__closure__"], found.name, varies=True)
         else:
             for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -215,10 +219,6 @@ class Observer:
 
     def failed(self, error: Exception) -> None:
         self.heap.client.refuse(f"the line {user_line()} could not be followed ({type(error).__name__}: {error})")
-
-
-def _globals_id(function: FunctionType, key: None) -> int:
-    return id(function.__globals__)
 
 
 def _table(code: CodeType, is_library: bool) -> tuple[Any, ...]:

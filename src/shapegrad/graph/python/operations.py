@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,9 @@ def subscript(heap: Heap, container: Any, key: Any, *, native: bool = False) -> 
     if not native and _is_overridden(heap, container, "__getitem__"):
         return ABSENT
     found, base = heap.known.get(id(container)), native_base(type(container))
+    if base is defaultdict and container.default_factory and found and containers.lacks(heap, container, key):
+        containers.read_factory(heap, found)
+        return Later(lambda: _fill_default(container, key))
     if found is None or not (base in CONTAINERS or base is np.ndarray):
         consume(heap, container, deep=False)
         if base is np.ndarray:
@@ -102,7 +105,8 @@ def contains(heap: Heap, container: Any, item: Any, *, native: bool = False) -> 
         apply(operator.contains, container, item)
         return example(item)
     if native_base(type(container)) not in (*DICTS, set, frozenset):
-        consume(heap, (container, item))
+        consume(heap, container, deep=type(container) is not MappingProxyType)
+        consume(heap, item)
     elif containers.lacks(heap, container, item):
         return example(item)
     elif (found := heap.known.get(id(container))) is not None:

@@ -35,7 +35,7 @@ def _table(**rows: str) -> dict[tuple[str, str], Purity]:
 
 _PURITIES = _table(
     INERT="""
-        builtins: isinstance issubclass callable type slice super object property staticmethod classmethod divmod
+        builtins: isinstance issubclass callable type slice super object property staticmethod classmethod
             __build_class__ method function;
         object: __new__ __init__ __init_subclass__ __eq__ __ne__ __subclasshook__ __str__ __format__;
         type: __call__ __new__ __init__ __instancecheck__ __subclasscheck__ __prepare__ mro;
@@ -45,10 +45,12 @@ _PURITIES = _table(
         weakref _weakref: ReferenceType; _warnings: warn _filters_mutated _filters_mutated_lock_held
             _acquire_lock _release_lock;
         sys: exc_info exception intern getrecursionlimit; numpy: may_share_memory shares_memory errstate;
-        generator: send throw close __next__ __iter__; dict OrderedDict defaultdict list set deque: __new__
+        dict OrderedDict defaultdict list set deque: __new__
     """,
     SHALLOW="""
         builtins: list tuple iter next reversed enumerate zip map set frozenset; collections: deque;
+        generator: send throw close __next__ __iter__; posix: fspath;
+        builtins: mappingproxy; mappingproxy: get copy keys values items;
         itertools: chain islice cycle repeat product permutations combinations combinations_with_replacement
             zip_longest pairwise tee batched count;
         tuple frozenset: __new__ __iter__ __len__ __getitem__;
@@ -56,9 +58,9 @@ _PURITIES = _table(
             fromkeys
     """,
     DEEP="""
-        builtins: sorted any all filter bool repr str ascii format; itertools chain: *; _functools: reduce cmp_to_key;
-        math: prod; operator _operator: add sub mul matmul truediv floordiv mod pow neg pos abs invert and_ or_ xor
-            lshift rshift eq ne lt le gt ge not_ truth concat countOf indexOf;
+        builtins: sorted any all filter bool repr str ascii format divmod; itertools chain: *;
+        _functools: reduce cmp_to_key; math: prod; operator _operator: add sub mul matmul truediv floordiv mod pow
+            neg pos abs invert and_ or_ xor lshift rshift eq ne lt le gt ge not_ truth concat countOf indexOf;
         tuple frozenset dict_keys dict_values dict_items SimpleNamespace: *;
         list deque set dict OrderedDict defaultdict: index count __contains__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__
             __repr__ __add__ __mul__ __rmul__ __or__ __and__ __sub__ __xor__ union intersection difference issubset
@@ -87,7 +89,9 @@ def unbound(function: Any) -> tuple[Any, tuple[Any, ...]]:
     """Return a method in C as its class has it, with the object that it was bound to."""
     if type(function) is MethodWrapperType:
         return vars(function.__objclass__)[function.__name__], (function.__self__,)
-    if type(function) is BuiltinFunctionType and not issubclass(type(function.__self__), ModuleType | type | None):
+    if issubclass(type(function), BuiltinFunctionType) and not issubclass(
+        type(function.__self__), ModuleType | type | None
+    ):
         owner, name = function.__self__, function.__name__
         methods = (vars(base).get(name) for base in type(owner).__mro__)
         if (method := next((each for each in methods if type(each) is MethodDescriptorType), None)) is not None:

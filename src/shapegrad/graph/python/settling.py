@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import operator
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.formulas.numbers import KINDS, example
-from shapegrad.graph.python import _reads
+from shapegrad.graph.python import _frames, _reads
 from shapegrad.graph.python.anatomy import (
     ABSENT,
     ATOMS,
@@ -16,6 +19,7 @@ from shapegrad.graph.python.anatomy import (
     DICTS,
     contents,
     filled_slots,
+    is_immutable,
     native_base,
     pairs,
     refill,
@@ -35,7 +39,13 @@ def settle(heap: Heap, result: Any) -> Any:
     for owner in _changed_containers(heap):
         before = owner.before.values() if isinstance(owner.before, dict) else owner.before
         settler.sweep(owner.value, set(map(id, before)))
-    return settler.plain(result)
+    return settler.finish(result)
+
+
+def settle_arguments(heap: Heap, arguments: object) -> None:
+    """Leave plain numbers in objects that are handed to unknown C, which may keep them, once the trace is given up."""
+    if heap.environment.examples and heap.environment.thread is None:
+        _Settler(heap).finish(arguments)
 
 
 def undo(heap: Heap) -> None:
@@ -55,9 +65,17 @@ class _Settler:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._seen: dict[int, object] = {}
+        self._pending: list[object] = []
+
+    def finish(self, value: Any) -> Any:
+        """Return what `plain` does, when the parts of all objects that were met are settled too."""
+        value = self.plain(value)
+        while self._pending:
+            self._settle_parts(self._pending.pop())
+        return value
 
     def plain(self, value: Any) -> Any:
-        """Return `value` without stand-ins. What the call made is changed in place, if it can be."""
+        """Return `value` without stand-ins. What the call made is changed in place by `finish`, if it can be."""
         kind = type(value)
         if kind in KINDS or kind is slice:
             return example(value)
@@ -71,16 +89,27 @@ class _Settler:
             return value if all(map(operator.is_, items, plain)) else native_base(kind).__new__(kind, plain)
         if id(value) not in self._seen:
             self._seen[id(value)] = value
-            self._settle_parts(value)
+            self._pending.append(value)
         return value
 
     def _settle_parts(self, value: Any) -> None:
         if native_base(type(value)) in CONTAINERS:
             self.sweep(value, set())
         if type(value) is types.FunctionType:
-            for cell in (cell for cell in value.__closure__ or () if id(cell) not in self._heap.known):
-                put_cell(cell, None, self.plain(_reads.cell(cell, None)))
-            value.__defaults__ = self.plain(value.__defaults__)
+            self.plain(value.__closure__)
+            value.__defaults__, value.__kwdefaults__ = self.plain((value.__defaults__, value.__kwdefaults__))
+        elif type(value) is functools.partial:
+            value.__setstate__(self.plain(value.__reduce__()[2]))  # type: ignore[attr-defined]
+        elif issubclass(type(value), BaseException):
+            value.args = self.plain(value.args)
+            if isinstance(value, StopIteration):
+                value.value = self.plain(value.value)
+        elif type(value) is types.CellType:
+            put_cell(value, None, self.plain(_reads.cell(value, None)))
+        elif type(value) is types.GeneratorType and value.gi_frame is not None and not value.gi_running:
+            _frames.map_variables(self.plain, value.gi_frame)
+        if type(value) is types.MethodType or (issubclass(type(value), Iterator) and is_immutable(type(value))):
+            self.plain(tuple(gc.get_referents(value)))
         if (attributes := _reads.attributes(value, None)) is not ABSENT:
             self.sweep(attributes, set())
         for descriptor, part in () if isinstance(value, Tensor) else filled_slots(value):

@@ -11,7 +11,7 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Iterable
-from types import FunctionType
+from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ from shapegrad.graph.python import _reads, attributes, containers, operations
 from shapegrad.graph.python.anatomy import ABSENT, ATOMS, CONTAINERS, filled_slots, native_base, pairs
 from shapegrad.graph.python.containers import consume
 from shapegrad.graph.python.control import intercepted, unobserved
-from shapegrad.graph.python.heap import Effect, Heap, is_plain_array
+from shapegrad.graph.python.heap import Heap, is_plain_array
 from shapegrad.ops.conversion import copy
 from shapegrad.ops.manipulation import broadcast_shapes
 
@@ -43,7 +43,7 @@ def _given(value: object) -> Call:
     return operator.getitem, ((value,), 0), {}
 
 
-def _serves(owners: str, names: str, *counts: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def serves(owners: str, names: str, *counts: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register `(heap, function, *args, **kwargs)` for calls with one of `counts` arguments, or with any number.
 
     Where it returns `ABSENT` the call is made as it stands.
@@ -84,8 +84,8 @@ def _or_given(value: Any) -> Any:
 # Attributes
 
 
-@_serves("builtins", "getattr hasattr", 2, 3)
-@_serves("object type module", "__getattribute__", 2)
+@serves("builtins", "getattr hasattr", 2, 3)
+@serves("object type module", "__getattribute__", 2)
 def _getattr(heap: Heap, function: Any, owner: Any, name: str, *default: object) -> Any:
     if type(owner) in KINDS or type(name) is not str:
         return ABSENT
@@ -93,31 +93,35 @@ def _getattr(heap: Heap, function: Any, owner: Any, name: str, *default: object)
     return ABSENT if function is hasattr else _or_given(value)
 
 
-@_serves("builtins", "setattr delattr", 2, 3)
-@_serves("object type", "__setattr__ __delattr__", 2, 3)
+@serves("builtins", "setattr delattr", 2, 3)
+@serves("object type", "__setattr__ __delattr__", 2, 3)
 def _setattr(heap: Heap, function: Any, owner: Any, name: str, value: object = ABSENT) -> Any:
     operations.set_attribute(heap, owner, name, value, by_object=function not in (setattr, delattr))
     return ABSENT
 
 
-@_serves("builtins", "vars", 1)
+@serves("builtins", "vars", 1)
 def _vars(heap: Heap, function: Any, owner: Any) -> Any:
     attributes.read_attribute(heap, owner, "__dict__")
     return ABSENT
 
 
-@_serves("builtins", "globals", 0)
+@serves("builtins", "globals", 0)
 def _globals(heap: Heap, function: Any) -> Any:
-    frame: Any = sys._getframe()
-    while frame.f_globals.get("__name__", "").startswith(__package__):
-        frame = frame.f_back
-    heap.adopt(frame.f_globals, "globals()")
+    heap.adopt(calling_frame().f_globals, "globals()")
     return ABSENT
 
 
-@_serves("object", "__reduce_ex__ __reduce__ __getstate__", 1, 2)
+def calling_frame() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(__package__):
+        frame = frame.f_back
+    return frame
+
+
+@serves("object", "__reduce_ex__ __reduce__ __getstate__", 1, 2)
 def _reduce(heap: Heap, function: Any, owner: Any, *protocol: object) -> Any:
-    if native_base(type(owner)) not in (object, *CONTAINERS):
+    if native_base(type(owner)) not in (object, SimpleNamespace, *CONTAINERS):
         return None
     copyreg._slotnames(type(owner))  # type: ignore[attr-defined]  # It keeps its result in the class.
     consume(heap, owner, deep=False)
@@ -157,15 +161,20 @@ def call_method(heap: Heap, caller: Any, args: tuple[Any, ...], kwargs: dict[str
 # Identity and indirection
 
 
-@_serves("builtins", "id", 1)
-@_serves("object", "__hash__ __repr__", 1)
+@serves("_operator", "call")
+def _call(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return intercepted, args, kwargs
+
+
+@serves("builtins", "id", 1)
+@serves("object", "__hash__ __repr__", 1)
 def _identity(heap: Heap, function: Any, value: Any) -> Any:
     if (found := heap.known.get(id(value))) is not None and found.varies:
         heap.require(_itself, found, None, f"id({found.name})")
     return ABSENT
 
 
-@_serves("builtins", "hash", 1)
+@serves("builtins", "hash", 1)
 def _hash(heap: Heap, function: Any, value: Any) -> Any:
     mapped(functools.partial(_identity, heap, function), value)
     return ABSENT
@@ -175,18 +184,18 @@ def _itself(value: object, key: None) -> object:
     return value
 
 
-@_serves("builtins", "type", 1)
+@serves("builtins", "type", 1)
 def _type(heap: Heap, function: Any, value: Any) -> Any:
     return _given(type(example(value))) if type(value) in KINDS and function is type else ABSENT
 
 
-@_serves("builtins", "isinstance callable", 1, 2)
+@serves("builtins", "isinstance callable", 1, 2)
 def _ask_class(heap: Heap, function: Any, value: Any, *kinds: Any) -> Any:
     attributes.read_class(heap, type(value))
     return ABSENT
 
 
-@_serves("_abc", "_abc_instancecheck", 2)
+@serves("_abc", "_abc_instancecheck", 2)
 def _ask_abstract_class(heap: Heap, function: Any, abstract: Any, value: Any) -> Any:
     """A class may be registered with it later."""
     if abstract.__module__.partition(".")[0] not in sys.stdlib_module_names:
@@ -199,7 +208,7 @@ def _is_subclass(pair: tuple[type, type], key: None) -> bool:
     return issubclass(*pair)
 
 
-@_serves("str", "format format_map")
+@serves("str", "format format_map")
 def _format(heap: Heap, function: Any, text: str, /, *values: Any, **named: Any) -> None:
     if re.search(r"\{[^{}:]*\.[^{}]*\}", text) and objects_in((values, [*named.values()])):
         heap.client.refuse(f"it reads attributes through `str.format` at {user_line()}; use an f-string")
@@ -220,7 +229,10 @@ def cached_result(function: Any, call: tuple[Any, ...]) -> object:
 
 
 def cached(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-    """What `functools.lru_cache` holds is state that was made at first use. Each replay asks for it again."""
+    """What `functools.lru_cache` holds is state that was made at first use. Each replay asks for it again.
+
+    The same goes for any query that may be made twice with no harm.
+    """
     if heap.history is None and environment_of((args, [*kwargs.values()])):
         return intercepted, (function.__wrapped__, *args), kwargs
     call = pinned((args, tuple(kwargs.items())))
@@ -235,7 +247,7 @@ def cached(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return function, call[0], dict(call[1])
 
 
-@_serves("ContextVar", "get", 1, 2)
+@serves("ContextVar", "get", 1, 2)
 def _context_value(heap: Heap, function: Any, variable: Any, *default: object) -> Any:
     if (found := heap.known.get(id(variable))) is not None:
         heap.read(_value_in_context, found, None, found.name)
@@ -252,8 +264,8 @@ def _value_in_context(variable: Any, key: None) -> object:
 # Containers
 
 
-@_serves("builtins", "len", 1)
-@_serves("dict list set", "__len__", 1)
+@serves("builtins", "len", 1)
+@serves("dict list set", "__len__", 1)
 def _len(heap: Heap, function: Any, value: Any) -> Any:
     attributes.read_class(heap, type(value))
     method, found = _reads.lookup(type(value), "__len__"), heap.known.get(id(value))
@@ -274,40 +286,40 @@ def _checked_length(method: Callable[[Any], Any], value: object) -> object:
     return size if type(size) in KINDS and size >= 0 else len(range(size))
 
 
-@_serves("dict list", "__getitem__", 2)
-@_serves("operator _operator", "getitem", 2)
+@serves("dict list", "__getitem__", 2)
+@serves("operator _operator", "getitem", 2)
 def _getitem(heap: Heap, function: Any, container: Any, key: Any) -> Any:
     return _or_given(operations.subscript(heap, container, key, native=function is not operator.getitem))
 
 
-@_serves("dict list", "__setitem__ __delitem__", 2, 3)
-@_serves("operator _operator", "setitem delitem", 2, 3)
+@serves("dict list", "__setitem__ __delitem__", 2, 3)
+@serves("operator _operator", "setitem delitem", 2, 3)
 def _setitem(heap: Heap, function: Any, container: Any, key: Any, *value: object) -> Any:
     native = function not in (operator.setitem, operator.delitem)
     key = operations.store(heap, container, key, value[0] if value else ABSENT, native=native)
     return function, (container, key, *value), {}
 
 
-@_serves("dict set", "__contains__", 2)
-@_serves("operator _operator", "contains", 2)
+@serves("dict set", "__contains__", 2)
+@serves("operator _operator", "contains", 2)
 def _contains(heap: Heap, function: Any, container: Any, key: Any) -> Any:
     key = operations.contains(heap, container, key, native=function is not operator.contains)
     return function, (container, key), {}
 
 
-@_serves("operator _operator", " ".join(_IN_PLACE), 2)
+@serves("operator _operator", " ".join(_IN_PLACE), 2)
 def _in_place(heap: Heap, function: Any, left: Any, right: Any) -> Any:
     operations.combine(heap, _IN_PLACE[function.__name__], left, right)
     return ABSENT
 
 
-@_serves("builtins", "bool", 1)
+@serves("builtins", "bool", 1)
 def _bool(heap: Heap, function: Any, value: Any) -> Any:
     operations.truth(heap, value)
     return ABSENT
 
 
-@_serves("dict", "get setdefault pop", 2, 3)
+@serves("dict", "get setdefault pop", 2, 3)
 def _get(heap: Heap, function: Any, container: Any, key: Any, *default: object) -> Any:
     if function.__name__ == "get" and containers.lacks(heap, container, key):
         return function, (container, example(key), *default), {}
@@ -315,6 +327,8 @@ def _get(heap: Heap, function: Any, container: Any, key: Any, *default: object) 
         return ABSENT
     if function.__name__ == "get":
         return _or_given(containers.read_item(heap, found, key))
+    if function.__name__ == "setdefault" and containers.lacks(heap, container, key):
+        return function, (container, containers.write_item(heap, found, key, (*default, None)[0]), *default), {}
     key = pinned(key)
     containers.read_item(heap, found, key)
     if _reads.has(container, key) == (function.__name__ == "pop"):
@@ -322,7 +336,7 @@ def _get(heap: Heap, function: Any, container: Any, key: Any, *default: object) 
     return function, (container, key, *default), {}
 
 
-@_serves("dict", "update")
+@serves("dict", "update")
 def _update(heap: Heap, function: Any, container: Any, /, *others: Any, **items: Any) -> Any:
     if not all(type(other) is dict for other in others):
         return None
@@ -334,8 +348,8 @@ def _update(heap: Heap, function: Any, container: Any, /, *others: Any, **items:
     return ABSENT
 
 
-@_serves("builtins", "dict")
-@_serves("collections", "OrderedDict defaultdict")
+@serves("builtins", "dict")
+@serves("collections", "OrderedDict defaultdict")
 def _new_dict(heap: Heap, function: Any, /, *sources: Any, **items: Any) -> Any:
     def pair(item: object) -> object:
         unobserved(consume, heap, item, deep=False)
@@ -348,45 +362,43 @@ def _new_dict(heap: Heap, function: Any, /, *sources: Any, **items: Any) -> Any:
     return function, tuple(given), items
 
 
-@_serves("list", "append", 2)
-@_serves("set", "add", 2)
+@serves("list", "append", 2)
+@serves("set", "add", 2)
 def _append(heap: Heap, function: Any, container: Any, item: object) -> Any:
-    if (found := heap.known.get(id(container))) is not None:
-        containers.append(heap, found, pinned(item) if function is set.add else item)
-    return ABSENT
+    if (found := heap.known.get(id(container))) is None:
+        return ABSENT
+    containers.append(heap, found, item)
+    return (function, (container, example(item)), {}) if function is set.add else ABSENT
 
 
-@_serves("list", "extend", 2)
-def _extend(heap: Heap, function: Any, container: Any, items: object) -> Any:
+@serves("list", "extend", 2)
+def _extend(heap: Heap, function: Any, container: Any, items: Any) -> Any:
+    def one_by_one() -> None:
+        for item in items:
+            intercepted(native_base(type(container)).append, container, item)
+
+    if id(container) in heap.known and items is not container and type(items) not in (list, tuple):
+        consume(heap, items, deep=False)
+        return one_by_one, (), {}
     operations.extend(heap, container, items)
     return ABSENT
-
-
-@_serves("builtins", "print")
-def _print(heap: Heap, function: Any, /, *values: Any, **options: Any) -> Any:
-    """Each replay prints again, after its ops."""
-    if objects_in((values, [*options.values()])):
-        return None
-    consume(heap, values)
-    heap.effect(Effect(functools.partial(print, **options), copied(values)))
-    return functools.partial(unobserved, print), example(values), options
 
 
 # Numbers
 
 
-@_serves("builtins", "int float", 1)
-@_serves("operator _operator", "index", 1)
+@serves("builtins", "int float", 1)
+@serves("operator _operator", "index", 1)
 def _convert(heap: Heap, function: Any, value: Any) -> Any:
     return _given(value) if type(example(value)) is (int if function is operator.index else function) else None
 
 
-@_serves("builtins", "abs round", 1, 2)
+@serves("builtins", "abs round", 1, 2)
 def _by_protocol(heap: Heap, function: Any, value: Any, *digits: Any) -> Any:
     return ABSENT if type(value) in KINDS or isinstance(value, Tensor) else None
 
 
-@_serves("builtins", "min max sum")
+@serves("builtins", "min max sum")
 def _reduce_numbers(heap: Heap, function: Any, /, *args: Any, **options: Any) -> Any:
     def reduce() -> object:
         spread = function is not sum and len(args) > 1
@@ -406,7 +418,7 @@ def _reduce_numbers(heap: Heap, function: Any, /, *args: Any, **options: Any) ->
     return (reduce, (), {}) if args else ABSENT
 
 
-@_serves("numpy numpy.lib._stride_tricks_impl", "broadcast_shapes")
+@serves("numpy numpy.lib._stride_tricks_impl", "broadcast_shapes")
 def _broadcast_shapes(heap: Heap, function: Any, /, *shapes: Any) -> Any:
     return (broadcast_shapes, shapes, {}) if environment_of(shapes) and {tuple} >= set(map(type, shapes)) else None
 
@@ -419,7 +431,7 @@ def _method_result(array: Any, call: tuple[Any, ...]) -> object:
     return function(array, *args, **dict(kwargs))
 
 
-@_serves("numpy", "reshape transpose astype copy ravel flatten squeeze swapaxes asarray array ascontiguousarray")
+@serves("numpy", "reshape transpose astype copy ravel flatten squeeze swapaxes asarray array ascontiguousarray")
 def _rearrange(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     found = heap.known.get(id(args[0])) if args and is_plain_array(args[0]) else None
     if found is None or objects_in((args[1:], [*kwargs.values()])):
