@@ -178,12 +178,10 @@ class _Check:
 
     def _uses_tensors(self, node: ast.AST, signature: Signature | None, explorations: list[Exploration]) -> bool:
         declared = (*signature.parameters.values(), signature.result) if signature else ()
-        is_forward = getattr(node, "name", "") == "forward"
         return (
             any(map(hints.is_tensor, declared))
             or (node in self.called and self.called[node].has_tensors)
-            or any(map(_has_tensors, explorations))
-            or (is_forward and any(each.root.cls and each.root.cls.is_network for each in explorations))
+            or any(_has_tensors(each) or each.root.is_forward for each in explorations)
         )
 
     def _as_called(self, node: ast.AST) -> _Proof:

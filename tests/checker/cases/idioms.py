@@ -155,3 +155,11 @@ class AnyDepth(nn.Module):
 
     def at_no_depth(self, x: Float[Tensor, "b 3 32 32"]) -> Tensor:
         return self.wrong(self.convs(x).flatten(1))  # error: self.in_features
+
+
+def one_channel_of_many(x: Float[Tensor, "*batch c"]) -> Float[Tensor, "*batch 3"]:  # proved: c >= 4
+    return x[..., 3:4] * x[..., :3]
+
+
+def last_channel_but_one(x: Float[Tensor, "b c"]) -> Float[Tensor, "b c"]:  # proved: c >= 2
+    return x[:, -2:-1] * x

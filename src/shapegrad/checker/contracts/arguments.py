@@ -7,11 +7,21 @@ import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from shapegrad.checker.contracts import havoc, ties
+from shapegrad.checker.contracts import given, havoc, ties
 from shapegrad.checker.contracts.axes import SymbolicAxes
-from shapegrad.checker.interp import attributes, calls, classes, comparisons, declarations, functions, hints, matching
+from shapegrad.checker.interp import (
+    attributes,
+    calls,
+    classes,
+    comparisons,
+    declarations,
+    functions,
+    hints,
+    losses,
+    matching,
+)
 from shapegrad.checker.interp.bindings import Bindings
-from shapegrad.checker.interp.path import Frame, RaisedError
+from shapegrad.checker.interp.path import Frame, Path, RaisedError
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.annotations import Hint, Shaped, is_shaped
 from shapegrad.checker.values.heap import List, Table
@@ -166,6 +176,8 @@ class SymbolicArguments:
         key = f"{self.owner}:{name}"
         if kind == "int":
             known = default if type(default) is int else None
+            if known is not None and known < 0 and self.path.consult("fills_in"):
+                known = None
             if known is not None and known < 0:  # an axis, or a mark for "none"
                 self.path.assumptions += [f"{name} == {known}"] * self.is_free
                 return known if self.is_free else opaque(least=None)
@@ -260,16 +272,31 @@ class SymbolicArguments:
 
         is_config = classes.is_config(self.frame, cls) and self.is_free and kind == "given"
         kind = "field" if is_config else "opaque" if self.kind == "opaque" else kind
-        path, reported, root = self.path, len(self.path.failures), self.path.root
+        owner = self._owner_of(cls, name, is_config)
+
+        def make(path: Path) -> Value:
+            return self._built(Frame(path, self.frame.module), cls, owner, kind, name)
+
+        if is_config or self.path.making:
+            instance = make(self.path)
+        elif (instance := given.instance(self.frame, (cls, owner, kind, name), make)) is MISSING:
+            losses.lose(self.frame, f"{losses.SPENT}: building a `{cls.name}` takes too many steps")
+            instance = Instance(cls, None)
+            instance.attributes[OTHER_KEYS] = UNKNOWN  # Its annotations still hold.
+        if not isinstance(instance, Instance):
+            return instance
+        havoc.apply(self.frame, instance, is_argument=not is_config)
+        return Table(attributes.read_all(self.frame, instance)) if cls.record == "dict" else instance
+
+    def _built(self, frame: Frame, cls: Class, owner: str, kind: Kind, name: str) -> Value:
+        path, is_config = frame.path, kind == "field"
+        reported, root = len(path.failures), path.root
         path.spend(len(classes.fields(cls)) + 1)
         path.merging += not is_config
         path.quiet += 1
         path.making.append(cls)
         try:
-            owner = self._owner_of(cls, name, is_config)
-            instance = build(Frame(path, self.frame.module), cls, owner, kind, f"{name}.", self)
-            if isinstance(instance, Instance):
-                havoc.apply(self.frame, instance, is_argument=not is_config)
+            return build(frame, cls, owner, kind, f"{name}.", self)
         except RaisedError:
             if is_config:
                 raise
@@ -280,8 +307,6 @@ class SymbolicArguments:
             path.quiet -= 1
             path.root = root
             del path.failures[reported:]  # They are that class's own.
-        is_dict = isinstance(instance, Instance) and cls.record == "dict"
-        return Table(attributes.read_all(self.frame, instance)) if is_dict else instance
 
     def _owner_of(self, cls: Class, name: str, is_config: bool) -> str:
         """A constructor and its first config make one scope."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from shapegrad.checker.contracts import arguments, havoc
 from shapegrad.checker.interp import classes, functions, hints
 from shapegrad.checker.interp.observations import Observations
-from shapegrad.checker.interp.path import Frame, Path, RaisedError, Trial
+from shapegrad.checker.interp.path import Frame, Path, RaisedError
 from shapegrad.checker.values.kinds import Tensor, Value, is_guessed
 from shapegrad.checker.values.objects import Class, Function, Instance
 from shapegrad.checker.values.walking import deep_copy, reachable
@@ -29,13 +28,6 @@ class Build(NamedTuple):
     """As a method may meet it."""
     since: int
 
-    def fits(self, choices: Mapping[str, Hashable], trial: Trial) -> bool:
-        path = self.path
-        same_trial = all(getattr(trial, field) == getattr(path.trial, field) for field in path.consulted)
-        return same_trial and all(
-            choices.get(key, each.options[0]) == each.taken for key, each in path.decisions.items()
-        )
-
 
 def build(outer: Path, cls: Class) -> Build:
     """Build an instance as `outer` chooses."""
@@ -49,9 +41,7 @@ def build(outer: Path, cls: Class) -> Build:
         return Build(path, None, None, since)
     aged = deep_copy(instance)
     if isinstance(aged, Instance):
-        path.quiet += 1
         havoc.apply(frame, aged)
-        path.quiet -= 1
     return Build(path, instance, aged, since)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from shapegrad.checker.contracts import excuses, runs
 from shapegrad.checker.contracts.runs import Outcome
 from shapegrad.checker.contracts.summary import Summary
-from shapegrad.checker.contracts.trials import Choices, Trials
+from shapegrad.checker.contracts.trials import BUDGET, Choices, Trials
 from shapegrad.checker.interp import hints, losses
 from shapegrad.checker.interp.failures import Failure
 from shapegrad.checker.interp.losses import Loss
@@ -18,6 +18,7 @@ MAX_PATHS = 32
 _MAX_CHOICES = 256
 """Paths that only repeat another count too, up to this."""
 _MAX_SECOND_CALLS = 3
+_MAX_LOST_STEPS = 6000
 _MAX_LOST_PATHS = 8
 _MAX_IDLE_PATHS = 4
 """The same for a function without shape strings."""
@@ -39,7 +40,7 @@ class Exploration(Trials):
         for count, choices in enumerate(queue):
             if self.spent is not None or (count and self._is_enough(choices, count, paths)):
                 break
-            if paths >= MAX_PATHS or count >= _MAX_CHOICES:
+            if paths >= MAX_PATHS or (len(queue) > _MAX_CHOICES and count >= 2 * _MAX_LOST_PATHS):
                 self.spent = Loss(self.root.line, f"{losses.SPENT}: there are more than {MAX_PATHS} paths")
                 break
             outcomes = self.follow(choices, is_lost=self._is_lost())
@@ -60,16 +61,22 @@ class Exploration(Trials):
         errors = [(each, outcome) for outcome in self.outcomes for each in outcome.errors]
         if any(each.relates and not excuses.has_excuse(each, outcome, self.outcomes) for each, outcome in errors):
             return False  # Only all paths can tell whether that is an error.
-        if self.signature is not None and not self.is_shaped:
+        if not (self.is_shaped if self.signature else self.root.cls is None or self.outcomes[0].path.is_annotated):
             is_hopeless = any(each.path.loss for each in self.outcomes) or not self._has_tensors()
             return is_hopeless and (count >= _MAX_IDLE_PATHS or any(each.passes for each in self.outcomes))
         is_hopeless = self._is_lost() or any(not each.relates for each, _ in errors)
-        return is_hopeless and (len(choices) > 1 or paths >= _MAX_LOST_PATHS)
+        is_long = paths >= _MAX_LOST_PATHS or count >= 2 * _MAX_LOST_PATHS or BUDGET - self.budget > _MAX_LOST_STEPS
+        return is_hopeless and (len(choices) > 1 or is_long)
 
     def _has_tensors(self) -> bool:
         declared = (*self.signature.parameters.values(), self.signature.result) if self.signature else ()
-        is_network = self.root.cls is not None and self.root.cls.is_network
-        return is_network or any(map(hints.is_tensor, declared)) or any(each.path.ops for each in self.outcomes)
+        is_building = self.root.function is None and self.root.cls is not None and self.root.cls.is_network
+        return (
+            is_building
+            or self.root.is_forward
+            or any(map(hints.is_tensor, declared))
+            or any(each.path.ops for each in self.outcomes)
+        )
 
     @functools.cached_property
     def cases(self) -> list[Summary]:

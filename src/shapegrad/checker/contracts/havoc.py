@@ -20,13 +20,19 @@ from shapegrad.shapes.symbolic.sizes import symbol
 
 def apply(frame: Frame, instance: Instance, *, is_argument: bool = False) -> None:
     """Forget the attributes that methods, or other code of the module, may have changed since. So for its parts."""
-    for value in [each for each in reachable([instance]) if type(each) is Instance]:
-        if not value.cls.is_library:
-            _forget_changes(frame, value)
-        if is_argument:  # A model that is passed in may have been given a new head.
-            for name in frame.module.attributes_set_from_outside.keys() & value.attributes.keys():
+    frame.path.quiet += 1
+    try:
+        for value in [each for each in reachable([instance]) if type(each) is Instance]:
+            if not value.cls.is_library:
+                _forget_changes(frame, value)
+            # A model that is passed in may have been given a new head.
+            for name in (
+                frame.module.attributes_set_from_outside.keys() & value.attributes.keys() if is_argument else ()
+            ):
                 if isinstance(value.attributes[name], Instance):
                     frame.path.heap.store(value.attributes, name, UNKNOWN)
+    finally:
+        frame.path.quiet -= 1
 
 
 def methods_of(cls: Class) -> Iterator[tuple[Module, ast.FunctionDef]]:

@@ -30,6 +30,10 @@ class Root(NamedTuple):
         return getattr(self.node, "lineno", 1)
 
     @property
+    def is_forward(self) -> bool:
+        return bool(self.cls and self.cls.is_network and self.function and self.function.name == "forward")
+
+    @property
     def node(self) -> ast.AST:
         """The definition that the verdict is about."""
         if self.function is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from shapegrad.checker.contracts import arguments, havoc, ops, summary
 from shapegrad.checker.contracts.construction import Build
@@ -31,6 +31,7 @@ class Store:
         self.settings = settings
         self.no_facts = Facts()
         self.builds: dict[Class, list[Build]] = {}
+        self.given: dict[Hashable, list[tuple[Path, Value]]] = {}
         self._explored: dict[tuple[ast.AST, Class | None], Exploration] = {}
         self._running: list[tuple[ast.AST, Class | None]] = []
         self._annotated: dict[Module, bool] = {}

@@ -52,12 +52,13 @@ def apply(callee: Frame, summary: Summary, *, is_example: bool, folded: bool = F
     """
     path, caller, arguments = callee.path, callee.caller, callee.variables
     assert caller is not None and callee.function is not None and callee.function.signature is not None
+    hints = callee.function.signature.parameters
     sigma, folding = Substitution(path.facts, summary.since), Folding(path.facts)
     unification = Unification(caller, sigma, summary.reads, summary.decisions)
     try:
         if folded:
-            arguments = folding.arguments(callee.function.signature.parameters, arguments, stretches=summary.stretches)  # type: ignore[assignment]
-        unification.arguments(summary.parameters, arguments)
+            arguments = folding.arguments(hints, arguments, stretches=summary.stretches)  # type: ignore[assignment]
+        unification.arguments(summary.parameters, arguments, hints)
         if not summary.is_exact and (unification.knows_more or (unification.has_numbers and is_example)):
             return MISSING
         facts, is_proved = _meet(

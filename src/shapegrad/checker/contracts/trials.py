@@ -75,7 +75,7 @@ class Trials:
 
     def _built(self, path: Path, cls: Class) -> Build:
         builds = self.store.builds.setdefault(cls, [])
-        found = next((each for each in builds if each.fits(path.choices, path.trial)), None)
+        found = next((each for each in builds if each.path.fits(path.choices, path.trial)), None)
         if found is None:
             budget, terms, path.budget, allowance[0] = path.budget, allowance[0], BUDGET, TERMS
             builds.append(found := construction.build(path, cls))
@@ -110,7 +110,7 @@ class Trials:
         for _ in range(_MAX_PINNINGS if self._pins != frozenset() and self.root.function else 0):
             path = outcome.path
             depths = {name for name in path.depths if name.owner == construction.SELF} - path.trial.pins
-            if path.loss is None or not depths or outcome.is_repeat or self.spent is not None:
+            if path.loss is None or not depths or outcome.is_repeat or self.spent is not None or not path.shapes:
                 break
             outcome = run(trial._replace(pins=path.trial.pins | depths))
         if outcome is not general:
@@ -123,6 +123,8 @@ class Trials:
         outcome = self._at_a_depth(choices, trial, is_tentative=is_tentative)
         trial = outcome.path.trial
         consulted, errors = outcome.path.consulted, outcome.errors
+        if "fills_in" in consulted and not trial.fills_in and _has_negative_size(outcome):
+            return self._settled(choices, trial._replace(fills_in=True), is_tentative=is_tentative)
         if outcome.passes or outcome.is_repeat or trial.depth or self._needs_no_trials(outcome):
             return outcome
         if "depth" in consulted:  # A shorter list may have no layers left in which a mistake could show.
@@ -217,6 +219,11 @@ class Trials:
             self.spent = Loss(self.root.line, losses.SPENT)
         finally:
             allowance[0] = outer
+
+
+def _has_negative_size(outcome: Outcome) -> bool:
+    failures = [*outcome.path.failures, *(outcome.build.path.failures if outcome.build else ())]
+    return any(type(size) is int and size < 0 for each in failures for size in each.sizes)
 
 
 def _keep_recurring(outcome: Outcome, others: Sequence[Failure]) -> None:

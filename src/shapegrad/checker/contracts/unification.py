@@ -8,6 +8,7 @@ from shapegrad.checker.contracts.substitution import MismatchError, Substitution
 from shapegrad.checker.interp import attributes, branches
 from shapegrad.checker.interp.path import Decision, Frame
 from shapegrad.checker.values import sequences
+from shapegrad.checker.values.annotations import axes_in
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import (
     MISSING,
@@ -58,7 +59,7 @@ class Unification:
         self.merged: set[Symbol] = set()
         """The symbols that stand for merged axes. If the callee splits one, only reading it shows in which order."""
 
-    def arguments(self, formals: Mapping[str, Value], actuals: Mapping[str, Value]) -> None:
+    def arguments(self, formals: Mapping[str, Value], actuals: Mapping[str, Value], hints: Mapping[str, Value]) -> None:
         unknown: list[Poly] = []
         axes: list[Poly] = []
         for name, formal in formals.items():
@@ -67,9 +68,7 @@ class Unification:
             if is_unknown and type(formal) is Poly:
                 unknown.append(formal)
             elif is_unknown and type(formal) is Tensor and formal.shape is not None:
-                self._require(
-                    not any(getattr(as_atom(size), "name", "").startswith(("*", "...")) for size in formal.shape)
-                )
+                self._require(not any(axis.variadic for axis in axes_in(hints.get(name))))  # Its rank is unknown too.
                 self.has_unknown = True
                 axes += [of_atom(name) for size in formal.shape for name in symbols_of(size)]
             else:

@@ -26,6 +26,8 @@ from shapegrad.checker.values.objects import Class, External, Function, Instance
 from shapegrad.checker.values.walking import tensors_in
 from shapegrad.shapes.symbolic.sizes import Poly
 
+_MAX_MASKS = 32
+
 
 def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     kind = type(callee)
@@ -116,7 +118,10 @@ def _same_mask(frame: Frame, op: Value, arguments: Sequence[Value], mask: Tensor
     """A mask that is computed twice picks as many elements each time, as in `out[y > 0] = x[y > 0]`."""
     if not all(type(each) in (Tensor, int, float, Poly) for each in arguments):
         return mask
-    return frame.path.masks.setdefault((op.name, *arguments), mask)
+    masks = frame.path.masks
+    if len(masks) > _MAX_MASKS:  # Each write searches them all.
+        del masks[next(iter(masks))]
+    return masks.setdefault((op.name, *arguments), mask)
 
 
 def _call_native(frame: Frame, native: Native, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:

@@ -96,7 +96,7 @@ def describe(
     """Return a finding with its place and its notes, or None if no sizes are found that lead there."""
     path, error = frame.path, finding.error
     frames = [each for each in frame.stack() if not each.is_library][::-1]
-    witness = _on_this_path(path, finding.witness or {}) if frames else None
+    witness = _on_this_path(path, finding.witness or {}) if frames and not path.facts.is_contradictory() else None
     if witness is None:
         return None
     trail = tuple(locate(each.module.path, each.node) for each in frames)

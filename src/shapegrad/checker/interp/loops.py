@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from shapegrad.checker.frontend.survey import all_statements, bound_names, has_branches, target_names
+from shapegrad.checker.frontend.survey import all_statements, bound_names, changed_names, has_branches, target_names
 from shapegrad.checker.interp import branches, expressions, items, statements, targets
 from shapegrad.checker.interp.path import Exit, Frame, RaisedError
 from shapegrad.checker.interp.widening import Widening, has_grown, is_unchanged
@@ -275,6 +275,7 @@ class _Loop:
             if path.facts.is_nonnegative(run.count - 1):
                 raise
             path.heap.restore(before)
+            self._forget_lists()
             return None
         finally:
             path.heap.release(before)
@@ -294,6 +295,12 @@ class _Loop:
         for statement in all_statements([self.statement] if self.statement else []):
             for name in variables.keys() & bound_names(statement):
                 heap.store(variables, name, UNKNOWN)
+
+    def _forget_lists(self) -> None:
+        """A loop whose turns all raise leaves empty the lists that it was to fill. That is no error of what follows."""
+        for name in changed_names([self.statement]) if self.statement else ():
+            if isinstance(value := self.frame.variables.get(name), List):
+                self.frame.path.heap.replace(value, sequences.any_number_of(UNKNOWN))
 
     def _allow_no_turn(self, before: Snapshot) -> None:
         """Merge in the state before the loop, but for sequences that grew: their lengths allow for no turn."""

@@ -26,6 +26,7 @@ _STEPS_WITHOUT_TENSORS = 3000
 _STEPS_AFTER_LOSS = 100
 _STEPS_FOR_EXAMPLES = 10_000
 
+
 Reader = Callable[["Frame", Value, Sequence[Value], Mapping[str, Value]], Value]
 
 
@@ -42,6 +43,8 @@ class Contracts(Protocol):
 
     no_facts: Facts
     settings: Settings
+    given: dict[Hashable, list[tuple[Path, Value]]]
+    """The objects that were built to be passed in, each with the path that built it."""
 
     def call_op(
         self, frame: Frame, op: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], read: Reader
@@ -78,6 +81,8 @@ class Trial(NamedTuple):
     """How many axes an unknown operand has when it is broadcast."""
     shapes: frozenset[str] = frozenset()
     """The constructor arguments without annotation that are not presumed to be sizes."""
+    fills_in: bool = False
+    """Whether an int argument whose default is negative, to say "not set", is given a size."""
     ties: bool = True
     """Whether the same name is the same size."""
 
@@ -244,6 +249,13 @@ class Path:
             line = frame.outermost_line()
             self.conditions += [Condition(role, step, line) for step in facts.since(self.facts)]
             self.facts = facts
+
+    def fits(self, choices: Mapping[str, Hashable], trial: Trial) -> bool:
+        """Tell whether this path would have gone the same way with these choices."""
+        same_trial = all(getattr(trial, field) == getattr(self.trial, field) for field in self.consulted)
+        return same_trial and all(
+            choices.get(key, each.options[0]) == each.taken for key, each in self.decisions.items()
+        )
 
     def consult(self, field: str) -> Value:
         self.consulted.add(field)

@@ -38,11 +38,15 @@ def _on_op(frame: Frame, op: Op) -> None:
         if is_square and is_alone:
             marks[op.result] = square
         square.is_reduced |= not shape
-        square.is_used |= bool(shape) and not (is_square and is_alone)
+        square.is_used |= _is_indexing(op) or (bool(shape) and not (is_square and is_alone))
     if len(shape) == 2 and shape[1] == 1 and len(op.operands) == 1 and op.operands[0].shape == shape[:1]:
         marks[op.result] = op.operands[0]
     elif is_square and not squares:
         _on_square(frame, op)
+
+
+def _is_indexing(op: Op) -> bool:
+    return [each.rule for each in op.applied] == [indexing.index]
 
 
 def _on_square(frame: Frame, op: Op) -> None:
@@ -63,7 +67,7 @@ def _on_square(frame: Frame, op: Op) -> None:
             marks[op.result] = _Square(
                 failures.suspicion(frame, CODE, cause, f"{detail}, and is only reduced", _SQUEEZE)
             )
-    elif len(op.operands) == 2 and op.applied and op.applied[0].rule is indexing.index and vector is op.operands[1]:
+    elif len(op.operands) == 2 and _is_indexing(op) and vector is op.operands[1]:
         cause = "index: every row gives the elements at all the indices"
         marks[op.result] = _Square(failures.suspicion(frame, CODE, cause, f"{detail}, and is only reduced", _EACH_ROW))
 

@@ -70,6 +70,13 @@ class Facts:
             facts = facts.parent
         return [step for step in reversed(steps) if step not in earlier._learned]
 
+    def with_all(self, other: Facts) -> Facts:
+        """Return these facts and `other`'s, which are about other symbols."""
+        facts = self
+        for step in other.since(self):
+            facts = facts._with(*step)
+        return facts
+
     def normal(self, size: Dim) -> Dim:
         """Return `size` in the symbols that are still free."""
         if not isinstance(size, Poly):

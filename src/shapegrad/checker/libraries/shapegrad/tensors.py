@@ -23,6 +23,7 @@ from shapegrad.checker.values.kinds import (
     UNKNOWN,
     DType,
     Maybe,
+    Ratio,
     Run,
     Tensor,
     Value,
@@ -209,7 +210,7 @@ def from_data(frame: Frame, data: Value, depth: int = 0) -> Tensor:
     data = present(data)
     if isinstance(data, Tensor):
         return Tensor(data.shape, data.dtype)
-    if (kind := scalar_type(data)) and not is_guessed(data):
+    if (kind := scalar_type(data)) and not is_guessed(data.numerator if type(data) is Ratio else data):
         return Tensor((), dtypes.DEFAULTS.get(kind, dtypes.UNKNOWN))
     if not is_sequence(data) or depth > MAX_RANK:
         losses.lose(frame, "the data in {} is unknown")
