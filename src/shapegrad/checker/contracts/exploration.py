@@ -71,12 +71,8 @@ class Exploration(Trials):
     def _has_tensors(self) -> bool:
         declared = (*self.signature.parameters.values(), self.signature.result) if self.signature else ()
         is_building = self.root.function is None and self.root.cls is not None and self.root.cls.is_network
-        return (
-            is_building
-            or self.root.is_forward
-            or any(map(hints.is_tensor, declared))
-            or any(each.path.ops for each in self.outcomes)
-        )
+        has_ops = any(each.path.ops for each in self.outcomes)
+        return has_ops or is_building or self.root.is_forward or any(map(hints.is_tensor, declared))
 
     @functools.cached_property
     def cases(self) -> list[Summary]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from shapegrad.checker.frontend.modules import Module, Namespace
 from shapegrad.checker.frontend.survey import Changes
@@ -20,15 +20,14 @@ from shapegrad.shapes.symbolic.sizes import symbol
 
 def apply(frame: Frame, instance: Instance, *, is_argument: bool = False) -> None:
     """Forget the attributes that methods, or other code of the module, may have changed since. So for its parts."""
+    # A model that is passed in may have been given a new head.
+    replaced = frame.module.attributes_set_from_outside.keys() if is_argument else set[str]()
     frame.path.quiet += 1
     try:
         for value in [each for each in reachable([instance]) if type(each) is Instance]:
             if not value.cls.is_library:
                 _forget_changes(frame, value)
-            # A model that is passed in may have been given a new head.
-            for name in (
-                frame.module.attributes_set_from_outside.keys() & value.attributes.keys() if is_argument else ()
-            ):
+            for name in replaced & value.attributes.keys():
                 if isinstance(value.attributes[name], Instance):
                     frame.path.heap.store(value.attributes, name, UNKNOWN)
     finally:
@@ -43,8 +42,7 @@ def methods_of(cls: Class) -> Iterator[tuple[Module, ast.FunctionDef]]:
 
 def _forget_changes(frame: Frame, instance: Instance) -> None:
     modules = {each.members.module for each in instance.cls.lineage if isinstance(each.members, Namespace)}
-    for changes in _changes_after_building(instance.cls):
-        _allow_for(frame, instance, changes)
+    _allow_for(frame, instance, _changes_after_building(instance.cls))
     for module in modules:
         for name in () if module.is_library else module.attributes_set_from_outside.keys() & instance.attributes.keys():
             if not isinstance(instance.attributes[name], (Tensor, Instance)):
@@ -62,14 +60,15 @@ def _changes_after_building(cls: Class) -> list[Changes]:
     return cls.changes
 
 
-def _allow_for(frame: Frame, instance: Instance, changes: Changes) -> None:
+def _allow_for(frame: Frame, instance: Instance, changes: Sequence[Changes]) -> None:
     heap, attributes = frame.path.heap, instance.attributes
-    for name in sorted(changes.assigned):
+    replaced = {name for each in changes for name in each.assigned - each.updated}
+    for name in sorted({name for each in changes for name in each.assigned}):
         old = attributes.get(name)
         # A tensor that is updated from itself, such as a running mean, starts as the constructor made it.
-        if not (name in changes.updated and isinstance(old, Tensor) and not _is_placeholder(old)):
+        if name in replaced or not isinstance(old, Tensor) or _is_placeholder(old):
             _forget(frame, instance, name)
-    for name in changes.mutated:
+    for name in {name for each in changes for name in each.mutated}:
         old = attributes.get(name)
         if isinstance(old, List):
             heap.store(attributes, name, List(sequences.any_number_of(UNKNOWN)))

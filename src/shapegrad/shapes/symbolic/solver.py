@@ -248,8 +248,8 @@ class SymbolicSolver(Solver):
                 if any(name.kind != "index" for name in symbols_of(start)):
                     self.unproved = self.unproved or f"a slice at an unknown place is not known to fit into {size}"
                 return (stop - start + step - 1) // step
-        if type(start) is type(stop) is int and not is_vague(size) and self._is_forwards(start + 1, stop):  # type: ignore[operator]
-            inner = start if start >= 0 else stop - 1  # type: ignore[operator]
+        if type(start) is type(stop) is int and not is_vague(size) and self._is_forwards(start + 1, stop):
+            inner = start if start >= 0 else stop - 1
             if not self.facts.is_nonnegative(max(inner, -inner - 1) - size):
                 self._require_within(inner, size)  # Whoever writes `x[3:4]` means it to hold something.
         # The end comes first, since what it requires usually settles the start too.
