@@ -54,3 +54,9 @@ def test_ever_new_sizes_hold_little_more_than_was_ever_needed():
 def test_numpy_keeps_its_own_allocator():
     sg.ones(MB) + 1
     assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+def test_a_full_cache_gives_a_larger_block_rather_than_free_one():
+    addresses = {allocated(size * MB).ctypes.data for size in (8, 10)}
+    address = allocated(7 * MB).ctypes.data
+    assert address in addresses and cached() == 18 * MB

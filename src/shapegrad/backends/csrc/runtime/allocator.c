@@ -102,19 +102,23 @@ static void *allocate(void *Py_UNUSED(context), size_t bytes) {
     link_node *list = classify(&bytes);
     block *found;
     lock();
+    // When sizes keep changing, hold no more than half again of what the program has ever needed at once.
+    size_t live = cache.live + bytes, peak = live > cache.peak ? live : cache.peak;
+    size_t room = peak + peak / 2 + SLACK_BYTES - live;
+    // A loop near that limit would free blocks and fault them in again on each turn. So take one up to twice as large.
+    for (int tried = 0; list->older == list && cache.cached > room && tried < CLASSES_PER_DOUBLING; tried++)
+        list++;
     if (list->older != list) {
         found = (block *)((char *)list->older - offsetof(block, by_class));
         take_out(found);
     } else {
-        // When sizes keep changing, hold no more than half again of what the program has ever needed at once.
-        size_t live = cache.live + bytes, peak = live > cache.peak ? live : cache.peak;
-        evict_down_to(peak + peak / 2 + SLACK_BYTES - live);
+        evict_down_to(room);
         if (!(found = new_block(bytes))) {
             evict_down_to(0);
             found = new_block(bytes);
         }
     }
-    if (found && (cache.live += bytes) > cache.peak)
+    if (found && (cache.live += found->bytes) > cache.peak)
         cache.peak = cache.live;
     unlock();
     return found ? found + 1 : NULL;
