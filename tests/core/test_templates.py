@@ -56,6 +56,7 @@ def test_each_op_gives_the_same_bits(record, monkeypatch):
         lambda x, n: x[:n].reshape(2 * n, 4).sum(0),
         lambda x, n: x[:n] @ x[:8],
         lambda x, n: sg.concat([x[:n], x[n : 2 * n]]).softmax(0),
+        lambda x, n: sg.nn.functional.max_pool1d(x[None, :n].mT, 3, 2, 1),
         lambda x, n: x[:n].astype(sg.float64).exp(),
         lambda x, n: x[:n, :2] + sg.arange(n)[:, None],
     ],

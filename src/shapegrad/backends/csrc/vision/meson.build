@@ -9,6 +9,7 @@ kernel_sources += files(
   'scatter.c',
   'staging.c',
   'table.c',
+  'taps.c',
   'winograd.c',
   'winograd_gradient.c',
   'winograd_transforms.c',

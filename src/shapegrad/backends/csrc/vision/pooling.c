@@ -1,19 +1,16 @@
 // Pooling and interpolation, from one sparse table for each spatial axis (see axis_maps.py).
 //
-// The integers hold the rows' table and then the columns'. A table is `outputs + 1` starts, followed by the positions.
+// The integers describe the rows and then the columns. Those of a pooling are an `sg_windows` each.
 // Every kernel gathers, so no two tasks write the same pixel and no value in an operand is used as an address.
-#include "maxima.h"
+#include <stdlib.h>
 
-// Output i reads positions[k], for k from starts[i] up to starts[i + 1].
-typedef struct {
-    const int64_t *starts, *positions;
-    int64_t count;
-} tap_table;
+#include "maxima.h"
+#include "taps.h"
 
 typedef struct {
     const sg_call *call;
     const sg_array *to, *from;
-    tap_table rows, columns;
+    sg_taps rows, columns;
 } pooling_job;
 
 // One output pixel, and its entries in the two tables.
@@ -22,36 +19,24 @@ typedef struct {
     int64_t first_row, end_row, first_column, end_column;
 } window;
 
-static tap_table table_at(const int64_t *integers, int64_t outputs) {
-    return (tap_table){integers, integers + outputs + 1, integers[outputs]};
-}
-
 // The first operand is the result, and the last is the image that the tables point into.
 static pooling_job job_of(const sg_call *call) {
-    const sg_array *to = &call->operands[0];
-    tap_table rows = table_at(call->integers, to->shape[1]);
-    return (pooling_job){call, to, &call->operands[call->operand_count - 1], rows,
-                         table_at(rows.positions + rows.count, to->shape[2])};
+    return (pooling_job){.call = call, .to = &call->operands[0], .from = &call->operands[call->operand_count - 1]};
 }
 
-static const char *check_tables(sg_call *call) {
-    const sg_array *to = &call->operands[0], *from = &call->operands[call->operand_count - 1];
+static const char *check_images(sg_call *call) {
+    pooling_job job = job_of(call);
     SG_REQUIRE(sg_none_empty(call));
-    SG_REQUIRE(to->shape[1] * to->shape[2] <= INT32_MAX && from->shape[1] * from->shape[2] <= INT32_MAX);
-    int64_t used = 0;
-    for (int axis = 1; axis <= 2; axis++) {
-        int64_t outputs = to->shape[axis];
-        SG_REQUIRE(used + outputs < call->integer_count);
-        tap_table table = table_at(call->integers + used, outputs);
-        used += outputs + 1;
-        SG_REQUIRE(table.starts[0] == 0 && table.count <= call->integer_count - used);
-        for (int64_t i = 0; i < outputs; i++)
-            SG_REQUIRE(table.starts[i] <= table.starts[i + 1]);
-        for (int64_t k = 0; k < table.count; k++)
-            SG_REQUIRE(table.positions[k] >= 0 && table.positions[k] < from->shape[axis]);
-        used += table.count;
-    }
+    SG_REQUIRE(job.to->shape[1] * job.to->shape[2] <= INT32_MAX);
+    SG_REQUIRE(job.from->shape[1] * job.from->shape[2] <= INT32_MAX);
     return NULL;
+}
+
+static const char *check_pooling(sg_call *call) {
+    const char *problem = check_images(call);
+    for (int axis = 0; !problem && axis < 2; axis++)
+        problem = sg_check_windows(call->integers + axis * SG_WINDOWS_INTEGERS);
+    return problem;
 }
 
 enum { VECTORS = 2 }; // Of channels, for each walk through a window.
@@ -73,13 +58,25 @@ SG_INLINE void for_each_window(const pooling_job *job, int64_t index, window_fun
     }
 }
 
-static void run_rows(const sg_call *call, sg_task task) {
+static void run_rows(const pooling_job *job, sg_task task) {
+    sg_parallel(job->call, job->to->shape[0] * job->to->shape[1], job->to->size + job->from->size, 0, task, job);
+}
+
+static void run_pooling(const sg_call *call, sg_task task) {
     pooling_job job = job_of(call);
-    sg_parallel(call, job.to->shape[0] * job.to->shape[1], job.to->size + job.from->size, 0, task, &job);
+    const int64_t *inputs = job.from->shape, *outputs = job.to->shape;
+    void *rows = sg_tabulate_windows(call->integers, inputs[1], outputs[1], &job.rows);
+    void *columns = sg_tabulate_windows(call->integers + SG_WINDOWS_INTEGERS, inputs[2], outputs[2], &job.columns);
+    if (rows && columns)
+        run_rows(&job, task);
+    else
+        sg_fail(call, SG_MEMORY_ERROR, "no memory for the windows of a pooling");
+    free(rows);
+    free(columns);
 }
 
 SG_INLINE void weigh_window(const pooling_job *job, window at, int64_t c, int vectors, int64_t lanes) {
-    const double *row_weights = job->call->reals, *column_weights = row_weights + job->rows.count;
+    const double *row_weights = job->rows.weights, *column_weights = job->columns.weights;
     sg_vec totals[VECTORS] = {0};
     for (int64_t i = at.first_row; i < at.end_row; i++) {
         sg_vec sums[VECTORS] = {0};
@@ -104,18 +101,40 @@ static void resample_task(const void *context, int64_t index, void *scratch) {
     for_each_window(context, index, weigh_window);
 }
 
+static sg_taps table_at(const int64_t *integers, const double *weights, int64_t outputs) {
+    return (sg_taps){integers, integers + outputs + 1, weights, integers[outputs]};
+}
+
 static const char *check_resample(sg_call *call) {
-    const char *problem = check_tables(call);
+    const char *problem = check_images(call);
     if (problem)
         return problem;
     pooling_job job = job_of(call);
-    SG_REQUIRE(call->real_count == job.rows.count + job.columns.count);
+    int64_t used = 0, weights = 0;
+    for (int axis = 1; axis <= 2; axis++) {
+        int64_t outputs = job.to->shape[axis];
+        SG_REQUIRE(used + outputs < call->integer_count);
+        sg_taps table = table_at(call->integers + used, NULL, outputs);
+        used += outputs + 1;
+        SG_REQUIRE(table.starts[0] == 0 && table.count <= call->integer_count - used);
+        for (int64_t i = 0; i < outputs; i++)
+            SG_REQUIRE(table.starts[i] <= table.starts[i + 1]);
+        for (int64_t k = 0; k < table.count; k++)
+            SG_REQUIRE(table.positions[k] >= 0 && table.positions[k] < job.from->shape[axis]);
+        used += table.count, weights += table.count;
+    }
+    SG_REQUIRE(call->real_count == weights);
     return NULL;
 }
 
-static void run_resample(const sg_call *call) { run_rows(call, resample_task); }
+static void run_resample(const sg_call *call) {
+    pooling_job job = job_of(call);
+    job.rows = table_at(call->integers, call->reals, job.to->shape[1]);
+    job.columns = table_at(job.rows.positions + job.rows.count, call->reals + job.rows.count, job.to->shape[2]);
+    run_rows(&job, resample_task);
+}
 
-// Reals: a weight for each position in the tables.
+// Integers, for each axis: `outputs + 1` starts, and then the positions. Reals: a weight for each position.
 const sg_kernel sg_resample_kernel = {
     .name = "resample",
     .signature = "out f32[batch _ _ channels] inner, in f32[batch _ _ channels] inner",
@@ -123,6 +142,16 @@ const sg_kernel sg_resample_kernel = {
     .reals = SG_ANY_COUNT,
     .check = check_resample,
     .run = run_resample,
+};
+
+static void run_average_pool(const sg_call *call) { run_pooling(call, resample_task); }
+
+const sg_kernel sg_average_pool_kernel = {
+    .name = "average_pool",
+    .signature = "out f32[batch _ _ channels] inner, in f32[batch _ _ channels] inner",
+    .integers = 2 * SG_WINDOWS_INTEGERS,
+    .check = check_pooling,
+    .run = run_average_pool,
 };
 
 SG_INLINE void search_window(const pooling_job *job, window at, int64_t c, int vectors, int64_t lanes) {
@@ -153,16 +182,16 @@ static void max_pool_task(const void *context, int64_t index, void *scratch) {
     for_each_window(context, index, search_window);
 }
 
-static void run_max_pool(const sg_call *call) { run_rows(call, max_pool_task); }
+static void run_max_pool(const sg_call *call) { run_pooling(call, max_pool_task); }
 
 // Gives the maxima and where in the flattened image they stood. Reals: the activation's range.
 const sg_kernel sg_max_pool_kernel = {
     .name = "max_pool",
     .signature = "out f32[batch height width channels] inner, out i32[batch height width channels] inner, "
                  "in f32[batch _ _ channels] inner",
-    .integers = SG_ANY_COUNT,
+    .integers = 2 * SG_WINDOWS_INTEGERS,
     .reals = 2,
-    .check = check_tables,
+    .check = check_pooling,
     .run = run_max_pool,
 };
 
@@ -190,13 +219,13 @@ static void gradient_task(const void *context, int64_t index, void *scratch) {
     for_each_window(context, index, collect_windows);
 }
 
-static void run_gradient(const sg_call *call) { run_rows(call, gradient_task); }
+static void run_gradient(const sg_call *call) { run_pooling(call, gradient_task); }
 
 const sg_kernel sg_max_pool_gradient_kernel = {
     .name = "max_pool_gradient",
     .signature = "out f32[batch _ _ channels] inner, in i32[batch height width channels] inner, "
                  "in f32[batch height width channels] inner",
-    .integers = SG_ANY_COUNT,
-    .check = check_tables,
+    .integers = 2 * SG_WINDOWS_INTEGERS,
+    .check = check_pooling,
     .run = run_gradient,
 };
