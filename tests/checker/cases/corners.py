@@ -85,3 +85,44 @@ class Keys(nn.Module):
         if remember:
             keys = self.past = x if self.past is None else sg.concat([self.past, x])
         return x @ keys.T  # error: on a second call
+
+
+def a_model_that_was_built_to_fit(model: Sized, x: Float[Tensor, "n 6"], size: int) -> None:
+    for (rows,) in sg.data.Batches(x, batch_size=size):
+        model(rows)  # error: the last batch may be short
+
+
+class Masks(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.mask, self.length = None, 0
+
+    def only_grows(self, scores: Float[Tensor, "b t t"]) -> Float[Tensor, "b t t"]:
+        t = scores.shape[1]
+        if self.mask is None or len(self.mask) < t:
+            self.mask = sg.ones(t, t).tril()
+        return scores * self.mask  # error: t' against t
+
+    def only_grows_the_other_way_round(self, scores: Float[Tensor, "b t t"]) -> Float[Tensor, "b t t"]:
+        t = scores.shape[1]
+        if self.length >= t:
+            return scores * self.mask  # error: on a second call
+        self.mask, self.length = sg.ones(t, t).tril(), t
+        return scores * self.mask
+
+    def grows_and_is_cut(self, scores: Float[Tensor, "b t t"]) -> Float[Tensor, "b t t"]:
+        t = scores.shape[1]
+        if t > self.length:
+            self.mask, self.length = sg.ones(t, t).tril(), t
+        return scores * self.mask[:t, :t]
+
+    def is_made_anew(self, scores: Float[Tensor, "b t t"]) -> Float[Tensor, "b t t"]:
+        t = scores.shape[1]
+        if self.mask is None or len(self.mask) != t:
+            self.mask = sg.ones(t, t).tril()
+        return scores * self.mask
+
+    def keeps_its_size(self, x: Float[Tensor, "b d"]) -> Float[Tensor, "b d"]:
+        assert self.mask is None or len(self.mask) == x.shape[1]
+        self.mask = x[0] if self.mask is None else self.mask + x[0]
+        return x * self.mask

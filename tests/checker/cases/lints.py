@@ -173,3 +173,19 @@ def another_argument_bears_the_order_out(a: Float[Tensor, "n m"], v: Float[Tenso
 
 def a_product_in_a_result_is_only_a_count(x: Float[Tensor, "b c h w"]) -> Float[Tensor, "b h*w*c"]:  # proved
     return x.flatten(1)
+
+
+def tokens_to_image(x: Float[Tensor, "b n c"], h: int, w: int) -> Float[Tensor, "b c h w"]:
+    return x.reshape(len(x), -1, h, w)  # error: [shape-reorder]
+
+
+def tokens_to_image_transposed(x: Float[Tensor, "b n c"], h: int, w: int) -> Float[Tensor, "b c h w"]:
+    return x.mT.reshape(len(x), -1, h, w)
+
+
+def softmax_over_any_batch(x: Float[Tensor, "*batch n c"]) -> Tensor:
+    return x.softmax(0)  # error: [shape-batch]
+
+
+def a_step_by_the_loss(guess: Float[Tensor, "n"], truth: Float[Tensor, "n"], gradient: Float[Tensor, "d"]) -> Tensor:  # proved
+    return F.mse_loss(guess, truth) * gradient

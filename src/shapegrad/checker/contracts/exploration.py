@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterator
 
-from shapegrad.checker.contracts import excuses, runs
+from shapegrad.checker.contracts import excuses, second_call
 from shapegrad.checker.contracts.runs import Outcome
 from shapegrad.checker.contracts.summary import Summary
 from shapegrad.checker.contracts.trials import BUDGET, Choices, Trials
@@ -112,7 +112,7 @@ class Exploration(Trials):
             for key, failure in outcome.path.suspects.items()
             if failure and key not in cleared
         ]
-        if self.is_shaped and runs.keeps_state(self.root):
+        if self.is_shaped and second_call.keeps_state(self.root):
             for outcome in [each for each in own if each.build and each.changes_state][:_MAX_SECOND_CALLS]:
                 if not self.failures and self.spent is None:
                     self._call_twice(outcome)

@@ -28,9 +28,8 @@ from shapegrad.checker.interp import (
 from shapegrad.checker.interp.failures import Failure
 from shapegrad.checker.interp.losses import Loss
 from shapegrad.checker.interp.path import Condition, Frame, GivenUpError, Path, RaisedError
-from shapegrad.checker.report import Note
 from shapegrad.checker.values.heap import Snapshot, Table
-from shapegrad.checker.values.kinds import MISSING, Choice, Flag, Tensor, Unknown, Value
+from shapegrad.checker.values.kinds import MISSING, Choice, Tensor, Unknown, Value
 from shapegrad.checker.values.objects import Class, External, Function, Instance
 from shapegrad.checker.values.walking import deep_copy, reachable
 from shapegrad.shapes.errors import ShapeError
@@ -135,14 +134,14 @@ def _run_function(
     path = outcome.path
     frame = Frame(path, root.module, function)
     frame.node, receiver = function.node, MISSING
-    if root.cls is not None and (receiver := _class_receiver(function, root.cls)) is None:
+    if root.cls is not None and (receiver := class_receiver(function, root.cls)) is None:
         outcome.build = build = built(path, root.cls)
         construction.adopt(path, build)
         if repeat := _repeat(frame, build, earlier):
             return repeat
         receiver = outcome.receiver = deep_copy(build.aged)
     path.root, path.mode_is_free = frame, root.cls is not None
-    _fill(frame, function, receiver)
+    fill(frame, function, receiver)
     parameters, before, since = dict(frame.variables), path.heap.snapshot(), tick()
     outcome.result = functions.run(frame)
     outcome.is_complete = True
@@ -156,7 +155,7 @@ def _run_function(
     return outcome
 
 
-def _fill(frame: Frame, function: Function, receiver: Value, scope: str = "()") -> arguments.SymbolicArguments:
+def fill(frame: Frame, function: Function, receiver: Value, scope: str = "()") -> arguments.SymbolicArguments:
     # Without shape strings, a function makes no claim to work for every flag, so those are unknown.
     kind = "field" if hints.signature(frame, function).is_shaped else "given"
     symbolic = arguments.SymbolicArguments(frame, f"{function.name}{scope}", kind, builds=False)  # type: ignore[arg-type]
@@ -164,7 +163,7 @@ def _fill(frame: Frame, function: Function, receiver: Value, scope: str = "()") 
     return symbolic
 
 
-def _class_receiver(method: Function, cls: Class) -> Value:
+def class_receiver(method: Function, cls: Class) -> Value:
     """Return the first argument of a method that takes no instance: its class, or `MISSING`. Otherwise, None."""
     decorators = {each.id for each in getattr(method.node, "decorator_list", ()) if isinstance(each, ast.Name)}
     if "staticmethod" in decorators:
@@ -268,13 +267,13 @@ def _run_nested(outcome: Outcome, frame: Frame) -> None:
             callee = Frame(path, root.module, root.function)
             callee.node = root.function.node
             try:
-                receiver = MISSING if root.cls is None else _class_receiver(root.function, root.cls)
+                receiver = MISSING if root.cls is None else class_receiver(root.function, root.cls)
                 if receiver is None and root.cls is not None:
                     receiver = arguments.build(Frame(path, root.module), root.cls, construction.SELF)
                     if isinstance(receiver, Instance):
                         havoc.apply(frame, receiver)
                 path.root = callee
-                _fill(callee, root.function, receiver)
+                fill(callee, root.function, receiver)
                 functions.run(callee)
                 _run_nested(outcome, callee)
             except RaisedError:
@@ -291,47 +290,3 @@ def has_symbols(build: Build, wanted: Set[Symbol]) -> bool:
     values = reachable([build.instance, *(getattr(build.instance, "arguments", None) or {}).values()])
     held = {name for value in values if type(value) is Poly for name in symbols_of(in_names(value))}
     return all(name in held for name in wanted if name.owner == construction.SELF)
-
-
-def keeps_state(root: Root) -> bool:
-    """Tell whether a method reads an attribute that it also assigns to or fills, as one with a cache does."""
-    node = root.function and root.function.node
-    if root.cls is None or not isinstance(node, ast.FunctionDef) or root.function is None:
-        return False
-    changes = root.function.module.changes_in(node)
-    return _class_receiver(root.function, root.cls) is None and bool(
-        changes.assigned & changes.updated or changes.mutated
-    )
-
-
-def run_twice(path: Path, root: Root, build: Build) -> list[Failure]:
-    """Return what cannot hold when a new instance's method meets what its own first call has left."""
-    function, receiver = root.function, deep_copy(build.instance)
-    assert function is not None
-    with contextlib.suppress(RaisedError):
-        construction.adopt(path, build)
-        first = path.root = Frame(path, root.module, function)
-        _fill(first, function, receiver)
-        flags = {name: value for name, value in first.variables.items() if type(value) is Flag}
-        functions.run(first)
-        if path.failures or not path.shapes:
-            return []
-        # The first tensor and the flags are as before. Whatever else the caller passes is chosen to fit.
-        second = path.root = Frame(path, root.module, function)
-        symbolic = arguments.SymbolicArguments(second, f"{function.name}()()", "given", builds=False)
-        kept = (
-            {name: size for name, size in first.bindings.sizes.items() if size in path.shapes[0]}
-            if first.bindings
-            else {}
-        )
-        symbolic.axes.bindings.sizes.update(kept)
-        symbolic.fill(function, receiver)
-        second.variables.update(flags)
-        functions.run(second)
-    impossible = [each for each in path.failures if each.diagnostic.code == "shape" and not each.relates]
-    impossible = [each for each in impossible if len(each.sizes) != 2 or path.facts.is_different(*each.sizes)]
-    note = "this is on a second call, which meets the attributes that the first has left"
-    return [
-        each._replace(diagnostic=each.diagnostic._replace(notes=(*each.diagnostic.notes, Note(each.trail[0], note))))
-        for each in impossible
-    ]

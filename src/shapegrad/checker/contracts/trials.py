@@ -7,7 +7,7 @@ import functools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from shapegrad.checker.contracts import construction, excuses, runs, variadics
+from shapegrad.checker.contracts import construction, excuses, runs, second_call, variadics
 from shapegrad.checker.contracts.construction import Build
 from shapegrad.checker.contracts.roots import Root
 from shapegrad.checker.contracts.runs import Outcome
@@ -214,7 +214,8 @@ class Trials:
         assert first.build is not None
         outer, allowance[0] = allowance[0], self.terms
         try:
-            self.failures += runs.run_twice(self._path(first.path.choices, Trial(rank=2)), self.root, first.build)
+            new_path = functools.partial(self._path, trial=Trial(rank=2))
+            self.failures += second_call.failures(new_path, first.path.choices, self.root, first.build)
         except (BudgetError, RecursionError):
             self.spent = Loss(self.root.line, losses.SPENT)
         finally:

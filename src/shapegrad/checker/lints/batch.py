@@ -48,7 +48,7 @@ def _is_batch(frame: Frame, size: Dim) -> bool:
     name = as_atom(size)
     if not isinstance(name, Symbol) or name.kind != "axis":
         return False
-    is_listed = name.name.rpartition(".")[2] in frame.path.contracts.settings.batch_names
+    is_listed = name.name.rpartition(".")[2].lstrip("*") in frame.path.contracts.settings.batch_names
     return is_listed and any(size in shape[:-1] for shape in frame.path.shapes[:1])
 
 

@@ -12,6 +12,7 @@ from shapegrad.checker.report import Note
 from shapegrad.checker.values.annotations import Shaped, Signature, axes_in
 from shapegrad.checker.values.kinds import Tensor, Value
 from shapegrad.shapes.spec import format_shape
+from shapegrad.shapes.symbolic.equalities import ONE_NAME
 from shapegrad.shapes.symbolic.sizes import Symbol, as_atom, symbols_of
 from shapegrad.shapes.symbolic.spelling import sides_of
 
@@ -35,7 +36,7 @@ def _as_broken_tie(failure: Failure, ties: Sequence[tuple[Value, Value]]) -> Fai
     message = f"this reads {subject} in the annotation as the int, field or record's axis of that name"
     note = Note(failure.trail[0], f"{message}; mend the line, or rename the axis if another size is meant")
     diagnostic = failure.diagnostic
-    notes = [each for each in diagnostic.notes if not each.message.startswith("use one name")]
+    notes = [each for each in diagnostic.notes if each.message != ONE_NAME]
     return failure._replace(diagnostic=diagnostic._replace(code=CODE, notes=(*notes, note)))
 
 

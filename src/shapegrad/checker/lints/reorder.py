@@ -5,20 +5,38 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapegrad.checker.interp import failures, hooks
+from shapegrad.checker.interp.failures import Failure
 from shapegrad.checker.interp.hooks import Application, Op
 from shapegrad.checker.interp.path import Frame
+from shapegrad.checker.values.kinds import Tensor, Value
 from shapegrad.shapes.rules import manipulation
 from shapegrad.shapes.spec import format_shape, product
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.provenance import factors_of, is_reordering
+from shapegrad.shapes.symbolic.rounding import has_rounding
 from shapegrad.shapes.symbolic.sizes import Atom, Dim, Symbol, divide_exactly, is_vague, of_atom, terms_of
 
 CODE = "shape-reorder"
 _TRANSPOSE = "a reshape keeps the order of the elements: transpose the axes instead, or first"
 _SAME_ORDER = "merge and split the axes in one order; `tile` repeats the whole, and `repeat_interleave` each row"
+
+
+class _Open(NamedTuple):
+    """A reshape whose -1 only later lines may give a name, as in `x.reshape(b, -1, h, w)` of `(b, n, c)`."""
+
+    old: Sequence[Dim]
+    new: tuple[Dim, ...]
+    failure: Failure | None
+
+
+def _on_result(frame: Frame, result: Value) -> None:
+    path = frame.path
+    for each in [mark for mark in path.marks.values() if isinstance(mark, _Open)]:
+        if each.failure and _moved_axis(path.facts, each.old, each.new, of_constants=False) is not None:
+            path.failures.append(each.failure)
 
 
 def _on_op(frame: Frame, op: Op) -> None:
@@ -39,6 +57,10 @@ def _on_op(frame: Frame, op: Op) -> None:
         if is_written and (moved := _moved_axis(facts, old, new, of_constants=frame.bindings is not None)) is not None:
             cause = f"reshape: {moved} moves past another axis: {format_shape(old)}"
             return failures.lint(frame, CODE, cause, f"the new shape is {format_shape(new)}", _TRANSPOSE)
+        if is_written and any(has_rounding(facts.normal(size)) for size in new):
+            cause = f"reshape: an axis moves past another: {format_shape(old)}"
+            failure = failures.suspicion(frame, CODE, cause, f"the new shape is {format_shape(new)}", _TRANSPOSE)
+            frame.path.marks[Tensor(new)] = _Open(old, new, failure)
     for first, second in itertools.combinations(op.operands, 2) if len(merged) > 1 else ():
         for ours, theirs in itertools.product(*[map(factors_of, x.shape or ()) for x in (first, second)]):
             if is_reordering(facts, ours, theirs):
@@ -121,3 +143,4 @@ def _lies_within(leading: Any, shape: Sequence[Dim], axis: int, atom: Atom) -> b
 
 hooks.WATCHED.add(manipulation.reshape)
 hooks.ON_OP.append(_on_op)
+hooks.ON_RESULT.append(_on_result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from shapegrad.checker.interp import failures, hooks
 from shapegrad.checker.interp.hooks import Application, Op
@@ -12,11 +13,12 @@ from shapegrad.checker.values.annotations import Shaped
 from shapegrad.checker.values.kinds import OURS, Tensor
 from shapegrad.checker.values.objects import Function
 from shapegrad.shapes.rules import attention, gathering, softmax
-from shapegrad.shapes.spec import format_shape
+from shapegrad.shapes.spec import format_shape, product
+from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.sizes import Dim
 
 CODE = "shape-suspect"
-_REDUCED_LOSS = "a loss that is reduced"
+_MASKING = ("multiply", "where", "masked_fill")
 _PAIRED_IN_PYTORCH = ("max", "min", "median", "sort")
 """These give values and indices there, and values alone here."""
 
@@ -71,16 +73,27 @@ def _gather_of_one_row(frame: Frame, application: Application) -> None:
     return None
 
 
+class _Total(NamedTuple):
+    """A loss that is reduced."""
+
+    shape: tuple[Dim, ...]
+    """That of its target."""
+
+    def fits(self, facts: Facts, mask: tuple[Dim, ...]) -> bool:
+        """Tell whether a mask has the loss's elements, or its rows."""
+        pairs: list[tuple[Any, Any]] = [(product(self.shape), product(mask)), *zip(self.shape[:1], mask)]  # noqa: B905
+        return any(size != 1 and facts.is_equal(size, other) for size, other in pairs)
+
+
 def _masked_total(frame: Frame, op: Op) -> None:
-    marks = frame.path.marks
-    if op.result.shape == () and isinstance(op.callee, Function) and _is_a_loss(op.callee):
-        marks[op.result] = _REDUCED_LOSS
-    elif not any(marks.get(x) is _REDUCED_LOSS for x in op.operands):
-        return
-    elif op.result.shape == ():
-        marks[op.result] = _REDUCED_LOSS
-    elif op.callee.name in ("multiply", "where", "masked_fill") and any(size != 1 for size in op.result.shape or ()):
-        cause = f"a loss that is already reduced is spread over {format_shape(op.result.shape or ())}"
+    marks, shape = frame.path.marks, op.result.shape or ()
+    totals = [mark for x in op.operands if isinstance(mark := marks.get(x), _Total)]
+    if not shape and isinstance(op.callee, Function) and _is_a_loss(op.callee) and op.operands:
+        marks[op.result] = _Total(op.operands[:2][-1].shape or ())
+    elif totals and not shape:
+        marks[op.result] = totals[0]
+    elif op.callee.name in _MASKING and any(total.fits(frame.path.facts, shape) for total in totals):
+        cause = f"a loss that is already reduced is spread over {format_shape(shape)}"
         failures.lint(frame, CODE, cause, "every element gets the same loss", 'ask the loss for `reduction="none"`')
 
 

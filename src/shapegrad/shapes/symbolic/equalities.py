@@ -27,7 +27,7 @@ from shapegrad.shapes.symbolic.sizes import (
     terms_of,
 )
 
-_ONE_NAME = "use one name for both sizes, or assert that they are equal"
+ONE_NAME = "use one name for both sizes, or assert that they are equal"
 
 
 class Setting(NamedTuple):
@@ -103,10 +103,11 @@ def _vague_clash(facts: Facts, size: Dim, other: Dim, setting: Setting) -> str:
     if not isinstance(ours, Symbol):
         return ""
     if are_of_one_item(facts, size, other):
-        return _ONE_NAME
+        return ONE_NAME
     if is_vague(other) or (ours.total is None and not (ours.kind == "opaque" and ours.owner)):
         return ""
-    if ours.total is not None and ours.most is not None and facts.is_equal(ours.most, other):
+    is_chosen_to_fit = any(name.kind == "given" for name in symbols_of(other))
+    if ours.total is not None and ours.most is not None and (is_chosen_to_fit or facts.is_equal(ours.most, other)):
         return "" if is_vague(ours.total) else "the last batch may be short: take the size from the batch itself"
     if (
         ours.total is not None
@@ -143,15 +144,13 @@ def _judge_exact(facts: Facts, left: Dim, right: Dim, setting: Setting) -> Verdi
         return Verdict("error", facts) if axes else Verdict("fields", assumed)
     if any(_stand_together(facts, *pair, setting) for pair in (sides, _two_sides(gap))[: 1 + (not meets_number)]):
         hint = "that size stands on another axis: is a transpose missing?"
-        return (
-            Verdict("error", facts, hint) if axes else Verdict("fields", assumed, hint if meets_number else _ONE_NAME)
-        )
+        return Verdict("error", facts, hint) if axes else Verdict("fields", assumed, hint if meets_number else ONE_NAME)
     if meets_number:
         return Verdict("narrow", assumed) if axes and _is_narrowed(facts, gap, setting) else required
 
     is_one_scope = len({(name.kind, name.owner) for name in symbols_of(gap)}) == 1
     if joined := _joined_names(facts, assumed, gap):
-        hint = _ONE_NAME if is_one_scope else f"this makes {joined[0]} and {joined[1]} one size: {_ONE_NAME}"
+        hint = ONE_NAME if is_one_scope else f"this makes {joined[0]} and {joined[1]} one size: {ONE_NAME}"
         return Verdict("error", facts, hint) if is_one_scope and axes else Verdict("fields", assumed, hint, joined)
     if not is_one_scope or not all(name.is_named for name in symbols_of(gap)) or _is_formula(facts, gap, setting):
         return required
