@@ -70,8 +70,10 @@ def norm_gradient(
     if mean.ndim >= 2:
         sizes.divide(x.shape[1], mean.shape[1], "the channels do not split into the groups")
     for given, wanted in ((dy.shape, x.shape), (mean.shape, statistics), (var.shape, statistics)):
-        if given != wanted:
+        if len(given) != len(wanted):
             raise ShapeError("the gradient or the statistics do not belong to this input")
+        for size, other in zip(given, wanted, strict=True):
+            sizes.require_equal(size, other, "sizes of the input and of its gradient or statistics")
     return Spec(x.shape, dtype), Spec(weight.shape, dtype), Spec(weight.shape, dtype)
 
 
