@@ -256,6 +256,7 @@ PROGRAMS_LAYOUTS = {
 }
 KERNELS_LAYOUTS = {
     "softmax of columns": lambda lib: images(lib)[0, 0].softmax(0),
+    "a matrix, then arithmetic": lambda lib: images(lib)[0, 0].softmax(0) * 2,
     "softmax, then arithmetic": lambda lib: images(lib).log_softmax(2) - 1,
     "one pooled image, then arithmetic": lambda lib: lib.nn.functional.max_pool2d(images(lib)[0], 2) * 2,
     "a convolved signal": lambda lib: lib.nn.functional.conv1d(images(lib)[0].transpose(1, 2), lib.ones(4, 4, 1)),

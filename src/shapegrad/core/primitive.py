@@ -56,7 +56,7 @@ class Plan(NamedTuple):
     saves_output: bool
     writes: Sequence[int] | None
     aliases: bool
-    """Whether the call makes a view or a mirror, writes, or may not give row-major order: what `_after` must see."""
+    """Whether the call makes a view or a mirror, or writes. `_after` sees these, and results that are not row-major."""
 
 
 Conversions: TypeAlias = tuple[DType | Callable[[Any], object] | None, ...]
@@ -237,8 +237,7 @@ class Primitive(_dispatch.Dispatcher):
         )
         has_gradient = self.gradient and not self.writes and results[0].dtype.startswith(("float", "complex"))
         operation = [results[0]] if has_gradient else None
-        is_strided = any(array.ndim > 2 and not array.flags.c_contiguous for array in arrays)
-        aliases = bool(self.view or self.mirrored or writes or self.reorders or is_strided)
+        aliases = bool(self.view or self.mirrored or writes)
         return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)
 
     def _reference_kernel(self, results: tuple[Spec, ...], arguments: dict[str, Any]) -> Kernel:

@@ -264,6 +264,11 @@ static PyObject *run_kernel(PyObject *kernel, PyObject *arrays) {
     return results;
 }
 
+static int is_reordered(PyObject *results) {
+    PyObject *first = PyTuple_GET_SIZE(results) ? *slot(PyTuple_GET_ITEM(results, 0), DATA) : NULL;
+    return first && PyArray_Check(first) && !PyArray_IS_C_CONTIGUOUS((PyArrayObject *)first);
+}
+
 static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObject *arguments, PyObject *mode,
                      int ties) {
     PyObject *writes = PyTuple_GET_ITEM(plan, PLAN_WRITES);
@@ -283,7 +288,7 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
     int outcome = 0;
     if (PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True && PyTuple_GET_ITEM(plan, PLAN_OPERATION) != Py_None)
         outcome = record(self, plan, inputs, arguments, arrays, results);
-    if (outcome == 0 && ties && PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True &&
+    if (outcome == 0 && ties && (PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True || is_reordered(results)) &&
         (outcome = tie_view(self, inputs, arguments, results, mode)) == 0)
         outcome = notify(self, after_name, inputs, arguments, results);
     if (outcome < 0)
