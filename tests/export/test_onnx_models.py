@@ -217,6 +217,7 @@ def test_sizes_are_exact_far_from_the_example(path, body):
         lambda x, t: x * max(1, math.sqrt(t) / 8) * 2 ** -(t // 50),
         lambda x, t: x.chunk(3, 1)[-1] * {100: 3, 64: 4}.get(t, 1),
         lambda x, t: x * (1, 2, 3)[t % 3],
+        lambda x, t: ((y := x * 1)[:, t // 64 :].reshape(-1).add_(1), y),
         lambda x, t: (x / t).squeeze().softmax(-1).reshape(-1),
     ],
 )
@@ -293,6 +294,11 @@ def test_random_numbers_take_the_size_of_an_axis(path):
     sg.export_onnx(lambda x: (sg.rand_like(x), sg.randn_like(x)), sg.ones(3), path)
     uniform, normal = onnxruntime.InferenceSession(path).run(None, {"x": np.ones(20_000, np.float32)})
     assert (uniform.mean(), uniform.var(), normal.mean(), normal.var()) == pytest.approx((0.5, 1 / 12, 0, 1), abs=0.06)
+
+
+def test_a_side_is_found_although_the_model_refuses_most_of_it(path):
+    at_lengths(lambda x, t: x.reshape(2, -1, 7).sum(1) * (2 if t > 20 else 1), path, 14, 7, 21, 700)
+    at_lengths(lambda x, t: x[:, 9] * (2 if t < 32 else 1), path, 40, 10, 31, 32)
 
 
 def test_sizes_that_the_model_refuses_need_no_warning(path):

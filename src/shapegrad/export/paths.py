@@ -6,7 +6,7 @@ Sizes are only tried to reach a path. Where a path holds is always told by its c
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,8 +26,9 @@ _RESHAPES = ("reshape", "flatten", "squeeze", "expand_dims", "expect_shape")
 _MOST_PATHS = 16
 _MOST_VALUES = 4
 """Of a number that Python needs, for each to get a path."""
-_ATTEMPTS = 3
-"""Where the model raises at so many sizes on one side of a branch, it is taken to refuse that side."""
+_MULTIPLES = (2, 8, 64)
+"""Where the model raises on one side of a branch, these are tried in turn, and last a multiple of the example's size.
+After that it is taken to refuse that side."""
 LARGEST_RUN = 5000
 """For an axis that the example does not have as large."""
 _TRIED_SIZES = (*range(1, 2047), *(2**power + step for power in range(11, 21) for step in (-1, 0, 1)))
@@ -53,11 +54,11 @@ def explore(first: Path, trace: Callable[[Sizes], Path]) -> Exploration:
         if not branches(path):
             return Exploration([path])
         unseen, failures = set(branches(path)), dict[Condition, list[Sizes]]()
-        for sizes in _candidates(path):
+        for sizes in _candidates(path, judge):
             if not unseen:
                 break
             unmet = judge(sizes)
-            if unmet not in unseen or not _is_worth_trying(sizes, failures.setdefault(unmet, [])):
+            if unmet not in unseen or not _is_worth_trying(sizes, path.sizes, failures.setdefault(unmet, [])):
                 continue
             if not any(other(sizes) is None for other in judges):
                 try:
@@ -86,12 +87,14 @@ def _omission(unmet: Condition, sizes: Sizes | None, error: Exception) -> str:
     return f"{where}the file fails unless `{unmet}`, which {unmet.line} tests, because {reason}"
 
 
-def _is_worth_trying(sizes: Sizes, failed: Sequence[Sizes]) -> bool:
+def _is_worth_trying(sizes: Sizes, example: Sizes, failed: Sequence[Sizes]) -> bool:
     """After a failure, try rounder sizes: many a model needs a multiple of something."""
-    if not failed or len(failed) >= _ATTEMPTS:
+    if not failed or len(failed) > len(_MULTIPLES) + 1 or max(sizes.values()) > LARGEST_RUN:
         return not failed
-    changed = [size for symbol, size in sizes.items() if size != failed[0][symbol]]
-    return max(sizes.values()) <= LARGEST_RUN and all(size % 8 ** len(failed) == 0 for size in changed)
+    return all(
+        size == example[symbol] or size % (*_MULTIPLES, example[symbol] or 1)[len(failed) - 1] == 0
+        for symbol, size in sizes.items()
+    )
 
 
 def _require_affordable(found: Exploration, path: Path, unmet: Condition, sizes: Sizes) -> None:
@@ -161,19 +164,26 @@ def _function(source: Source, parameters: Sequence[str]) -> Callable[[Sizes], An
     return function
 
 
-def _candidates(path: Path) -> Iterator[Sizes]:
-    """Yield sizes, the smallest first: with one axis changed, with two, and with all."""
+def _candidates(path: Path, judge: Callable[[Sizes], Any]) -> Iterator[Sizes]:
+    """Yield sizes with one axis changed, with two, and with all. The nearest come first: models refuse those least."""
     environment, symbols = path.graph.environment, list(path.sizes)
     numbers = {abs(factor) for each in branches(path) for factor in each.term.terms.values()}
     groups = dict.fromkeys([*itertools.combinations(symbols, 1), *itertools.combinations(symbols, 2), tuple(symbols)])
     for each in branches(path):
-        if each.kind == "nonempty":
-            yield path.sizes | dict.fromkeys(symbols_of(each.term), 0)
-    for size in sorted({*_TRIED_SIZES, *(number + step for number in numbers for step in (0, 1))}):
+        if each.kind == "nonempty" and judge(sizes := path.sizes | dict.fromkeys(symbols_of(each.term), 0)) is each:
+            yield sizes
+    tried = {*_TRIED_SIZES, *(number + step for number in numbers for step in (0, 1))}
+    nearest = {symbol: _by_distance(tried, size) for symbol, size in path.sizes.items()}
+    for rank in range(len(tried)):
         for group in groups:
+            size = nearest[max(group, key=path.sizes.__getitem__)][rank]
             yield (sizes := path.sizes | dict.fromkeys(group, size))
             if len(group) == 1 and (tied := _tied(environment, sizes)) != sizes and min(tied.values()) > 0:
                 yield tied | dict.fromkeys(group, size)
+
+
+def _by_distance(sizes: Iterable[int], example: int) -> list[int]:
+    return sorted(sizes, key=lambda size: (abs(size - example), -size))
 
 
 def _tied(environment: Environment, sizes: Sizes) -> Sizes:

@@ -11,6 +11,7 @@ from shapegrad.core.callers import user_line
 from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
+from shapegrad.export.aliasing import branch_on_aliasing
 from shapegrad.export.axes import Axes, Sizes
 from shapegrad.export.errors import ExportError
 from shapegrad.formulas.environment import Condition, evaluate, terms_in
@@ -71,6 +72,7 @@ def trace(
             result = Observer(heap).run(model, given, {})
         results = [each for each in Signature(model).results(result) if isinstance(each.value, Tensor)]
         graph.outputs = [tracer.value_of(each.value._data) for each in results]
+        branch_on_aliasing(graph)
     finally:
         environment.close()
         undo(heap)

@@ -130,7 +130,8 @@ def _extreme(function: Callable[..., Any], sign: int, values: tuple[Any, ...]) -
         return apply(function, values)
     least, *others = (sign * term for term in to_terms(values))
     for term in others:
-        is_open = any(environment.turning_at_zero(least - term, test) for test in (operator.le, operator.ge))
+        tests = [test for test in (operator.le, operator.ge) if test(environment.example(least - term), 0)]
+        is_open = any(environment.turning_at_zero(least - term, test) for test in tests)
         least = sizes.minimum(least, term) if is_open else lesser(environment, least, term)
     if not symbols_of(least) <= environment.examples.keys():  # The algebra gives up on a very long term.
         return apply(function, values)

@@ -43,7 +43,7 @@ def assign_buffers(graph: Graph, numbers: Callable[[Any], Any], *, as_recorded: 
         operands = tuple([views[value] for value in op.inputs])
         arguments = {name: numbers(each) for name, each in op.arguments.items()}
         if op.is_view or (op.primitive.view and not as_recorded and {op.inputs[0].root, *op.outputs} & exposed):
-            view = _view(op, numbers(op.outputs[0].shape), operands, arguments)
+            view = view_of(op, numbers(op.outputs[0].shape), operands, arguments)
             if (view is not None) != op.is_view:
                 raise OtherAliasing(f"`{op.name}` at {op.line} is a view at some sizes only")
             if view is not None:
@@ -54,7 +54,8 @@ def assign_buffers(graph: Graph, numbers: Callable[[Any], Any], *, as_recorded: 
     return schedule
 
 
-def _view(op: Op, shape: tuple[int, ...], operands: tuple[View, ...], arguments: dict[str, Any]) -> View | None:
+def view_of(op: Op, shape: tuple[int, ...], operands: tuple[View, ...], arguments: dict[str, Any]) -> View | None:
+    """Return the result of an op that may be a view, or None where it must copy."""
     program = Builder()
     views = lower(program, op.name, [Spec(shape, op.outputs[0].dtype)], operands, arguments)
     return None if views is None or program.steps else views[0].restride(shape, views[0].strides)
