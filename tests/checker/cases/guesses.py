@@ -82,3 +82,46 @@ def takes_a_huge_model(model: Huge, x: Float[Tensor, "b 5"]) -> Tensor:
 
 def passes_it_on(model: Huge, x: Float[Tensor, "b 4"]) -> Tensor:  # unchecked: building a `Huge` takes too many steps
     return model(x)
+
+
+def operands_of_different_ranks(f: Callable) -> Float[Tensor, "a b c"]:  # unchecked: `f(...)`
+    return sg.einsum("jv,v...->j...", f(), f())
+
+
+def a_loop_that_may_end_in_time(x: Float[Tensor, "1 d"], items: list[str]) -> None:
+    for i, _ in enumerate(items):
+        x[i]
+
+
+def a_loop_that_does_not(x: Float[Tensor, "1 d"]) -> None:
+    for i in range(100):
+        x[i]  # error: out of range
+
+
+def one_length_for_each_row(lengths: list[int], x: Float[Tensor, "b t"]) -> Float[Tensor, "b t"]:  # proved: b == len(lengths)
+    return x * (sg.arange(x.shape[1])[None] < sg.tensor(lengths)[:, None])
+
+
+def one_index_for_each_row(ids: list[int], x: Float[Tensor, "b d"]) -> Float[Tensor, "b"]:  # unchecked: is not known to equal b
+    return sg.stack([row[i] for i, row in zip(ids, x)])
+
+
+def wrong_at_any_length(lengths: list[int], x: Float[Tensor, "b t"]) -> Float[Tensor, "b t"]:
+    return x * (sg.arange(len(x))[None] < sg.tensor(lengths)[:, None])  # error: sizes differ
+
+
+def no_limit(x: Float[Tensor, "n"]) -> Tensor:  # proved
+    most = float("inf")
+    return x.topk(most).values if len(x) > most else x
+
+
+def batched_or_not(  # proved: mask takes the same option of its type as x
+    x: Float[Tensor, "b n 3"] | Float[Tensor, "n 3"], mask: Float[Tensor, "n"] | Float[Tensor, "b n"]
+) -> Float[Tensor, "b n"]:
+    if x.ndim == 2:
+        x, mask = x[None], mask[None]
+    return x.sum(-1) * mask.reshape(x.shape[:2])
+
+
+def wrong_when_not_batched(x: Float[Tensor, "b n 3"] | Float[Tensor, "n 3"], mask: Float[Tensor, "b n"] | Float[Tensor, "n"]) -> Tensor:
+    return x.sum(2) * mask  # error: axis 2 is out of range

@@ -50,7 +50,7 @@ from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.sizes import Kind, Poly, of_atom, opaque, symbol, symbols_of
 
 _MAX_NESTING = 4
-_LIST_LENGTH = 3
+LIST_LENGTH = 3
 """The shortest list of widths that has a layer on either side of one."""
 _LEAST_DEPTH = 2
 _MAX_DEPTH = 12
@@ -105,19 +105,29 @@ class SymbolicArguments:
         self, annotations: Mapping[str, Value], defaults: Mapping[str, Value], lazy: bool = False
     ) -> None:
         """With `lazy`, a choice among plain options is left to the path that first reads it."""
-        chosen = {}
+        chosen, leaders = {}, dict[Hashable, tuple[str, Value]]()
         for name, hint in annotations.items():
             chosen[name] = hint = self._widened(hints.specialised(hint, self.cls), defaults[name])
             if self.is_free and isinstance(hint, Hint) and hint.origin == "union" and (hint.is_shaped or not lazy):
-                options = _members(hint)
-                chosen[name] = self._decide(
-                    f"type of {self.prefix}{name}", options, _spell_type(self.prefix + name, options)
-                )
+                chosen[name] = self._option(self.prefix + name, _members(hint), leaders)
         self.axes.note_options(annotations, chosen)
         # Shape strings may mention the other arguments.
         for name in sorted(chosen, key=lambda name: is_shaped(chosen[name])):
             value = self._value(chosen[name], self.prefix + name, defaults[name])
             self.frame.variables[name] = value if lazy else attributes.chosen(self.frame, value)
+
+    def _option(self, name: str, options: list[Value], leaders: dict[Hashable, tuple[str, Value]]) -> Value:
+        """Choose among a union's options. Unions that differ alike, as `"b n" | "n"` and `"b" | ""` do, go together."""
+        marks = _distinctions(options)
+        leader, mark = leaders.get(key := frozenset(marks.values()), ("", None))
+        if leader:
+            options = [each for each in options if marks.get(each, mark) == mark]
+        taken = self._decide(f"type of {name}", options, _spell_type(name, options))
+        if taken in marks and leader:
+            self.path.assumptions.append(f"{name} takes the same option of its type as {leader}")
+        elif taken in marks:
+            leaders[key] = name, marks[taken]
+        return taken
 
     def _widened(self, hint: Value, default: Value) -> Value:
         return hints.union(self.frame, (hint, None)) if default is None and hint not in (MISSING, None) else hint
@@ -246,7 +256,9 @@ class SymbolicArguments:
         if hints.builtin_name(hint) == "int":
             if self.kind == "opaque" or not (self.builds or self.is_free):
                 return sequences.any_number_of(SOME_INT)
-            length = max((len(default) if has_default else _LIST_LENGTH) + self.path.consult("depth"), 1)
+            if not self.builds and self.path.consult("any_length"):
+                return [Run((SOME_INT,), symbol(f"len({name})", "given", self.owner))]
+            length = max((len(default) if has_default else LIST_LENGTH) + self.path.consult("depth"), 1)
             self.path.assumptions.append(f"len({name}) == {length}")
             return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(length)]
         numbers = hint.arguments if isinstance(hint, Hint) and hint.origin == "union" else (hint,)
@@ -342,6 +354,13 @@ def _is_loose_config(hint: Value) -> bool:
 
 def _spell_optional(name: str) -> Callable[..., str]:
     return lambda option, holds: f"{name} is {'' if (option == 0) == holds else 'not '}None"
+
+
+def _distinctions(options: Sequence[Value]) -> dict[Value, frozenset[str]]:
+    """Return the axes that tell each of a union's shapes from the others, if they do."""
+    axes = {each: frozenset(axis.text for axis in each.axes) for each in options if isinstance(each, Shaped)}
+    marks = {each: names - frozenset.intersection(*axes.values()) for each, names in axes.items()}
+    return marks if len({*marks.values()}) == len(marks) > 1 else {}
 
 
 def _members(union: Hint) -> list[Value]:

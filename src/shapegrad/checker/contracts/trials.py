@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from shapegrad.checker.contracts import construction, excuses, runs, second_call, variadics
+from shapegrad.checker.contracts.arguments import LIST_LENGTH
 from shapegrad.checker.contracts.construction import Build
 from shapegrad.checker.contracts.roots import Root
 from shapegrad.checker.contracts.runs import Outcome
@@ -127,6 +128,10 @@ class Trials:
             return self._settled(choices, trial._replace(fills_in=True), is_tentative=is_tentative)
         if outcome.passes or outcome.is_repeat or trial.depth or self._needs_no_trials(outcome):
             return outcome
+        if "any_length" in consulted and errors and not trial.any_length:
+            passing = self._first_passing(choices, [trial._replace(any_length=True)])
+            if passing and (passing.path.loss is None or all(LIST_LENGTH in each.sizes for each in errors)):
+                return passing
         if "depth" in consulted:  # A shorter list may have no layers left in which a mistake could show.
             may_shorten = outcome.build is None or all(each.is_among_constants or not each.sizes for each in errors)
             depths = (*_SHORTER * may_shorten, *_LONGER)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -180,6 +181,8 @@ def _equal_dtypes(left: str, right: str) -> Value:
 
 
 def _ordered(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Value:
+    if any(type(side) is float and math.isinf(side) for side in (left, right)):  # Against that, one size is as another.
+        left, right = (0 if is_size(side) else side for side in (left, right))
     if is_constant(left) and is_constant(right):
         try:
             return _ORDERS[kind][2](left, right)

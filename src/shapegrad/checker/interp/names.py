@@ -128,12 +128,26 @@ def _evaluate_alone(reader: Path, namespace: Namespace, name: str) -> Value:
 
 
 def _evaluate(path: Path, namespace: Namespace, name: str) -> Value:
-    module, statement = namespace.module, _only_binding(namespace, name)
-    frame = Frame(path, module)
+    frame = Frame(path, namespace.module)
     frame.parent = namespace.closure
-    if statement is None:
-        return UNKNOWN
-    frame.node = statement
+    first, *others = namespace.bindings(name)
+    if _is_wrapped(name, first, others):
+        frame.variables[name] = _bound_by(frame, namespace, name, first)
+        return _bound_by(frame, namespace, name, others[0])
+    statement = _only_binding(namespace, name)
+    return UNKNOWN if statement is None else _bound_by(frame, namespace, name, statement)
+
+
+def _is_wrapped(name: str, first: ast.stmt, others: list[ast.stmt]) -> bool:
+    """Tell whether a module imports or defines a name, and then decorates it by hand, as in `f = wrap(f)`."""
+    if len(others) != 1 or not isinstance(first, (ast.Import, ast.ImportFrom, *DEFINITIONS)):
+        return False
+    is_unconditional = isinstance(others[0], ast.Assign) and others[0].col_offset == 0
+    return is_unconditional and sum(getattr(node, "id", "") == name for node in ast.walk(others[0])) > 1
+
+
+def _bound_by(frame: Frame, namespace: Namespace, name: str, statement: ast.stmt) -> Value:
+    path, module, frame.node = frame.path, namespace.module, statement
     if isinstance(statement, (ast.Import, ast.ImportFrom)):
         alias = next(each for each in statement.names if (each.asname or each.name.partition(".")[0]) == name)
         return imported(frame, statement, alias)

@@ -75,6 +75,8 @@ class Trial(NamedTuple):
     """The parameter whose `#` axes are 1."""
     depth: int = 0
     """What is added to the usual length of a list of sizes, and to the usual count of a constructor's loop."""
+    any_length: bool = False
+    """Whether a function's list of ints is data of any length, and not a few sizes."""
     pins: frozenset[Symbol] = frozenset()
     """The constructor arguments that get a value, because layers that they count differ from one to the next."""
     unknown_rank: int = 0

@@ -25,13 +25,14 @@ from shapegrad.checker.values.kinds import (
     present,
     scalar_type,
 )
-from shapegrad.checker.values.objects import Class, External, Function, Instance
+from shapegrad.checker.values.objects import Class, External, Function, Instance, Native, Partial
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, as_atom, opaque, spend, symbols_of
 
 _MAX_DEPTH = 10
 _MAX_OPTIONS = 6
+_CALLABLE = (Instance, Function, Class, Native, Partial, External)
 _SOME = {"bool": SOME_BOOL, "float": SOME_FLOAT}
 
 
@@ -168,7 +169,7 @@ def _either(old: Value, new: Value) -> Value:
     options = (*before, *[each for each in added if not any(each is other for other in before)])
     if len(options) == len(before):
         return old
-    fits = len(options) <= _MAX_OPTIONS and all(isinstance(each, (Instance, Function, Class)) for each in options)
+    fits = len(options) <= _MAX_OPTIONS and all(isinstance(each, _CALLABLE) for each in options)
     return OneOf(options) if fits else UNKNOWN
 
 

@@ -145,6 +145,9 @@ class Run:
         self.count = count
         self.counter = counter
 
+    def __repr__(self) -> str:
+        return "..."
+
 
 class Relation:
     """The outcome of comparing two sizes, where the facts leave it open: `left == right`, or `left >= right`."""

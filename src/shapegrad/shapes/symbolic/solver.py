@@ -157,10 +157,12 @@ class SymbolicSolver(Solver):
         proves = self.facts.is_nonnegative
         if proves(size - index - 1) and proves(index + size):
             return
+        counters = [name for name in symbols_of(index) if name.kind == "index"]
+        if any(name.turns is None or is_vague(name.turns) for name in counters):
+            return  # The loop may end in time.
         if proves(index - size) or proves(-index - size - 1):
             error = BoundsError(f"index {index} is out of range for axis {axis} of size {size}")
             raise self._failure(error, index, size)
-        counters = [name for name in symbols_of(index) if name.kind == "index"]
         if len(counters) == 1 and counters[0].turns is not None and not is_vague(counters[0].turns - size):
             self._require_covered(counters[0], counters[0].turns, index, size, axis)
         elif not is_vague(index - size):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ from shapegrad.shapes.symbolic.solver import SymbolicSolver
 Results: TypeAlias = tuple[Tensor, ...] | None
 """None where not even their number is known."""
 
+_MAX_ODD = 3
 _TRIED_RANKS = (7, 1, 2, 3, 4, 5, 6, 0)
 
 
@@ -209,11 +211,11 @@ def _at_any_rank(
     """Return what holds whatever the rank of the unknown inputs, such as the shape that `reshape` was given."""
     kinds = [each.dtype if type(each) is Tensor else dtypes.UNKNOWN for each in operands]
 
-    def at_rank(rank: int) -> tuple[Results, bool]:
-        """Also tell whether the result is what the inputs broadcast to."""
+    def at_rank(rank: int, odd: int = -1) -> tuple[Results, bool]:
+        """Also tell whether the result is what the inputs broadcast to. The `odd` input gets one more axis."""
         frame.path.spend()
-        shape = tuple([opaque() for _ in range(rank)])
-        filled = [spec or Spec(shape, kind) for spec, kind in zip(specs, kinds, strict=True)]
+        shape = tuple([opaque() for _ in range(rank + 1)])
+        filled = [spec or Spec(shape[at != odd :], kinds[at]) for at, spec in enumerate(specs)]
         sizes = SymbolicSolver(frame.path.facts)
         found: Any = primitive.rule(sizes, *filled, **arguments)
         results: Any = (found,) if isinstance(found, Spec) else found
@@ -222,9 +224,10 @@ def _at_any_rank(
 
     outcomes: list[Results] = []
     known = max((spec.ndim for spec in specs if spec is not None), default=0)
-    for rank in _TRIED_RANKS:
+    unknown = [at for at, spec in enumerate(specs) if spec is None]
+    for odd, rank in itertools.product((-1, *unknown[:_MAX_ODD] * (len(unknown) > 1)), _TRIED_RANKS):
         try:
-            results, broadcasts = at_rank(rank)
+            results, broadcasts = at_rank(rank, odd)
             if broadcasts and known:  # An unknown factor does not erase what is known of the other.
                 return at_rank(max(known, frame.path.consult("unknown_rank")))[0]
         except RuleError:
