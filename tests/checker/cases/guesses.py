@@ -102,7 +102,7 @@ def one_length_for_each_row(lengths: list[int], x: Float[Tensor, "b t"]) -> Floa
     return x * (sg.arange(x.shape[1])[None] < sg.tensor(lengths)[:, None])
 
 
-def one_index_for_each_row(ids: list[int], x: Float[Tensor, "b d"]) -> Float[Tensor, "b"]:  # unchecked: is not known to equal b
+def one_index_for_each_row(ids: list[int], x: Float[Tensor, "b d"]) -> Float[Tensor, "b"]:  # proved: b == 3
     return sg.stack([row[i] for i, row in zip(ids, x)])
 
 
@@ -125,3 +125,16 @@ def batched_or_not(  # proved: mask takes the same option of its type as x
 
 def wrong_when_not_batched(x: Float[Tensor, "b n 3"] | Float[Tensor, "n 3"], mask: Float[Tensor, "b n"] | Float[Tensor, "n"]) -> Tensor:
     return x.sum(2) * mask  # error: axis 2 is out of range
+
+
+def normalised(x: Float[Tensor, "b c h w"], mean: tuple[float, ...] = (0.5, 0.4, 0.3)) -> Tensor:  # proved: c == 3; mean is its default
+    return x - sg.tensor(mean)[:, None, None]
+
+
+class Offsets(nn.Module):
+    def __init__(self, counts: list[int]) -> None:
+        super().__init__()
+        self.offsets = sg.tensor([0, *counts[:-1]]).cumsum(0)
+
+    def forward(self, x: Float[Tensor, "b fields"]) -> Float[Tensor, "b fields"]:  # proved: fields == 3; len(counts) == 3
+        return x + self.offsets

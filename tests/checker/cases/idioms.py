@@ -163,3 +163,19 @@ def one_channel_of_many(x: Float[Tensor, "*batch c"]) -> Float[Tensor, "*batch 3
 
 def last_channel_but_one(x: Float[Tensor, "b c"]) -> Float[Tensor, "b c"]:  # proved: c >= 2
     return x[:, -2:-1] * x
+
+
+def one_step(x: Float[Tensor, "b t d"], i: int) -> Float[Tensor, "b t d"]:  # proved: t >= i+1
+    return x - x[:, i : i + 1]
+
+
+def a_pyramid(levels: list[Float[Tensor, "b c _ _"]]) -> Float[Tensor, "b c h w"]:  # unchecked: add
+    x = levels[-1]
+    for finer in reversed(levels[:-1]):
+        x = finer + F.interpolate(x, scale_factor=2)
+    return x
+
+
+def off_the_diagonal(x: Float[Tensor, "n n"]) -> Float[Tensor, "n n-1"]:
+    n = len(x)
+    return x.flatten()[:-1].view(n - 1, n + 1)[:, 1:].reshape(n, n - 1)

@@ -101,8 +101,11 @@ def test_learning_leaves_the_earlier_facts_alone():
 
 @pytest.mark.parametrize(("start", "stop", "step"), [*itertools.product((None, 1, -2), (None, 3, -1), (None, 2, 3))])
 def test_a_slice_is_as_long_as_pythons(start, stop, step):
-    length = SymbolicSolver(Facts()).slice_length(M, start, stop, step)
-    assert [at(length, m, 1) for m in range(1, 9)] == [len(range(m)[start:stop:step]) for m in range(1, 9)]
+    sizes = SymbolicSolver(Facts())
+    length = sizes.slice_length(M, start, stop, step)
+    allowed = [m for m in range(1, 9) if all(at(bound, m, 1) >= 0 for bound in sizes.facts.bounds)]
+    assert [at(length, m, 1) for m in allowed] == [len(range(m)[start:stop:step]) for m in allowed]
+    assert not any(range(m)[start:stop:step] for m in range(1, 9) if m not in allowed)
 
 
 def test_two_names_clash_with_a_witness():

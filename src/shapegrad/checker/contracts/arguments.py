@@ -50,7 +50,7 @@ from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.sizes import Kind, Poly, of_atom, opaque, symbol, symbols_of
 
 _MAX_NESTING = 4
-LIST_LENGTH = 3
+_LIST_LENGTH = 3
 """The shortest list of widths that has a layer on either side of one."""
 _LEAST_DEPTH = 2
 _MAX_DEPTH = 12
@@ -164,6 +164,7 @@ class SymbolicArguments:
             options = (None, self._guess(name, is_optional=True))
             return Choice(f"{self.owner}:type of {name}", options, _spell_optional(name), selects=True)
         if self.is_free and is_sequence(default) and default:
+            self.path.lengths.add(len(default))
             return default
         return declarations.plain(External(f"builtins.{kind}") if hint is MISSING else hint)
 
@@ -252,14 +253,16 @@ class SymbolicArguments:
         has_default = is_sequence(default) and bool(default)
         if self.is_free and has_default:
             self.path.assumptions.append(f"{name} is its default")
+            self.path.lengths.add(len(default))
             return list(default)
         if hints.builtin_name(hint) == "int":
             if self.kind == "opaque" or not (self.builds or self.is_free):
                 return sequences.any_number_of(SOME_INT)
             if not self.builds and self.path.consult("any_length"):
                 return [Run((SOME_INT,), symbol(f"len({name})", "given", self.owner))]
-            length = max((len(default) if has_default else LIST_LENGTH) + self.path.consult("depth"), 1)
+            length = max((len(default) if has_default else _LIST_LENGTH) + self.path.consult("depth"), 1)
             self.path.assumptions.append(f"len({name}) == {length}")
+            self.path.lengths.add(length)
             return [self._scalar("int", f"{name}[{at}]", MISSING) for at in range(length)]
         numbers = hint.arguments if isinstance(hint, Hint) and hint.origin == "union" else (hint,)
         kinds = set(map(hints.builtin_name, numbers))

@@ -74,6 +74,8 @@ class SymbolicAxes:
         if axis.kind == "anonymous":
             count = sum(name.startswith(f"{parameter}.") for name in sizes)
             name = f"{parameter}._{count or ''}"
+            if "[...]" in parameter:  # Each item of a collection has its own.
+                return sizes.setdefault(name, symbol(name, "opaque", is_ragged=True))
             return sizes.setdefault(name, symbol(name, "given" if self.kind != "opaque" else self.kind, self.owner))
         for name in [axis.text] if axis.kind == "named" else names_in(axis) if axis.kind == "symbolic" else []:
             is_argument = name not in self._plain and is_size(self.frame.variables.get(name))

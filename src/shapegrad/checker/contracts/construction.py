@@ -65,6 +65,7 @@ def adopt(path: Path, found: Build) -> None:
     path.variadics, path.stretchy, path.shapes = dict(built.variadics), set(built.stretchy), []
     path.consulted |= built.consulted
     path.depths |= built.depths
+    path.lengths |= built.lengths
     if found.instance is None:
         raise RaisedError
 

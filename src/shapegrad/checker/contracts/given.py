@@ -32,6 +32,7 @@ def instance(frame: Frame, key: Hashable, make: Callable[[Path], Value]) -> Valu
     path.unparsed += built.unparsed
     path.shapes += built.shapes
     path.depths |= built.depths
+    path.lengths |= built.lengths
     path.spend()
     return deep_copy(value)
 

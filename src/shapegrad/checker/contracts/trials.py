@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from shapegrad.checker.contracts import construction, excuses, runs, second_call, variadics
-from shapegrad.checker.contracts.arguments import LIST_LENGTH
 from shapegrad.checker.contracts.construction import Build
 from shapegrad.checker.contracts.roots import Root
 from shapegrad.checker.contracts.runs import Outcome
@@ -126,12 +125,12 @@ class Trials:
         consulted, errors = outcome.path.consulted, outcome.errors
         if "fills_in" in consulted and not trial.fills_in and _has_negative_size(outcome):
             return self._settled(choices, trial._replace(fills_in=True), is_tentative=is_tentative)
+        if "any_length" in consulted and trial.any_length and outcome.path.loss and not errors:
+            sampled = self._settled(choices, trial._replace(any_length=False), is_tentative=is_tentative)
+            is_by_length = any(not sampled.path.lengths.isdisjoint(each.sizes) for each in sampled.errors)
+            return sampled if (sampled.errors or not sampled.path.loss) and not is_by_length else outcome
         if outcome.passes or outcome.is_repeat or trial.depth or self._needs_no_trials(outcome):
             return outcome
-        if "any_length" in consulted and errors and not trial.any_length:
-            passing = self._first_passing(choices, [trial._replace(any_length=True)])
-            if passing and (passing.path.loss is None or all(LIST_LENGTH in each.sizes for each in errors)):
-                return passing
         if "depth" in consulted:  # A shorter list may have no layers left in which a mistake could show.
             may_shorten = outcome.build is None or all(each.is_among_constants or not each.sizes for each in errors)
             depths = (*_SHORTER * may_shorten, *_LONGER)

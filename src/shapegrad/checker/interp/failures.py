@@ -63,6 +63,7 @@ def setting(frame: Frame, operands: Sequence[Value]) -> Setting:
         in_layer=bool(stored) or any(each.is_library and each.instance() for each in frame.stack()),
         unparsed=path.unparsed,
         is_annotated=path.is_annotated,
+        lengths=path.lengths,
     )
 
 

@@ -75,7 +75,7 @@ class Trial(NamedTuple):
     """The parameter whose `#` axes are 1."""
     depth: int = 0
     """What is added to the usual length of a list of sizes, and to the usual count of a constructor's loop."""
-    any_length: bool = False
+    any_length: bool = True
     """Whether a function's list of ints is data of any length, and not a few sizes."""
     pins: frozenset[Symbol] = frozenset()
     """The constructor arguments that get a value, because layers that they count differ from one to the next."""
@@ -184,6 +184,8 @@ class Path:
         """The shapes that ops gave, in order."""
         self.unparsed: list[list[Dim]] = []
         """For each assertion that could not be followed, the sizes that it may relate."""
+        self.lengths: set[int] = set()
+        """Those that lists among the arguments were taken to have."""
         self.forks: list[Dim] = []
         """The differences of sizes on which this path took one branch of two."""
         self.variadics: dict[str, tuple[str, int, int]] = {}

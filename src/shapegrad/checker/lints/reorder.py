@@ -109,7 +109,9 @@ def _moved_axis(facts: Facts, old: Sequence[Dim], new: Sequence[Dim], *, of_cons
             return spelled(second)
     wide: list[list[Dim]] = [[size for size in shape if size != 1] for shape in (old, new)]
     if of_constants and is_reordering(facts, *wide):
-        return next(theirs for ours, theirs in zip(wide[0], wide[1], strict=True) if not facts.is_equal(ours, theirs))
+        ours, theirs = next(pair for pair in zip(*wide, strict=True) if not facts.is_equal(*pair))
+        # `(n - 1, n)` becomes `(n, n - 1)` where a diagonal is taken out.
+        return theirs if isinstance(ours, int) or not isinstance(ours - theirs, int) else None
     if any(len(terms_of(size)) > 1 or not _is_of_symbols(size) for size in after):
         return None
     for atom in moved:

@@ -47,6 +47,8 @@ class Setting(NamedTuple):
     """For each assertion that could not be followed, the sizes that it may relate."""
     is_annotated: bool = True
     """The file has shape strings. Without them, only what cannot hold is an error."""
+    lengths: Collection[int] = ()
+    """Those that lists among the arguments were taken to have. A caller may choose others."""
     broadcasts: bool = False
 
 
@@ -183,6 +185,8 @@ def _is_narrowed(facts: Facts, gap: Dim, setting: Setting) -> bool:
     """Tell whether an axis is pinned to a number that the annotation could have spelled out."""
     name, *others = symbols_of(gap)
     if others or not name.is_named or name.divisor is not None or _by_default(gap) == 0:
+        return False
+    if facts.with_equal(gap, 0).normal(of_atom(name)) in setting.lengths:
         return False
     leads = any(len(shape) > 1 and shape[0] == of_atom(name) for shape in setting.arguments[:1])
     return leads or not setting.in_layer

@@ -250,10 +250,8 @@ class SymbolicSolver(Solver):
                 if any(name.kind != "index" for name in symbols_of(start)):
                     self.unproved = self.unproved or f"a slice at an unknown place is not known to fit into {size}"
                 return (stop - start + step - 1) // step
-        if type(start) is type(stop) is int and not is_vague(size) and self._is_forwards(start + 1, stop):
-            inner = start if start >= 0 else stop - 1
-            if not self.facts.is_nonnegative(max(inner, -inner - 1) - size):
-                self._require_within(inner, size)  # Whoever writes `x[3:4]` means it to hold something.
+        if start is not None and stop is not None and isinstance(stop - start, int):
+            self._require_filled(size, start, stop)
         # The end comes first, since what it requires usually settles the start too.
         last = size if stop is None else self._clamp(stop, size)
         first = 0 if start is None else self._clamp(start, size)
@@ -261,6 +259,14 @@ class SymbolicSolver(Solver):
         if start is not None and stop is not None and not self._is_forwards(start, stop):
             span = self.maximum(span, 0)
         return self.facts.readable(span if step == 1 else (span + step - 1) // step)
+
+    def _require_filled(self, size: Dim, start: Dim, stop: Dim) -> None:
+        """Whoever writes `x[3:4]` or `x[i : i + 1]` means it to hold something."""
+        proves = self.facts.is_nonnegative
+        inner = start if proves(start) else stop - 1
+        is_window = proves(stop - start - 1) and (proves(start) or proves(-stop - 1)) and not is_vague(inner + size)
+        if is_window and not proves(inner - size) and not proves(-inner - size - 1):
+            self._require_within(inner, size)
 
     def _always_fits(self, size: Dim, start: Dim, stop: Dim) -> bool:
         """Tell whether a window lies within an axis on this turn, or on the last of a loop that moves it forwards."""
