@@ -4,10 +4,12 @@ import argparse
 import collections
 import decimal
 import functools
+import gc
 import operator
 import queue
 import re
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -348,3 +350,56 @@ def test_a_number_that_varies_is_left_behind_as_a_plain_one(keep, fetch):
         except StopIteration as error:
             kept = error
         assert type(found := fetch(kept)) is int and found == number
+
+
+@pytest.mark.parametrize("options", [{"maxsize": None}, {"maxsize": 2}, {"typed": True}])
+def test_a_cached_function_runs_when_it_does_in_eager_code(options):
+    def scenario(compile):
+        weight, calls = sg.zeros(()), []
+
+        @functools.lru_cache(**options)
+        def scaled(scale, *, shift):
+            calls.append(scale)
+            return weight * scale + shift
+
+        function = compile(lambda scale: weight.add_(1) * scaled(scale, shift=1))
+        for call, scale in enumerate([1, 1, 2, 2, 1, 1, 1, 1]):
+            if call == 5:
+                scaled.cache_clear()
+            yield function(scale), calls
+
+    assert assert_same(scenario) <= 4
+
+
+def test_a_weak_reference_dies():
+    holder = Holder(scale=2.0)
+    reference = weakref.ref(holder)
+    function = sg.compile(lambda x: x * (reference() or Holder).scale)
+    assert [function(sg.ones(())).item() for _ in range(2)] == [2, 2]
+    del holder
+    gc.collect(0)
+    assert function(sg.ones(())).item() == 1
+
+
+def test_a_default_dict_with_a_rule_of_its_own():
+    class Doubling(collections.defaultdict):
+        def __missing__(self, key):
+            return 2 * key
+
+    table = Doubling(list)
+    function = sg.compile(lambda x, key: x * table[key])
+    assert [function(sg.ones(()), key).item() for key in range(3)] == [0, 2, 4]
+
+
+def test_a_numpy_array_that_is_changed_and_changed_back():
+    array = np.zeros(1, np.float32)
+
+    @sg.compile
+    def function(x):
+        array[0] = 1
+        y = x * sg.from_numpy(array)
+        array[0] = 0
+        return y
+
+    with pytest.warns(sg.CaptureWarning, match="`array`"):
+        assert [function(sg.ones(())).item() for _ in range(3)] == [1, 1, 1]

@@ -14,7 +14,7 @@ from shapegrad.core import _dispatch
 from shapegrad.core.tensor import Tensor
 from shapegrad.formulas.environment import Condition, Environment, terms_in
 from shapegrad.formulas.source import Source
-from shapegrad.graph.python import _reads, substitutes
+from shapegrad.graph.python import _reads, queries
 from shapegrad.graph.python.heap import Found, Heap, Read
 from shapegrad.shapes.symbolic.sizes import Poly, Symbol, as_atom
 
@@ -37,7 +37,7 @@ class Guards:
         self._bound: set[Symbol] = set()
 
     def write(self, log: Sequence[Any]) -> None:
-        source = self._source
+        source, start = self._source, len(self._source.lines)
         for step in log:
             if type(step) is Read:
                 self._read(step)
@@ -46,7 +46,10 @@ class Guards:
         self._require_distinct()
         causes, table = [*self._causes.values()], _reads.Table(tuple(self._rows.values()))
         blame = source.call(lambda row: _changed(*causes[row]), "row")
-        source.lines.append(f"if (row := {source.call(table.first_failure)}) is not None: return {blame}")
+        # Asking a cache keeps the entry there, so that is only for a call that is likely to be replayed.
+        asks = any(type(step) is Read and step.getter is queries.answer for step in log)
+        check = f"if (row := {source.call(table.first_failure)}) is not None: return {blame}"
+        source.lines.insert(start if asks else len(source.lines), check)
 
     def name(self, found: Found) -> str:
         return self.names[found] if found.varies else self._source.constant(found.value)
@@ -70,7 +73,7 @@ class Guards:
     def _read(self, read: Read) -> None:
         getter, owner, key, outcome, expected, name, line = read
         source, spelled = self._source, self._key(key)
-        if outcome == "same" and not owner.varies and spelled is None and getter is not substitutes.cached_result:
+        if outcome == "same" and not owner.varies and spelled is None and getter is not queries.answer:
             # Reading an item after asking for it tells as much.
             place = owner, _reads.item if getter is _reads.has else getter, key if type(key) is str else id(key)
             self._rows[place], self._causes[place] = (getter, owner.value, key, expected), (name, line)

@@ -24,7 +24,7 @@ from shapegrad.formulas.source import Source
 from shapegrad.graph.ir import Graph
 from shapegrad.graph.python.anatomy import ABSENT, refill
 from shapegrad.graph.python.attributes import put_item
-from shapegrad.graph.python.containers import array_values, read_all
+from shapegrad.graph.python.containers import read_all, require_unchanged
 from shapegrad.graph.python.heap import Effect, Found, History, can_vary, place_of
 from shapegrad.graph.python.settling import settle
 from shapegrad.graph.signature import Signature
@@ -78,9 +78,8 @@ def record(
 
 def _require_nothing_hidden(recorder: Recorder) -> None:
     """Refuse the changes that only show when the call is over."""
-    for array, (values, line) in recorder.heap.arrays.items():
-        if array_values(array.value) != values:
-            recorder.refuse(f"it changes the NumPy array `{array.name}`, which it uses at {line}; make that a tensor")
+    for array in recorder.heap.arrays:
+        require_unchanged(recorder.heap, array)
     for found, edge, operation in recorder.tensors:
         now = edge_of(found.value)
         if (type(now) is Node or type(edge) is Node or found not in recorder.flagged) and now is not edge:

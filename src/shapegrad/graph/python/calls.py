@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import functools
-import logging
 import operator
-import os
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,14 +13,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapegrad.backends.native.machine import get_num_threads
 from shapegrad.core.callers import is_installed, user_line
 from shapegrad.core.creation import from_numpy, tensor
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive
 from shapegrad.formulas.environment import leaves, mapped
 from shapegrad.formulas.numbers import apply, environment_of, example, is_number, pinned
-from shapegrad.graph.python import _frames, _reads, containers, output, substitutes  # noqa: F401 (it registers)
+from shapegrad.graph.python import _frames, _reads, containers, output, queries, substitutes  # noqa: F401 (it registers)
 from shapegrad.graph.python.anatomy import Hinted, is_numpys, is_python, native_base
 from shapegrad.graph.python.attributes import read_class
 from shapegrad.graph.python.containers import consume
@@ -48,18 +44,17 @@ _FAMILIES = {"OrderedDict": "dict", "defaultdict": "dict", "deque": "list"}
 _IGNORED_IN_LIBRARY = frozenset(map(id, (isinstance, id, hasattr, callable, issubclass, current_mode)))
 _ONLY_OF_OWNER = frozenset(map(id, (dict.get, dict.pop, dict.copy, set.add, set.__contains__, list.append, list.pop)))
 _SPECIAL = {id(tensor): substitutes.new_tensor, id(from_numpy): substitutes.shared_tensor}
-_QUERIES = frozenset(map(id, (logging.getLogger, threading.get_ident, os.getpid, os.cpu_count, get_num_threads)))
 _BY_TYPE: dict[type, Callable[..., Call | None]] = {
     operator.attrgetter: substitutes.get_attributes,
     operator.itemgetter: substitutes.get_items,
     operator.methodcaller: substitutes.call_method,
     weakref.ref: substitutes.dereference,
-    type(functools.cache(len)): substitutes.cached,
+    queries.CACHED: queries.ask,
 }
 
 
 def is_special(function: FunctionType) -> bool:
-    return id(function) in _SPECIAL or id(function) in _QUERIES or is_numpys(function)
+    return id(function) in _SPECIAL or id(function) in queries.QUERIES or is_numpys(function)
 
 
 def is_inert(function: object) -> bool:
@@ -80,8 +75,8 @@ def prepare(heap: Heap, function: Any, args: Arguments, kwargs: dict[str, Any], 
     kind = type(function)
     if id(function) in _SPECIAL:
         return _SPECIAL[id(function)](heap, function, args, kwargs) or (function, args, kwargs)
-    if id(function) in _QUERIES and id(function) in heap.known:
-        return substitutes.cached(heap, function, args, kwargs)
+    if id(function) in queries.QUERIES and id(function) in heap.known:
+        return queries.ask(heap, function, args, kwargs)
     if kind in _BY_TYPE and not (is_library and id(function) not in heap.known):
         return _BY_TYPE[kind](heap, function, args, kwargs) or (function, args, kwargs)
     method, bound = unbound(function)

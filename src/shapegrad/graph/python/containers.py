@@ -87,6 +87,14 @@ def _read_array(heap: Heap, array: Any, found: Found | None) -> None:
         heap.client.refuse(f"it computes with the NumPy array `{found.name}` at {user_line()}; use sg.from_numpy")
     elif found not in heap.arrays:
         heap.arrays[found] = heap.read(array_values, found, None, found.name), user_line()
+    else:  # The call may be about to undo a change.
+        require_unchanged(heap, found)
+
+
+def require_unchanged(heap: Heap, array: Found) -> None:
+    values, line = heap.arrays[array]
+    if array_values(array.value) != values:
+        heap.client.refuse(f"it changes the NumPy array `{array.name}`, which it uses at {line}; make that a tensor")
 
 
 def read_all(heap: Heap, owner: Found, *, can_stand: bool = True) -> None:
@@ -340,9 +348,14 @@ def rewrite(heap: Heap, owner: Found) -> None:
         owner.is_rewritten = True
 
 
+def has_factory(container: Any) -> bool:
+    is_plain = _reads.lookup(type(container), "__missing__") is defaultdict.__missing__
+    return is_plain and container.default_factory is not None
+
+
 def default_for(heap: Heap, container: Any, key: object) -> Any:
     """Return the factory that a `defaultdict` is about to call for `key`, if it is."""
-    if not isinstance(container, defaultdict) or _reads.has(container, pinned(key)):
+    if not has_factory(container) or _reads.has(container, pinned(key)):
         return None
     if (found := heap.known.get(id(container))) is not None:
         read_factory(heap, found)

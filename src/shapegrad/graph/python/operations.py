@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable
 from types import FunctionType, MappingProxyType
 from typing import Any, NamedTuple
@@ -63,7 +63,7 @@ def subscript(heap: Heap, container: Any, key: Any, *, native: bool = False) -> 
     if not native and _is_overridden(heap, container, "__getitem__"):
         return ABSENT
     found, base = heap.known.get(id(container)), native_base(type(container))
-    if base is defaultdict and container.default_factory and found and containers.lacks(heap, container, key):
+    if found and containers.has_factory(container) and containers.lacks(heap, container, key):
         containers.read_factory(heap, found)
         return Later(lambda: _fill_default(container, key))
     if found is None or not (base in CONTAINERS or base is np.ndarray):

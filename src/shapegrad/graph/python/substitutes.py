@@ -36,10 +36,10 @@ Substitute: TypeAlias = Callable[[Heap, Any, tuple[Any, ...], dict[str, Any]], C
 SUBSTITUTES: dict[tuple[str, str], Substitute] = {}
 
 _IN_PLACE = {"iadd": "+=", "isub": "-=", "imul": "*=", "itruediv": "/=", "ior": "|=", "iand": "&="}
-_uninterpreted = Scope(lambda mode: mode._replace(interpreters=()))
+uninterpreted = Scope(lambda mode: mode._replace(interpreters=()))
 
 
-def _given(value: object) -> Call:
+def given_call(value: object) -> Call:
     return operator.getitem, ((value,), 0), {}
 
 
@@ -78,7 +78,7 @@ def copied(tree: Any) -> Any:
 def _or_given(value: Any) -> Any:
     if type(value) is operations.Later:
         return value.compute, (), {}
-    return ABSENT if value is ABSENT else _given(value)
+    return ABSENT if value is ABSENT else given_call(value)
 
 
 # Attributes
@@ -186,7 +186,7 @@ def _itself(value: object, key: None) -> object:
 
 @serves("builtins", "type", 1)
 def _type(heap: Heap, function: Any, value: Any) -> Any:
-    return _given(type(example(value))) if type(value) in KINDS and function is type else ABSENT
+    return given_call(type(example(value))) if type(value) in KINDS and function is type else ABSENT
 
 
 @serves("builtins", "isinstance callable", 1, 2)
@@ -220,31 +220,7 @@ def _referent(reference: Any, key: None) -> object:
 
 def dereference(heap: Heap, reference: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if (found := heap.known.get(id(reference))) is not None:
-        heap.read(_referent, found, None, f"{found.name}()")
-
-
-def cached_result(function: Any, call: tuple[Any, ...]) -> object:
-    with _uninterpreted:
-        return function(*call[0], **dict(call[1]))
-
-
-def cached(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-    """What `functools.lru_cache` holds is state that was made at first use. Each replay asks for it again.
-
-    The same goes for any query that may be made twice with no harm.
-    """
-    if heap.history is None and environment_of((args, [*kwargs.values()])):
-        return intercepted, (function.__wrapped__, *args), kwargs
-    call = pinned((args, tuple(kwargs.items())))
-    if any(id(each) not in heap.known for each in (function, *objects_in(call))):
-        heap.client.refuse(f"it calls a cached function with an object that it made, at {user_line()}")
-        return function, call[0], dict(call[1])
-    found = heap.known[id(function)]
-    try:
-        return _given(heap.read(cached_result, found, call, f"{found.name}()"))
-    except Exception:  # It is raised again, where the call can see it.
-        heap.client.refuse(f"the cached function `{found.name}` raised at {user_line()}")
-        return function, call[0], dict(call[1])
+        heap.read(_referent, found, None, f"{found.name}()", varies=True)  # A constant would be kept alive.
 
 
 @serves("ContextVar", "get", 1, 2)
@@ -272,9 +248,9 @@ def _len(heap: Heap, function: Any, value: Any) -> Any:
     if function is len and type(method) is FunctionType:
         return _checked_length, (method, value), {}
     if found is not None and native_base(type(value)) in CONTAINERS:
-        return _given(containers.read_length(heap, found))
+        return given_call(containers.read_length(heap, found))
     if found is not None and is_plain_array(value) and value.ndim:
-        return _given(operations.attribute(heap, value, "shape")[0])
+        return given_call(operations.attribute(heap, value, "shape")[0])
     if found is not None:
         consume(heap, value, deep=False)
     return ABSENT
@@ -390,7 +366,7 @@ def _extend(heap: Heap, function: Any, container: Any, items: Any) -> Any:
 @serves("builtins", "int float", 1)
 @serves("operator _operator", "index", 1)
 def _convert(heap: Heap, function: Any, value: Any) -> Any:
-    return _given(value) if type(example(value)) is (int if function is operator.index else function) else None
+    return given_call(value) if type(example(value)) is (int if function is operator.index else function) else None
 
 
 @serves("builtins", "abs round", 1, 2)
@@ -439,7 +415,7 @@ def _rearrange(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     consume(heap, (args[1:], [*kwargs.values()]))
     call = function, copied(args[1:]), copied(tuple(kwargs.items()))
     value = containers.derive(heap, _method_result, found, call, f"{found.name}.{function.__name__}()")
-    return None if value is ABSENT else _given(value)
+    return None if value is ABSENT else given_call(value)
 
 
 def shared_tensor(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
@@ -447,10 +423,10 @@ def shared_tensor(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict
     found = heap.known.get(id(args[0])) if len(args) == 1 and is_plain_array(args[0]) else None
     if found is None or heap.reads_live is not None:
         return None
-    with _uninterpreted:
+    with uninterpreted:
         result = function(args[0])
     heap.client.share(result._data, found)
-    return _given(result)
+    return given_call(result)
 
 
 def new_tensor(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
