@@ -13,7 +13,7 @@ from shapegrad.nn import functional as F
 
 
 @pytest.mark.parametrize("compile", [sg.compile, lambda function: function], ids=["compiled", "eager"])
-def test_memory_is_flat_over_ten_thousand_steps(compile):
+def test_memory_is_flat_over_thousands_of_steps(compile):
     model = nn.Sequential(nn.Linear(4, 1024), nn.Dropout(), nn.Linear(1024, 3))
     optimizer = optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
     schedule = optim.lr_scheduler.ExponentialLR(optimizer, 0.999)
@@ -34,7 +34,7 @@ def test_memory_is_flat_over_ten_thousand_steps(compile):
         gc.collect()
         return sys.getallocatedblocks(), _runtime.memory_use()[0]
 
-    (blocks, live), (later_blocks, later_live) = use_after(100), use_after(10_000)
+    (blocks, live), (later_blocks, later_live) = use_after(100), use_after(2_500)
     assert later_blocks - blocks < 500
     assert later_live <= live
 

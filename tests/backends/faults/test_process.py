@@ -271,7 +271,7 @@ def test_no_reference_or_memory_leaks(name):
         for _ in range(calls):
             workloads[name]()
         gc.collect()
-        sys._clear_type_cache()  # It holds on to the names of attributes.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()  # They hold on to the names of attributes.
         return [*map(sys.getrefcount, watched), _runtime.memory_use()[0]], tracemalloc.get_traced_memory()[0]
 
     after(5)

@@ -126,12 +126,13 @@ def test_memory_may_run_out_at_any_point_of_a_step(compiled, in_child):
         _runtime.empty_cache()
         hoard, failures = [], 0
         cap_memory(0)
+        cap, _ = resource.getrlimit(resource.RLIMIT_AS)
         with pytest.raises(MemoryError):
             while True:
                 hoard.append(np.empty(128 << 10, np.uint8))
         for spare in range(0, 100 << 20, 128 << 10):
-            resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
-            cap_memory(spare)
+            # Without a cap, even for a moment, malloc may reserve a heap of 64 MB.
+            resource.setrlimit(resource.RLIMIT_AS, (cap + spare, resource.RLIM_INFINITY))
             try:
                 actual = step(kernels)
                 break
