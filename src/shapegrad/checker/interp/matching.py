@@ -280,6 +280,7 @@ class Match:
 
         def setting() -> Setting:
             found = failures.setting(self.frame, [x])
+            found = found._replace(lengths=()) if name.isdigit() else found  # No list gave that number.
             if self.is_result:  # A size that the annotation spells out is a promise, and not the instance's.
                 return found._replace(in_layer=self.frame.instance() is not None and not name.isdigit())
             return found._replace(in_layer=found.in_layer or self.frame.instance() is not None)
