@@ -49,3 +49,7 @@ def first(x: Tensor) -> float:
 
 def both_kinds(ids: Int[Tensor, "n"], x: Float[Tensor, "n"]) -> float:
     return first(ids) + first(x)
+
+
+def a_scalar_as_a_list(x: Float[Tensor, ""]) -> Float[Tensor, "1"]:  # proved
+    return sg.tensor([x.tolist()])

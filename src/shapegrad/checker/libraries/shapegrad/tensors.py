@@ -161,7 +161,7 @@ def _element(x: Value) -> Value:
 
 @replaces("Tensor.tolist")
 def to_list(frame: Frame, x: Value) -> Value:
-    if not isinstance(x, Tensor) or not x.shape:
+    if not isinstance(x, Tensor) or x.shape is None:
         return UNKNOWN
     nested = _element(x)
     for size in reversed(x.shape):
