@@ -189,3 +189,7 @@ def softmax_over_any_batch(x: Float[Tensor, "*batch n c"]) -> Tensor:
 
 def a_step_by_the_loss(guess: Float[Tensor, "n"], truth: Float[Tensor, "n"], gradient: Float[Tensor, "d"]) -> Tensor:  # proved
     return F.mse_loss(guess, truth) * gradient
+
+
+def one_axis_on_one_path(x: Float[Tensor, "*batch d"], transposed: bool) -> Tensor:
+    return x.T if transposed else x

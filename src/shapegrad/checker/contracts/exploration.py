@@ -105,6 +105,7 @@ class Exploration(Trials):
             if any(each.diagnostic.code in ("shape", "shape-dtype", "shape-name") for each in kept):
                 outcome.summary = None
             self.failures += kept
+        self.failures += self._narrow if len(self._ranks) == 1 else ()
         cleared = {key for outcome in own for key, failure in outcome.path.suspects.items() if failure is None}
         self.failures += [
             failure

@@ -50,6 +50,9 @@ class Trials:
         """Those that count: for each set of choices, the trials that pass, or else the one whose errors stand."""
         self.failures: list[Failure] = []
         self.assumptions: list[str] = []
+        self._ranks: set[int] = set()
+        """Those of the variadic axes that work on some path."""
+        self._narrow: list[Failure] = []
         self._runs: list[Outcome] = []
         self._forking: set[ast.stmt] = set()
         self._pins: frozenset[Symbol] | None = None
@@ -188,11 +191,12 @@ class Trials:
             failing = [tried[rank] for rank in (1, 2, 3) if tried[rank].errors]
             meant = max(failing, key=lambda each: each.errors[0].trail[0].line, default=first)
             return [meant if meant is first else self._settled(choices, meant.path.trial)]
+        self._ranks.update(each.path.trial.rank for each in passing)
         if len(passing) < len(tried):
             self.assumptions += narrow.rank_requirements(
                 [each.path for each in passing], is_open=tried[2].passes and tried.get(3, tried[2]).passes
             )
-            self.failures += narrow.of_ranks(
+            self._narrow += narrow.of_ranks(
                 self.root.function, {rank: (each.path, each.passes, each.errors) for rank, each in tried.items()}
             )
         elif first.summary is not None and not first.summary.effects:
