@@ -5,7 +5,6 @@ Times are CPU time on one thread. Contenders take turns, and each figure is the 
 
 import argparse
 import itertools
-import math
 import random
 import subprocess
 import sys
@@ -184,7 +183,7 @@ def eager() -> Iterator[Row]:
     import torch
 
     torch.set_num_threads(1)
-    count = 20_000
+    count, functional = 20_000, {Tensor: F, torch.Tensor: torch.nn.functional}
     cases: dict[str, tuple[Callable[[Any, int], object], float | None]] = {
         "x[i]": (lambda x, i: x[i], 1.5),
         "x[i : i + 4]": (lambda x, i: x[i : i + 4], 1.5),
@@ -192,6 +191,7 @@ def eager() -> Iterator[Row]:
         "x[:n] * 2": (lambda x, i: x[: 2 + i // 4, 0] * 2, None),
         "x[:n].reshape(-1, 4).sum(0)": (lambda x, i: x[: 2 + i // 4].reshape(-1, 4).sum(0), None),
         "x[:n] @ w": (lambda x, i: x[: 2 + i // 4] @ x[:8], None),
+        "max_pool1d(x[:n].T, 2)": (lambda x, i: functional[type(x)].max_pool1d(x[None, : 2 + i // 4].mT, 2), None),
     }
 
     def run(case: Callable[[Any, int], object], x: object, indices: Sequence[int]) -> None:
@@ -199,10 +199,18 @@ def eager() -> Iterator[Row]:
             case(x, index)
 
     for name, (case, target) in cases.items():
-        indices = range(count - 4) if "n]" not in name else range(0, 4 * math.isqrt(count) * 14, 4)
+        indices = range(count - 4) if "n]" not in name else range(0, 8000, 4)  # More sizes than plans are kept for.
         runs = (partial(run, case, library.randn(count, 8), indices) for library in (sg, torch))
         ours, theirs = (each / len(indices) * 1e6 for each in in_turns(*runs))
         yield Row(f"{name}, new on each call", ours, "torch", theirs, "us", target)
+
+    def pieces(library: Any, rows: int) -> None:
+        x = library.randn(rows, 64).requires_grad_()
+        library.stack([2 * row for row in x.unbind(0)]).sum().backward()
+
+    for rows in (1000, 10_000):
+        ours, theirs = (each / rows * 1e6 for each in in_turns(*(partial(pieces, each, rows) for each in (sg, torch))))
+        yield Row(f"unbind, stack and backward, for each of {rows:,} rows", ours, "torch", theirs, "us", None)
 
 
 SECTIONS = {
