@@ -6,7 +6,8 @@ Sizes are only tried to reach a path. Where a path holds is always told by its c
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,8 +40,8 @@ class Exploration:
     paths: list[Path]
     is_complete: bool = True
     """Whether every size at which the model does not raise for certain is on one of the paths."""
-    omissions: dict[str, str] = field(default_factory=dict)
-    """By the model's line: where the file fails although the model may well serve, and why."""
+    omissions: dict[Condition | str, str] = field(default_factory=dict)
+    """Where the file fails although the model may well serve, and why. Further paths add one for each line."""
 
 
 def branches(path: Path) -> list[Condition]:
@@ -53,24 +54,27 @@ def explore(first: Path, trace: Callable[[Sizes], Path]) -> Exploration:
     for path, judge in zip(found.paths, judges, strict=True):
         if not branches(path):
             return Exploration([path])
-        unseen, failures = set(branches(path)), dict[Condition, list[Sizes]]()
+        unseen, failures = set(branches(path)), Counter[Hashable]()
         for sizes in _candidates(path, judge):
             if not unseen:
                 break
-            unmet = judge(sizes)
-            if unmet not in unseen or not _is_worth_trying(sizes, path.sizes, failures.setdefault(unmet, [])):
+            if (unmet := judge(sizes)) not in unseen:
+                continue
+            side = unmet, _direction(path.sizes, sizes)
+            if not _is_worth_trying(sizes, path.sizes, failures[side]):
                 continue
             if not any(other(sizes) is None for other in judges):
                 try:
                     _require_affordable(found, path, unmet, sizes)
                     found.paths.append(trace(sizes))
                 except (ExportError, CannotVary, MemoryError) as error:
-                    omission = _omission(unmet, None if path is first else sizes, error)
-                    found.omissions.setdefault(unmet.line, omission)
+                    if all(sizes.values()):  # To fail on an empty axis is worth no warning.
+                        key, shown = (unmet, None) if path is first else (unmet.line, sizes)
+                        found.omissions.setdefault(key, _omission(unmet, shown, error))
                     found.is_complete = False
                     unseen.remove(unmet)
                 except Exception:  # The model refuses these sizes, in whatever way it likes.
-                    failures[unmet].append(sizes)
+                    failures[side] += 1
                     continue
                 else:
                     judges.append(_judge(found.paths[-1]))
@@ -87,12 +91,18 @@ def _omission(unmet: Condition, sizes: Sizes | None, error: Exception) -> str:
     return f"{where}the file fails unless `{unmet}`, which {unmet.line} tests, because {reason}"
 
 
-def _is_worth_trying(sizes: Sizes, example: Sizes, failed: Sequence[Sizes]) -> bool:
+def _direction(start: Sizes, end: Sizes) -> Hashable:
+    """Return the axis that changes and whether it grows, or None if several do."""
+    changes = [(symbol, size > start[symbol]) for symbol, size in end.items() if size != start[symbol]]
+    return changes[0] if len(changes) == 1 else None
+
+
+def _is_worth_trying(sizes: Sizes, example: Sizes, failures: int) -> bool:
     """After a failure, try rounder sizes: many a model needs a multiple of something."""
-    if not failed or len(failed) > len(_MULTIPLES) + 1 or max(sizes.values()) > LARGEST_RUN:
-        return not failed
+    if not failures or failures > len(_MULTIPLES) + 1 or max(sizes.values()) > LARGEST_RUN:
+        return not failures
     return all(
-        size == example[symbol] or size % (*_MULTIPLES, example[symbol] or 1)[len(failed) - 1] == 0
+        size == example[symbol] or size % (*_MULTIPLES, example[symbol] or 1)[failures - 1] == 0
         for symbol, size in sizes.items()
     )
 
