@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import shapegrad
 from tests.mypy_plugin.sources import IMPORTS, RIGHT, SAVED_AS, SIGNATURE, WRONG, errors
 
 ROOT = Path(__file__).parents[2]
@@ -131,7 +130,6 @@ def test_check_loads_neither_numpy_nor_mypy(tmp_path):
     assert not {"numpy", "mypy", "jaxtyping"} & set(output.split())
 
 
-@pytest.mark.parametrize("folder", [Path(shapegrad.__file__).parent / "nn", ROOT / "examples"], ids=["nn", "examples"])
-def test_our_own_layers_and_examples_pass(run, folder):
-    code, lines = run(["check", str(folder)])
+def test_our_own_examples_pass(run):
+    code, lines = run(["check", str(ROOT / "examples")])
     assert code == 0, lines

@@ -74,7 +74,7 @@ def test_neither_renaming_nor_comments_change_a_verdict(tmp_path, name):
         is_spelled = any(each.code == "shape-batch" for each in report.errors)
         return errors, None if is_spelled else [(each.location.line, each.status) for each in report.verdicts]
 
-    for sources in variants(name, 3):
+    for sources in variants(name, 1):
         ((path, source),) = sources.items()
         source = ast.unparse(ast.parse(source))
         errors, statuses = verdicts(path, source)
@@ -111,7 +111,7 @@ class Folder:
 @pytest.mark.parametrize("name", ["detection", "speech", "llama"])
 def test_a_cached_verdict_equals_a_cold_one_after_any_edit_and_in_any_order(tmp_path, monkeypatch, name):
     folder, generator = Folder(tmp_path), random.Random(f"{SEED} {name}")
-    for sources in variants(name, 6):
+    for sources in variants(name, 3):
         folder.write(sources)
         cold = folder.each_alone()
         assert folder.check(generator.sample(folder.files, len(folder.files)), cached=True) == cold

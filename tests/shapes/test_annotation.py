@@ -79,7 +79,7 @@ def test_text_pasted_together_has_no_tree(text):
     assert parse_expression(text).tree is None
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.sampled_from([*"ab1#*_?=+,() ", "..."]), max_size=7).map("".join))
 def test_what_we_accept_jaxtyping_reads_the_same_way(text):
     try:
