@@ -1,0 +1,77 @@
+/* The Python objects that dispatch works on: tensors and their slots, plans, modes and primitives. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <Python.h>
+#include <numpy/arrayobject.h>
+#include <structmember.h>
+
+/* The fields of the named tuples Plan, Mode and Window. */
+enum { PLAN_KERNEL, PLAN_OPERATION, PLAN_SAVES_INPUTS, PLAN_SAVES_OUTPUT, PLAN_WRITES, PLAN_ALIASES, PLAN_FIELDS };
+enum { MODE_RECORDING, MODE_BACKEND, MODE_INTERPRETERS, MODE_FIELDS };
+enum { ROOT, ROOT_NODE, RECORDED, MEMORY, PRIMITIVE, OPERANDS, ARGUMENTS, PREVIOUS, WINDOW_FIELDS };
+enum { DATA, NODE, GRAD, WINDOW, TENSOR_SLOTS };
+enum { MAX_RANK = 32 }; /* As in shapes/spec.py. */
+
+/* What bind() was given. */
+static struct {
+    PyTypeObject *tensor, *window, *slice;
+    PyObject *node, *leaf, *edge_of, *mode;
+    Py_ssize_t offsets[TENSOR_SLOTS];
+} python;
+
+static PyObject *prepare_name, *before_name, *after_name, *interpret_name, *view_operation_name, *shape_of_name;
+static PyObject *describe_name, *free_memory_name, *data_name, *key_name;
+
+typedef struct {
+    PyObject ob_base;
+    PyObject *plans;
+    char view;   /* Whether the result may share the first input's memory. */
+    char slices; /* Whether the op is `x[key]` for integers and slices, which needs no plan. */
+} Dispatcher;
+
+static PyObject **slot(PyObject *tensor, int which) { return (PyObject **)((char *)tensor + python.offsets[which]); }
+
+static int is_tensor(PyObject *value) { return PyObject_TypeCheck(value, python.tensor); }
+
+/* Returns a borrowed reference. A hollow tensor has no array, and its property raises the reason. */
+static PyArrayObject *array_of(PyObject *tensor) {
+    PyObject *data = is_tensor(tensor) ? *slot(tensor, DATA) : NULL;
+    if (data && PyArray_Check(data))
+        return (PyArrayObject *)data;
+    Py_XDECREF(PyObject_GetAttr(tensor, data_name));
+    if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_TypeError, "this tensor holds no array");
+    return NULL;
+}
+
+static PyObject *wrap(PyObject *array) {
+    PyObject *tensor = python.tensor->tp_alloc(python.tensor, 0);
+    if (!tensor)
+        return NULL;
+    for (int which = 0; which < TENSOR_SLOTS; which++)
+        *slot(tensor, which) = Py_NewRef(which == DATA ? array : Py_None);
+    return tensor;
+}
+
+static PyObject *map(PyObject *(*function)(PyObject *), PyObject *tuple) {
+    PyObject *mapped = PyTuple_New(PyTuple_GET_SIZE(tuple));
+    for (Py_ssize_t i = 0; mapped && i < PyTuple_GET_SIZE(tuple); i++) {
+        PyObject *item = function(PyTuple_GET_ITEM(tuple, i));
+        if (item)
+            PyTuple_SET_ITEM(mapped, i, item);
+        else
+            Py_CLEAR(mapped);
+    }
+    return mapped;
+}
+
+static PyObject *unwrap(PyObject *tensor) { return Py_XNewRef((PyObject *)array_of(tensor)); }
+
+static int notify(Dispatcher *self, PyObject *method, PyObject *inputs, PyObject *arguments, PyObject *more) {
+    PyObject *answer = PyObject_CallMethodObjArgs((PyObject *)self, method, inputs, arguments, more, NULL);
+    Py_XDECREF(answer);
+    return answer ? 0 : -1;
+}
