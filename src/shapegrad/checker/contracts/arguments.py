@@ -187,11 +187,11 @@ class SymbolicArguments:
         key = f"{self.owner}:{name}"
         if kind == "int":
             known = default if type(default) is int else None
-            if known is not None and known < 0 and self.path.consult("fills_in"):
-                known = None
             if known is not None and known < 0:  # an axis, or a mark for "none"
-                self.path.assumptions += [f"{name} == {known}"] * self.is_free
-                return known if self.is_free else opaque(least=None)
+                if not self.path.consult("fills_in"):
+                    self.path.assumptions += [f"{name} == {known}"] * self.is_free
+                    return known if self.is_free else opaque(least=None)
+                known = None
             return self._pinned(symbol(name, self.kind, self.owner, least=0 if known == 0 else 1, default=known))
         if kind == "bool":
             return Flag(key, default=default is not False, selects=self.builds)

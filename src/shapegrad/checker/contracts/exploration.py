@@ -20,6 +20,7 @@ _MAX_CHOICES = 256
 _MAX_SECOND_CALLS = 3
 _MAX_LOST_STEPS = 6000
 _MAX_LOST_PATHS = 8
+_MAX_LOST_CHOICES = 16
 _MAX_IDLE_PATHS = 4
 """The same for a function without shape strings."""
 
@@ -40,7 +41,7 @@ class Exploration(Trials):
         for count, choices in enumerate(queue):
             if self.spent is not None or (count and self._is_enough(choices, count, paths)):
                 break
-            if paths >= MAX_PATHS or (len(queue) > _MAX_CHOICES and count >= 2 * _MAX_LOST_PATHS):
+            if paths >= MAX_PATHS or (len(queue) > _MAX_CHOICES and count >= _MAX_LOST_CHOICES):
                 self.spent = Loss(self.root.line, f"{losses.SPENT}: there are more than {MAX_PATHS} paths")
                 break
             outcomes = self.follow(choices, is_lost=self._is_lost())
@@ -61,12 +62,18 @@ class Exploration(Trials):
         errors = [(each, outcome) for outcome in self.outcomes for each in outcome.errors]
         if any(each.relates and not excuses.has_excuse(each, outcome, self.outcomes) for each, outcome in errors):
             return False  # Only all paths can tell whether that is an error.
-        if not (self.is_shaped if self.signature else self.root.cls is None or self.outcomes[0].path.is_annotated):
+        if self._promises_nothing():
             is_hopeless = any(each.path.loss for each in self.outcomes) or not self._has_tensors()
             return is_hopeless and (count >= _MAX_IDLE_PATHS or any(each.passes for each in self.outcomes))
         is_hopeless = self._is_lost() or any(not each.relates for each, _ in errors)
-        is_long = paths >= _MAX_LOST_PATHS or count >= 2 * _MAX_LOST_PATHS or BUDGET - self.budget > _MAX_LOST_STEPS
+        is_long = paths >= _MAX_LOST_PATHS or count >= _MAX_LOST_CHOICES or BUDGET - self.budget > _MAX_LOST_STEPS
         return is_hopeless and (len(choices) > 1 or is_long)
+
+    def _promises_nothing(self) -> bool:
+        """Tell whether the root is a function without shape strings, or a constructor in a file without any."""
+        if self.signature is not None:
+            return not self.is_shaped
+        return self.root.cls is not None and not self.outcomes[0].path.is_annotated
 
     def _has_tensors(self) -> bool:
         declared = (*self.signature.parameters.values(), self.signature.result) if self.signature else ()

@@ -155,12 +155,11 @@ def _run_function(
     return outcome
 
 
-def fill(frame: Frame, function: Function, receiver: Value, scope: str = "()") -> arguments.SymbolicArguments:
+def fill(frame: Frame, function: Function, receiver: Value) -> None:
     # Without shape strings, a function makes no claim to work for every flag, so those are unknown.
     kind = "field" if hints.signature(frame, function).is_shaped else "given"
-    symbolic = arguments.SymbolicArguments(frame, f"{function.name}{scope}", kind, builds=False)  # type: ignore[arg-type]
+    symbolic = arguments.SymbolicArguments(frame, f"{function.name}()", kind, builds=False)  # type: ignore[arg-type]
     symbolic.fill(function, receiver)
-    return symbolic
 
 
 def class_receiver(method: Function, cls: Class) -> Value:

@@ -72,9 +72,6 @@ class Store:
                 self._running.pop()
         return self._explored.get(key)
 
-    def explored(self, function: Function | None) -> Exploration | None:
-        return self._explored.get((function.node, function.owner)) if function else None
-
     def call_op(
         self, frame: Frame, op: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], read: Reader
     ) -> Value:

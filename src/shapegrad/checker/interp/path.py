@@ -26,7 +26,6 @@ _STEPS_WITHOUT_TENSORS = 3000
 _STEPS_AFTER_LOSS = 100
 _STEPS_FOR_EXAMPLES = 10_000
 
-
 Reader = Callable[["Frame", Value, Sequence[Value], Mapping[str, Value]], Value]
 
 
