@@ -15,6 +15,7 @@ from shapegrad.capture.errors import CaptureError, CaptureWarning
 from shapegrad.core import spelling as _spelling
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import from_dlpack, from_numpy, tensor
+from shapegrad.core.default_dtype import get_default_dtype, set_default_dtype
 from shapegrad.core.dtypes import (
     DType,
     bool,
@@ -92,6 +93,7 @@ __all__ = [
     "float64",
     "from_dlpack",
     "from_numpy",
+    "get_default_dtype",
     "get_num_threads",
     "grad",
     "gradcheck",
@@ -112,6 +114,7 @@ __all__ = [
     "reveal_shape",
     "save",
     "save_checkpoint",
+    "set_default_dtype",
     "set_grad_enabled",
     "set_num_threads",
     "summary",

@@ -28,6 +28,7 @@ from shapegrad.graph.python.containers import read_all, require_unchanged
 from shapegrad.graph.python.heap import Effect, Found, History, can_vary, place_of
 from shapegrad.graph.python.settling import settle
 from shapegrad.graph.signature import Signature
+from shapegrad.shapes.dtypes import DEFAULT_FLOAT
 
 _ASKS_AGAIN = Miss("checking whether it can be replayed raises an error")
 _BAD_VALUES = (LookupError, ValueError, ZeroDivisionError)
@@ -49,7 +50,7 @@ def record(
     with contextlib.suppress(Exception):  # Annotations only save a recording.
         axes = {id(each.value): each.axes for each in signature.arguments(args, kwargs) if each.axes}
     recorder, mode = Recorder(history, axes, may_read=may_read), current_mode()
-    heap, result = recorder.heap, None
+    heap, result, settings = recorder.heap, None, DEFAULT_FLOAT.settings
     roots = {heap.root(args, "args"): "args", heap.root(kwargs, "kwargs"): "kwargs"}
     try:
         positional, named = roots
@@ -63,6 +64,8 @@ def record(
         if not is_mode_kept:
             MODE.set(final)
             recorder.refuse("it leaves gradients switched on or off")
+        if DEFAULT_FLOAT.settings != settings:
+            recorder.refuse("it sets the default dtype")
         _require_nothing_hidden(recorder)
         capture = _write(recorder, roots, mode, result)
     except BaseException as error:
@@ -108,8 +111,9 @@ def _write(recorder: Recorder, roots: dict[Found, str], mode: Mode, result: obje
 
 def _begin(recorder: Recorder, roots: dict[Found, str], mode: Mode, log: Sequence[Any]) -> tuple[Source, Guards]:
     source = Source()
-    miss = source.constant(Miss("gradients or the back end keep being switched"))
-    source.lines.append(f"if mode != {source.constant(mode)}: return {miss}")
+    miss = source.constant(Miss("gradients, the back end or the default dtype keep being switched"))
+    other_default = f"{source.constant(DEFAULT_FLOAT)}.name != {source.constant(DEFAULT_FLOAT.name)}"
+    source.lines.append(f"if mode != {source.constant(mode)} or {other_default}: return {miss}")
     guards = Guards(source, recorder.heap, roots)
     guards.write(log)
     return source, guards

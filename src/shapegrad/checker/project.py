@@ -13,6 +13,7 @@ from shapegrad.checker.frontend.modules import Module
 from shapegrad.checker.frontend.sources import read_bytes
 from shapegrad.checker.report import Report
 from shapegrad.checker.settings import Settings
+from shapegrad.shapes.dtypes import assuming
 
 if TYPE_CHECKING:
     from shapegrad.checker.contracts.store import Store
@@ -23,6 +24,8 @@ class Project:
 
     _store: Store | None
     _cache: Cache | None
+    _default_float: str
+    """What the store and the modules' globals take the default dtype to be."""
 
     def __init__(
         self,
@@ -55,6 +58,12 @@ class Project:
         """
         module = self._loader.open(path, module_name)
         imported, uses_shapegrad = self._loader.reach(module)
+        # A program that chooses its default dtype may do so at any time, so only the kind is known.
+        default_float = "float" if any(b"set_default_dtype" in each.text for each in (module, *imported)) else "float32"
+        if self._store is not None and default_float != self._default_float:
+            self.refresh()
+            return self.check(path, module_name, calls)
+        self._default_float = default_float
         report = Report()
         report.modules_read = _by_name(imported)
         report.modules_missing = self._loader.missing([module, *imported])
@@ -65,7 +74,8 @@ class Project:
             from shapegrad.checker.contracts.store import Store
 
             self._store = self._store or Store(self.settings)
-            checking.fill(report, self._store, module, [*map(parse_call, calls)], raise_faults=self.raise_faults)
+            with assuming(default_float):
+                checking.fill(report, self._store, module, [*map(parse_call, calls)], raise_faults=self.raise_faults)
             report.modules_read |= self._loader.consulted
             if cache is not None:
                 cache.save(path, report, self._loader.consulted)

@@ -15,7 +15,7 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.spec import MAX_RANK
 
 DEVICE = "cpu"
-_NARROWED = {"float64": "float32", "complex128": "complex64"}
+_PYTHON_TYPES: dict[str, DTypeLike] = {"float64": float, "complex128": complex}
 
 
 def require_cpu(device: str | None) -> None:
@@ -28,7 +28,7 @@ def tensor(
 ) -> Tensor:
     """Return a new leaf with a copy of `data`: a scalar, nested sequences, an array or a tensor.
 
-    Python floats give float32 and ints int64; arrays keep their dtype.
+    Python floats give the default dtype and ints int64; arrays keep their dtype.
     """
     require_cpu(device)
     wanted = None if dtype is None else as_dtype(dtype)
@@ -44,7 +44,7 @@ def tensor(
     if wanted is None:
         wanted = as_dtype(array.dtype.newbyteorder("="))
         if not _holds_array(data):
-            wanted = as_dtype(_NARROWED.get(NAMES[wanted], wanted))
+            wanted = as_dtype(_PYTHON_TYPES.get(NAMES[wanted], wanted))
     if array.dtype.kind == "c" and wanted.kind not in "cb":
         raise DTypeError(f"tensor: complex data does not fit {wanted}", hint="take its real part first")
     # Converting from `data` again lets NumPy refuse a Python int that does not fit.

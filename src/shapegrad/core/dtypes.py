@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapegrad.shapes.dtypes import BITS, DEFAULTS
+from shapegrad.shapes.dtypes import BITS, default_of
 from shapegrad.shapes.errors import DTypeError
 
 DType: TypeAlias = np.dtype[np.generic]
@@ -29,14 +29,14 @@ complex128 = np.dtype(np.complex128)
 NAMES: dict[np.dtype[Any], str] = {np.dtype(name): name for name in BITS}
 """Each dtype's name, as rules take it. `dtype.name` would cost microseconds."""
 
-SCALARS: dict[type, str] = {kind: DEFAULTS[kind.__name__] for kind in (builtins.bool, int, float, complex)}
-"""The dtype that each type of Python scalar becomes."""
+SCALARS: dict[type, str] = {kind: kind.__name__ for kind in (builtins.bool, int, float, complex)}
+"""The kind of each type of Python scalar."""
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
-    """Return one of our dtypes. Python's `float` means float32, as its values do."""
+    """Return one of our dtypes. Python's `float` means the default dtype, as its values do."""
     try:
-        found = np.dtype(SCALARS.get(dtype, dtype) if isinstance(dtype, type) else dtype)
+        found = np.dtype(default_of(SCALARS[dtype]) if isinstance(dtype, type) and dtype in SCALARS else dtype)
     except (TypeError, ValueError, SyntaxError):
         raise DTypeError(f"{dtype!r} is not a dtype") from None
     if dtype is None or found not in NAMES:

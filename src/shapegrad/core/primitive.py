@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +27,7 @@ from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
 from shapegrad.formulas.numbers import KINDS, example, pinned
+from shapegrad.shapes.dtypes import default_of
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
 from shapegrad.shapes.rules.indexing import Slice
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
@@ -67,6 +69,14 @@ Detour: TypeAlias = Callable[..., Tensor]
 
 _cast: Callable[[Tensor, DType], Tensor]
 _unsaved = functools.lru_cache(maxsize=MAX_PLANS)(unsaved)
+_PRIMITIVES: weakref.WeakSet[Primitive] = weakref.WeakSet()
+
+
+def forget_plans() -> None:
+    """Have every op apply its rule again, since the rules have changed."""
+    for primitive in list(_PRIMITIVES):
+        primitive._templates = Templates()
+        primitive._plans.clear()
 
 
 def set_cast(cast: Callable[[Tensor, DType], Tensor]) -> None:
@@ -112,6 +122,7 @@ class Primitive(_dispatch.Dispatcher):
         self.may_raise = may_raise
         self.flops = no_flops if view else flops
         self._templates = Templates()
+        _PRIMITIVES.add(self)
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -312,7 +323,7 @@ class Primitive(_dispatch.Dispatcher):
 def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
         return Spec(value.shape, NAMES[value.dtype])
-    return Spec((), SCALARS[type(value)], weak=True)
+    return Spec((), default_of(SCALARS[type(value)]), weak=True)
 
 
 def _is_half(value: object) -> bool:

@@ -9,12 +9,11 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.mode import current_mode
+from shapegrad.shapes.dtypes import KINDS, default_of
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
-
-_DEFAULT_DTYPES = ("float32", "int64", "bool", "complex64")
 
 
 class DeviceType(enum.IntEnum):
@@ -111,7 +110,7 @@ class ArrayProtocols:
         notes = []
         if array.size > np.get_printoptions()["threshold"] or (array.size == 0 and array.ndim > 1):
             notes.append(f"shape={array.shape}")
-        if array.dtype.name not in _DEFAULT_DTYPES or array.size == 0:
+        if array.dtype.name not in map(default_of, KINDS) or array.size == 0:
             notes.append(f"dtype={array.dtype}")
         if self.requires_grad:
             notes.append("requires_grad=True")

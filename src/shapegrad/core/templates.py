@@ -19,6 +19,7 @@ from shapegrad.formulas.environment import Environment, leaves, mapped, with_ter
 from shapegrad.formulas.numbers import from_terms, to_terms
 from shapegrad.formulas.solver import TracingSolver
 from shapegrad.formulas.source import Source
+from shapegrad.shapes.dtypes import default_of
 from shapegrad.shapes.spec import Spec
 from shapegrad.shapes.symbolic.sizes import Poly, as_atom, symbols_of
 
@@ -112,7 +113,9 @@ class _Writer:
         arguments = dict(zip(named[::2], named[1::2], strict=True))
 
         specs = [
-            Spec((), SCALARS[type(each)], weak=True) if view is None else Spec(to_terms(view.shape), view.dtype)
+            Spec((), default_of(SCALARS[type(each)]), weak=True)
+            if view is None
+            else Spec(to_terms(view.shape), view.dtype)
             for each, view in zip(inputs, views, strict=True)
         ]
         found = primitive.rule(TracingSolver(environment), *specs, **arguments)

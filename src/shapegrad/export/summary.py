@@ -11,7 +11,7 @@ import numpy as np
 
 from shapegrad.backends.reference import owner
 from shapegrad.capture.tables import count, size, table
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
@@ -88,7 +88,7 @@ def summary(
         raise TypeError(f"summary takes a module, not {type(model).__name__}")
     given = [input_shape, *more]
     arguments = list(Signature(model).arguments(tuple(map(_placeholder, given)), {}))
-    floating = next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
+    floating = next((parameter.dtype for parameter in model.parameters()), as_dtype(float))
     try:
         rows = _measure(model, [_input(*pair, dtype, floating) for pair in zip(given, arguments, strict=True)])
     except (DTypeError, TypeError) as error:

@@ -1,4 +1,4 @@
-"""Ops that make tensors from sizes and numbers. Floats default to float32, and integers to int64."""
+"""Ops that make tensors from sizes and numbers. Floats have the default dtype, and integers int64."""
 
 import math
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ def _default_dtype(value: Operand) -> str:
         return "bool"
     if isinstance(value, (int, np.integer)):
         return "int64"
-    return "complex64" if isinstance(value, (complex, np.complexfloating)) else "float32"
+    return dtype_name(complex if isinstance(value, (complex, np.complexfloating)) else float)
 
 
 def _plain(number: Any) -> Any:
@@ -168,7 +168,7 @@ def arange(
     start, stop, step = _plain(start), _plain(stop), _plain(step)
     if dtype is None:
         fractional = isinstance(start, float) or isinstance(stop, float) or isinstance(step, float)
-        dtype = "float32" if fractional else "int64"
+        dtype = float if fractional else int
     return created(_ARANGE(start=start, stop=stop, step=step, dtype=dtype_name(dtype)), device, requires_grad)
 
 
@@ -185,7 +185,7 @@ def linspace(
 ) -> Tensor:
     """Return `num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false."""
     if dtype is None:
-        dtype = "complex64" if isinstance(start, complex) or isinstance(stop, complex) else "float32"
+        dtype = complex if isinstance(start, complex) or isinstance(stop, complex) else float
     return created(_LINSPACE(start, stop, num=num, endpoint=endpoint, dtype=dtype_name(dtype)), device, requires_grad)
 
 
@@ -202,7 +202,7 @@ def logspace(
 ) -> Tensor:
     """Return `base ** linspace(start, stop, num)`."""
     powers = base ** linspace(start, stop, num, dtype="float64")
-    return created(powers.astype("float32" if dtype is None else dtype), device, requires_grad)
+    return created(powers.astype(float if dtype is None else dtype), device, requires_grad)
 
 
 def eye(
@@ -216,6 +216,6 @@ def eye(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return an `(n_rows, n_cols)` matrix, square by default, with ones on the `k`-th diagonal and zeros elsewhere."""
-    name = "float32" if dtype is None else dtype_name(dtype)
+    name = dtype_name(float if dtype is None else dtype)
     columns = n_rows if n_cols is None else n_cols
     return created(_EYE(rows=n_rows, columns=columns, k=k, dtype=name), device, requires_grad)

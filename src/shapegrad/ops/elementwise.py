@@ -166,7 +166,7 @@ def multiply(x1: Operand, x2: Operand, /) -> Tensor:
 
 
 def divide(x1: Operand, x2: Operand, /) -> Tensor:
-    """Return `x1 / x2`. Integers give float32."""
+    """Return `x1 / x2`. Integers give the default dtype."""
     return _DIVIDE(x1, x2)
 
 

@@ -173,7 +173,7 @@ def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, devic
 
 
 def _frequencies(start: int, stop: int, duration: float, dtype: DTypeLike | None, device: str | None) -> Tensor:
-    return astype(arange(start, stop, dtype="float64", device=device) / duration, "float32" if dtype is None else dtype)
+    return astype(arange(start, stop, dtype="float64", device=device) / duration, float if dtype is None else dtype)
 
 
 def fftshift(x: Tensor, /, axes: Axes = None) -> Tensor:

@@ -11,7 +11,7 @@ from shapegrad.core.creation import DEVICE, from_numpy, require_cpu, tensor
 from shapegrad.core.dtypes import NAMES, SCALARS, DType, DTypeLike, as_dtype
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import astype
-from shapegrad.shapes.dtypes import DEFAULTS, promote, promote_weak
+from shapegrad.shapes.dtypes import default_of, promote, promote_weak
 from shapegrad.shapes.errors import DTypeError
 from shapegrad.shapes.spec import MAX_RANK
 
@@ -76,7 +76,7 @@ def isdtype(dtype: DTypeLike, kind: Kind) -> bool:
 
 def result_type(*operands: Tensor | DTypeLike | complex) -> DType:
     """Return the dtype in which tensors, dtypes and Python scalars combine."""
-    weak = [SCALARS[type(each)] for each in operands if type(each) in SCALARS]
+    weak = [default_of(SCALARS[type(each)]) for each in operands if type(each) in SCALARS]
     strong = [NAMES[_dtype_of(each)] for each in operands if type(each) not in SCALARS]  # type: ignore[arg-type]
     if not strong:
         raise ValueError("result_type: at least one tensor or dtype is needed")
@@ -135,7 +135,7 @@ class NamespaceInfo:
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         require_cpu(device)
         kinds = {"real floating": "float", "complex floating": "complex", "integral": "int", "indexing": "int"}
-        return {name: as_dtype(DEFAULTS[kind]) for name, kind in kinds.items()}
+        return {name: as_dtype(default_of(kind)) for name, kind in kinds.items()}
 
     def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
         """Return the standard's dtypes of a kind, by name. float16 is not among them."""

@@ -153,7 +153,7 @@ def rand(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return uniform samples from [0, 1), in a shape given as a tuple or as separate sizes."""
-    name = "float32" if dtype is None else dtype_name(dtype)
+    name = dtype_name(float if dtype is None else dtype)
     return created(_UNIFORM(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
 
 
@@ -165,7 +165,7 @@ def randn(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return normal samples of mean 0 and variance 1, in a shape given as a tuple or as separate sizes."""
-    name = "float32" if dtype is None else dtype_name(dtype)
+    name = dtype_name(float if dtype is None else dtype)
     return created(_NORMAL(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
 
 

@@ -82,7 +82,7 @@ def sum(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DType
 
 
 def mean(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Return the mean over `axis`. Booleans and integers give float32, unless `dtype` says otherwise."""
+    """Return the mean over `axis`. Booleans and integers give the default dtype, or `dtype`."""
     return _MEAN(x if dtype is None else astype(x, dtype, copy=False), axis=as_axes(axis), keepdims=keepdims)
 
 

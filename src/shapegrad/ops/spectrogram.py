@@ -28,7 +28,7 @@ def hamming_window(
 def _raised_cosine(middle: float, length: int, periodic: bool, dtype: DTypeLike | None, device: str | None) -> Tensor:
     phase = linspace(0, 2 * math.pi, length, endpoint=not periodic, dtype="float64", device=device)
     window = ones(1) if length == 1 else middle - (1 - middle) * phase.cos()
-    return window.astype("float32" if dtype is None else dtype)
+    return window.astype(float if dtype is None else dtype)
 
 
 def stft(

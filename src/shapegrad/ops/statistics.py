@@ -78,7 +78,8 @@ def prod(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTyp
 
 def _widened(x: Tensor) -> Tensor:
     """Return `x` in a floating dtype that has room for its squares."""
-    return astype(x, "float32") if x.dtype.kind in "biu" or x.dtype == "float16" else x
+    floats = astype(x, float) if x.dtype.kind in "biu" else x
+    return astype(x, "float32") if floats.dtype == "float16" else floats
 
 
 def _unrounded(x: Tensor) -> Tensor:
@@ -88,7 +89,7 @@ def _unrounded(x: Tensor) -> Tensor:
 
 def _narrowed(result: Tensor, x: Tensor) -> Tensor:
     if x.dtype.kind in "iu":
-        return astype(result, "float32", copy=False)
+        return astype(result, float, copy=False)
     return astype(result, "float16") if x.dtype == "float16" else result
 
 

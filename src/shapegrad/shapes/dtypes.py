@@ -3,6 +3,9 @@
 At run time a dtype is one of NumPy's names. The checker may know only a kind (`"float"`), or nothing (`UNKNOWN`).
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 DType: TypeAlias = str
@@ -18,8 +21,37 @@ BITS = {
     **{f"float{bits}": bits for bits in (16, 32, 64)},
     **{f"complex{bits}": bits for bits in (64, 128)},
 }
-DEFAULTS = {"bool": "bool", "int": "int64", "float": "float32", "complex": "complex64"}
-"""The dtype that a Python scalar of each kind becomes."""
+
+
+class _DefaultFloat:
+    """What `sg.set_default_dtype` chose for this process."""
+
+    name: DType = "float32"
+    settings = 0
+    """How often it was called."""
+
+
+DEFAULT_FLOAT = _DefaultFloat()
+_ASSUMED: ContextVar[DType] = ContextVar("shapegrad.assumed_float", default="")
+
+
+@contextmanager
+def assuming(default_float: DType) -> Iterator[None]:
+    """Have the rules follow the default of a program that is being checked, and not that of this process."""
+    token = _ASSUMED.set(default_float)
+    try:
+        yield
+    finally:
+        _ASSUMED.reset(token)
+
+
+def default_of(kind: str) -> DType:
+    """Return the dtype that a Python scalar of this kind becomes, or `UNKNOWN` if there is no such kind."""
+    if kind == "float":
+        return _ASSUMED.get() or DEFAULT_FLOAT.name
+    if kind == "complex":
+        return complex_of(default_of("float"))
+    return "int64" if kind == "int" else kind if kind == "bool" else UNKNOWN
 
 
 def kind(dtype: DType) -> str:
@@ -41,7 +73,7 @@ def complex_of(dtype: DType) -> DType:
 
 def floating_of(dtype: DType) -> DType:
     """Return the dtype in which `exp` or a true division computes."""
-    return DEFAULTS["float"] if kind(dtype) in ("bool", "int") else dtype
+    return default_of("float") if kind(dtype) in ("bool", "int") else dtype
 
 
 def promote(left: DType, right: DType) -> DType:
@@ -70,4 +102,4 @@ def promote_weak(strong: DType, weak: DType) -> DType:
         return UNKNOWN
     if KINDS.index(kind(weak)) <= KINDS.index(kind(strong)):
         return strong
-    return complex_of(strong) if kind(weak) == "complex" else DEFAULTS[kind(weak)]
+    return complex_of(floating_of(strong)) if kind(weak) == "complex" else default_of(kind(weak))

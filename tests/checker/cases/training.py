@@ -270,3 +270,16 @@ class AnyPadding(nn.Module):
 
     def forward(self, x: Float[Tensor, "b 3 h w"]) -> Float[Tensor, "b c i j"]:
         return self.conv(x)
+
+
+def second_order(x: Float[Tensor, "b 3"]) -> Float[Tensor, ""]:  # proved
+    model = nn.Linear(3, 1)
+    optimizer = sg.optim.LBFGS(model.parameters(), line_search_fn="strong_wolfe")
+
+    def closure():
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        return loss
+
+    return optimizer.step(closure)

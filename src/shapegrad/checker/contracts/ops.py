@@ -26,6 +26,7 @@ from shapegrad.checker.values.kinds import (
 )
 from shapegrad.checker.values.objects import Class, External, Instance
 from shapegrad.checker.values.walking import reachable
+from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.provenance import InsertedOne, MergedInt, NewAxis
 from shapegrad.shapes.symbolic.sizes import (
@@ -184,8 +185,7 @@ def call(frame: Frame, op: Value, arguments: Sequence[Value], keywords: Mapping[
         key: object = op, *[form.key(each) for each in arguments], *keywords, *map(form.key, keywords.values())
     except _NotPlainError:
         return read(frame, op, arguments, keywords)
-    if form.has_unknown:
-        key = key, path.trial.unknown_rank
+    key = key, dtypes.default_of("float"), path.trial.unknown_rank if form.has_unknown else None
     if key not in _cases:
         _cases[key] = None  # The op may call itself.
         _cases[key] = _infer(frame, form, op, arguments, keywords, read)

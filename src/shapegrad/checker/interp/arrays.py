@@ -32,7 +32,7 @@ def spec_of(value: Value) -> Spec | None:
     if type(value) is Tensor:
         return None if value.shape is None else Spec(value.shape, value.dtype)
     kind = None if is_guessed(value) else scalar_type(value)
-    return None if kind is None else Spec((), dtypes.DEFAULTS.get(kind, dtypes.UNKNOWN), weak=True)
+    return None if kind is None else Spec((), dtypes.default_of(kind), weak=True)
 
 
 def solve(frame: Frame, op: str, operands: Sequence[Value], rule: Callable[[SymbolicSolver], Any]) -> Any:

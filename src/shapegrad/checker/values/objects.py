@@ -154,5 +154,5 @@ def dtype_name(dtype: Value) -> str:
     if isinstance(dtype, DType):
         return dtype.name
     if isinstance(dtype, External):
-        return dtypes.DEFAULTS.get(dtype.name.removeprefix("builtins."), dtypes.UNKNOWN)
+        return dtypes.default_of(dtype.name.removeprefix("builtins."))
     return dtype if type(dtype) is str and (dtype in dtypes.BITS or dtype in dtypes.KINDS) else dtypes.UNKNOWN

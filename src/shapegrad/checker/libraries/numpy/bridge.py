@@ -24,7 +24,7 @@ DTypeRule: TypeAlias = Callable[[Sequence[Value]], str]
 def promoted(operands: Sequence[Value]) -> str:
     """Keep a dtype that all arrays share. Of any mixture, know only the kind."""
     strong = {x.dtype for x in tensors_in(operands)}
-    weak = {dtypes.DEFAULTS.get(kind, dtypes.UNKNOWN) for each in operands if (kind := scalar_type(each))}
+    weak = {dtypes.default_of(kind) for each in operands if (kind := scalar_type(each))}
     has_others = len(tensors_in(operands)) < len(operands) and not weak
     if dtypes.UNKNOWN in strong | weak or not strong or has_others:
         return dtypes.UNKNOWN

@@ -49,11 +49,7 @@ def _range(frame: Frame, /, *bounds: Value, **step: Value) -> Value:
 
 
 def _fill_dtype(operands: Sequence[Value]) -> str:
-    return (
-        dtypes.kind(dtypes.DEFAULTS.get(scalar_type(operands[-1]) or "", dtypes.UNKNOWN))
-        if operands[1:]
-        else dtypes.UNKNOWN
-    )
+    return dtypes.kind(dtypes.default_of(scalar_type(operands[-1]) or "")) if operands[1:] else dtypes.UNKNOWN
 
 
 def _range_dtype(bounds: Sequence[Value]) -> str:

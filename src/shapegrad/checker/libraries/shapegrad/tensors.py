@@ -211,12 +211,12 @@ def from_data(frame: Frame, data: Value, depth: int = 0) -> Tensor:
     if isinstance(data, Tensor):
         return Tensor(data.shape, data.dtype)
     if (kind := scalar_type(data)) and not is_guessed(data.numerator if type(data) is Ratio else data):
-        return Tensor((), dtypes.DEFAULTS.get(kind, dtypes.UNKNOWN))
+        return Tensor((), dtypes.default_of(kind))
     if not is_sequence(data) or depth > MAX_RANK:
         losses.lose(frame, "the data in {} is unknown")
         return Tensor(None)
     frame.path.spend(1 + len(data) // 8)
-    parts = [from_data(frame, each, depth + 1) for each in flattened(data)] or [Tensor((), "float32")]
+    parts = [from_data(frame, each, depth + 1) for each in flattened(data)] or [Tensor((), dtypes.default_of("float"))]
     lengths = {part.shape[0] for part in parts if part.shape and isinstance(part.shape[0], int)}
     if len(lengths) > 1 and not sequences.has_runs(data):
         failures.report(frame, Finding(ShapeError("tensor: the rows of the data differ in length")))
@@ -243,6 +243,11 @@ def _dtype_name(frame: Frame, dtype: Value) -> Value:
 def _as_dtype(frame: Frame, dtype: Value) -> Value:
     is_numeric = not (is_sequence(dtype) or isinstance(dtype, str)) or dtype_name(dtype) != dtypes.UNKNOWN
     return DType(dtype_name(dtype)) if is_numeric else UNKNOWN  # NumPy also has records and objects.
+
+
+@stub("shapegrad.get_default_dtype")
+def _default_dtype(frame: Frame) -> Value:
+    return DType(dtypes.default_of("float"))
 
 
 def _dtype_attribute(dtype: DType, name: str) -> Value:

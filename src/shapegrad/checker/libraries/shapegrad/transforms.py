@@ -21,7 +21,7 @@ from shapegrad.checker.values.kinds import (
     is_size,
     present,
 )
-from shapegrad.checker.values.objects import Class, Instance, Native
+from shapegrad.checker.values.objects import Class, Function, Instance, Native, Partial
 from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque, spend
 from shapegrad.shapes.symbolic.solver import SymbolicSolver
 
@@ -29,12 +29,13 @@ _MAX_NESTING = 6
 _OPTIMIZERS = (
     *("Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "LRScheduler", "LambdaLR", "StepLR", "MultiStepLR", "LinearLR"),
     *("ConstantLR", "ExponentialLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "SequentialLR"),
-    "ReduceLROnPlateau",
+    *("ReduceLROnPlateau", "LBFGS"),
 )
 """With their schedules. None has any bearing on shapes."""
-_OPTIMIZER_METHODS = ("__init__", "step", "zero_grad", "state_dict", "load_state_dict", "get_last_lr")
+_OPTIMIZER_METHODS = ("__init__", "zero_grad", "state_dict", "load_state_dict", "get_last_lr")
 _SETTINGS = (
     *("clip_grad_norm_", "clip_grad_value_", "set_grad_enabled", "set_num_threads", "save", "save_checkpoint"),
+    "set_default_dtype",
 )
 """These take tensors of any shape, and give none."""
 
@@ -59,7 +60,17 @@ def _setting(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
     return FOREIGN
 
 
-_OPTIMIZER = Class("Optimizer", dict.fromkeys(_OPTIMIZER_METHODS, Native(_setting, takes_runs=True)))
+def _step(frame: Frame, optimizer: Value, /, *arguments: Value, **options: Value) -> Value:
+    """Given a closure, a step returns its loss."""
+    for given in (*arguments, *options.values()):
+        if isinstance(given, (Function, Partial)):
+            return calls.call(frame, given, (), {})
+    return FOREIGN
+
+
+_OPTIMIZER = Class(
+    "Optimizer", {**dict.fromkeys(_OPTIMIZER_METHODS, Native(_setting, takes_runs=True)), "step": Native(_step)}
+)
 _OPTIMIZER.is_open = True
 VALUES.update(dict.fromkeys([f"shapegrad.{name}" for name in _OPTIMIZERS], _OPTIMIZER))
 
