@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from shapegrad import linalg as linalg
     from shapegrad import nn as nn
     from shapegrad import optim as optim
+    from shapegrad import special as special
     from shapegrad._api import *  # noqa: F403
     from shapegrad.ops import *  # noqa: F403  # mypy cannot follow `__all__ +=`
 
     __version__: str
 else:
     # The mypy plugin and `shapegrad check` import this package too, and must not pay for NumPy.
-    _SUBMODULES = ("data", "distributed", "fft", "linalg", "nn", "optim")
+    _SUBMODULES = ("data", "distributed", "fft", "linalg", "nn", "optim", "special")
 
     def __getattr__(name: str) -> object:
         import importlib

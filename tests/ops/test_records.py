@@ -207,7 +207,9 @@ def test_every_primitive_is_run_by_a_record():
 def test_every_public_op_has_a_record():
     public = {name: getattr(ops, name) for name in ops.__all__}
     public |= {
-        f"{name}.{op}": getattr(getattr(sg, name), op) for name in ("linalg", "fft") for op in getattr(sg, name).__all__
+        f"{name}.{op}": getattr(getattr(sg, name), op)
+        for name in ("linalg", "fft", "special")
+        for op in getattr(sg, name).__all__
     }
     recorded = {public.get(record.name.split()[0]) for record in RECORDS}
     functions = {name: value for name, value in public.items() if inspect.isfunction(value)}

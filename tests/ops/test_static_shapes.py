@@ -22,7 +22,7 @@ import shapegrad as lib
 from shapegrad import Tensor
 from shapegrad.nn import functional as F
 """
-NAMESPACES = {"lib": sg, "lib.linalg": sg.linalg, "lib.fft": sg.fft, "F": F}
+NAMESPACES = {"lib": sg, "lib.linalg": sg.linalg, "lib.fft": sg.fft, "lib.special": sg.special, "F": F}
 UNKNOWABLE = re.compile(r"bytearray|\(i\.max\(\)")
 """A buffer's length, and a size taken from a tensor's values."""
 UNEVEN = re.compile(r"\b(split|chunk)\(")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.backends.special import apply_to_each
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -24,11 +25,6 @@ _TANH_SCALE = math.sqrt(2 / math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _SATURATED = 40.0
 """Beyond this, both forms of GELU have a slope of exactly 0 or 1, and their polynomials need not overflow."""
-
-
-def apply_to_each(function: Callable[[float], float], x: Array) -> Array:
-    """Apply a function that NumPy lacks, in float64."""
-    return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
 def _sigmoid(x: Array) -> Any:

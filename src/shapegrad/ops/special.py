@@ -1,56 +1,27 @@
 """The special functions of probability distributions, on each element."""
 
 import math
-from statistics import NormalDist
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
 
-from shapegrad.backends.reference import Array
+from shapegrad.backends import special
 from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.activation import apply_to_each
-from shapegrad.ops.elementwise import clip, exp, log, log1p, square, times, where, without_zeros
+from shapegrad.ops.elementwise import clip, exp, log, log1p, sign, square, times, where, without_zeros
 from shapegrad.shapes.rules import elementwise as rules
 
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-"""B2, B4, ..., the coefficients of Stirling's series."""
-_ASYMPTOTIC = 20
-"""From here on, those terms of the series reach double precision."""
+_ROOT_PI = math.sqrt(math.pi)
+_ROOT_HALF = math.sqrt(0.5)
 
 
-def _lgamma(x: float) -> float:
-    try:
-        return math.lgamma(x)
-    except (ValueError, OverflowError):  # A pole, or too large.
-        return math.inf
-
-
-def _erfinv(x: float) -> float:
-    if not abs(x) < 1:
-        return math.copysign(math.inf, x) if abs(x) == 1 else math.nan
-    root = math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2), x)
-    # Near 0 the subtraction above loses digits, and one step of Newton's method restores them.
-    return root - (math.erf(root) - x) * math.sqrt(math.pi) / 2 * math.exp(root**2) if abs(x) < 0.5 else root
-
-
-def _polygamma(x: Array, *, order: int) -> Any:
-    """The derivative number `order + 1` of `lgamma`: by reflection to x > 0, recurrence to large x, and the series."""
-    x, sign = x.astype(np.float64), (-1) ** (order + 1)
-    positive = np.where(x < 0, 1 - x, x)
-    large = positive + _ASYMPTOTIC
-    total = sum(math.factorial(order) / (positive + step) ** (order + 1) for step in range(_ASYMPTOTIC))
-    total += math.factorial(order - 1) / large**order if order else -np.log(large)
-    total += math.factorial(order) / (2 * large ** (order + 1))
-    for index, bernoulli in enumerate(_BERNOULLI, 1):
-        power = 2 * index + order
-        total += bernoulli * math.factorial(power - 1) / math.factorial(2 * index) / large**power
-    # Each derivative of the cotangent is a polynomial in it.
-    polynomial = np.polynomial.Polynomial([0, math.pi])
-    for _ in range(order):
-        polynomial = polynomial.deriv() * [-math.pi, 0, -math.pi]
-    return np.where(x < 0, -total - polynomial(1 / np.tan(math.pi * (x % 1))), sign * total)
+def _special(
+    name: str, forward: Callable[..., object], gradient: Callable[[GradContext], Tensor], saves: Saves = Saves.INPUTS
+) -> Primitive:
+    return Primitive(name, rules.real_floating, forward, gradient, saves=saves)
 
 
 def _polygamma_gradient(ctx: GradContext) -> Tensor:
@@ -58,11 +29,27 @@ def _polygamma_gradient(ctx: GradContext) -> Tensor:
 
 
 def _erfc_gradient(ctx: GradContext) -> Tensor:
-    return times(ctx, -2 / math.sqrt(math.pi) * exp(-square(ctx.forward_inputs[0])))
+    return times(ctx, -2 / _ROOT_PI * exp(-square(ctx.forward_inputs[0])))
+
+
+def _erfcx_gradient(ctx: GradContext) -> Tensor:
+    return times(ctx, 2 * ctx.forward_inputs[0] * ctx.forward_output - 2 / _ROOT_PI)
 
 
 def _erfinv_gradient(ctx: GradContext) -> Tensor:
-    return times(ctx, math.sqrt(math.pi) / 2 * exp(square(ctx.forward_output)))
+    return times(ctx, _ROOT_PI / 2 * exp(square(ctx.forward_output)))
+
+
+def _ndtri_gradient(ctx: GradContext) -> Tensor:
+    return times(ctx, _ROOT_PI / _ROOT_HALF * exp(square(ctx.forward_output) / 2))
+
+
+def _log_ndtr_gradient(ctx: GradContext) -> Tensor:
+    """The density over the distribution function, in a form for each side that does not overflow there."""
+    (x,) = ctx.forward_inputs
+    below, above = where(x < 0, x, 0), where(x < 0, 0, x)
+    ratio = where(x < 0, 2 / erfcx(-_ROOT_HALF * below), exp(-square(above) / 2) / ndtr(above))
+    return times(ctx, _ROOT_HALF / _ROOT_PI * ratio)
 
 
 def _xlogy_gradient(ctx: GradContext) -> Tensor:
@@ -71,23 +58,59 @@ def _xlogy_gradient(ctx: GradContext) -> Tensor:
     return times(ctx, x / y if ctx.backward_output_index else log(y))
 
 
-_LGAMMA = Primitive(
-    "lgamma", rules.real_floating, lambda x: apply_to_each(_lgamma, x), _polygamma_gradient, saves=Saves.INPUTS
-)
-_POLYGAMMA = Primitive("polygamma", rules.real_floating, _polygamma, _polygamma_gradient, saves=Saves.INPUTS)
-_ERFC = Primitive(
-    "erfc", rules.real_floating, lambda x: apply_to_each(math.erfc, x), _erfc_gradient, saves=Saves.INPUTS
-)
-_ERFINV = Primitive(
-    "erfinv", rules.real_floating, lambda x: apply_to_each(_erfinv, x), _erfinv_gradient, saves=Saves.OUTPUT
-)
-_XLOGY = Primitive(
-    "xlogy",
-    rules.real_floating,
-    lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y)),
-    _xlogy_gradient,
-    saves=Saves.INPUTS,
-)
+def _xlog1py_gradient(ctx: GradContext) -> Tensor:
+    x, y = ctx.forward_inputs
+    y = where((x == 0) & (y == -1), 0, y)
+    return times(ctx, x / (1 + y) if ctx.backward_output_index else log1p(y))
+
+
+def _zeta_gradient(ctx: GradContext) -> Tensor:
+    if ctx.backward_output_index == 0:
+        raise NotImplementedError("zeta has no gradient for its exponent; detach that")
+    s, q = ctx.forward_inputs
+    return times(ctx, -s * zeta(s + 1, q))
+
+
+def _bessel_i_gradient(ctx: GradContext) -> Tensor:
+    (x,), order, scaled = ctx.forward_inputs, ctx.arguments["order"], ctx.arguments["scaled"]
+    slope = (_BESSEL_I(x, order=abs(order - 1), scaled=scaled) + _BESSEL_I(x, order=order + 1, scaled=scaled)) / 2
+    return times(ctx, slope - sign(x) * _BESSEL_I(x, order=order, scaled=True) if scaled else slope)
+
+
+def _bessel_j_gradient(ctx: GradContext) -> Tensor:
+    (x,), order = ctx.forward_inputs, ctx.arguments["order"]
+    above = _BESSEL_J(x, order=order + 1)
+    return times(ctx, (_BESSEL_J(x, order=order - 1) - above) / 2 if order else -above)
+
+
+def _gammainc_gradient(ctx: GradContext) -> Tensor:
+    (a, x), direction = ctx.forward_inputs, -1 if ctx.arguments["upper"] else 1
+    if ctx.backward_output_index == 1:
+        return times(ctx, direction * exp(xlogy(a - 1, x) - x - lgamma(a)))
+    slope = exp(xlogy(a, x) - x - lgamma(a)) * log_gamma_slope(a, log(without_zeros(x)))
+    return times(ctx, -direction * slope)
+
+
+def _no_second_derivative(ctx: GradContext) -> NoReturn:
+    raise NotImplementedError(
+        "gammainc and the samples of a gamma distribution have one derivative in its shape, not two"
+    )
+
+
+_LGAMMA = _special("lgamma", special.lgamma, _polygamma_gradient)
+_POLYGAMMA = _special("polygamma", special.polygamma, _polygamma_gradient)
+_ERFC = _special("erfc", special.erfc, _erfc_gradient)
+_ERFCX = _special("erfcx", special.erfcx, _erfcx_gradient, Saves.ALL)
+_ERFINV = _special("erfinv", special.erfinv, _erfinv_gradient, Saves.OUTPUT)
+_NDTRI = _special("ndtri", special.ndtri, _ndtri_gradient, Saves.OUTPUT)
+_LOG_NDTR = _special("log_ndtr", special.log_ndtr, _log_ndtr_gradient)
+_XLOGY = _special("xlogy", lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y)), _xlogy_gradient)
+_XLOG1PY = _special("xlog1py", lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log1p(y)), _xlog1py_gradient)
+_ZETA = _special("zeta", special.zeta, _zeta_gradient)
+_BESSEL_I = _special("bessel_i", special.bessel_i, _bessel_i_gradient)
+_BESSEL_J = _special("bessel_j", special.bessel_j, _bessel_j_gradient)
+_GAMMAINC = _special("gammainc", special.gammainc, _gammainc_gradient)
+log_gamma_slope = _special("log_gamma_slope", special.log_gamma_slope, _no_second_derivative, Saves.SHAPES)
 
 
 def lgamma(x: Tensor, /) -> Tensor:
@@ -120,3 +143,100 @@ def logit(x: Tensor, /, eps: float | None = None) -> Tensor:
     if eps is not None:
         x = clip(x, eps, 1 - eps)
     return log(x) - log1p(-x)
+
+
+def polygamma(n: int, x: Tensor, /) -> Tensor:
+    """Return the derivative number `n` of `digamma`."""
+    if n < 0:
+        raise ValueError(f"polygamma: the order must not be negative, not {n}")
+    return _POLYGAMMA(x, order=operator.index(n))
+
+
+def multigammaln(x: Tensor, /, p: int) -> Tensor:
+    """Return the logarithm of the gamma function of dimension `p`, which is defined for `x` above `(p - 1) / 2`."""
+    if p < 1:
+        raise ValueError(f"multigammaln: p must be at least 1, not {p}")
+    total = lgamma(x) + p * (p - 1) / 4 * math.log(math.pi)
+    for index in range(1, p):
+        total = total + lgamma(x - index / 2)
+    return total
+
+
+def betaln(a: Tensor, b: Tensor, /) -> Tensor:
+    """Return the logarithm of the magnitude of the beta function."""
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+def gammainc(a: Operand, x: Operand, /) -> Tensor:
+    """Return the regularised lower incomplete gamma function: the distribution function of a gamma of shape `a`."""
+    return _GAMMAINC(a, x, upper=False)
+
+
+def gammaincc(a: Operand, x: Operand, /) -> Tensor:
+    """Return `1 - gammainc(a, x)`, accurately for large `x`."""
+    return _GAMMAINC(a, x, upper=True)
+
+
+def zeta(s: Operand, q: Operand, /) -> Tensor:
+    """Return Hurwitz's zeta function, the sum of `(q + k) ** -s` for `k` from 0. Only `q` has a gradient."""
+    return _ZETA(s, q)
+
+
+def erfcx(x: Tensor, /) -> Tensor:
+    """Return `exp(x**2) * erfc(x)`, without overflow for large `x`."""
+    return _ERFCX(x)
+
+
+def ndtr(x: Tensor, /) -> Tensor:
+    """Return the chance that a standard normal variable is below `x`."""
+    return erfc(x * -_ROOT_HALF) / 2
+
+
+def log_ndtr(x: Tensor, /) -> Tensor:
+    """Return `log(ndtr(x))`, accurately in both tails."""
+    return _LOG_NDTR(x)
+
+
+def ndtri(p: Tensor, /) -> Tensor:
+    """Return the inverse of `ndtr`."""
+    return _NDTRI(p)
+
+
+def xlog1py(x1: Operand, x2: Operand, /) -> Tensor:
+    """Return `x1 * log1p(x2)`, and 0 where `x1` is 0."""
+    return _XLOG1PY(x1, x2)
+
+
+def entr(x: Tensor, /) -> Tensor:
+    """Return `-x * log(x)`: 0 at 0, and `-inf` below."""
+    return where(x < 0, -math.inf, -xlogy(x, x))
+
+
+def i0(x: Tensor, /) -> Tensor:
+    """Return the modified Bessel function of the first kind, of order 0."""
+    return _BESSEL_I(x, order=0, scaled=False)
+
+
+def i1(x: Tensor, /) -> Tensor:
+    """Return the modified Bessel function of the first kind, of order 1."""
+    return _BESSEL_I(x, order=1, scaled=False)
+
+
+def i0e(x: Tensor, /) -> Tensor:
+    """Return `exp(-abs(x)) * i0(x)`, without overflow."""
+    return _BESSEL_I(x, order=0, scaled=True)
+
+
+def i1e(x: Tensor, /) -> Tensor:
+    """Return `exp(-abs(x)) * i1(x)`, without overflow."""
+    return _BESSEL_I(x, order=1, scaled=True)
+
+
+def bessel_j0(x: Tensor, /) -> Tensor:
+    """Return the Bessel function of the first kind, of order 0."""
+    return _BESSEL_J(x, order=0)
+
+
+def bessel_j1(x: Tensor, /) -> Tensor:
+    """Return the Bessel function of the first kind, of order 1."""
+    return _BESSEL_J(x, order=1)
