@@ -96,7 +96,8 @@ def test_every_layer_outside_the_vision_sequence_and_dropout_families_is_compare
     computing = {name for name in nn.__all__ if getattr(getattr(nn, name), "forward", inherited) is not inherited}
     families = ("shapegrad.nn.vision", "shapegrad.nn.sequence", "shapegrad.nn.dropout")
     elsewhere = {name for name in computing if getattr(nn, name).__module__.startswith(families)}
-    assert computing - {*elsewhere, "Sequential"} == {layer[0] for layer in LAYERS}
+    with_own_tests = ("CTCLoss", "EinMix", "Rearrange", "Reduce")
+    assert computing - {*elsewhere, *with_own_tests, "Sequential"} == {layer[0] for layer in LAYERS}
 
 
 def test_gumbel_softmax_chooses_by_the_probabilities():

@@ -59,6 +59,14 @@ EXPRESSIONS = [
     *(f"F.{name}(x)" for name in ("celu", "hardswish", "hardtanh", "mish", "selu", "softshrink", "softsign")),
     *(f"F.{name}(x, x, reduction='none')" for name in ("mse_loss", "l1_loss", "smooth_l1_loss", "kl_div")),
     *(f"nn.{name}()(x, x)" for name in ("BCELoss", "BCEWithLogitsLoss", "HuberLoss")),
+    *("nn.MaxPool2d(2, return_indices=True)(image)[1]", "nn.AdaptiveMaxPool1d(3, True)(image[:, 0])[1]"),
+    "nn.MaxUnpool2d(2)(*F.max_pool2d(image, 2, return_indices=True), output_size=image.shape)",
+    "nn.CTCLoss(reduction='none')(image[:, 0].transpose(0, 1), y[:, None], y, y)",
+    *("nn.Rearrange('b (h t) -> h b t', h=2)(x)", "nn.Reduce('b c h w -> b w', 'max')(image)"),
+    "nn.EinMix('b (h t) -> b (u h)', 't u', 'u', t=4, u=3)(x)",
+    *(f"nn.utils.{name}_norm(nn.Linear(8, 3))(x)" for name in ("weight", "spectral", "parametrizations.weight")),
+    *("nn.utils.weight_norm(nn.Conv2d(2, 3, 1)).weight_g", "nn.utils.spectral_norm(nn.Conv2d(2, 3, 2)).weight_v"),
+    "nn.utils.remove_weight_norm(nn.utils.weight_norm(nn.Linear(8, 3)))(x)",
 ]
 
 

@@ -9,6 +9,7 @@ from shapegrad.nn.activation import *
 from shapegrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from shapegrad.nn.distance import CosineSimilarity, PairwiseDistance
 from shapegrad.nn.dropout import Dropout, Dropout1d, Dropout2d
+from shapegrad.nn.einops import EinMix, Rearrange, Reduce
 from shapegrad.nn.layer_norm import LayerNorm, RMSNorm
 from shapegrad.nn.linear import Bilinear, Linear
 from shapegrad.nn.loss import *
@@ -46,6 +47,9 @@ from shapegrad.nn.vision.pooling import (
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
 )
 from shapegrad.nn.vision.resizing import (
     Fold,
@@ -83,6 +87,7 @@ __all__ = [
     "BatchNorm3d",
     "Bilinear",
     "Buffer",
+    "CTCLoss",
     "CircularPad1d",
     "CircularPad2d",
     "ConstantPad1d",
@@ -99,6 +104,7 @@ __all__ = [
     "Dropout",
     "Dropout1d",
     "Dropout2d",
+    "EinMix",
     "Embedding",
     "EmbeddingBag",
     "Flatten",
@@ -127,6 +133,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "Mish",
     "Module",
     "ModuleDict",
@@ -144,6 +153,8 @@ __all__ = [
     "RNNCell",
     "ReLU",
     "ReLU6",
+    "Rearrange",
+    "Reduce",
     "ReflectionPad1d",
     "ReflectionPad2d",
     "ReplicationPad1d",

@@ -75,6 +75,13 @@ def match_state(targets: Mapping[str, Tensor], state: Mapping[str, object], modu
     return Match([(targets[name], values) for name, values in copies.values()], IncompatibleKeys(missing, unexpected))
 
 
+def renamed(state: Mapping[str, object], old: str, new: str) -> Mapping[str, object]:
+    """Return `state` with the key `new` in the place of `old`, unless it has both."""
+    if old not in state or new in state:
+        return state
+    return {new if name == old else name: value for name, value in state.items()}
+
+
 def _are_equal(left: Array, right: Array) -> bool:
     # Comparing NaNs copies both arrays, so it comes last.
     return left is right or np.array_equal(left, right) or np.array_equal(left, right, equal_nan=True)

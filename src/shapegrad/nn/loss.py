@@ -1,5 +1,7 @@
 """Losses as layers. Each is the function of the same name in `nn.functional`, with its settings kept."""
 
+from collections.abc import Sequence
+
 from jaxtyping import Float, Inexact, Integer, Real, Shaped
 
 from shapegrad.core.tensor import Tensor
@@ -10,6 +12,7 @@ from shapegrad.ops.cross_entropy import cross_entropy
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CTCLoss",
     "CosineEmbeddingLoss",
     "CrossEntropyLoss",
     "GaussianNLLLoss",
@@ -202,4 +205,24 @@ class TripletMarginLoss(_Loss):
     ) -> Float[Tensor, "..."]:
         return loss.triplet_margin_loss(
             anchor, positive, negative, self.margin, self.p, self.eps, reduction=self.reduction
+        )
+
+
+class CTCLoss(_Loss):
+    """The loss of sequences of labels whose alignment with the steps is not known."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction=reduction)
+        self.blank = blank
+        self.zero_infinity = zero_infinity
+
+    def forward(
+        self,
+        log_probs: Float[Tensor, "steps *batch classes"],
+        targets: Integer[Tensor, "..."],
+        input_lengths: Tensor | Sequence[int] | int,
+        target_lengths: Tensor | Sequence[int] | int,
+    ) -> Float[Tensor, "..."]:
+        return loss.ctc_loss(
+            log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity
         )

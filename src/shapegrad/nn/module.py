@@ -15,7 +15,7 @@ from shapegrad.core.guards import guard_forward
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import unobserved
 from shapegrad.nn.hooks import Hook, RemovableHandle, call_with_hooks
-from shapegrad.nn.loading import IncompatibleKeys, match_state
+from shapegrad.nn.loading import IncompatibleKeys, Match, match_state, renamed
 from shapegrad.nn.parameter import Buffer, Parameter
 
 _P = ParamSpec("_P")
@@ -43,6 +43,8 @@ class Module:
     training: bool = True
     _buffer_persists: Mapping[str, bool] = {}
     _hooks: tuple[Hook, ...] = ()
+    _former_names: Mapping[str, str] = {}
+    """For each key that older files have for one of this module's tensors, today's."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         # The signature is open so that a `type[Module]`, such as a choice of norm, can be called with its sizes.
@@ -215,10 +217,16 @@ class Module:
         Raises `CheckpointError`, and changes nothing, if a shape differs or, when `strict`, a key is missing or
         extra. Tied weights need only one of their names.
         """
-        return match_state(self._state(), state_dict, type(self).__name__, strict).load()
+        return self._match(state_dict, strict).load()
 
     def _require_fit(self, state: Mapping[str, object]) -> None:
-        match_state(self._state(), state, type(self).__name__, strict=True)
+        self._match(state, strict=True)
+
+    def _match(self, state: Mapping[str, object], strict: bool) -> Match:
+        for path, module in self._walk(""):
+            for old, new in module._former_names.items():
+                state = renamed(state, _join(path, old), _join(path, new))
+        return match_state(self._state(), state, type(self).__name__, strict)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and all inside it into training mode, or out of it, and return it."""

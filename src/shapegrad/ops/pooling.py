@@ -13,8 +13,10 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.clamping import clamp, passes
+from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.gathering import take_along_axis
+from shapegrad.ops.manipulation import broadcast_to
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import pooling as rules
 from shapegrad.shapes.solver import Solver
@@ -76,6 +78,20 @@ def _route(dy: Array, positions: Array, *, axes: Maps) -> Array:
     return np.bincount(targets, dy[found], planes.size * math.prod(image)).reshape(*dy.shape[:2], *image)
 
 
+def _unpool(x: Array, positions: Array, **arguments: Any) -> Array:
+    spec = Spec(x.shape, x.dtype.name)
+    image: Any = rules.max_unpool(Solver(), spec, Spec(x.shape, "int64"), **arguments).shape[2:]
+    pixels, rows = math.prod(image), (*x.shape[:2], math.prod(x.shape[2:]))
+    if (stray := positions[(positions < 0) | (positions >= pixels)]).size:
+        raise IndexError(
+            f"max_unpool: index {stray[0]} is out of range for an output of size {image}; pass output_size"
+        )
+    result = np.zeros((*x.shape[:2], pixels), x.dtype)
+    # The copies are in reading order, which decides between values for one position.
+    np.put_along_axis(result, positions.reshape(rows).copy(), x.reshape(rows).copy(), axis=2)
+    return result.reshape(*x.shape[:2], *image)
+
+
 def _forward(kernel: Callable[..., Any], rule: Callable[..., Any], maps: Callable[..., Maps]) -> Callable[..., Any]:
     """Return the forward that runs `kernel` on the maps from the input's sizes to those that `rule` gives."""
 
@@ -109,6 +125,16 @@ def _route_gradient(ctx: GradContext) -> Tensor:
     return where(found, picked.reshape(positions.shape), 0)
 
 
+def _unpool_gradient(ctx: GradContext) -> Tensor:
+    """Overlapping windows may name one position twice. Only the last of them is in the result."""
+    x, positions = ctx.forward_inputs
+    order, flat = arange(math.prod(x.shape[2:])), positions.flatten(2)
+    writers = max_unpool(broadcast_to(order.reshape(x.shape[2:]), x.shape), positions, **ctx.arguments)
+    is_last = take_along_axis(writers.flatten(2), flat, axis=2) == order
+    return where(is_last, take_along_axis(ctx.backward_input.flatten(2), flat, axis=2), 0).reshape(x.shape)
+
+
+max_unpool = Primitive("max_unpool", rules.max_unpool, _unpool, _unpool_gradient, saves=Saves.INPUTS, may_raise=True)
 resample = Primitive("resample", rules.resample, _resample, _resample_gradient, saves=Saves.SHAPES)
 max_pool_gradient = Primitive("max_pool_gradient", rules.max_pool_gradient, _route, _route_gradient, saves=Saves.INPUTS)
 

@@ -12,7 +12,7 @@ from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj, copy
 from shapegrad.ops.creation import eye, zeros_like
-from shapegrad.ops.elementwise import unbroadcast
+from shapegrad.ops.elementwise import unbroadcast, where
 from shapegrad.ops.inspection import finfo
 from shapegrad.ops.manipulation import adjoint, broadcast_to, concat
 from shapegrad.ops.patterns import tril, triu
@@ -116,9 +116,19 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     return _SOLVE(x1, x2)
 
 
-def solve_triangular(x1: Tensor, x2: Tensor, /, *, upper: bool) -> Tensor:
-    """Return `solve(x1, x2)`, reading only the upper or the lower triangle of `x1`."""
-    return _SOLVE(triu(x1) if upper else tril(x1), x2)
+def solve_triangular(
+    x1: Tensor, x2: Tensor, /, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """Return `y` with `x1 @ y` equal to `x2`, or `y @ x1` if not `left`, reading only one triangle of `x1`.
+
+    With `unitriangular`, the diagonal is taken to be ones, and is not read either.
+    """
+    a = triu(x1) if upper else tril(x1)
+    if unitriangular:
+        a = where(eye(a.shape[-2], a.shape[-1], dtype="bool"), 1, a)
+    if left:
+        return _SOLVE(a, x2)
+    return _SOLVE(a.mT, x2) if x2.ndim < 2 else _SOLVE(a.mT, x2.mT).mT
 
 
 def cholesky_solve(b: Tensor, factor: Tensor, /, upper: bool = False) -> Tensor:

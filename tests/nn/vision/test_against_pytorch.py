@@ -153,3 +153,17 @@ def test_weights_start_in_the_same_range(name):
     ours, theirs = (getattr(library, name)(32, 200, 3, groups=2) for library in (nn, torch.nn))
     for our, their in zip(ours.parameters(), theirs.parameters(), strict=True):
         assert abs(our).max().item() == pytest.approx(their.abs().max().item(), rel=0.1)
+
+
+@pytest.mark.parametrize("shape", [SIGNAL, IMAGE, VOLUME])
+@pytest.mark.parametrize("is_batched", [True, False])
+def test_indices_and_unpooling_match(shape, is_batched, backend):
+    rank, x = len(shape) - 2, sg.randn(shape[not is_batched :]).round().numpy()  # Rounded, for ties.
+    found = []
+    for library, layers in ((sg, nn), (torch, torch.nn)):
+        values, indices = getattr(layers, f"MaxPool{rank}d")(3, 2, 1, 1, True)(library.tensor(x))
+        unpooled = getattr(layers, f"MaxUnpool{rank}d")(3, 2, 1)(values, indices, output_size=x.shape[-rank:])
+        adaptive = getattr(layers, f"AdaptiveMaxPool{rank}d")(3, return_indices=True)(library.tensor(x))
+        found.append([values, indices, unpooled, *adaptive])
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)

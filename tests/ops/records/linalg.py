@@ -32,6 +32,12 @@ def hermitian(*shape):
     return t(*shape, then=lambda x: x @ x.conj().mT + np.eye(x.shape[-1]))
 
 
+def solve_triangular(a, b, upper, left=True, unitriangular=False):
+    a = np.triu(a, int(unitriangular)) if upper else np.tril(a, -int(unitriangular))
+    inverse = np.linalg.inv(a + unitriangular * np.eye(a.shape[-1]))
+    return inverse @ b if left else b @ inverse
+
+
 def projectors(vectors):
     return vectors[..., :, None, :] * vectors[..., None, :, :].conj()
 
@@ -101,8 +107,14 @@ RECORDS = [
     ),
     record(
         "solve_triangular",
-        [case(invertible(3, 3), t(3, 2), upper=upper) for upper in (True, False)],
-        reference=lambda a, b, upper: np.linalg.inv(np.triu(a) if upper else np.tril(a)) @ b,
+        [
+            *(case(invertible(3, 3), t(3, 2), upper=upper) for upper in (True, False)),
+            case(t(2, 3, 3), t(3, 2), upper=True, unitriangular=True),
+            case(invertible(3, 3), t(2, 4, 3), upper=False, left=False),
+            case(t(3, 3), t(3), upper=True, left=False, unitriangular=True),
+        ],
+        error(sg.ShapeError, "numbers of rows differ", t(3, 3), t(3, 2), upper=True, left=False),
+        reference=solve_triangular,
     ),
     record("inv", [case(invertible(2, 3, 3))], NOT_SQUARE, error(LinAlgError, "singular", np.ones((2, 2))), order=3),
     record("det", [case(t(2, 3, 3)), case(t(1, 1))], NOT_SQUARE, NO_MATRIX, reference=leibniz, order=3),

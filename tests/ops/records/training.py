@@ -1,10 +1,13 @@
 """The losses' primitives, gradient clipping and the optimisers' updates."""
 
+import itertools
+
 import numpy as np
 
 import shapegrad as sg
 from shapegrad import optim
 from shapegrad.nn import functional as F
+from shapegrad.ops.ctc import ctc
 from shapegrad.ops.gradient_clipping import scale_down_, total_norm
 from tests.ops.records import Record, case, error, indices, t
 
@@ -32,7 +35,49 @@ def _update(name, op, change):
     return Record(name, op, lambda weight, g: weight - 0.1 * change(g), **sizes, order=0, tolerance=4)
 
 
+def _ctc_loss(log_probs, targets, input_lengths, target_lengths, blank=0, reduction="mean", zero_infinity=False):
+    """Tries every alignment."""
+    _, batch, classes = log_probs.shape
+    rows = targets if targets.ndim == 2 else np.split(targets, np.cumsum(target_lengths)[:-1])
+    chances = np.zeros(batch)
+    for row in range(batch):
+        steps, wanted = range(input_lengths[row]), rows[row][: target_lengths[row]].tolist()
+        for path in itertools.product(range(classes), repeat=len(steps)):
+            if [label for label, _ in itertools.groupby(path) if label != blank] == wanted:
+                chances[row] += np.exp(sum(log_probs[step, row, path[step]] for step in steps))
+    losses = np.where(zero_infinity & (chances == 0), 0, -np.log(chances))
+    return losses if reduction == "none" else (losses / np.maximum(target_lengths, 1)).mean()
+
+
+_PADDED, _JOINED = np.array([[1, 1], [2, 9]]), np.array([0, 0, 0, 1, 0])
+
 RECORDS = [
+    Record(
+        "ctc_loss",
+        F.ctc_loss,
+        _ctc_loss,
+        cases=[
+            case(t(4, 2, 3), _PADDED, np.array([4, 2]), np.array([2, 1])),
+            case(t(3, 4, 3), _JOINED, (3, 3, 2, 0), (3, 2, 0, 0), blank=2, reduction="none", zero_infinity=True),
+        ],
+        errors=[
+            error(sg.ShapeError, "the steps come first", t(2, 4, 3), _PADDED, (2, 2), (1, 1)),
+            error(ValueError, "input_lengths must be from 0 to 4, not 5", t(4, 2, 3), _PADDED, (5, 2), (1, 1)),
+            error(ValueError, "target_lengths must be from 0 to 2, not 3", t(4, 2, 3), _PADDED, (4, 2), (3, 1)),
+            error(ValueError, "add up to 4, but there are 5", t(4, 2, 3), _JOINED, (4, 2), (3, 1)),
+            error(IndexError, "label 9 is out of range", t(4, 2, 3), _PADDED, (4, 2), (2, 2)),
+            error(ValueError, "blank must be one of the classes", t(4, 2, 3), _PADDED, (4, 2), (1, 1), blank=3),
+        ],
+        needs_elements=True,
+    ),
+    Record(
+        "ctc_loss unfused",
+        lambda x: ctc.unfused(x, sg.tensor(_PADDED), sg.tensor([4, 2]), sg.tensor([2, 1]), blank=0),
+        lambda x: _ctc_loss(x, _PADDED, [4, 2], [2, 1], reduction="none"),
+        cases=[case(t(4, 2, 3))],
+        order=0,
+        needs_elements=True,
+    ),
     Record(
         "binary_cross_entropy",
         lambda p, y: F.binary_cross_entropy(p, y, reduction="none"),

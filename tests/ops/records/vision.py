@@ -6,7 +6,7 @@ import numpy as np
 import shapegrad as sg
 from shapegrad.nn import functional as F
 from shapegrad.ops import channel_norm, convolution, pooling
-from tests.ops.records import FLOAT, INEXACT, Record, case, error, t
+from tests.ops.records import FLOAT, INEXACT, Record, case, error, indices, t
 
 
 def each(value, rank):
@@ -62,6 +62,20 @@ def sliding(x, kernel, stride, padding, dilation):
 
 def max_pool(x, kernel_size, stride=None, padding=0, dilation=1):
     return over_windows(np.max, x, sliding(x, kernel_size, stride, padding, dilation))
+
+
+def max_pool_with_indices(x, kernel_size, stride=None, padding=0, return_indices=True):
+    """No two values are equal, so each maximum is found again by its value."""
+    values, rows = max_pool(x, kernel_size, stride, padding), (*x.shape[:2], -1)
+    return values, (x.reshape(rows)[:, :, None] == values.reshape(rows)[..., None]).argmax(-1).reshape(values.shape)
+
+
+def max_unpool(x, positions, kernel_size, stride=None, padding=0, output_size=None):
+    image = output_size or (np.array(x.shape[2:]) - 1) * (stride or kernel_size) + kernel_size - 2 * padding
+    y = np.zeros((*x.shape[:2], *image), x.dtype)
+    for at in np.ndindex(x.shape):
+        y[*at[:2], *np.unravel_index(positions[at], image)] = x[at]
+    return y
 
 
 def avg_pool(x, kernel_size, stride=None, padding=0, count_include_pad=True):
@@ -228,6 +242,35 @@ RECORDS = [
         needs_elements=True,
     ),
     Record("max_pool1d", F.max_pool1d, max_pool, cases=[case(t(2, 3, 9), 3, 2, 1)], needs_elements=True),
+    Record(
+        "max_pool2d with indices",
+        F.max_pool2d,
+        max_pool_with_indices,
+        cases=[case(t(2, 3, 5, 6), 2, return_indices=True), case(t(1, 2, 7, 6), 3, 2, 1, return_indices=True)],
+        dtypes=FLOAT[:2],
+        large=[case(t(2, 53, 9, 11), 3, 2, 1, return_indices=True)],
+        needs_elements=True,
+    ),
+    Record(
+        "max_unpool2d",
+        F.max_unpool2d,
+        max_unpool,
+        cases=[
+            case(t(2, 3, 2, 3), indices(2, 3, 2, 3, high=24), 2),
+            case(t(1, 2, 3, 3), indices(1, 2, 3, 3, high=4), 3, 2, 1, output_size=(6, 5)),
+        ],
+        errors=[
+            error(IndexError, "index 4 is out of range", t(1, 1, 1, 1), np.full((1, 1, 1, 1), 4), 2),
+            error(IndexError, "index -1 is out of range", t(1, 1, 1, 1), np.full((1, 1, 1, 1), -1), 2),
+            error(sg.ShapeError, "sizes of the indices and the input", t(1, 1, 2, 2), indices(1, 1, 2, 3, high=4), 2),
+            error(ValueError, "width .* too large", t(1, 1, 2, 2), indices(1, 1, 2, 2, high=4), 2, output_size=(5, 6)),
+        ],
+        dtypes=(*FLOAT, "int64"),
+        needs_elements=True,
+    ),
+    Record(
+        "max_unpool1d", F.max_unpool1d, max_unpool, [case(t(2, 3, 4), indices(2, 3, 4, high=8), 2)], needs_elements=True
+    ),
     Record(
         "max_pool2d clamped",
         fused(pooling.max_pool, **OVERLAPPING),

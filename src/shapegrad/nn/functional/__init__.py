@@ -31,6 +31,9 @@ from shapegrad.nn.functional.vision.pooling import (
     max_pool1d,
     max_pool2d,
     max_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
 )
 from shapegrad.nn.functional.vision.resizing import interpolate, pixel_shuffle, pixel_unshuffle
 from shapegrad.nn.functional.vision.warping import affine_grid, grid_sample
@@ -68,6 +71,7 @@ __all__ = [
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
@@ -98,6 +102,9 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "mish",
     "mse_loss",
     "nll_loss",

@@ -4,6 +4,7 @@ Each returns a 0-d tensor, or with `reduction="none"` one loss for each element 
 """
 
 import math
+from collections.abc import Sequence
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.activation import logsigmoid
@@ -11,8 +12,10 @@ from shapegrad.nn.functional.distance import cosine_similarity, pairwise_distanc
 from shapegrad.ops import loss as primitives
 from shapegrad.ops.activation import relu
 from shapegrad.ops.creation import arange
+from shapegrad.ops.ctc import ctc
 from shapegrad.ops.elementwise import abs, clip, exp, log, square, where
 from shapegrad.ops.gathering import take_along_axis
+from shapegrad.ops.inspection import asarray
 from shapegrad.ops.loss import class_indices, require_paired
 from shapegrad.ops.manipulation import broadcast_to, moveaxis
 
@@ -20,6 +23,7 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cosine_embedding_loss",
+    "ctc_loss",
     "gaussian_nll_loss",
     "huber_loss",
     "kl_div",
@@ -166,6 +170,33 @@ def triplet_margin_loss(
     require_paired(anchor, negative)
     lead = pairwise_distance(anchor, negative, p, eps) - pairwise_distance(anchor, positive, p, eps)
     return _reduce(relu(margin - lead), reduction)
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int] | int,
+    target_lengths: Tensor | Sequence[int] | int,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """Return the connectionist temporal classification loss of `log_probs`, which are `(steps, batch, classes)`.
+
+    `targets` are padded to `(batch, longest)`, or joined in a row. The mean divides each loss by its target's length.
+    A target that needs more steps than there are has an infinite loss, or with `zero_infinity` none, and no gradient.
+    """
+    steps, lengths = asarray(input_lengths), asarray(target_lengths)
+    if log_probs.ndim == 2:
+        steps, lengths = steps.reshape(-1), lengths.reshape(-1)
+        losses = ctc(log_probs[:, None], targets.reshape(1, -1), steps, lengths, blank=blank)
+    else:
+        losses = ctc(log_probs, targets, steps, lengths, blank=blank)
+    if zero_infinity:
+        losses = where(losses == math.inf, 0, losses)
+    if reduction == "mean":
+        losses = losses / clip(lengths, 1)
+    return _reduce(losses[0] if log_probs.ndim == 2 else losses, reduction)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.rules.expectation import require_shape
 from shapegrad.shapes.rules.windows import per_axis, reach, require_activation, spatial_names, split_image, window_count
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Shape, Size, Spec
@@ -48,6 +49,31 @@ def max_pool(
     sizes.require_kind(x.dtype, ("float",) if activation else ("float", "int"))
     shape = _pooled(sizes, x, rank, kernel, stride, padding, dilation, ceil_mode)
     return Spec(shape, x.dtype), Spec(shape, "int32")
+
+
+def max_unpool(
+    sizes: Solver,
+    x: Spec,
+    positions: Spec,
+    *,
+    rank: int,
+    kernel: Shape,
+    stride: Shape,
+    padding: Shape,
+    size: Shape | None,
+) -> Spec:
+    """Gives the smallest image that pools to `x`, or one of `size`, which must be less than a stride from that."""
+    sizes.require_kind(positions.dtype, ("int",), "the indices")
+    batch, channels, pooled = split_image(sizes, x, rank)
+    require_shape(sizes, positions, x.shape, "the indices", "the input")
+    kernel, stride = per_axis(sizes, kernel, rank, "kernel_size", 1), per_axis(sizes, stride, rank, "stride", 1)
+    windows = zip(pooled, kernel, stride, per_axis(sizes, padding, rank, "padding", 0), strict=True)
+    smallest = [(count - 1) * step + span - 2 * margin for count, span, step, margin in windows]
+    image = per_axis(sizes, smallest if size is None else size, rank, "the output's size", 1)
+    for wanted, least, step, name in zip(image, smallest, stride, spatial_names(rank), strict=True):
+        sizes.require_at_least(wanted, least - step + 1, f"the {name} in output_size is too small for this input")
+        sizes.require_at_least(least + step - 1, wanted, f"the {name} in output_size is too large for this input")
+    return Spec((batch, channels, *image), x.dtype)
 
 
 def avg_pool(

@@ -49,7 +49,8 @@ def _register(frame: Frame, module: Instance, name: Value, *values: Value, **key
 
 @stub(*[f"shapegrad.{name}_" for name in (*_FILLERS, *_SCALED_FILLERS)])
 @stub("shapegrad.all_reduce", "shapegrad.broadcast")
-@replaces("shapegrad.ops.creation.created")
+@replaces("shapegrad.ops.creation.created", "shapegrad.nn.utils.parametrize.remove_parametrizations")
+@replaces(*[f"shapegrad.nn.utils.parametrizations.{name}_norm" for name in ("weight", "spectral")])
 def _first_argument(frame: Frame, first: Value, /, *arguments: Value, **keywords: Value) -> Value:
     return first
 
@@ -57,8 +58,20 @@ def _first_argument(frame: Frame, first: Value, /, *arguments: Value, **keywords
 @stub("shapegrad.require_member")
 @replaces("*.reset_parameters", "*._initialize", "shapegrad.ops.arguments.require_cpu", takes_runs=True)
 @replaces(*[f"shapegrad.nn.containers._require_{name}" for name in ("module", "modules", "entries")])
+@replaces(*[f"shapegrad.nn.utils.weight_norms.{name}" for name in ("_compute_at_each_call", "_stop_computing")])
+@replaces("shapegrad.nn.einops._validate")
 def _nothing(frame: Frame, /, *arguments: Value, **keywords: Value) -> None:
     return None
+
+
+@replaces("shapegrad.nn.utils.parametrize.register_parametrization")
+def _parametrize(
+    frame: Frame, module: Value, tensor_name: Value, parametrization: Value, *, unsafe: Value = False
+) -> Value:
+    """A parametrization is refused at run time unless it keeps the tensor's shape, or is `unsafe`."""
+    if unsafe is not False:
+        attributes.write(frame, module, tensor_name if isinstance(tensor_name, str) else OTHER_KEYS, Tensor(None))
+    return module
 
 
 @replaces("shapegrad.ops.random.next_key")

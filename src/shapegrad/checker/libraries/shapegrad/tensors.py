@@ -234,6 +234,9 @@ def _parameter(frame: Frame, data: Value, *flags: Value, **options: Value) -> Te
     return Tensor(data.shape, data.dtype if data.dtype == "bool" else dtypes.kind(data.dtype), frame.site())
 
 
+replaces("shapegrad.nn.utils.weight_norms.parameter_like")(lambda frame, old, values: _parameter(frame, values))
+
+
 @replaces("shapegrad.ops.arguments.dtype_name")
 def _dtype_name(frame: Frame, dtype: Value) -> Value:
     return dtype_name(dtype)

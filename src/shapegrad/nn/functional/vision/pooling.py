@@ -1,13 +1,18 @@
 """Pooling. An input without its batch axis gives a result without one."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.vision.arguments import Sizes, each_axis
 from shapegrad.ops import pooling
 
 OutputSize: TypeAlias = int | Sequence[int | None]
+if TYPE_CHECKING:
+    Maxima: TypeAlias = Tensor  # The pair of `return_indices` unpacks and indexes as a tensor does.
+else:
+    Maxima = Any
 
 
 def max_pool1d(
@@ -17,12 +22,14 @@ def max_pool1d(
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
-) -> Tensor:
+    return_indices: bool = False,
+) -> Maxima:
     """Return each window's maximum: (batch, channels, new_length).
 
-    The stride is the kernel's size unless given. Of equal maxima, the first gets the gradient.
+    The stride is the kernel's size unless given. Of equal maxima, the first gets the gradient. With
+    `return_indices`, also return each maximum's int64 position in its flattened channel.
     """
-    return _max_pool(input, 1, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool(input, 1, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def max_pool2d(
@@ -32,12 +39,14 @@ def max_pool2d(
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
-) -> Tensor:
+    return_indices: bool = False,
+) -> Maxima:
     """Return each window's maximum: (batch, channels, new_height, new_width).
 
-    The stride is the kernel's size unless given. Of equal maxima, the first gets the gradient.
+    The stride is the kernel's size unless given. Of equal maxima, the first gets the gradient. With
+    `return_indices`, also return each maximum's int64 position in its flattened channel.
     """
-    return _max_pool(input, 2, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool(input, 2, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def max_pool3d(
@@ -47,12 +56,59 @@ def max_pool3d(
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
-) -> Tensor:
+    return_indices: bool = False,
+) -> Maxima:
     """Return each window's maximum: (batch, channels, new_depth, new_height, new_width).
 
-    The stride is the kernel's size unless given. Of equal maxima, the first gets the gradient.
+    The stride is the kernel's size unless given. Of equal maxima, the first gets the gradient. With
+    `return_indices`, also return each maximum's int64 position in its flattened channel.
     """
-    return _max_pool(input, 3, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool(input, 3, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+def max_unpool1d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Return zeros in the shape that `max_pool1d` was given, with its maxima back at their `indices`.
+
+    With a stride, several sizes pool to the same one, and `output_size` chooses among them.
+    """
+    return _max_unpool(input, indices, 1, kernel_size, stride, padding, output_size)
+
+
+def max_unpool2d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Return zeros in the shape that `max_pool2d` was given, with its maxima back at their `indices`.
+
+    With a stride, several sizes pool to the same one, and `output_size` chooses among them.
+    """
+    return _max_unpool(input, indices, 2, kernel_size, stride, padding, output_size)
+
+
+def max_unpool3d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Return zeros in the shape that `max_pool3d` was given, with its maxima back at their `indices`.
+
+    With a stride, several sizes pool to the same one, and `output_size` chooses among them.
+    """
+    return _max_unpool(input, indices, 3, kernel_size, stride, padding, output_size)
 
 
 def avg_pool1d(
@@ -115,29 +171,36 @@ def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
     return _adaptive_avg_pool(input, 3, output_size)
 
 
-def adaptive_max_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Maxima:
     """Return (batch, channels, *output_size): the maxima of windows that cover the input evenly."""
-    return _adaptive_max_pool(input, 1, output_size)
+    return _adaptive_max_pool(input, 1, output_size, return_indices)
 
 
-def adaptive_max_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Maxima:
     """Return (batch, channels, *output_size): the maxima of windows that tile the input. `None` keeps a size."""
-    return _adaptive_max_pool(input, 2, output_size)
+    return _adaptive_max_pool(input, 2, output_size, return_indices)
 
 
-def adaptive_max_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool3d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Maxima:
     """Return (batch, channels, *output_size): the maxima of windows that tile the input. `None` keeps a size."""
-    return _adaptive_max_pool(input, 3, output_size)
+    return _adaptive_max_pool(input, 3, output_size, return_indices)
 
 
 def _max_pool(
-    x: Tensor, rank: int, kernel: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> Tensor:
-    if x.ndim == rank + 1:
-        return _max_pool(x[None], rank, kernel, stride, padding, dilation, ceil_mode)[0]
-    return pooling.max_pool(
+    x: Tensor,
+    rank: int,
+    kernel: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Maxima:
+    return _maxima(
+        pooling.max_pool,
         x,
-        rank=rank,
+        rank,
+        return_indices,
         kernel=each_axis(kernel, rank),
         stride=each_axis(kernel if stride is None else stride, rank),
         padding=each_axis(padding, rank),
@@ -176,7 +239,38 @@ def _adaptive_avg_pool(x: Tensor, rank: int, size: OutputSize) -> Tensor:
     return pooling.adaptive_avg_pool(x, rank=rank, size=each_axis(size, rank))
 
 
-def _adaptive_max_pool(x: Tensor, rank: int, size: OutputSize) -> Tensor:
+def _adaptive_max_pool(x: Tensor, rank: int, size: OutputSize, return_indices: bool) -> Maxima:
+    return _maxima(pooling.adaptive_max_pool, x, rank, return_indices, size=each_axis(size, rank))
+
+
+def _maxima(pool: Primitive, x: Tensor, rank: int, return_indices: bool, **window: object) -> Maxima:
+    is_single = x.ndim == rank + 1
+    values, positions = pool.all(x[None] if is_single else x, rank=rank, **window)
+    if return_indices:
+        positions = positions.astype("int64")
+        return (values[0], positions[0]) if is_single else (values, positions)  # type: ignore[return-value]
+    return values[0] if is_single else values
+
+
+def _max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    rank: int,
+    kernel: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    size: Sequence[int] | None,
+) -> Tensor:
     if x.ndim == rank + 1:
-        return _adaptive_max_pool(x[None], rank, size)[0]
-    return pooling.adaptive_max_pool(x, rank=rank, size=each_axis(size, rank))
+        return _max_unpool(x[None], indices[None], rank, kernel, stride, padding, size)[0]
+    if size is not None and len(size) in (rank + 1, rank + 2):
+        size = size[-rank:]
+    return pooling.max_unpool(
+        x,
+        indices,
+        rank=rank,
+        kernel=each_axis(kernel, rank),
+        stride=each_axis(kernel if stride is None else stride, rank),
+        padding=each_axis(padding, rank),
+        size=None if size is None else tuple(size),
+    )
