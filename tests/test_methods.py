@@ -1,15 +1,12 @@
-"""Tensor's methods: that their declared types are true, and that they do what PyTorch's do."""
+"""Tensor's methods: that they do what PyTorch's do."""
 
-import ast
-import inspect
 import re
 
 import numpy as np
 import pytest
 
 import shapegrad as sg
-from shapegrad import _methods
-from shapegrad.core import declarations
+from shapegrad._methods import TensorMethods
 from tests.ops.expressions import EXPRESSIONS, FLOATS, INDICES
 from tests.ops.records import all_records
 
@@ -17,23 +14,7 @@ RANDOM_FILLS = {"uniform_", "normal_", "bernoulli_", "exponential_"}
 """No other library draws the same values. tests/ops/test_random.py holds these to their distributions."""
 
 
-def declared():
-    trees = [ast.parse(inspect.getsource(each)) for each in declarations.TensorMethods.__mro__[:-1]]
-    return {node.name: node.args for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-
-
-def test_every_method_is_declared_and_every_declaration_is_filled():
-    assert sorted(declared()) == sorted([*_methods.METHODS, *_methods.PROPERTIES])
-
-
-def test_declarations_have_the_keywords_and_defaults_of_the_code():
-    for name, arguments in declared().items():
-        if name in _methods.METHODS:
-            actual = list(inspect.signature(_methods.METHODS[name]).parameters.values())[1:]
-            keywords = [each.arg for each in [*arguments.args, *arguments.kwonlyargs] if each.arg != "self"]
-            defaults = [ast.literal_eval(each) for each in [*arguments.defaults, *arguments.kw_defaults] if each]
-            assert keywords == [each.name for each in actual if "KEYWORD" in each.kind.name], name
-            assert defaults == [each.default for each in actual if each.default is not each.empty], name
+METHODS = {name: member for name, member in vars(TensorMethods).items() if callable(member)}
 
 
 @pytest.mark.torch
@@ -56,8 +37,8 @@ def test_a_method_gives_pytorchs_values_and_gradients(expression):
 def test_every_method_with_a_tensor_result_has_a_record_or_an_expression():
     recorded = {record.op for record in all_records()} | {getattr(sg, record.name, None) for record in all_records()}
     called = {name for expression in EXPRESSIONS for name in re.findall(r"\.(\w+)", expression)}
-    tested = recorded | {_methods.METHODS.get(name) for name in called}
-    methods = {name: method for name, method in _methods.METHODS.items() if not name.startswith("_")}
+    tested = recorded | {METHODS.get(name) for name in called}
+    methods = {name: method for name, method in METHODS.items() if not name.startswith("_")}
     giving_tensors = [name for name, method in methods.items() if method.__annotations__["return"] is sg.Tensor]
     assert {name for name in giving_tensors if methods[name] not in tested} == RANDOM_FILLS | {"to_device"}
 

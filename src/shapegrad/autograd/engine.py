@@ -116,7 +116,7 @@ def _seed(y: Tensor, dy: Seed) -> Tensor:
     if not isinstance(y, Tensor):
         raise TypeError(f"backward: expected a tensor, not {type(y).__name__}")
     if dy is None:
-        if y.size != 1:
+        if y.numel() != 1:
             raise ShapeError(f"backward: a tensor of shape {y.shape} is no scalar", hint="reduce it, or pass `dy`")
         if y.dtype.kind == "c":
             raise DTypeError("backward: the tensor is complex", hint="take a real loss, or pass `dy`")

@@ -74,7 +74,7 @@ def _evaluate(
         y = f(*(trees.get(position, value) for position, value in enumerate(args)), **kwargs)
     if not isinstance(y, Tensor):
         raise TypeError(f"grad: the function must return a tensor, not {type(y).__name__}")
-    if y.size != 1:
+    if y.numel() != 1:
         raise ShapeError(f"grad: the function must return a scalar, not shape {y.shape}")
     if y.dtype.kind != "f":
         raise DTypeError(f"grad: the function must return a real float, not {y.dtype}")

@@ -2,13 +2,14 @@ from collections.abc import Callable
 from typing import Any
 
 class Hinted:
-    """Stands for `function`. If a call does not bind, `explain(function, error, keywords)` gives the message.
+    """Stands for `function`. If a call raises, `recover(function, error, values, keywords=())` takes its place.
 
-    A copy or a pickle is `rebuild(function)`.
+    `values` holds all arguments, and `keywords` names the last ones. Returning `error` itself lets that go on.
+    `reduce(self)` serves as `__reduce__`.
     """
 
     def __new__(
-        cls, function: Callable[..., Any], explain: Callable[..., str], rebuild: Callable[..., Any], /
+        cls, function: Callable[..., Any], recover: Callable[..., Any], reduce: Callable[..., Any], /
     ) -> Hinted: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

@@ -19,7 +19,7 @@ _PYTHON_TYPES: dict[str, DTypeLike] = {"float64": float, "complex128": complex}
 
 
 def require_cpu(device: str | None) -> None:
-    if device is not None and device != DEVICE:
+    if device is not None and str(device) != DEVICE:
         raise ValueError(f"the only device is {DEVICE!r}, not {device!r}")
 
 

@@ -322,7 +322,8 @@ class Primitive(_dispatch.Dispatcher):
 
 def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
-        return Spec(value.shape, NAMES[value.dtype])
+        shape = tuple(value.shape)
+        return Spec(shape, NAMES[value.dtype], yields=not shape and value._yields_as_scalar)
     return Spec((), default_of(SCALARS[type(value)]), weak=True)
 
 

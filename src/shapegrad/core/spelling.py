@@ -77,7 +77,7 @@ _SIZE_CALLED = (
 @functools.cache
 def hinted(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return `function`, made to give our spelling where a call does not bind."""
-    return _spelling.Hinted(function, _explain, hinted)
+    return _spelling.Hinted(function, _explain, lambda wrapper: (hinted, (wrapper.__wrapped__,)))
 
 
 def with_hints(value: Any) -> Any:
@@ -104,7 +104,18 @@ def add_hints(module_name: str) -> None:
                 type.__setattr__(owner, "__init__", hinted(constructor))
 
 
-def _explain(function: Callable[..., Any], error: object, keywords: Sequence[str] = ()) -> str:
+def is_unbound(error: Exception) -> bool:
+    """Tell whether an error was raised before the function's body began: its arguments did not bind."""
+    return type(error) is TypeError and error.__traceback__ is None
+
+
+def _explain(function: Callable[..., Any], error: Exception, values: object, keywords: Sequence[str] = ()) -> Exception:
+    if is_unbound(error):
+        error.args = (_message(function, error, keywords),)
+    return error
+
+
+def _message(function: Callable[..., Any], error: Exception, keywords: Sequence[str]) -> str:
     parameters = inspect.signature(function).parameters
     by_keyword = [
         name for name, each in parameters.items() if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)

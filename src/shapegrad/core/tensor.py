@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Any, Self
 from shapegrad.backends.reference import Array
 from shapegrad.core import _dispatch
 from shapegrad.core.clock import last_rebinding, tick
-from shapegrad.core.declarations import TensorMethods
 from shapegrad.core.dtypes import DType
 from shapegrad.core.graph import LEAF, Node
 from shapegrad.core.mode import current_mode
 from shapegrad.core.protocols import ArrayProtocols
 from shapegrad.core.views import Window, edge_of
 from shapegrad.shapes.errors import DTypeError, ShapeError
+
+if TYPE_CHECKING:
+    from shapegrad._methods import TensorMethods
+else:
+    TensorMethods = object
 
 
 class Tensor(ArrayProtocols, TensorMethods):
@@ -110,7 +114,7 @@ class Tensor(ArrayProtocols, TensorMethods):
 
     def detach(self) -> Tensor:
         """Return a tensor that shares this one's memory, and has no history."""
-        return wrap(self._data)
+        return _dispatch.wrap_like(self._data, self)
 
     @property
     def data(self) -> Tensor:
@@ -133,6 +137,9 @@ class Tensor(ArrayProtocols, TensorMethods):
         if value._data is not self._data:
             self._data, self._grad, self._window = value._data, self._grad if alike else None, None
             last_rebinding[0] = tick()
+
+    _yields_as_scalar = False
+    """Whether, without axes, it gives way in promotion to a tensor that has some, as in PyTorch."""
 
     def _will_convert(self, dtype: DType) -> None:
         """An op is about to compute with a copy of this tensor in `dtype`. A parameter may object."""

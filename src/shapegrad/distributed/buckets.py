@@ -72,7 +72,7 @@ class Bucket:
 
     def __init__(self, parameters: Sequence[Tensor]) -> None:
         self.parameters = parameters
-        self._bounds = (0, *itertools.accumulate(parameter.size for parameter in parameters))
+        self._bounds = (0, *itertools.accumulate(parameter.numel() for parameter in parameters))
         dtype = np.promote_types(parameters[0].dtype, np.float32)
         self._buffer = wrap(np.zeros(self._bounds[-1] + len(parameters), dtype))
         self._present: tuple[bool, ...] = ()
@@ -103,7 +103,7 @@ def fill_buckets(parameters: Iterable[Tensor], capacity: float) -> list[Bucket]:
     groups: list[list[Tensor]] = []
     filled = 0
     for parameter in parameters:
-        size = parameter.size * parameter.dtype.itemsize
+        size = parameter.numel() * parameter.dtype.itemsize
         if not groups or filled + size > capacity or parameter.dtype != groups[-1][0].dtype:
             groups.append([])
             filled = 0

@@ -144,12 +144,12 @@ def _report(model: Module, rows: list[_Row]) -> Summary:
         name, kind = names[id(row.module)], type(row.module).__name__
         label = f"{'  ' * (name.count('.') + 1)}{name} ({kind})" if name else kind
         printable = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in label)
-        parameters = sum(parameter.size for parameter in row.module.parameters())
+        parameters = sum(parameter.numel() for parameter in row.module.parameters())
         cells.append([printable, row.output or "-", count(parameters), count(row.flops), size(row.nbytes)])
 
     totals = {
-        "parameters": sum(parameter.size for parameter in model.parameters()),
-        "trainable": sum(parameter.size for parameter in model.parameters() if parameter.requires_grad),
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "trainable": sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad),
         "flops": rows[0].flops,
         "parameter_bytes": sum(parameter._data.nbytes for parameter in model.parameters()),
         "activation_bytes": rows[0].nbytes,

@@ -164,7 +164,7 @@ def _fill_at_random(
     if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
         scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
     # An interpreter, such as a capture, must see the draw as an op.
-    if tensor.size <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().interpreters:
+    if tensor.numel() <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().interpreters:
         draw = rand_like if kind == "uniform" else randn_like
         return _fill(tensor, draw(tensor, generator=generator) * scale + shift)
     samples = draw_in_parts(kind, tensor.dtype, generator)
@@ -175,9 +175,9 @@ def _fill_at_random(
 
 def _blocks(tensor: Tensor) -> Iterator[Tensor]:
     """Yield views of at most `_BLOCK` elements that cover the tensor, in C order."""
-    if tensor.size <= _BLOCK:
+    if tensor.numel() <= _BLOCK:
         yield tensor
-    elif rows := _BLOCK // (tensor.size // len(tensor)):
+    elif rows := _BLOCK // (tensor.numel() // len(tensor)):
         yield from (tensor[start : start + rows] for start in range(0, len(tensor), rows))
     else:
         for index in range(len(tensor)):

@@ -16,7 +16,7 @@ def atleast_1d(x: Tensor, /) -> Tensor:
 
 def atleast_2d(x: Tensor, /) -> Tensor:
     """Return `x`, or a scalar or a vector as a matrix of one row."""
-    return x if x.ndim > 1 else reshape(x, (1, x.size))
+    return x if x.ndim > 1 else reshape(x, (1, x.numel()))
 
 
 def vstack(tensors: Sequence[Tensor], /) -> Tensor:
@@ -31,7 +31,7 @@ def hstack(tensors: Sequence[Tensor], /) -> Tensor:
 
 def column_stack(tensors: Sequence[Tensor], /) -> Tensor:
     """Return `tensors` joined along their second axis. A vector counts as one column."""
-    return concat([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in tensors], 1)
+    return concat([x if x.ndim > 1 else reshape(x, (x.numel(), 1)) for x in tensors], 1)
 
 
 def block_diag(*tensors: Tensor) -> Tensor:

@@ -24,6 +24,10 @@ def _arange(*, start: Any, stop: Any, step: Any, dtype: str) -> Any:
     return np.arange(start, stop, step, dtype=dtype)
 
 
+def _full_gradient(ctx: GradContext) -> Tensor:
+    return ctx.backward_input.sum()
+
+
 def _linspace_gradient(ctx: GradContext) -> Tensor:
     bound, arguments = ctx.forward_inputs[ctx.backward_output_index], ctx.arguments
     ends = (0, 1) if ctx.backward_output_index else (1, 0)
@@ -35,7 +39,7 @@ _FULL = Primitive(
     "full",
     rules.full,
     lambda value, shape, dtype: np.full(shape, value, dtype),
-    lambda ctx: ctx.backward_input.sum(),
+    _full_gradient,
     saves=Saves.SHAPES,
     flops=no_flops,
 )

@@ -95,7 +95,7 @@ def _probabilities(logits: Tensor, target: Tensor, ignore_index: int, smoothing:
 
 def _divisor(plain: Tensor, target: Tensor, weight: Tensor | None) -> Tensor | int:
     if target.dtype.kind == "f":
-        return plain.size // max(plain.shape[-1], 1)
+        return plain.numel() // max(plain.shape[-1], 1)
     return reductions.sum(plain if weight is None else plain * weight)
 
 

@@ -113,18 +113,22 @@ _SUBTRACT = Primitive("subtract", rules.numeric, np.subtract, _subtract_gradient
 _MULTIPLY = Primitive("multiply", rules.promoted, np.multiply, _multiply_gradient, saves=Saves.INPUTS)
 _DIVIDE = Primitive("divide", rules.floating, np.divide, _divide_gradient, saves=Saves.INPUTS)
 _POW = Primitive("pow", rules.numeric, np.power, _pow_gradient, saves=Saves.INPUTS, may_raise=True)
-_NEGATIVE = Primitive("negative", rules.numeric, np.negative, lambda ctx: -ctx.backward_input, saves=Saves.SHAPES)
+_NEGATIVE = Primitive(
+    "negative", rules.numeric, np.negative, lambda ctx: negative(ctx.backward_input), saves=Saves.SHAPES
+)
 _ABS = Primitive("abs", rules.real_valued, np.abs, _abs_gradient, saves=Saves.INPUTS)
 _SIGN = Primitive("sign", rules.numeric, np.sign, _sign_gradient)
 _SQUARE = Primitive(
-    "square", rules.numeric, np.square, lambda ctx: times(ctx, 2 * ctx.forward_inputs[0]), saves=Saves.INPUTS
+    "square", rules.numeric, np.square, lambda ctx: times(ctx, multiply(2, ctx.forward_inputs[0])), saves=Saves.INPUTS
 )
-_SQRT = Primitive("sqrt", rules.floating, np.sqrt, lambda ctx: over(ctx, 2 * ctx.forward_output), saves=Saves.OUTPUT)
+_SQRT = Primitive(
+    "sqrt", rules.floating, np.sqrt, lambda ctx: over(ctx, multiply(2, ctx.forward_output)), saves=Saves.OUTPUT
+)
 _RSQRT = Primitive(
     "rsqrt",
     rules.floating,
     lambda x: 1 / np.sqrt(x),
-    lambda ctx: times(ctx, -0.5 * ctx.forward_output * square(ctx.forward_output)),
+    lambda ctx: times(ctx, multiply(multiply(-0.5, ctx.forward_output), square(ctx.forward_output))),
     saves=Saves.OUTPUT,
 )
 _EXP = Primitive("exp", rules.floating, np.exp, lambda ctx: times(ctx, ctx.forward_output), saves=Saves.OUTPUT)
@@ -133,13 +137,21 @@ _EXPM1 = Primitive(
 )
 _LOG = Primitive("log", rules.floating, np.log, lambda ctx: over(ctx, ctx.forward_inputs[0]), saves=Saves.INPUTS)
 _LOG1P = Primitive(
-    "log1p", rules.floating, np.log1p, lambda ctx: over(ctx, 1 + ctx.forward_inputs[0]), saves=Saves.INPUTS
+    "log1p", rules.floating, np.log1p, lambda ctx: over(ctx, add(1, ctx.forward_inputs[0])), saves=Saves.INPUTS
 )
 _LOG2 = Primitive(
-    "log2", rules.floating, np.log2, lambda ctx: over(ctx, math.log(2) * ctx.forward_inputs[0]), saves=Saves.INPUTS
+    "log2",
+    rules.floating,
+    np.log2,
+    lambda ctx: over(ctx, multiply(math.log(2), ctx.forward_inputs[0])),
+    saves=Saves.INPUTS,
 )
 _LOG10 = Primitive(
-    "log10", rules.floating, np.log10, lambda ctx: over(ctx, math.log(10) * ctx.forward_inputs[0]), saves=Saves.INPUTS
+    "log10",
+    rules.floating,
+    np.log10,
+    lambda ctx: over(ctx, multiply(math.log(10), ctx.forward_inputs[0])),
+    saves=Saves.INPUTS,
 )
 _MAXIMUM = Primitive("maximum", rules.ordered, np.maximum, _choice_gradient)
 _MINIMUM = Primitive("minimum", rules.ordered, np.minimum, _choice_gradient)

@@ -114,7 +114,7 @@ def _scatter_gradient(ctx: GradContext) -> Tensor:
     (x, index, source), gradient, axis = ctx.forward_inputs, ctx.backward_input, ctx.arguments["axis"]
     if ctx.backward_output_index == 0:
         return scatter(gradient, axis, index, 0)
-    order = reshape(arange(index.size), index.shape)
+    order = reshape(arange(index.numel()), index.shape)
     survived = gather(scatter(zeros_like(x, dtype="int64"), axis, index, order), axis, index) == order
     return _to_source(where(survived, gather(gradient, axis, index), 0), source)
 

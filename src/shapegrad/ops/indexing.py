@@ -117,7 +117,7 @@ def _index_tensor(item: object) -> Tensor:
     if isinstance(item, Tensor):
         return item
     indices = tensor(item)
-    return tensor(item, "int64") if indices.size == 0 and not isinstance(item, np.ndarray) else indices
+    return tensor(item, "int64") if indices.numel() == 0 and not isinstance(item, np.ndarray) else indices
 
 
 def _slice(x: Array, *, key: Key) -> Array:
@@ -149,7 +149,7 @@ class Placed:
 
     def __init__(self, values: Tensor, key: Key, shape: tuple[int, ...]) -> None:
         self.shape, self.dtype = shape, values.dtype
-        self._parts, self._keys, self._size = [values], [key], values.size
+        self._parts, self._keys, self._size = [values], [key], values.numel()
 
     @staticmethod
     def total(first: "Tensor | Placed", second: "Tensor | Placed") -> "Tensor | Placed":

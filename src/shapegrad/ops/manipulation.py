@@ -124,7 +124,7 @@ def reshape(x: Tensor, /, shape: int | Sequence[int], *, copy: bool | None = Non
     if copy is None:
         return _RESHAPE(x, shape=as_tuple(shape))
     result = _RESHAPE(conversion.copy(x) if copy else x, shape=as_tuple(shape))
-    if not copy and x.size and not np.may_share_memory(result._data, x._data):
+    if not copy and x.numel() and not np.may_share_memory(result._data, x._data):
         raise ValueError(f"reshape: this layout of {x.shape} cannot become {result.shape} without a copy")
     return result
 

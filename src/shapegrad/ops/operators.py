@@ -28,12 +28,12 @@ def contains(x: Tensor, value: Operand, /) -> bool:
     return bool(reduction.any(logic.equal(x, value)))
 
 
-def equals(x: Tensor, other: Any, /) -> Any:
+def equals(x: Tensor, other: Any, /) -> Tensor:
     """`==`, which leaves None, strings and the like to Python."""
     return logic.equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
 
-def differs(x: Tensor, other: Any, /) -> Any:
+def differs(x: Tensor, other: Any, /) -> Tensor:
     return logic.not_equal(x, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
 

@@ -1,5 +1,6 @@
 """Tensor's methods that are no top-level function: mostly PyTorch's short forms of other ops."""
 
+import math
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -103,7 +104,7 @@ def to_float64(x: Tensor, /) -> Tensor:
 
 def numel(x: Tensor, /) -> int:
     """Return the number of elements, as `size` does."""
-    return x.size
+    return math.prod(x.shape)
 
 
 def dim(x: Tensor, /) -> int:
@@ -266,4 +267,4 @@ def ravel(x: Tensor, /) -> Tensor:
 
 def nbytes(x: Tensor, /) -> int:
     """The number of bytes in all elements."""
-    return x.size * x.dtype.itemsize
+    return numel(x) * x.dtype.itemsize

@@ -40,7 +40,7 @@ def log_softmax_forward(x: Array, *, axis: int) -> Array:
 
 
 def _log_softmax_unfused(x: Tensor, *, axis: int) -> Tensor:
-    if x.size == 0 or x.ndim == 0:
+    if x.numel() == 0 or x.ndim == 0:
         return x * 0
     shifted = x - reduction.max(x, axis=axis, keepdims=True).detach()
     return shifted - elementwise.log(reduction.sum(elementwise.exp(shifted), axis=axis, keepdims=True))
@@ -104,5 +104,5 @@ def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, axis
     soft = softmax((logits + noise.astype(logits.dtype)) / tau, axis)
     if not hard:
         return soft
-    chosen = gathering.scatter(creation.zeros_like(soft), axis, soft.argmax(axis=axis, keepdims=True), 1)
+    chosen = gathering.scatter(creation.zeros_like(soft), axis, soft.argmax(axis, True), 1)
     return chosen + (soft - soft.detach())

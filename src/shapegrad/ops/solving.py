@@ -89,7 +89,7 @@ def _det_gradient(ctx: GradContext) -> Tensor:
 def _cofactors_gradient(ctx: GradContext) -> Tensor:
     gradient, inverse = ctx.backward_input, adjoint(inv(ctx.forward_inputs[0]))
     cofactors = conj(ctx.forward_output)
-    return (gradient * inverse).sum((-2, -1), keepdims=True) * cofactors - inverse @ gradient.mT @ cofactors
+    return (gradient * inverse).sum((-2, -1), True) * cofactors - inverse @ gradient.mT @ cofactors
 
 
 def _pinv_gradient(ctx: GradContext) -> Tensor:

@@ -20,7 +20,7 @@ from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
 from shapegrad.ops.gathering import gather
 from shapegrad.ops.manipulation import flatten, moveaxis, narrow, reshape, squeeze, stack
-from shapegrad.ops.patterns import flip
+from shapegrad.ops.patterns import diagonal, flip
 from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
 from shapegrad.ops.scanning import products_before
 from shapegrad.ops.searching import argsort, searchsorted, sort
@@ -142,7 +142,7 @@ def cov(x: Tensor, /, *, correction: float = 1.0) -> Tensor:
 def corrcoef(x: Tensor, /) -> Tensor:
     """Return the correlation of each pair of rows: `(m, n)` gives `(m, m)`."""
     covariance = cov(_unrounded(x))
-    scale = covariance.diagonal().real.rsqrt()
+    scale = diagonal(covariance).real.rsqrt()
     return _narrowed(covariance * scale[:, None] * scale[None, :], x)
 
 
@@ -217,7 +217,7 @@ def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
 def logsumexp(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Return `log(sum(exp(x)))` over `axis`, without overflow. Where all are -inf, it is -inf with a gradient of 0."""
     wide = _widened(x)
-    if x.size == 0:
+    if x.numel() == 0:
         return _narrowed(log(reduction.sum(wide, axis, keepdims)), x)
     peak = reduction.max(wide.detach(), axis, keepdims=True)
     total = reduction.sum(exp(wide - where(peak.isinf(), 0, peak)), axis, keepdims=True)
@@ -244,7 +244,7 @@ def _norm(x: Tensor, ord: float, axis: Axes, keepdims: bool) -> Tensor:
     magnitude = abs(x)
     if ord == 0:
         return reduction.sum(magnitude.sign(), axis, keepdims)
-    if ord == 1 or (ord > 0 and x.size == 0):
+    if ord == 1 or (ord > 0 and x.numel() == 0):
         return reduction.sum(magnitude, axis, keepdims)
     if math.isinf(ord):
         return (reduction.max if ord > 0 else reduction.min)(magnitude, axis, keepdims)

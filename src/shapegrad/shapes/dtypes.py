@@ -96,6 +96,12 @@ def promote(left: DType, right: DType) -> DType:
     return f"int{bits}" if bits <= 64 else "float64"
 
 
+def promote_yielding(strong: DType, scalar: DType) -> DType:
+    """Return PyTorch's dtype for a tensor combined with a 0-d one, which matters only if it is of a higher kind."""
+    result = promote_weak(strong, scalar)
+    return result if result in (strong, UNKNOWN) or kind(strong) == "float" else scalar
+
+
 def promote_weak(strong: DType, weak: DType) -> DType:
     """Return the dtype of a tensor combined with a Python scalar, which matters only if it is of a higher kind."""
     if UNKNOWN in (strong, weak):

@@ -122,7 +122,10 @@ class Solver:
 
     def promote(self, *inputs: Spec, floating: bool = False) -> DType:
         """Return the dtype that `inputs` share. They are cast to it before the kernel and the gradient see them."""
-        strong = [spec.dtype for spec in inputs if not spec.weak]
+        strong = [spec.dtype for spec in inputs if not (spec.weak or spec.yields)]
+        if yielding := [spec.dtype for spec in inputs if spec.yields]:
+            scalars = reduce(dtypes.promote, yielding)
+            strong = [dtypes.promote_yielding(reduce(dtypes.promote, strong), scalars) if strong else scalars]
         weak = [spec.dtype for spec in inputs if spec.weak]
         dtype = reduce(dtypes.promote_weak, weak, reduce(dtypes.promote, strong or weak))
         return self.cast(inputs, dtypes.floating_of(dtype) if floating else dtype)

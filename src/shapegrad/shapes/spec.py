@@ -36,6 +36,8 @@ class Spec(NamedTuple):
     shape: Shape
     dtype: DType
     weak: bool = False
+    yields: bool = False
+    """Whether its dtype counts only beside tensors of a lower kind, as that of PyTorch's 0-d tensors does."""
 
     @property
     def ndim(self) -> int:

@@ -30,9 +30,9 @@ static PyObject *describe(PyObject *inputs, PyObject *arguments) {
             continue;
         }
         PyArrayObject *array = (PyArrayObject *)*slot(input, DATA);
-        /* Odd, unlike a type's address. */
+        /* Odd, unlike a type's address. The dialect's scalars promote differently. */
         *word++ = 1 | !!PyArray_ISALIGNED(array) << 1 | !!PyArray_ISWRITEABLE(array) << 2 | PyArray_NDIM(array) << 3 |
-                  (npy_intp)PyArray_TYPE(array) << 10;
+                  (PyArray_NDIM(array) == 0 && is_dialect(input)) << 9 | (npy_intp)PyArray_TYPE(array) << 10;
         for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
             *word++ = PyArray_DIM(array, axis);
             *word++ = PyArray_STRIDE(array, axis);
@@ -75,16 +75,23 @@ static PyObject *convert(PyObject *input, PyObject *conversion) {
     if (!PyArray_DescrCheck(conversion))
         return PyObject_CallOneArg(conversion, input);
     PyObject *array = PyArray_FromAny(input, (PyArray_Descr *)Py_NewRef(conversion), 0, 0, NPY_ARRAY_FORCECAST, NULL);
-    PyObject *tensor = array ? wrap(array) : NULL;
+    PyObject *tensor = array ? wrap(array, python.tensor) : NULL;
     Py_XDECREF(array);
     return tensor;
 }
 
-static PyObject *run_kernel(PyObject *kernel, PyObject *arrays) {
+static PyObject *run_kernel(PyObject *kernel, PyObject *arrays, PyTypeObject *type) {
     PyObject *made = PyObject_Call(kernel, arrays, NULL);
     if (made && !PyTuple_Check(made))
         Py_SETREF(made, PyTuple_Pack(1, made));
-    PyObject *results = made ? map(wrap, made) : NULL;
+    PyObject *results = made ? PyTuple_New(PyTuple_GET_SIZE(made)) : NULL;
+    for (Py_ssize_t i = 0; results && i < PyTuple_GET_SIZE(made); i++) {
+        PyObject *result = wrap(PyTuple_GET_ITEM(made, i), type);
+        if (result)
+            PyTuple_SET_ITEM(results, i, result);
+        else
+            Py_CLEAR(results);
+    }
     Py_XDECREF(made);
     return results;
 }
@@ -100,11 +107,12 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
     if (writes != Py_None && notify(self, before_name, inputs, arguments, writes) < 0)
         return NULL;
     PyObject *arrays = map(unwrap, inputs);
-    PyObject *results = arrays ? run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays) : NULL;
+    PyTypeObject *type = result_type(inputs);
+    PyObject *results = arrays ? run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays, type) : NULL;
     if (!results && arrays && writes == Py_None && PyErr_ExceptionMatches(PyExc_MemoryError)) {
         PyErr_Clear();
         if (notify(self, free_memory_name, NULL, NULL, NULL) == 0)
-            results = run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays);
+            results = run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays, type);
     }
     if (!results) {
         Py_XDECREF(arrays);
@@ -267,6 +275,37 @@ static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *as_dialect_shape(PyObject *sizes) {
+    Py_ssize_t count = PyTuple_Size(sizes);
+    PyObject *shape = count < 0 ? NULL : python.dialect_shape->tp_alloc(python.dialect_shape, count);
+    for (Py_ssize_t i = 0; shape && i < count; i++)
+        PyTuple_SET_ITEM(shape, i, Py_NewRef(PyTuple_GET_ITEM(sizes, i)));
+    return shape;
+}
+
+/* A slice of a shape is a shape. In Python, this would make each `x.shape[0]` five times slower. */
+static PyObject *subscript_shape(PyObject *shape, PyObject *key) {
+    PyObject *part = PyTuple_Type.tp_as_mapping->mp_subscript(shape, key);
+    if (part && PySlice_Check(key))
+        Py_SETREF(part, as_dialect_shape(part));
+    return part;
+}
+
+static PyObject *bind_dialect(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyTypeObject *tensor, *shape;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &tensor, &PyType_Type, &shape))
+        return NULL;
+    if (!python.mode || python.dialect)
+        return PyErr_Format(PyExc_ImportError, "the dialect is loaded once, after the core");
+    if (!PyType_IsSubtype(tensor, python.tensor) || shape->tp_base != &PyTuple_Type ||
+        !PyType_HasFeature(shape, Py_TPFLAGS_HEAPTYPE))
+        return PyErr_Format(PyExc_TypeError, "bind_dialect() takes a subclass of Tensor, and one of tuple");
+    python.dialect = (PyTypeObject *)Py_NewRef(tensor);
+    python.dialect_shape = (PyTypeObject *)Py_NewRef(shape);
+    shape->tp_as_mapping->mp_subscript = subscript_shape;
+    Py_RETURN_NONE;
+}
+
 static PyObject *shape_of(PyObject *Py_UNUSED(module), PyObject *tensor) {
     PyObject *data = python.mode ? unwrap(tensor) : PyObject_GetAttr(tensor, data_name);
     PyObject *shape = !data                 ? NULL
@@ -283,6 +322,8 @@ static PyObject *shape_of(PyObject *Py_UNUSED(module), PyObject *tensor) {
         Py_SETREF(shape, PyObject_CallMethodObjArgs(PyTuple_GET_ITEM(interpreters_of(mode), i), shape_of_name, tensor,
                                                     shape, NULL));
     Py_XDECREF(mode);
+    if (shape && is_dialect(tensor))
+        Py_SETREF(shape, as_dialect_shape(shape));
     return shape;
 }
 
@@ -296,11 +337,20 @@ static PyObject *tracking(PyObject *Py_UNUSED(module), PyObject *const *args, Py
 }
 
 static PyObject *wrap_array(PyObject *Py_UNUSED(module), PyObject *array) {
-    return python.mode ? wrap(array) : PyErr_Format(PyExc_RuntimeError, "bind() has not been called");
+    return python.mode ? wrap(array, python.tensor) : PyErr_Format(PyExc_RuntimeError, "bind() has not been called");
+}
+
+static PyObject *wrap_like(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "wrap_like() takes an array and a tensor");
+    return is_dialect(args[1]) ? wrap(args[0], python.dialect) : wrap_array(module, args[0]);
 }
 
 static PyMethodDef functions[] = {
     {"bind", bind, METH_VARARGS, "Name the Python objects that dispatch uses."},
+    {"bind_dialect", bind_dialect, METH_VARARGS, "Name the PyTorch dialect's types of tensor and of shape."},
+    {"wrap_like", (PyCFunction)(void (*)(void))wrap_like, METH_FASTCALL,
+     "Return an untracked tensor on an array, of the type that an op on another tensor gives."},
     {"shape_of", shape_of, METH_O, "Return a tensor's shape, as the active interpreters have it."},
     {"tracking", (PyCFunction)(void (*)(void))tracking, METH_FASTCALL,
      "Return 0 if untracked, 1 for a leaf, or else 2."},

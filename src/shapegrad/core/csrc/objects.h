@@ -18,6 +18,7 @@ enum { MAX_RANK = 32 }; /* As in shapes/spec.py. */
 /* What bind() was given. */
 static struct {
     PyTypeObject *tensor, *window, *slice;
+    PyTypeObject *dialect, *dialect_shape; /* From bind_dialect(), or NULL. */
     PyObject *node, *leaf, *edge_of, *mode;
     Py_ssize_t offsets[TENSOR_SLOTS];
 } python;
@@ -47,8 +48,20 @@ static PyArrayObject *array_of(PyObject *tensor) {
     return NULL;
 }
 
-static PyObject *wrap(PyObject *array) {
-    PyObject *tensor = python.tensor->tp_alloc(python.tensor, 0);
+static int is_dialect(PyObject *value) {
+    return python.dialect && !Py_IS_TYPE(value, python.tensor) && PyObject_TypeCheck(value, python.dialect);
+}
+
+/* An op's results are of the dialect's type if any of its inputs is. */
+static PyTypeObject *result_type(PyObject *inputs) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(inputs); i++)
+        if (is_dialect(PyTuple_GET_ITEM(inputs, i)))
+            return python.dialect;
+    return python.tensor;
+}
+
+static PyObject *wrap(PyObject *array, PyTypeObject *type) {
+    PyObject *tensor = type->tp_alloc(type, 0);
     if (!tensor)
         return NULL;
     for (int which = 0; which < TENSOR_SLOTS; which++)

@@ -52,7 +52,8 @@ static PyObject *slice(Dispatcher *self, PyObject *inputs, PyObject *arguments, 
     PyObject *key = source && PyArray_CheckExact(source) ? numpy_key(PyDict_GetItem(arguments, key_name)) : NULL;
     PyObject *array = key ? PyObject_GetItem(source, key) : NULL, *results = NULL;
     PyErr_Clear();
-    PyObject *view = array && PyArray_NDIM((PyArrayObject *)array) <= MAX_RANK ? wrap(array) : NULL;
+    int fits = array && PyArray_NDIM((PyArrayObject *)array) <= MAX_RANK;
+    PyObject *view = fits ? wrap(array, result_type(inputs)) : NULL;
     if (view && (results = PyTuple_Pack(1, view))) {
         int records = PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True;
         if ((records && record_slice(self, inputs, arguments, source, view) < 0) ||

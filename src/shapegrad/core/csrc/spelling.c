@@ -9,43 +9,52 @@
 
 typedef struct {
     PyObject ob_base;
-    PyObject *function, *explain, *rebuild, *weak_references;
+    PyObject *function, *recover, *reduce, *weak_references;
     vectorcallfunc call;
 } Hinted;
 
-/* An error without a traceback was raised before the function's body began: its arguments did not bind. */
-static void explain_binding_error(Hinted *self, PyObject *keywords) {
-    PyObject *kind, *error, *traceback;
+static PyObject *tuple_of(PyObject *const *items, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
+/* Hands the pending error to `recover`, with the values of all arguments and the names of the last ones. */
+static PyObject *hand_over(Hinted *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    PyObject *kind, *error, *traceback, *result = NULL;
     PyErr_Fetch(&kind, &error, &traceback);
-    if (kind != PyExc_TypeError || traceback) {
-        PyErr_Restore(kind, error, traceback);
-        return;
+    PyErr_NormalizeException(&kind, &error, &traceback);
+    PyObject *values = tuple_of(args, count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
+    if (values && PyException_SetTraceback(error, traceback ? traceback : Py_None) == 0)
+        result = PyObject_CallFunctionObjArgs(self->recover, self->function, error, values, keywords, NULL);
+    if (result == error) { /* It stands as it is. */
+        Py_CLEAR(result);
+        PyErr_Restore(Py_NewRef(kind), Py_NewRef(error), Py_XNewRef(traceback));
     }
-    PyObject *message =
-        PyObject_CallFunctionObjArgs(self->explain, self->function, error ? error : Py_None, keywords, NULL);
-    if (message)
-        PyErr_SetObject(PyExc_TypeError, message);
-    Py_XDECREF(message);
-    Py_XDECREF(error);
+    Py_XDECREF(values);
+    Py_XDECREF(traceback);
+    Py_DECREF(error);
     Py_DECREF(kind);
+    return result;
 }
 
 static PyObject *hinted_call(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords) {
     PyObject *result = PyObject_Vectorcall(((Hinted *)self)->function, args, count, keywords);
-    if (!result)
-        explain_binding_error((Hinted *)self, keywords);
-    return result;
+    if (result || !PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_RecursionError))
+        return result;
+    return hand_over((Hinted *)self, args, PyVectorcall_NARGS(count), keywords);
 }
 
 static PyObject *hinted_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *function, *explain, *rebuild;
-    if (!PyArg_ParseTuple(args, "O!OO", &PyFunction_Type, &function, &explain, &rebuild))
+    PyObject *function, *recover, *reduce;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyFunction_Type, &function, &recover, &reduce))
         return NULL;
     Hinted *self = (Hinted *)type->tp_alloc(type, 0);
     if (self) {
         self->function = Py_NewRef(function);
-        self->explain = Py_NewRef(explain);
-        self->rebuild = Py_NewRef(rebuild);
+        self->recover = Py_NewRef(recover);
+        self->reduce = Py_NewRef(reduce);
         self->call = hinted_call;
     }
     return (PyObject *)self;
@@ -53,8 +62,8 @@ static PyObject *hinted_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 
 static int hinted_traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(((Hinted *)self)->function);
-    Py_VISIT(((Hinted *)self)->explain);
-    Py_VISIT(((Hinted *)self)->rebuild);
+    Py_VISIT(((Hinted *)self)->recover);
+    Py_VISIT(((Hinted *)self)->reduce);
     return 0;
 }
 
@@ -64,8 +73,8 @@ static void hinted_dealloc(PyObject *object) {
     if (self->weak_references)
         PyObject_ClearWeakRefs(object);
     Py_DECREF(self->function);
-    Py_DECREF(self->explain);
-    Py_DECREF(self->rebuild);
+    Py_DECREF(self->recover);
+    Py_DECREF(self->reduce);
     Py_TYPE(object)->tp_free(object);
 }
 
@@ -102,7 +111,7 @@ static PyObject *hinted_doc(PyObject *self, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *hinted_reduce(PyObject *self, PyObject *Py_UNUSED(protocol)) {
-    return Py_BuildValue("O(O)", ((Hinted *)self)->rebuild, ((Hinted *)self)->function);
+    return PyObject_CallOneArg(((Hinted *)self)->reduce, self);
 }
 
 static PyMethodDef hinted_methods[] = {{"__reduce_ex__", hinted_reduce, METH_O, NULL}, {0}};

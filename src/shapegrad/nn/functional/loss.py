@@ -204,7 +204,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
     Without `num_classes` the largest label decides, which neither the checker nor `compile` can follow.
     """
-    classes = int(tensor.max().item()) + 1 if num_classes == -1 else num_classes
+    classes = int(tensor.amax().item()) + 1 if num_classes == -1 else num_classes
     return (class_indices(tensor, classes)[..., None] == arange(classes)).astype("int64")
 
 

@@ -123,7 +123,7 @@ class MultiheadAttention(Module):
         if not need_weights:
             return self._join_heads(scaled_dot_product_attention(q, k, v, mask, p, causal), query), None
         weights = dropout(attention_weights(q @ k.mT / math.sqrt(self.head_dim), mask, causal), p)
-        return self._join_heads(weights @ v, query), weights.mean(axis=-3) if average_attn_weights else weights
+        return self._join_heads(weights @ v, query), weights.mean(-3) if average_attn_weights else weights
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
         bias = self.in_proj_bias

@@ -51,7 +51,7 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Copy what `parameters_to_vector` returned back into the parameters."""
     targets = list(parameters)
-    sizes = [target.size for target in targets]
+    sizes = [target.numel() for target in targets]
     if vec.shape != (sum(sizes),):
         raise ShapeError(f"the parameters need a vector of shape ({sum(sizes)},), not {vec.shape}")
     for target, part in zip(targets, vec.detach().split(sizes), strict=True):

@@ -48,7 +48,7 @@ class PackedSequence:
     @property
     def batch_sizes(self) -> Tensor:
         """How many sequences reach each step, `(longest,)`."""
-        counts = (arange(self.padded.shape[0])[:, None] < self.lengths).sum(axis=1)
+        counts = (arange(self.padded.shape[0])[:, None] < self.lengths).sum(1)
         return counts[counts > 0]
 
     @property
@@ -84,7 +84,7 @@ def pad_packed_sequence(
     `steps` is `total_length`, or else the longest length. A compiled function cannot read that, and needs
     `total_length`.
     """
-    steps = int(sequence.lengths.max()) if total_length is None else total_length
+    steps = int(sequence.lengths.amax()) if total_length is None else total_length
     padded = _padded_to(sequence.padded[:steps], steps, 0, "right")
     lengths = expect_lengths(sequence.lengths, padded)
     padded = fill_past_ends(padded, lengths, padding_value)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 
-from shapegrad.checker.frontend.modules import Module
-from shapegrad.checker.interp import arrays, attributes, calls, expressions, failures, functions, losses, names
+from shapegrad.checker.interp import arrays, attributes, calls, classes, failures, functions, losses, names
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import ARRAY_TYPES, ARRAYS, METHODS, VALUES, replaces, stub
 from shapegrad.checker.values import sequences
@@ -32,7 +30,7 @@ from shapegrad.checker.values.kinds import (
     present,
     scalar_type,
 )
-from shapegrad.checker.values.objects import External, Function, Native, Partial, dtype_name
+from shapegrad.checker.values.objects import Descriptor, External, Function, Native, Partial, dtype_name
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.spec import MAX_RANK, product
@@ -47,8 +45,6 @@ VALUES["numpy.bool_"] = DType("bool")
 class _Tensors:
     def __init__(self) -> None:
         self._methods: dict[str, Value] = {}
-        self._sources: dict[str, ast.expr] = {}
-        self._properties: set[str] = set()
 
     def attribute(self, frame: Frame, x: Tensor, name: str) -> Value:
         if name in _DESCRIBING:
@@ -62,26 +58,21 @@ class _Tensors:
         found = self.method(frame, name)
         if found is MISSING:
             return found
-        return calls.call(frame, found, [x], {}) if name in self._properties else Partial(found, (x,))
+        return calls.call(frame, found.function, [x], {}) if type(found) is Descriptor else Partial(found, (x,))
 
     def method(self, frame: Frame, name: str) -> Value:
-        """Return the function behind a method or a property, from the tables in `_methods.py`."""
+        """Return the function behind a method, or a property."""
         if name not in self._methods:
-            module = frame.module.loader.find("shapegrad._methods")
-            assert module is not None
-            self._sources = self._sources or self._entries(module, "METHODS") | self._entries(module, "PROPERTIES")
-            self._methods[name] = VALUES.get(f"Tensor.{name}", MISSING)
-            if self._methods[name] is MISSING and name in self._sources:
-                self._methods[name] = expressions.evaluate(Frame(frame.path, module), self._sources[name])
+            self._methods[name] = VALUES.get(f"Tensor.{name}") or member_of(frame, "shapegrad._methods", name)
         return self._methods[name]
 
-    def _entries(self, module: Module, table: str) -> dict[str, ast.expr]:
-        display = module.namespace.bindings(table)[0].value  # type: ignore[attr-defined]
-        entries = {key.value: source for key, source in zip(display.keys, display.values, strict=True)}
-        self._properties.update(entries if table == "PROPERTIES" else ())
-        return entries
+
+def member_of(frame: Frame, module: str, name: str) -> Value:
+    """Return a member of the class `TensorMethods` in one of our modules, or `MISSING`."""
+    return classes.member(frame, attributes.read(frame, names.module_named(frame, module), "TensorMethods"), name)
 
 
+VALUES["shapegrad.read_only"] = External("builtins.property")
 ARRAYS[OURS] = _Tensors()
 ARRAY_TYPES.update({f"shapegrad.{name}": OURS for name in ("Tensor", "Parameter", "Buffer")})
 _DESCRIBING = ("shape", "ndim", "size", "dtype")

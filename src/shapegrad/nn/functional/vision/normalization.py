@@ -67,7 +67,7 @@ def instance_norm(
     weight, bias = _affine("instance_norm", input, weight, bias)
     y, means, variances = channel_norm.group_norm.all(input, weight, bias, groups=input.shape[1], eps=eps)
     if running_mean is not None and running_var is not None and input.shape[0] > 0:
-        mean, var, count = means.mean(axis=0), variances.mean(axis=0), math.prod(input.shape[2:])
+        mean, var, count = means.mean(0), variances.mean(0), math.prod(input.shape[2:])
         channel_norm.update_statistics.all(running_mean, running_var, mean, var, momentum, count=count)
     return y
 
