@@ -269,7 +269,7 @@ def index_copy(x: Tensor, /, axis: int, index: Tensor, source: Operand) -> Tenso
 def masked_scatter(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
     """Return a copy of `x` with the first elements of `source`, in order, where the boolean `mask` holds."""
     # Counting from 1 leaves entry 0 for the places before the first, so no shape depends on the mask's values.
-    counts = reshape(flatten(broadcast_to(mask, x.shape)).cumsum(), x.shape)
+    counts = reshape(flatten(broadcast_to(mask, x.shape)).cumsum(0), x.shape)
     return masked_fill(x, mask, concat([source.new_zeros(1), flatten(source)])[counts])
 
 

@@ -132,7 +132,7 @@ class _Objective:
         start = 0
         for parameter in self._parameters:
             is_complex = parameter.dtype.kind == "c"
-            part = position[start : start + parameter.size * (1 + is_complex)]
+            part = position[start : start + parameter.numel() * (1 + is_complex)]
             values = part.view(np.promote_types(part.dtype, np.complex64)) if is_complex else part
             assign_(parameter.detach(), wrap(values.reshape(parameter.shape).astype(parameter.dtype, copy=False)))
             start += len(part)
