@@ -49,6 +49,8 @@ class _Captures(Cache[Capture]):
         self.refusals: set[str] = set()
         self.latest_refusal: str | None = None
         self.has_warned = False
+        self.falls_back = False
+        """Whether reading a tensor's values makes even the first call eager, instead of raising."""
 
 
 class Compiled(Generic[P, R]):
@@ -101,7 +103,7 @@ class Compiled(Generic[P, R]):
 
         captures = self._captures
         history = captures.history = captures.history or History()
-        may_read = bool(captures.entries)
+        may_read = captures.falls_back or bool(captures.entries)
         result, capture, refusal = record(self._function, self._name(), args, kwargs, history, may_read=may_read)
         # What has been seen to vary is no longer worth holding on to.
         captures.add(capture, lambda each: not each.constants.isdisjoint(history.varying))
@@ -255,3 +257,10 @@ def compile(function: Any, /) -> Any:
     if not callable(function):
         raise TypeError(f"compile takes a function or a module, not {type(function).__name__}")
     return (CompiledModule if is_module(function) else CompiledFunction)(function)
+
+
+def falling_back(function: Any) -> Any:
+    """Return `compile(function)`, made to run eagerly with a warning where that raises `CaptureError`."""
+    compiled = compile(function)
+    compiled._captures.falls_back = True
+    return compiled

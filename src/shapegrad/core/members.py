@@ -18,7 +18,7 @@ else:
 
 
 def add_methods(kind: type, table: type, wrap: Callable[[Any], Any]) -> None:
-    """Copy the functions and properties of the class `table` to `kind`, each through `wrap`."""
+    """Copy the members of the class `table` to `kind`, each through `wrap`."""
     for name, member in vars(table).items():
-        if callable(member) or isinstance(member, property):
+        if callable(member) or not name.startswith("__"):
             setattr(kind, name, wrap(member))

@@ -1,0 +1,151 @@
+"""What stands between a caller and each function of the dialect. It costs nothing until a call fails."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+
+from shapegrad.core._spelling import Hinted
+from shapegrad.core.spelling import is_unbound
+from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.keywords import INERT, OPERANDS, SYNONYMS
+
+if TYPE_CHECKING:
+    from shapegrad.torch._tensor import Operand, Tensor
+
+_P = ParamSpec("_P")
+_Class = TypeVar("_Class", bound=type)
+
+
+class Unsupported:
+    """Stands for a constant of PyTorch's, such as `bfloat16`, that code may name but that no function takes."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+
+def unsupported(what: str) -> NotImplementedError:
+    return NotImplementedError(f"shapegrad.torch does not support {what}")
+
+
+def unary(op: Callable[..., Any]) -> Callable[[Tensor], Tensor]:
+    """Return one of our ops as it is, with the dialect's types."""
+    return op
+
+
+def binary(op: Callable[..., Any]) -> Callable[[Operand, Operand], Tensor]:
+    return op
+
+
+def retyped(op: Callable[_P, Any]) -> Callable[_P, Tensor]:
+    return op
+
+
+def publish(module_name: str) -> None:
+    """Wrap the functions in a module's `__all__`, register its `_SUBMODULES`, and have it explain what it lacks."""
+    module = sys.modules[module_name]
+    members = vars(module)
+    for name in members.keys() & module.__all__:
+        members[name] = published(members[name])
+    for name in members.get("_SUBMODULES", "").split():
+        sys.modules[f"{module_name}.{name}"] = module
+        members.setdefault(name.partition(".")[0], module)
+    members.setdefault("__getattr__", functools.partial(lacking, module_name))
+
+
+def lacking(owner: str, name: str) -> NoReturn:
+    raise AttributeError(str(unsupported(f"`{owner.removeprefix('shapegrad.')}.{name}`")))
+
+
+class Lacking:
+    """A method that PyTorch's tensors have and these lack. Unlike `__getattr__`, it slows no other attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        lacking("Tensor", self._name)
+
+
+def publish_class(cls: _Class) -> _Class:
+    """Wrap the functions that a class itself defines."""
+    for name, member in list(vars(cls).items()):
+        if type(member) is FunctionType:
+            type.__setattr__(cls, name, published(member))
+    return cls
+
+
+def published(value: Any) -> Any:
+    function = value.__wrapped__ if type(value) is Hinted else value  # type: ignore[attr-defined]
+    return _wrapped(function) if type(function) is FunctionType else value
+
+
+@functools.cache
+def _wrapped(function: FunctionType) -> Hinted:
+    return Hinted(function, _recover, _reduce)
+
+
+def _reduce(wrapper: Any) -> str | tuple[Any, ...]:
+    is_in_its_place = wrapper.__globals__.get(wrapper.__qualname__) is wrapper
+    return wrapper.__qualname__ if is_in_its_place else (published, (wrapper.__wrapped__,))
+
+
+def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Sequence[str] = ()) -> Any:
+    if isinstance(error, RuleError):
+        for value in values:
+            if isinstance(value, Unsupported):
+                raise unsupported(repr(value)) from None
+        error.__class__ = _as_runtime_error(type(error))
+    elif is_unbound(error) and names:
+        count = len(values) - len(names)
+        return _respelled(function, error, list(values[:count]), dict(zip(names, values[count:], strict=True)))
+    return error
+
+
+@functools.cache
+def _as_runtime_error(kind: type[RuleError]) -> type[RuleError]:
+    """PyTorch raises a RuntimeError for a shape or a dtype. Whoever catches ours still does."""
+    if issubclass(kind, RuntimeError):
+        return kind
+    members = {"__module__": kind.__module__, "__reduce__": lambda error: (_revived, (kind, *error.args))}
+    return type(kind.__name__, (kind, RuntimeError), members)
+
+
+def _revived(kind: type[RuleError], *args: str) -> RuleError:
+    return _as_runtime_error(kind)(*args)
+
+
+@functools.cache
+def _keywords_of(function: FunctionType) -> frozenset[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return frozenset([each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)])
+
+
+def _respelled(function: Any, error: Exception, args: list[Any], keywords: dict[str, Any]) -> Any:
+    """Make a call again without the keywords that PyTorch takes nearly everywhere, and our signatures leave out."""
+    known = _keywords_of(function)
+    others = {name: keywords.pop(name) for name in list(keywords) if name not in known}
+    if not others:
+        return error
+    out = others.pop("out", None)
+    args += [others.pop(name) for name in OPERANDS if name in others]
+    for name, value in others.items():
+        if (synonym := next((each for each in SYNONYMS.get(name, ()) if each in known), None)) is not None:
+            keywords[synonym] = value
+        elif name not in INERT or (isinstance(value, Unsupported) or (name == "pin_memory" and value)):
+            raise TypeError(str(unsupported(f"`{name}={value!r:.40}` in `{function.__name__}`"))) from None
+    result = _wrapped(function)(*args, **keywords)
+    return result if out is None else _stored(result, out)
+
+
+def _stored(result: Any, out: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), [_stored(each, target) for each, target in zip(result, out, strict=True)])
+    return out._receive(result)

@@ -1,0 +1,128 @@
+"""The dialect's Tensor. An op's results have this type if any of its inputs has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, overload
+
+import shapegrad._methods  # noqa: F401
+from shapegrad.core import _dispatch
+from shapegrad.core import tensor as ours
+from shapegrad.graph.trees import map_leaves
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import SupportsIndex
+
+    import numpy as np
+
+    from shapegrad.torch._methods import TensorMethods
+
+    Operand: TypeAlias = ours.Tensor | complex | np.ndarray[Any, Any] | np.number[Any]
+    Dims: TypeAlias = int | Sequence[int] | None
+else:
+    Operand = Dims = Any
+
+_T = TypeVar("_T")
+
+
+class Size(tuple[int, ...]):
+    """A shape."""
+
+    __module__ = "shapegrad.torch"
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __add__(self, other: tuple[int, ...]) -> Size:
+        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, key: SupportsIndex, /) -> int: ...
+        @overload
+        def __getitem__(self, key: slice, /) -> Size: ...
+        def __getitem__(self, key: Any, /) -> Any: ...
+
+
+if TYPE_CHECKING:
+
+    class _Base(TensorMethods, ours.Tensor): ...  # type: ignore[misc]
+
+else:
+    _Base = ours.Tensor
+
+
+class Tensor(_Base):
+    """One of our tensors, whose methods mean what PyTorch's do. `_methods.py` has them."""
+
+    __module__ = "shapegrad.torch"
+    _yields_as_scalar = True
+    _construct: Callable[..., Tensor]
+    """What `Tensor(...)` does, from `_creation.py`."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        return adopt(Tensor._construct(*args, **kwargs), cls)  # type: ignore[no-any-return]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> Size: ...
+        @property
+        def data(self) -> Tensor: ...
+        @data.setter
+        def data(self, value: ours.Tensor) -> None: ...
+        def detach(self) -> Tensor: ...
+
+    @property
+    def grad(self) -> Tensor | None:
+        return _get_grad(self)  # type: ignore[no-any-return]
+
+    @grad.setter
+    def grad(self, grad: ours.Tensor | None) -> None:
+        _set_grad(self, adopt(grad) if type(grad) is ours.Tensor else grad)
+
+    @grad.deleter
+    def grad(self) -> None:
+        _set_grad(self, None)
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._read_scalar("format()"), spec) if spec or not self.ndim else repr(self)
+
+    def __index__(self) -> int:
+        is_one_integer = self._data.size == 1 and self._data.dtype.kind in "biu"
+        return int(self._read_scalar("__index__()")) if is_one_integer else super().__index__()
+
+
+_get_grad, _set_grad = (getattr(vars(ours.Tensor)["grad"], name) for name in ("fget", "fset"))
+
+
+def adopt(x: ours.Tensor, kind: type[Any] = Tensor) -> Tensor:
+    """Return a tensor that nobody else holds yet as one of the dialect, with its memory and its history."""
+    if isinstance(x, kind):
+        return x  # type: ignore[no-any-return]
+    twin = ours.wrap(x._data, kind)
+    twin._node, twin._window = x._node, x._window
+    return twin
+
+
+def adopt_all(tree: _T) -> _T:
+    """Return tuples, lists, dicts and dataclasses with each tensor in them adopted."""
+    return map_leaves(lambda leaf: adopt(leaf) if isinstance(leaf, ours.Tensor) else leaf, tree)  # type: ignore[no-any-return]
+
+
+_dispatch.bind_dialect(Tensor, Size)

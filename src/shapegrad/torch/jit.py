@@ -1,0 +1,33 @@
+"""`torch.jit`. Scripting and tracing return what they are given, which then runs as plain Python."""
+
+from typing import Any, Final, TypeVar
+
+from shapegrad.torch._calls import publish
+from shapegrad.torch._settings import never
+
+_T = TypeVar("_T")
+
+
+def script(obj: _T, *args: object, **kwargs: object) -> _T:
+    return obj
+
+
+trace = script_method = script_if_tracing = export = unused = interface = freeze = _overload_method = (
+    _unwrap_optional
+) = script
+is_scripting = is_tracing = never
+
+
+def ignore(drop: Any = False, **kwargs: object) -> Any:
+    return drop if callable(drop) else script
+
+
+def annotate(the_type: object, the_value: _T) -> _T:
+    return the_value
+
+
+__all__ = [
+    "Final", "annotate", "export", "freeze", "ignore", "interface", "is_scripting", "is_tracing", "script",
+    "script_if_tracing", "script_method", "trace", "unused",
+]  # fmt: skip
+publish(__name__)
