@@ -39,6 +39,12 @@ def _parser() -> argparse.ArgumentParser:
         "--call", action="append", default=[], metavar="EXPRESSION", help="follow an example call in the file"
     )
 
+    summary = "run a Python script, or `-m` and a module, with `import torch` meaning shapegrad.torch"
+    run = commands.add_parser("run", help=summary, description=summary)
+    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    run.add_argument("script", metavar="SCRIPT")
+    run.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENTS", help="what the script is given")
+
     summary = "print the version, back end, instruction set and thread count"
     commands.add_parser("info", help=summary, description=summary)
     return parser
@@ -75,6 +81,10 @@ def _run(options: argparse.Namespace) -> int:
         from shapegrad.cli.shapes import shapes
 
         return shapes(options.path, options.call)
+    if options.command == "run":
+        from shapegrad.cli.run import run
+
+        return run([*["-m"] * options.is_module, options.script, *options.arguments])
     from shapegrad.cli.info import info
 
     return info()

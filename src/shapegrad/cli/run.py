@@ -7,15 +7,11 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from shapegrad.cli.terminal import UsageError
-
 _STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 
 
 def run(arguments: Sequence[str]) -> int:
     """Become `python ARGUMENTS`. The Pythons that it starts in turn, such as workers, get the dialect too."""
-    if not arguments or list(arguments) == ["-m"]:
-        raise UsageError("run takes a script, or `-m` and a module")
     paths = [_STARTUP, *filter(None, [os.environ.get("PYTHONPATH")])]
     command, environment = [sys.executable, *arguments], {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
     if os.name == "posix":

@@ -14,7 +14,7 @@ class _Finder:
     """Gives `torch.nn` as the very module that `shapegrad.torch.nn` is. An installed PyTorch is never reached."""
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name.partition(".")[0] != "torch":
+        if not name.startswith("torch."):
             return None
         try:
             importlib.import_module(f"shapegrad.{name}")
@@ -33,6 +33,5 @@ class _Finder:
 
 
 def stand_in_for_torch() -> None:
-    if "torch" in sys.modules and sys.modules["torch"] is not sys.modules["shapegrad.torch"]:
-        raise ImportError("PyTorch itself has been imported already")
+    sys.modules["torch"] = sys.modules["shapegrad.torch"]
     sys.meta_path.insert(0, _Finder())

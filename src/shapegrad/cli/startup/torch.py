@@ -1,4 +1,4 @@
-"""`shapegrad run` puts this folder first on Python's path, so `import torch` finds this, which gives way to the dialect."""
+"""`shapegrad run` puts this folder first on Python's path. So `import torch` finds this, and gets the dialect."""
 
 from shapegrad.torch._importing import stand_in_for_torch
 
