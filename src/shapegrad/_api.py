@@ -4,12 +4,15 @@ import shapegrad._einops
 import shapegrad._methods  # noqa: F401
 from shapegrad import ops
 from shapegrad.autograd.anomaly import AnomalyError, detect_anomaly
+from shapegrad.autograd.batchcheck import BatchcheckError, batchcheck
 from shapegrad.autograd.checkpoint import checkpoint
 from shapegrad.autograd.custom import custom_op
 from shapegrad.autograd.engine import gradients, iter_gradients
 from shapegrad.autograd.gradcheck import GradcheckError, gradcheck
-from shapegrad.autograd.transforms import grad, value_and_grad
+from shapegrad.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from shapegrad.autograd.vmap import vmap
 from shapegrad.backends.native import get_num_threads, set_num_threads
+from shapegrad.batching.interpreter import VmapWarning
 from shapegrad.capture.compiled import Compiled, compile
 from shapegrad.capture.errors import CaptureError, CaptureWarning
 from shapegrad.core import spelling as _spelling
@@ -61,6 +64,7 @@ inference_mode = no_grad
 
 __all__ = [
     "AnomalyError",
+    "BatchcheckError",
     "CaptureError",
     "CaptureWarning",
     "CheckpointError",
@@ -73,7 +77,9 @@ __all__ = [
     "ShapeError",
     "Summary",
     "Tensor",
+    "VmapWarning",
     "assert_shape",
+    "batchcheck",
     "bool",
     "cdouble",
     "cfloat",
@@ -99,6 +105,7 @@ __all__ = [
     "gradcheck",
     "gradients",
     "half",
+    "hessian",
     "inference_mode",
     "int",
     "int8",
@@ -107,6 +114,8 @@ __all__ = [
     "int64",
     "is_grad_enabled",
     "iter_gradients",
+    "jacobian",
+    "jvp",
     "load",
     "load_checkpoint",
     "long",
@@ -125,6 +134,8 @@ __all__ = [
     "uint64",
     "use_backend",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 __all__ += ops.__all__
 

@@ -6,7 +6,7 @@ import pytest
 
 import shapegrad as sg
 from shapegrad import nn, optim
-from shapegrad.graph import trees
+from shapegrad.core import trees
 from tests.capture.twins import assert_same
 from tests.corpus import programs
 

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 import shapegrad as sg
 from shapegrad import Tensor, nn
-from shapegrad.graph import trees
+from shapegrad.core import trees
 from shapegrad.nn import functional as F
 
 onnx = pytest.importorskip("onnx")

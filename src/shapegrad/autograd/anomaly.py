@@ -9,6 +9,7 @@ from shapegrad.core.callers import user_line
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import Interpreter, Scope, interpreting
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.samples import whole
 from shapegrad.core.tensor import Tensor
 
 
@@ -31,7 +32,7 @@ class _Detector(Interpreter):
     def __init__(self) -> None:
         self._rules_running = 0
 
-    def recorded(self, node: Node) -> None:
+    def recorded(self, node: Node, output: Tensor) -> None:
         node.origin = _place()
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
@@ -39,7 +40,7 @@ class _Detector(Interpreter):
         had_nan = any(map(_has_nan, written))
         results = primitive.proceed(inputs, arguments)
         if results and results[0]._node is not None:
-            self.recorded(results[0]._node)
+            self.recorded(results[0]._node, results[0])
         # A gradient rule may make a NaN and mask it out again, so only what it returns counts.
         if self._rules_running or had_nan or not any(map(_has_nan, (*results, *written))):
             return results
@@ -76,7 +77,7 @@ class _Detector(Interpreter):
 def _has_nan(x: Tensor | complex) -> bool:
     if not isinstance(x, Tensor):
         return x != x
-    return x.dtype.kind in "fc" and bool(np.isnan(x._data).any())
+    return x.dtype.kind in "fc" and bool(np.isnan(whole(x._data)).any())
 
 
 def _place() -> str:

@@ -1,7 +1,8 @@
 """Activation checkpointing: compute a function twice, so as not to keep its intermediate values."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -19,6 +20,8 @@ from shapegrad.ops.conversion import copy
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_SETTINGS = ContextVar[tuple[Callable[[], AbstractContextManager[None]], ...]]("shapegrad.settings", default=())
+
 
 def checkpoint(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """Return `function(*args, **kwargs)`, but keep none of its intermediate values: backward calls it again for them.
@@ -28,7 +31,7 @@ def checkpoint(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -
     """
     if not current_mode().recording:
         return function(*args, **kwargs)
-    first = _Run()
+    first = Run()
     with interpreting(first):
         result = function(*args, **kwargs)
     segment = _Segment(partial(function, *args, **kwargs), first)
@@ -39,7 +42,18 @@ def checkpoint(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -
     return result
 
 
-class _Run(Interpreter):
+@contextmanager
+def repeated_in_backward(setting: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """Enter `setting()`, and have each checkpoint inside enter it again for its second call."""
+    token = _SETTINGS.set((*_SETTINGS.get(), setting))
+    try:
+        with setting():
+            yield
+    finally:
+        _SETTINGS.reset(token)
+
+
+class Run(Interpreter):
     """Notes the nodes of one call, the outside memory that it reads, and the earlier values of what it writes."""
 
     def __init__(self) -> None:
@@ -51,7 +65,7 @@ class _Run(Interpreter):
     def created(self, tensor: Tensor) -> None:
         self._made.add(id(owner(tensor._data)))
 
-    def recorded(self, node: Node) -> None:
+    def recorded(self, node: Node, output: Tensor) -> None:
         self.nodes.append(node)
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
@@ -60,7 +74,7 @@ class _Run(Interpreter):
                 self.overwritten.append((wrap(target._data), copy(target.detach())))
         results = primitive.proceed(inputs, arguments)
         if results and results[0]._node is not None:
-            self.recorded(results[0]._node)
+            self.recorded(results[0]._node, results[0])
         for memory in (owner(value._data) for value in inputs if isinstance(value, Tensor)):
             if id(memory) not in self._made:
                 self.read[id(memory)] = memory
@@ -68,13 +82,21 @@ class _Run(Interpreter):
         return results
 
 
+def restore(overwritten: Sequence[tuple[Tensor, Tensor]]) -> None:
+    """Give outside memory the values that it had before a `Run`."""
+    with no_grad():
+        for target, before in reversed(overwritten):
+            assign_(target, before)
+
+
 class _Segment:
-    def __init__(self, call: Callable[[], object], first: _Run) -> None:
+    def __init__(self, call: Callable[[], object], first: Run) -> None:
         written = {id(owner(target._data)) for target, _ in first.overwritten}
         self._call = use_backend(current_mode().backend)(call)  # type: ignore[arg-type]
         self._read = list(first.read.values())
         self._written = written
         self._overwritten = first.overwritten
+        self._settings = _SETTINGS.get()
         self._ops = _describe(first.nodes)
         self._time = tick()
         self._twins: dict[int, Node] = {}
@@ -93,15 +115,16 @@ class _Segment:
                     f"checkpoint: backward needs a tensor of shape {memory.shape} that the function read, "
                     "but that was changed in place afterwards"
                 )
-        second = _Run()
+        second = Run()
         with no_grad():
             present = [copy(target) for target, _ in self._overwritten]
-            for target, before in reversed(self._overwritten):
-                assign_(target, before)
+        restore(self._overwritten)
         try:
             with ExitStack() as stack, enable_grad(), interpreting(second):
                 for interpreter in current_mode().interpreters:
                     stack.enter_context(interpreter.recomputing())
+                for setting in self._settings:
+                    stack.enter_context(setting())
                 self._call()
         finally:
             with no_grad():

@@ -1,17 +1,20 @@
 """Ops that users define, with a gradient rule of their own."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec
 
 import numpy as np
 
 from shapegrad.backends.reference import Array, owner
+from shapegrad.batching.user_code import batched_like, for_each_sample, innermost_batching
 from shapegrad.core.context import GradContext
 from shapegrad.core.graph import Node, Operation, announce
 from shapegrad.core.hollow import Hollow, unsaved
 from shapegrad.core.mode import Interpreter, current_mode, interpreting, no_grad
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.samples import SampleError
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy
@@ -29,14 +32,22 @@ def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Te
     name = getattr(forward, "__name__", type(forward).__name__)
 
     def gradient(ctx: GradContext) -> Tensor:
+        def for_other(tensors: list[Tensor]) -> GradContext:
+            return ctx if all(map(operator.is_, tensors, values)) else ctx._with(*tensors)
+
+        values = [ctx.backward_input, ctx.forward_output, *ctx.forward_inputs]
         if not current_mode().recording:
-            result = _as_user_code(f"{name} (backward)", backward)(ctx)
+            result = _run(f"{name} (backward)", backward, values, lambda tensors: [for_other(tensors)])
             return copy(result) if isinstance(result, Tensor) else result  # the rule may keep what it returns
-        values = (*ctx.forward_inputs, ctx.forward_output, ctx.backward_input)
         sources = [each for each in values if each.requires_grad]
         escapes = _Escapes(sources)
-        with interpreting(escapes):
-            result = backward(ctx)
+        try:
+            with interpreting(escapes):
+                result = backward(ctx)
+        except SampleError:
+            escapes.happened = True
+            with no_grad():
+                result = batched_like(gradient(ctx), values)
         if not isinstance(result, Tensor):
             return result
         return _without_higher_order(name, copy(result), sources) if escapes.happened else copy(result)
@@ -45,9 +56,10 @@ def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Te
     def op(*tensors: Any, **arguments: Any) -> Tensor:
         _check_call(name, tensors, arguments)
         with no_grad():
-            result = _as_user_code(name, functools.partial(forward, **arguments))(*tensors)
+            result = _run(name, functools.partial(forward, **arguments), list(tensors), list)
             if not isinstance(result, Tensor):
                 raise TypeError(f"{name}: forward must return a tensor, not {type(result).__name__}")
+            result = batched_like(result, tensors)
             aliased = any(np.may_share_memory(result._data, each._data) for each in tensors)
             output = copy(result) if aliased else wrap(result._data)
         return _attach(name, gradient, arguments, tensors, output)
@@ -64,10 +76,18 @@ def _check_call(name: str, tensors: Sequence[object], arguments: Mapping[str, ob
             raise TypeError(f"{name}: `{key}` requires a gradient, which a keyword cannot get; pass it by position")
 
 
-def _as_user_code(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _run(
+    name: str, function: Callable[..., Tensor], tensors: list[Tensor], packed: Callable[[list[Tensor]], list[Any]]
+) -> Any:
+    """Return `function(*packed(tensors))`, which is the user's, and may use NumPy."""
+    if (batching := innermost_batching(tensors)) is not None:
+        try:
+            return function(*packed(tensors))
+        except SampleError:
+            return for_each_sample(name, batching, lambda sample: _run(name, function, sample, packed), tensors)
     for interpreter in current_mode().interpreters:
         function = interpreter.wrap_user_code(name, function)
-    return function
+    return function(*packed(tensors))
 
 
 def _attach(
@@ -82,7 +102,7 @@ def _attach(
         *hollow_inputs, hollow_output = (unsaved(name, each.shape, each.dtype) for each in (*inputs, output))
         operation = Operation(name, gradient, arguments, tuple(hollow_inputs), hollow_output)
         arrays = tuple(each._data for each in inputs)
-        output._node = announce(Node(operation, parents, inputs, output._data, (), arrays))
+        output._node = announce(Node(operation, parents, inputs, output._data, (), arrays), output)
     return output
 
 
@@ -114,6 +134,8 @@ class _Escapes(Interpreter):
 
 def _without_higher_order(name: str, gradient: Tensor, sources: list[Tensor]) -> Tensor:
     def refuse(ctx: GradContext) -> Tensor:
-        raise RuntimeError(f"{name}: no gradient of a gradient, since its backward reads values outside tensor ops")
+        raise RuntimeError(
+            f"{name}: no gradient of a gradient or jvp, since its backward reads values outside tensor ops"
+        )
 
     return _attach(name, refuse, {}, (gradient, *sources), wrap(gradient._data))

@@ -14,13 +14,15 @@ from shapegrad.autograd.accumulation import accumulate
 from shapegrad.backends.reference import owner
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
-from shapegrad.core.graph import LEAF, Edge, Node, Operation
-from shapegrad.core.hollow import unsaved
+from shapegrad.core.graph import LEAF, Edge, Node, announce
+from shapegrad.core.hollow import identity
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import MODE, Mode, current_mode
+from shapegrad.core.samples import whole
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
+from shapegrad.ops.creation import zeros_like
 from shapegrad.ops.elementwise import add
 from shapegrad.ops.indexing import Placed
 from shapegrad.shapes.errors import DTypeError, ShapeError
@@ -28,6 +30,7 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 T = TypeVar("T")
 Target = TypeVar("Target", Tensor, Node)
 Seed: TypeAlias = Tensor | complex | None
+Seeds: TypeAlias = Sequence[tuple[Edge, Tensor]]
 Gradients: TypeAlias = Iterator[tuple[Tensor, Tensor]]
 
 _GRADIENT_TYPES = Tensor, Placed
@@ -43,7 +46,7 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     `retain_graph` is true. With `create_graph`, the gradients can be differentiated in turn. If a gradient rule
     raises, no `.grad` has changed.
     """
-    found = _leaf_gradients(y, dy, retain_graph, create_graph, accumulating=True)
+    found = _leaf_gradients([(y, dy)], retain_graph, create_graph, accumulating=True)
     mode = current_mode()
     token = MODE.set(Mode(create_graph, mode.backend, mode.interpreters))
     try:
@@ -53,14 +56,56 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
 
 
 def gradients(
-    y: Tensor, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False
+    y: Tensor | Sequence[Tensor],
+    dy: Seed | Sequence[Seed] = None,
+    *,
+    inputs: Tensor | Iterable[Tensor] | None = None,
+    allow_unused: bool = False,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
 ) -> dict[Tensor, Tensor]:
     """Return `{leaf: gradient}` for every leaf that requires a gradient and that `y` depends on.
 
-    Each gradient has its leaf's shape and dtype, and memory of its own. No `.grad` and no leaf is changed. The
+    With `inputs`, return the gradients of those tensors alone, which may be any of the graph. One that `y` does not
+    depend on is an error, or with `allow_unused` is left out. Several `y`, each with its `dy`, count as their sum.
+    Each gradient has its tensor's shape and dtype, and memory of its own. No `.grad` and no leaf is changed. The other
     arguments are those of `Tensor.backward`.
     """
-    return dict(_leaf_gradients(y, dy, retain_graph, create_graph))
+    outputs = _paired(y, dy)
+    if inputs is None:
+        return dict(_leaf_gradients(outputs, retain_graph, create_graph))
+    wanted = {x: _input_edge(index, x) for index, x in enumerate([inputs] if isinstance(inputs, Tensor) else inputs)}
+    seeds = _tracked_seeds(outputs)
+    since = min([edge.time if isinstance(edge, Node) else 0 for edge in wanted.values()], default=0)
+    nodes = ancestors(seeds, since)
+    targets = set(wanted.values()).intersection(_edges(seeds, nodes))
+    for index, (x, edge) in enumerate(wanted.items()):
+        if edge not in targets and not allow_unused:
+            raise RuntimeError(
+                f"gradients: `y` does not depend on input {index}, of shape {x.shape}; a slice or reshape that is "
+                "taken after `y` was computed is a new tensor. Pass allow_unused=True to leave such inputs out"
+            )
+    retain = create_graph if retain_graph is None else retain_graph
+    found: Any = propagate(seeds, _leading_to(targets, nodes), targets, retain, create_graph)
+    leaves = {edge for edge in targets if isinstance(edge, Tensor)}
+    by_edge = dict(_filtered(found, leaves, False, create_graph) if leaves else found)
+    return {x: by_edge[edge] for x, edge in wanted.items() if edge in by_edge}
+
+
+def _paired(y: Any, dy: Any) -> list[tuple[Tensor, Seed]]:
+    if not isinstance(y, tuple | list):
+        return [(y, dy)]
+    if dy is not None and not (isinstance(dy, tuple | list) and len(dy) == len(y)):
+        raise ValueError(f"gradients: `y` is a sequence of {len(y)} tensors, so `dy` must be one of that length")
+    return list(zip(y, dy or [None] * len(y), strict=True))
+
+
+def _input_edge(index: int, x: Tensor) -> Any:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"gradients: input {index} is {type(x).__name__}, not a tensor")
+    if (edge := edge_of(x)) is None:
+        raise RuntimeError(f"gradients: input {index} does not require a gradient; set that before `y` is computed")
+    return edge
 
 
 def iter_gradients(
@@ -70,46 +115,76 @@ def iter_gradients(
 
     Backward advances only as the iterator does. No `.grad` and no leaf is changed.
     """
-    return _leaf_gradients(y, dy, retain_graph, create_graph)
+    return _leaf_gradients([(y, dy)], retain_graph, create_graph)
 
 
 def watch(x: Tensor) -> tuple[Tensor, Node]:
     """Return `x` behind a fresh node, and that node. No other differentiation knows it, so nested ones stay apart."""
-    hollow = unsaved("input", x.shape, x.dtype)
-    operation = Operation("input", operator.attrgetter("backward_input"), {}, (hollow,), hollow)
     watched = x.detach()
-    watched._node = node = Node(operation, (edge_of(x),))
+    watched._node = node = announce(identity(x.shape, x.dtype, edge_of(x)), watched)
     return watched, node
 
 
-def pull_back(y: Tensor, dy: Seed, targets: Sequence[Node], *, retain_graph: bool = False) -> tuple[list[Tensor], bool]:
-    """Return the gradient of `y` at each node from `watch` (zeros if `y` does not depend on it), and if it is recorded.
+def pull_back(
+    outputs: Sequence[tuple[Tensor, Seed]],
+    targets: Sequence[Node],
+    *,
+    retain_graph: bool = False,
+    own: Sequence[Node] = (),
+) -> list[Tensor]:
+    """Return the gradient at each node from `watch`, or zeros, given some tensors each with its own gradient.
 
-    It is recorded only if ops are, and `y` also has a source that someone further out may differentiate for.
+    It is recorded only if ops are, and it has a source that someone further out may differentiate for. The nodes in
+    `own` are no such source.
     """
-    seed, root = _seed(y, dy), edge_of(y)
-    nodes = ancestors(root, since=min((target.time for target in targets), default=0))
-    inside = {None, *nodes}
-    nested = current_mode().recording and (seed.requires_grad or not inside.issuperset(_edges(root, nodes)))
-    wanted = set(targets)
-    found = dict(propagate(root, seed, _leading_to(wanted, nodes), wanted, retain_graph, nested))
-    return [found[target] if target in found else _zeros_like(target.operation.output) for target in targets], nested
+    seeds = [(edge_of(y), _seed(y, dy)) for y, dy in outputs]
+    nodes = ancestors(seeds, _earliest([*targets, *own]))
+    is_nested = any(seed.requires_grad for _, seed in seeds) or _leaves_them(seeds, nodes)
+    wanted, is_recorded = set(targets), is_nested and current_mode().recording
+    found = dict(propagate(seeds, _leading_to(wanted, nodes), wanted, retain_graph, is_recorded))
+    return [found[target] if target in found else zeros_like(target.operation.output) for target in targets]
+
+
+def has_outer_source(tensors: Sequence[Tensor], targets: Sequence[Node]) -> bool:
+    """Tell whether ops record, and `tensors` depend on anything tracked but the nodes from `watch`."""
+    seeds = [(edge_of(x), x) for x in tensors]
+    return current_mode().recording and _leaves_them(seeds, ancestors(seeds, _earliest(targets)))
+
+
+def _earliest(nodes: Sequence[Node]) -> int:
+    return min([node.time for node in nodes], default=0)
+
+
+def _leaves_them(seeds: Seeds, nodes: list[Node]) -> bool:
+    return not {None, *nodes}.issuperset(_edges(seeds, nodes))
 
 
 def _leaf_gradients(
-    y: Tensor, dy: Seed, retain: bool | None, create_graph: bool, *, accumulating: bool = False
+    outputs: Sequence[tuple[Tensor, Seed]], retain: bool | None, create_graph: bool, *, accumulating: bool = False
 ) -> Gradients:
-    seed, root = _seed(y, dy), edge_of(y)
-    if root is None:
-        raise RuntimeError(
-            "backward: the tensor does not require a gradient: none of its inputs did, or it was made under no_grad"
-        )
-    nodes = ancestors(root)
-    leaves = {edge for edge in _edges(root, nodes) if isinstance(edge, Tensor) and edge._node is LEAF}
-    found = propagate(root, seed, nodes, leaves, create_graph if retain is None else retain, create_graph)
+    seeds = _tracked_seeds(outputs)
+    nodes = ancestors(seeds)
+    leaves = {edge for edge in _edges(seeds, nodes) if isinstance(edge, Tensor) and edge._node is LEAF}
+    found = propagate(seeds, nodes, leaves, create_graph if retain is None else retain, create_graph)
+    return _filtered(found, leaves, accumulating, create_graph)
+
+
+def _filtered(found: Gradients, leaves: set[Tensor], accumulating: bool, create_graph: bool) -> Gradients:
     for gradient_filter in gradient_filters:
         found = gradient_filter(found, leaves, accumulating=accumulating, create_graph=create_graph)
     return found
+
+
+def _tracked_seeds(outputs: Sequence[tuple[Tensor, Seed]]) -> Seeds:
+    seeds = []
+    for y, dy in outputs:
+        seed, root = _seed(y, dy), edge_of(y)
+        if root is None:
+            raise RuntimeError(
+                "backward: the tensor does not require a gradient: none of its inputs did, or it was made under no_grad"
+            )
+        seeds.append((root, seed))
+    return seeds
 
 
 def _seed(y: Tensor, dy: Seed) -> Tensor:
@@ -129,14 +204,10 @@ def _seed(y: Tensor, dy: Seed) -> Tensor:
     return astype(seed, y.dtype, copy=False)
 
 
-def _zeros_like(x: Tensor) -> Tensor:
-    return copy(wrap(np.broadcast_to(np.zeros((), x.dtype), x.shape)))
-
-
-def ancestors(root: Edge, since: int = 0) -> list[Node]:
-    """Return the nodes recorded from `since` on that `root` depends on, each before its inputs."""
-    nodes = [root] if isinstance(root, Node) and root.time >= since else []
-    seen = set(nodes)
+def ancestors(seeds: Seeds, since: int = 0) -> list[Node]:
+    """Return the nodes recorded from `since` on that the seeds' edges depend on, each before its inputs."""
+    seen = {root for root, _ in seeds if isinstance(root, Node) and root.time >= since}
+    nodes = list(seen)
     for node in nodes:
         if node.parents is None:
             raise _freed(node)
@@ -148,17 +219,18 @@ def ancestors(root: Edge, since: int = 0) -> list[Node]:
     return nodes
 
 
-def _edges(root: Edge, nodes: list[Node]) -> list[Edge]:
-    return [root, *[edge for node in nodes for edge in node.parents or ()]]
+def _edges(seeds: Seeds, nodes: list[Node]) -> list[Edge]:
+    return [*[root for root, _ in seeds], *[edge for node in nodes for edge in node.parents or ()]]
 
 
-def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
+def _leading_to(targets: Collection[Edge], nodes: list[Node]) -> list[Node]:
     """Return those of `nodes` that depend on a target, in the same order."""
-    reached: set[Edge] = set(targets)
+    reached, found = set(targets), []
     for node in reversed(nodes):
         if not reached.isdisjoint(node.parents or ()):
             reached.add(node)
-    return [node for node in nodes if node in reached and node not in targets]
+            found.append(node)
+    return found[::-1]
 
 
 def _freed(node: Node) -> RuntimeError:
@@ -169,29 +241,39 @@ def _freed(node: Node) -> RuntimeError:
 
 
 def propagate(
-    root: Edge, seed: Tensor, nodes: list[Node], targets: Collection[Target], retain_graph: bool, create_graph: bool
+    seeds: Seeds, nodes: list[Node], targets: Collection[Target], retain_graph: bool, create_graph: bool
 ) -> Iterator[tuple[Target, Tensor]]:
     """Run `nodes` in order, and yield each target with its gradient once its last user has run."""
+    running = set(nodes)
     live: set[Edge] = {*nodes, *targets}
     last_user = {parent: node for node in nodes for parent in node.parents or () if parent in targets}
-    pending: dict[Edge, Tensor | Placed] = {root: seed}
-    shared = _SharedMemory(seed)
+    pending: dict[Edge, Tensor | Placed] = {}
+    shared = _SharedMemory([seed for _, seed in seeds])
     outer = current_mode()
     inner = Mode(create_graph, outer.backend, outer.interpreters)
 
+    def start(seeds: Seeds) -> list[tuple[Target, Tensor]]:
+        for root, seed in seeds:
+            if root in live:
+                pending[root] = _total(pending[root], seed) if root in pending else seed
+        return [finish(root) for root in list(pending) if root in targets and root not in last_user]
+
     def finish(target: Any) -> tuple[Target, Tensor]:
-        gradient = pending.pop(target)
-        if isinstance(gradient, Placed):
-            gradient = gradient.written_out()
-        if not shared.is_exclusive(gradient):
-            return target, copy(gradient)
-        return target, gradient if create_graph else wrap(gradient._data)
+        gradient = _arrived(pending.pop(target), target.operation.hooks if type(target) is Node else ())
+        if target in running:  # Another target lies behind it.
+            pending[target] = gradient
+        elif shared.is_exclusive(gradient):
+            return target, gradient if create_graph else wrap(gradient._data)
+        return target, copy(gradient)
 
     def visit(node: Node) -> list[tuple[Target, Tensor]]:
         parents = node.parents
         if parents is None:
             raise _freed(node)
-        results = _differentiate(node, pending.pop(node), tuple(map(live.__contains__, parents)), inner)
+        gradient = pending.pop(node)
+        if type(gradient) is Placed or (node.operation.hooks and node not in targets):
+            gradient = _arrived(gradient, node.operation.hooks)
+        results = _differentiate(node, gradient, tuple(map(live.__contains__, parents)), inner)
         if len(results) > 1:
             shared.note(results)
         finished: dict[Edge, None] = {}
@@ -206,10 +288,17 @@ def propagate(
         return list(map(finish, finished))
 
     # The mode is set around each step, and never across a `yield`, where the caller's code runs.
-    if root in targets:
-        yield _in_mode(inner, finish, root)
+    yield from _in_mode(inner, start, seeds)
     for node in nodes:
         yield from visit(node) if current_mode() == inner else _in_mode(inner, visit, node)
+
+
+def _arrived(gradient: Tensor | Placed, hooks: Sequence[Callable[[Tensor], Tensor]]) -> Tensor:
+    if isinstance(gradient, Placed):
+        gradient = gradient.written_out()
+    for hook in hooks:
+        gradient = hook(gradient)
+    return gradient
 
 
 def _total(first: Tensor | Placed, second: Tensor | Placed) -> Tensor | Placed:
@@ -221,9 +310,8 @@ def _total(first: Tensor | Placed, second: Tensor | Placed) -> Tensor | Placed:
 class _SharedMemory:
     """The memory that several gradients use, as `add` gives both inputs the same one. A leaf gets a copy of such."""
 
-    def __init__(self, seed: Tensor) -> None:
-        memory = owner(seed._data)
-        self._known = {id(memory): weakref.ref(memory)}
+    def __init__(self, seeds: Sequence[Tensor]) -> None:
+        self._known = {id(memory): weakref.ref(memory) for memory in [owner(seed._data) for seed in seeds]}
 
     def note(self, results: list[tuple[int, Tensor]]) -> None:
         seen = set()
@@ -235,7 +323,7 @@ class _SharedMemory:
 
     def is_exclusive(self, gradient: Tensor) -> bool:
         """Tell whether `gradient` is dense, and all of a block of memory that nothing else uses."""
-        array = gradient._data
+        array = whole(gradient._data)
         memory = owner(array)
         known = self._known.get(id(memory))
         is_shared = (known is not None and known() is memory) or is_linked(array)
@@ -250,15 +338,9 @@ def _in_mode(mode: Mode, step: Callable[[Any], T], argument: object) -> T:
         MODE.reset(token)
 
 
-def _differentiate(
-    node: Node, gradient: Tensor | Placed, needed: tuple[bool, ...], mode: Mode
-) -> list[tuple[int, Tensor]]:
+def _differentiate(node: Node, gradient: Any, needed: tuple[bool, ...], mode: Mode) -> list[tuple[int, Tensor]]:
     """Return `(index, gradient)` for each input that needs one, checked against that input."""
     operation = node.operation
-    if isinstance(gradient, Placed):
-        gradient = gradient.written_out()
-    for hook in operation.hooks:
-        gradient = hook(gradient)
     indices = itertools.compress(itertools.count(), needed)
     ctx = GradContext(node if node.recompute is None else node.recompute(), gradient, needed)
     for interpreter in mode.interpreters:
@@ -289,7 +371,7 @@ def _through_definition(
     for index in indices:
         inputs[index], target = watch(inputs[index])
         targets.append(target)
-    return zip(indices, pull_back(unfused(*inputs, **ctx.arguments), ctx.backward_input, targets)[0], strict=True)
+    return zip(indices, pull_back([(unfused(*inputs, **ctx.arguments), ctx.backward_input)], targets), strict=True)
 
 
 def _wrong_gradient(name: str, index: int, result: object, expected: Tensor) -> Exception:

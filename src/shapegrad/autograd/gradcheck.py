@@ -122,8 +122,9 @@ class _Check:
         """Return the gradient of `weights` times output `place`, for input `index`."""
         output = self.outputs[place]
         with no_grad():
-            found, _ = pull_back(output, wrap(_like(weights, output._data)), [self.targets[index]], retain_graph=True)
-        return _real(found[0]._data)
+            seed = wrap(_like(weights, output._data))
+            (found,) = pull_back([(output, seed)], [self.targets[index]], retain_graph=True)
+        return _real(found._data)
 
 
 def _units(size: int) -> Iterator[Array]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from shapegrad.autograd.accumulation import accumulate
 from shapegrad.core.graph import Node
+from shapegrad.core.samples import is_sample
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy
@@ -69,6 +70,8 @@ def _edge(x: Tensor) -> Node | Tensor:
     edge = edge_of(x)
     if edge is None:
         raise RuntimeError("the tensor does not require a gradient, so backward never reaches it")
+    if is_sample(x._data):
+        raise RuntimeError("vmap: a batched tensor takes no hook; ask sg.gradients(y, inputs=[x]) for its gradient")
     return edge
 
 

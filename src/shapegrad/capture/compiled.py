@@ -14,7 +14,7 @@ from shapegrad.capture.cache import Cache
 from shapegrad.capture.errors import CaptureWarning, Miss
 from shapegrad.capture.replay import Capture
 from shapegrad.core.mode import current_mode
-from shapegrad.graph.trees import is_module
+from shapegrad.core.trees import is_module
 
 if TYPE_CHECKING:
     from shapegrad.graph.python.heap import History

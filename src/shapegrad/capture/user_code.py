@@ -10,7 +10,6 @@ from shapegrad.backends.reference import Array
 from shapegrad.capture.errors import CaptureError
 from shapegrad.core.callers import user_line
 from shapegrad.core.context import GradContext
-from shapegrad.core.graph import Node
 from shapegrad.core.hollow import Hollow
 from shapegrad.core.mode import current_mode, no_grad, use_backend
 from shapegrad.core.primitive import Primitive
@@ -148,16 +147,13 @@ def _unpack(
     if not arguments or not isinstance(arguments[0], GradContext):
         return list(arguments), lambda tensors: function(*tensors)
     ctx: GradContext = arguments[0]
-    operation, needed, index = ctx._node.operation, ctx.needs_gradient, ctx.backward_output_index
+    # The replay keeps this, and must not keep the values of the recording.
+    request = ctx._with(ctx._node.operation.output, ctx._node.operation.output, *ctx._node.operation.inputs)
     given = [ctx.backward_input, ctx.forward_output, *ctx.forward_inputs]
     lost = [value if isinstance(value, Hollow) else None for value in given]
 
     def call(tensors: list[Tensor]) -> Tensor:
         remaining = iter(tensors)
-        gradient, output, *inputs = (next(remaining) if hollow is None else hollow for hollow in lost)
-        node = Node(operation, (), tuple(inputs), None if isinstance(output, Hollow) else output._data)
-        twin = GradContext(node, gradient, needed)
-        twin.backward_output_index = index
-        return function(twin)
+        return function(request._with(*[next(remaining) if hollow is None else hollow for hollow in lost]))
 
     return [value for value in given if not isinstance(value, Hollow)], call

@@ -72,6 +72,13 @@ class GradContext:
             for value in node.residuals
         )
 
+    def _with(self, gradient: Tensor, output: Tensor, *inputs: Tensor) -> "GradContext":
+        """Return the same request for other values, which have no history."""
+        node = Node(self._node.operation, (), inputs, None if isinstance(output, Hollow) else output._data)
+        twin = GradContext(node, gradient, self.needs_gradient)
+        twin.backward_output_index = self.backward_output_index
+        return twin
+
     def once(self, compute: Callable[["GradContext"], T]) -> T:
         """Return `compute(self)`, computed at the first input only: for work that all inputs' gradients share."""
         if self._shared is None:

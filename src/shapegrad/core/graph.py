@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.clock import tick
@@ -34,10 +34,28 @@ class Operation:
     """Each may replace the output's gradient before the rule sees it. Only a node's own copy has any."""
 
 
+class Lifted(NamedTuple):
+    """Where the gradient of a batched tensor goes outside the call of `vmap` that `level` stands for."""
+
+    level: object
+    edge: Edge
+
+
 class Node:
     """One recorded call. It holds the output's array and not its tensor, which would make a reference cycle."""
 
-    __slots__ = ("arrays", "inputs", "operation", "origin", "output", "parents", "recompute", "residuals", "time")
+    __slots__ = (
+        "arrays",
+        "inputs",
+        "lifted",
+        "operation",
+        "origin",
+        "output",
+        "parents",
+        "recompute",
+        "residuals",
+        "time",
+    )
 
     def __init__(
         self,
@@ -61,16 +79,17 @@ class Node:
         """The user's line, kept under `detect_anomaly`."""
         self.recompute: Callable[[], Node] | None = None
         """Under `checkpoint`, gives a twin of this node that holds the saved values."""
+        self.lifted: Lifted | None = None
 
     def drop_values(self) -> None:
         self.inputs = self.arrays = self.output = self.recompute = None
         self.residuals = ()
 
 
-def announce(node: Node) -> Node:
-    """Tell the interpreters of a new node, and return it."""
+def announce(node: Node, output: Tensor) -> Node:
+    """Tell the interpreters of the new node of `output`, and return it."""
     for interpreter in current_mode().interpreters:
-        interpreter.recorded(node)
+        interpreter.recorded(node, output)
     return node
 
 

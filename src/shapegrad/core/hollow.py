@@ -1,10 +1,12 @@
 """Stand-ins for values that backward does not have."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from shapegrad.core.dtypes import DType
+from shapegrad.core.graph import Edge, Node, Operation
 from shapegrad.core.tensor import Tensor
 
 
@@ -36,6 +38,12 @@ class Hollow(Tensor):
 
 def unsaved(name: str, shape: Sequence[Any], dtype: DType) -> Hollow:
     return Hollow(shape, dtype, f"{name}: the gradient reads a value that the op does not save")
+
+
+def identity(shape: Sequence[Any], dtype: DType, *parents: Edge) -> Node:
+    """Return a new node that hands its gradient on as it is."""
+    hollow = unsaved("input", shape, dtype)
+    return Node(Operation("input", operator.attrgetter("backward_input"), {}, (hollow,), hollow), parents)
 
 
 def changed(name: str, what: str, like: Tensor) -> Hollow:

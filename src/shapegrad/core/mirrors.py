@@ -15,6 +15,7 @@ from typing import NamedTuple
 from shapegrad.backends.reference import Array, owner
 from shapegrad.core.clock import tick
 from shapegrad.core.mode import no_grad
+from shapegrad.core.samples import whole
 from shapegrad.core.tensor import Tensor, wrap
 
 
@@ -89,6 +90,12 @@ def propagate(written: Iterable[Array]) -> None:
 def is_linked(array: Array, before: float = math.inf) -> bool:
     """Tell whether a write to `array` reaches other memory, through a link that was made `before` some time."""
     return bool(links) and any(link.time < before for link in _links_of(array))
+
+
+def shares_writes(view: Array, source: Array) -> bool:
+    """Tell whether `view`, which an op has just made of `source`, is on its memory or mirrors it."""
+    view, source = whole(view), whole(source)
+    return owner(view) is owner(source) or is_linked(view)
 
 
 def release(arrays: Iterable[Array]) -> None:

@@ -23,7 +23,7 @@ BACKENDS = ("native", "numpy")
 class Interpreter:
     """Gets each op before it runs, and hears of all else that happens to tensors.
 
-    Tracing, anomaly detection and checkpointing each override some of these methods.
+    Tracing, `vmap`, anomaly detection and checkpointing each override some of these methods.
     """
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
@@ -38,8 +38,8 @@ class Interpreter:
         """Return what `tensor.shape` is to give, where the interpreters outside this one say `shape`."""
         return shape
 
-    def recorded(self, node: Node) -> None:
-        """A node that no primitive made joined the graph."""
+    def recorded(self, node: Node, output: Tensor) -> None:
+        """A node that no primitive made joined the graph. It is about to be that of `output`."""
 
     def recomputing(self) -> AbstractContextManager[None]:
         """Return the context in which a checkpoint runs its ops for the second time."""

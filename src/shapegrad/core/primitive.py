@@ -23,6 +23,7 @@ from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.row_major import inherit_layout, needs_no_note
+from shapegrad.core.samples import escaped, is_sample, samples, whole
 from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
@@ -184,16 +185,26 @@ class Primitive(_dispatch.Dispatcher):
         if _holds_tensor(tuple(arguments.values())):
             arguments = {name: self._without_tensors(value) for name, value in arguments.items()}
         results = self.proceed(inputs, arguments)
-        if (self.view or self.mirrored or self.writes) and isinstance(inputs[0], Tensor):
+        if samples and self._is_batched(inputs, results):
+            # The ops on the whole batch have seen to layouts and mirrors.
+            if (self.view or self.mirrored) and mirrors.shares_writes(results[0]._data, inputs[0]._data):
+                results[0]._window = window_onto(inputs, self, arguments, current_mode().recording)
+        elif (self.view or self.mirrored or self.writes) and isinstance(inputs[0], Tensor):
             self._after(inputs, arguments, results)
         else:
             self._note_layout(inputs, results)
         return results
 
+    def _is_batched(self, inputs: tuple[Any, ...], results: tuple[Tensor, ...]) -> bool:
+        subject = results[0] if results else inputs[0]
+        return isinstance(subject, Tensor) and is_sample(subject._data)
+
     def _prepare(
         self, key: Key, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
     ) -> Plan | Conversions | Detour:
         """Make the plan for a call that found none."""
+        if samples and any(isinstance(value, Tensor) and is_sample(value._data) for value in inputs):
+            raise escaped(self.name)
         plan: Plan | Conversions | Detour
         if (found := self._templates.find(key)) is not None:
             plan, results, program = found
@@ -303,6 +314,9 @@ class Primitive(_dispatch.Dispatcher):
     def mirror(self, inputs: tuple[Tensor, ...], arguments: Mapping[str, Any], result: Tensor) -> None:
         """Make `result`, which is a copy, behave as a view of the first input."""
         assert self.mirrored is not None
+        if is_sample(result._data):  # A link needs arrays with values. So here a write fails, and is not lost.
+            whole(result._data).flags.writeable = False
+            return
         store, source, operands = self.mirrored.store, wrap(inputs[0]._data), inputs[1:]
 
         def push(mirror: Tensor) -> None:

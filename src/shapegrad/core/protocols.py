@@ -9,6 +9,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.mode import current_mode
+from shapegrad.core.samples import is_sample, unreadable, whole
 from shapegrad.shapes.dtypes import KINDS, default_of
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
@@ -35,9 +36,11 @@ class ArrayProtocols:
         def requires_grad(self) -> bool: ...
 
     def _read(self, call: str) -> Array:
+        if is_sample(self._data) and call not in ("repr()", "str()"):
+            raise unreadable(call)
         for interpreter in current_mode().interpreters:
             interpreter.will_read(self, call)  # type: ignore[arg-type]
-        return self._data
+        return whole(self._data)
 
     def _read_scalar(self, call: str) -> Any:
         if self._data.size != 1:
@@ -112,6 +115,8 @@ class ArrayProtocols:
             notes.append(f"shape={array.shape}")
         if array.dtype.name not in map(default_of, KINDS) or array.size == 0:
             notes.append(f"dtype={array.dtype}")
+        if array is not self._data:
+            notes.append(f"vmap_axes={array.ndim - self._data.ndim}")
         if self.requires_grad:
             notes.append("requires_grad=True")
         return f"tensor({', '.join([np.array2string(array, separator=', ', prefix='tensor('), *notes])})"

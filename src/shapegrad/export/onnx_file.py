@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from shapegrad.core import trees
 from shapegrad.core.creation import from_numpy
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.evaluation import evaluating, unwrapped
-from shapegrad.graph import trees
 from shapegrad.io.atomic import replacing
 
 

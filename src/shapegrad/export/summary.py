@@ -11,12 +11,12 @@ import numpy as np
 
 from shapegrad.backends.reference import owner
 from shapegrad.capture.tables import count, size, table
+from shapegrad.core import trees
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.evaluation import evaluating, unwrapped
-from shapegrad.graph import trees
 from shapegrad.graph.signature import Declared, Signature
 from shapegrad.nn.module import Module
 from shapegrad.ops.creation import zeros

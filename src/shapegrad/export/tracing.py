@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from shapegrad.backends.reference import Array
+from shapegrad.core import trees
 from shapegrad.core.callers import user_line
 from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
@@ -16,7 +17,6 @@ from shapegrad.export.axes import Axes, Sizes
 from shapegrad.export.errors import ExportError
 from shapegrad.formulas.environment import Condition, evaluate, terms_in
 from shapegrad.formulas.solver import TracingSolver
-from shapegrad.graph import trees
 from shapegrad.graph.ir import Graph, Op, Value
 from shapegrad.graph.python.anatomy import ATOMS
 from shapegrad.graph.python.control import unobserved

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shapegrad.graph import trees
+from shapegrad.core import trees
 from shapegrad.shapes.annotation import Axis, parse_shape
 
 if TYPE_CHECKING:

@@ -24,6 +24,7 @@ from shapegrad.nn.sequence.recurrent import GRU, LSTM, RNN
 from shapegrad.nn.sequence.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from shapegrad.nn.sequence.transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
 from shapegrad.nn.softmax import LogSoftmax, Softmax
+from shapegrad.nn.stateless import functional_call
 from shapegrad.nn.vision.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from shapegrad.nn.vision.normalization import (
     BatchNorm1d,
@@ -182,6 +183,7 @@ __all__ = [
     "ZeroPad1d",
     "ZeroPad2d",
     "functional",
+    "functional_call",
     "init",
     "utils",
 ]

@@ -19,6 +19,7 @@ from shapegrad.core.hollow import unsaved
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
+from shapegrad.core.samples import whole
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
@@ -57,7 +58,7 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
         if reads_inputs and _is_tracked(x, other):
             # The gradient needs the values that the write is about to replace.
             before = copy(x)
-            if isinstance(other, Tensor) and (np.may_share_memory(other._data, x._data) or is_linked(other._data)):
+            if isinstance(other, Tensor) and (_may_overlap(other, x) or is_linked(other._data)):
                 other = copy(other)
         result = op(before, other)
         if result.shape != x.shape or result.dtype != x.dtype:
@@ -74,7 +75,7 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
         value = _gathered(value, x)
-    if isinstance(value, Tensor) and np.may_share_memory(value._data, x._data):
+    if isinstance(value, Tensor) and _may_overlap(value, x):
         value = copy(value)
     tracked = _is_tracked(x, value)
     if tracked:
@@ -88,6 +89,10 @@ def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
         _ASSIGN.all(select(x.detach(), key, ()) if key else x, value)
     if tracked:
         _record(x, key, tensors, value)
+
+
+def _may_overlap(x: Tensor, y: Tensor) -> bool:
+    return np.may_share_memory(whole(x._data), whole(y._data))
 
 
 def _gathered(value: Any, x: Tensor) -> Tensor:
@@ -123,7 +128,7 @@ def _record(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Tensor) -> No
     # Copies, so that a later write to an index tensor changes nothing here.
     arguments = {"key": key, "tensors": tuple(map(copy, tensors)), "window": window}
     operation = Operation("assign", _write_gradient, arguments, hollows, hollows[0])
-    root._node = announce(Node(operation, (root._node, edge_of(value))))
+    root._node = announce(Node(operation, (root._node, edge_of(value))), root)
 
 
 def _write_gradient(ctx: GradContext) -> Tensor:

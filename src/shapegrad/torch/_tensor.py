@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, overload
 import shapegrad._methods  # noqa: F401
 from shapegrad.core import _dispatch
 from shapegrad.core import tensor as ours
-from shapegrad.graph.trees import map_leaves
+from shapegrad.core.trees import map_leaves
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

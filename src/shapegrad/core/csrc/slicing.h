@@ -49,7 +49,9 @@ static PyObject *slice(Dispatcher *self, PyObject *inputs, PyObject *arguments, 
     if (PyTuple_GET_SIZE(inputs) != 1 || PyDict_GET_SIZE(arguments) != 1 || !is_tensor(PyTuple_GET_ITEM(inputs, 0)))
         return NULL;
     PyObject *source = Py_XNewRef(*slot(PyTuple_GET_ITEM(inputs, 0), DATA));
-    PyObject *key = source && PyArray_CheckExact(source) ? numpy_key(PyDict_GetItem(arguments, key_name)) : NULL;
+    /* An array that stands for a sample of a batch counts as not aligned, and must meet the check in _prepare. */
+    int is_plain = source && PyArray_CheckExact(source) && PyArray_ISALIGNED((PyArrayObject *)source);
+    PyObject *key = is_plain ? numpy_key(PyDict_GetItem(arguments, key_name)) : NULL;
     PyObject *array = key ? PyObject_GetItem(source, key) : NULL, *results = NULL;
     PyErr_Clear();
     int fits = array && PyArray_NDIM((PyArrayObject *)array) <= MAX_RANK;

@@ -59,6 +59,7 @@ _OURS = {
     **dict.fromkeys(("nn", "optim", "data", "io", "distributed", "ops.random"), Level.PROGRAM),
     **dict.fromkeys(("graph", "formulas", "shapes.symbolic", "core.callers", "core.guards.assertions"), Level.HIDDEN),
     **dict.fromkeys(("core.primitive", "core.clock", "capture.recorder", "export.tracing"), Level.HIDDEN),
+    **dict.fromkeys(("core.samples", "batching.scratch"), Level.HIDDEN),
     "core.guards.wrapper": Level.ONCE,
 }
 _LIBRARIES = ("shapegrad", GUARD_MODULE, "jaxtyping", "beartype", "einops")

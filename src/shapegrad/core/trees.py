@@ -42,16 +42,24 @@ def is_record(node: object) -> bool:
     return isinstance(node, SimpleNamespace) or (dataclasses.is_dataclass(type(node)) and not is_module(node))
 
 
+def is_container(node: object) -> bool:
+    return isinstance(node, tuple | list | dict) or (not isinstance(node, Tensor) and is_record(node))
+
+
 def children(node: Any) -> list[Any]:
     return [part for _, part in named_children(node)]
 
 
 def map_leaves(function: Callable[[Any], Any], node: Any, depth: int = 0) -> Any:
     """Return a copy of the containers, with `function` applied to all else."""
-    if not isinstance(node, tuple | list | dict) and not is_record(node):
+    if not is_container(node):
         return function(node)
     require_shallow(depth)
-    parts = [(key, map_leaves(function, part, depth + 1)) for key, part in named_children(node)]
+    return rebuilt(node, [(key, map_leaves(function, part, depth + 1)) for key, part in named_children(node)])
+
+
+def rebuilt(node: Any, parts: list[tuple[Any, Any]]) -> Any:
+    """Return a copy of a container with other `named_children`."""
     if isinstance(node, tuple):
         return tuple.__new__(type(node), [part for _, part in parts])
     twin = copy.copy(node)
@@ -64,7 +72,7 @@ def map_leaves(function: Callable[[Any], Any], node: Any, depth: int = 0) -> Any
 
 
 def leaves(node: Any, depth: int = 0) -> Iterator[Any]:
-    if not isinstance(node, tuple | list | dict) and not is_record(node):
+    if not is_container(node):
         yield node
         return
     require_shallow(depth)

@@ -1,0 +1,1 @@
+"""Runs ops that are written for one sample on a batch. docs/transforms.md says how."""
