@@ -81,3 +81,16 @@ def test_bad_generators_and_states_are_refused():
         sg.Generator().set_state(sg.zeros(2))
     with pytest.raises(ValueError, match="std must not be negative"):
         sg.normal(0, -1, (2,))
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 2)])
+def test_a_draw_is_numpys_philox_stream_of_its_key_traced_or_not(shape):
+    def draws():
+        return [sg.rand(shape), sg.randn(shape), sg.randint(-3, 1000, shape), sg.randint(2**50, shape)]
+
+    a, b, c, d = (np.random.Generator(np.random.Philox(key=np.uint64([0, count]))) for count in range(4))
+    expected = [a.random(shape, "f"), b.standard_normal(shape, "f"), c.integers(-3, 1000, shape)]
+    expected.append(d.integers(2**50, size=shape))
+    for function in (draws, sg.compile(draws)):
+        sg.manual_seed(0)
+        np.testing.assert_equal([each.numpy() for each in function()], expected)

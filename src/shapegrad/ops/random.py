@@ -4,9 +4,12 @@ A generator's whole state is a tensor `[seed, draws so far]`. Each draw takes th
 and every random op is a pure function of its key. So a compiled step draws afresh, and a checkpoint resumes exactly.
 """
 
+import copy
+import functools
 import math
 import operator
 import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
@@ -15,12 +18,14 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.flops import no_flops
+from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.creation import created
 from shapegrad.ops.manipulation import broadcast_shapes
+from shapegrad.shapes.dtypes import default_of
 from shapegrad.shapes.rules import creation as rules
 
 
@@ -65,8 +70,26 @@ def _next_key(state: Array) -> Array:
     return key
 
 
-def _stream(key: Array) -> np.random.Generator:
-    return np.random.Generator(np.random.Philox(key=key))
+class _Reused(threading.local):
+    """Making one of NumPy's generators takes ten times as long as a small draw."""
+
+    def __init__(self) -> None:
+        bits = np.random.Philox(0)
+        start: dict[str, Any] = {"counter": (0,) * 4}
+        self.parts = np.random.Generator(bits), bits, start, {**bits.state, "state": start, "buffer": (0,) * 4}
+
+
+_REUSED = _Reused()
+_COUNTING = threading.Lock()
+os.register_at_fork(after_in_child=_COUNTING._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def _stream(key: Array | list[int]) -> np.random.Generator:
+    """Return the stream of `key`, which lasts until this thread's next call."""
+    stream, bits, start, state = _REUSED.parts
+    start["key"] = key
+    bits.state = state  # type: ignore[assignment]
+    return stream
 
 
 def _uniform(stream: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Any:
@@ -85,7 +108,10 @@ def _normal(stream: np.random.Generator, shape: tuple[int, ...], dtype: str) -> 
 
 
 def _randint(key: Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
-    return _stream(key).integers(low, high, shape, dtype if np.dtype(dtype).kind in "biu" else "int64")
+    stream, count = _stream(key), math.prod(shape)
+    if dtype == "int64" and 0 < count <= 3:  # NumPy takes longer to read a shape than to draw so few, one by one.
+        return np.array([stream.integers(low, high) for _ in range(count)]).reshape(shape)
+    return stream.integers(low, high, shape, "int64" if dtype.startswith(("float", "complex")) else dtype)
 
 
 def _bernoulli(key: Array, p: Array) -> Any:
@@ -136,11 +162,36 @@ def next_key(generator: Generator | None = None) -> Tensor:
     return _NEXT_KEY(generator.state)
 
 
+def _draw(primitive: Primitive, generator: Generator | None, **arguments: Any) -> Tensor:
+    """Return `primitive(next_key(generator), **arguments)`, for one that takes no tensor but its key.
+
+    A data set makes a few tiny draws for each item. So where nothing watches the ops, their kernels run at once.
+    """
+    source = default_generator if generator is None else generator
+    if current_mode().interpreters or not isinstance(source, Generator):
+        return primitive(next_key(generator), **arguments)
+    with _COUNTING:
+        state = source.state._data
+        key = state.tolist()
+        state[1] = key[1] + 1
+    try:
+        _require_valid(primitive, *arguments.items())
+        return wrap(np.asarray(primitive.forward(key, **arguments), arguments["dtype"]))
+    except Exception:
+        pass
+    return primitive(wrap(np.array(key, np.uint64)), **arguments)  # It words the error, or converts the arguments.
+
+
+@functools.lru_cache(maxsize=256)
+def _require_valid(primitive: Primitive, *arguments: tuple[str, Any]) -> None:
+    primitive.infer([default_generator.state], dict(arguments))
+
+
 def draw_in_parts(
     kind: Literal["uniform", "normal"], dtype: DTypeLike, generator: Generator | None
 ) -> Callable[[tuple[int, ...]], Tensor]:
     """Make one draw, as `rand` or `randn` does, and return a function that gives its next samples in a shape."""
-    stream, name = _stream(next_key(generator).numpy()), dtype_name(dtype)
+    stream, name = copy.deepcopy(_stream(next_key(generator).numpy())), dtype_name(dtype)
     sample = _uniform if kind == "uniform" else _normal
     return lambda shape: wrap(np.asarray(sample(stream, shape, name), name))
 
@@ -153,8 +204,8 @@ def rand(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return uniform samples from [0, 1), in a shape given as a tuple or as separate sizes."""
-    name = dtype_name(float if dtype is None else dtype)
-    return created(_UNIFORM(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
+    name = default_of("float") if dtype is None else dtype_name(dtype)
+    return created(_draw(_UNIFORM, generator, shape=as_shape(shape), dtype=name), device, requires_grad)
 
 
 def randn(
@@ -165,8 +216,8 @@ def randn(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return normal samples of mean 0 and variance 1, in a shape given as a tuple or as separate sizes."""
-    name = dtype_name(float if dtype is None else dtype)
-    return created(_NORMAL(next_key(generator), shape=as_shape(shape), dtype=name), device, requires_grad)
+    name = default_of("float") if dtype is None else dtype_name(dtype)
+    return created(_draw(_NORMAL, generator, shape=as_shape(shape), dtype=name), device, requires_grad)
 
 
 def rand_like(
@@ -233,7 +284,7 @@ def randint(
         low, high = 0, low
     name = "int64" if dtype is None else dtype_name(dtype)
     shape = () if size is None else as_tuple(size)
-    return created(_RANDINT(next_key(generator), low=low, high=high, shape=shape, dtype=name), device, False)
+    return created(_draw(_RANDINT, generator, low=low, high=high, shape=shape, dtype=name), device, False)
 
 
 def randint_like(

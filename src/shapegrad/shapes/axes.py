@@ -23,8 +23,8 @@ def normalize_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     """Return distinct axes counted from the front, in the order given. `None` means all."""
     if axes is None:
         return tuple(range(ndim))
-    listed = axes if isinstance(axes, Sequence) else (axes,)
-    normal = tuple(normalize_axis(axis, ndim) for axis in listed)
+    listed = axes if type(axes) is tuple or isinstance(axes, Sequence) else (axes,)
+    normal = tuple([normalize_axis(axis, ndim) for axis in listed])
     if len(set(normal)) != len(normal):
         raise ShapeError(f"an axis is repeated in {tuple(listed)}")
     return normal

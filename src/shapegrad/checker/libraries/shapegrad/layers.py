@@ -79,6 +79,11 @@ def _next_key(frame: Frame, generator: Value = None) -> Value:
     return Tensor((2,), "uint64")
 
 
+@replaces("shapegrad.ops.random._draw")
+def _draw(frame: Frame, primitive: Value, generator: Value, **arguments: Value) -> Value:
+    return calls.call(frame, primitive, [_next_key(frame)], arguments)
+
+
 @replaces("Sequential.add_module")
 def _add_layer(frame: Frame, layers: Instance, name: Value, module: Value) -> None:
     """Named layers are kept as attributes too, which is how they are found and replaced."""
