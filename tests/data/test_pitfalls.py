@@ -63,7 +63,7 @@ class NoisyList(list):
 
 @pytest.mark.parametrize("dataset", [Noisy(), NoisyList(ROWS)])
 def test_a_data_set_that_computes_its_items_is_noticed(dataset):
-    with pytest.warns(UserWarning, match="reads every item of this Noisy.*Augment each batch") as caught:
+    with pytest.warns(UserWarning, match="reads every item of this Noisy.*Use a DataLoader") as caught:
         assert len(Batches(dataset, batch_size=4)) == 2
     assert caught[0].filename == __file__
 

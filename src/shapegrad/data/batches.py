@@ -15,10 +15,11 @@ from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import as_dtype
 from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor, wrap
-from shapegrad.data.passes import Passes, Place
+from shapegrad.data.datasets import common_length
+from shapegrad.data.passes import Passes, Place, require_counts
 from shapegrad.data.pitfalls import RepeatedOrder, warn_if_lazy
+from shapegrad.data.samplers import shuffled
 from shapegrad.io.errors import CheckpointError
-from shapegrad.shapes.errors import ShapeError
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -46,7 +47,7 @@ class Batches:
         for array in arrays:
             warn_if_lazy(array)
         self._arrays = [_as_array(array) for array in arrays]
-        self._rows = _common_length(self._arrays)
+        self._rows = common_length("Batches", [array.shape for array in self._arrays])
         self._batch_size, self._rank, self._world_size = map(operator.index, (batch_size, rank, world_size))
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
@@ -71,15 +72,15 @@ class Batches:
 
     def set_epoch(self, epoch: int) -> None:
         """Give the next loop the order of that epoch, whatever passes came before. An interrupted one goes on."""
-        if not 0 <= operator.index(epoch) < 2**63:
-            raise ValueError(f"an epoch's number is at least 0, not {epoch}")
-        self._passes.go_to(operator.index(epoch))
+        self._passes.go_to(epoch)
 
     def __len__(self) -> int:
         return -(-self._used_rows // self._batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        start, indices = self._passes.begin(len(self))
+        loop = self._passes.begin()
+        start = loop.place
+        indices = self._passes.follow(loop, range(start.position, len(self)))
         order = self._order(start.number)
         with closing(indices):
             for index in self._shown(indices, start):
@@ -92,11 +93,7 @@ class Batches:
                 yield tuple(map(wrap, batch))
 
     def _order(self, number: int) -> Array | range:
-        if not self._shuffle:
-            return range(self._used_rows)
-        # NumPy promises that a bit generator's stream never changes, but not that `permutation` stays as it is.
-        keys = np.random.Philox(key=np.array([self._seed, number], np.uint64)).random_raw(self._rows)
-        return np.argsort(keys, kind="stable")[: self._used_rows]
+        return (shuffled(self._rows, self._seed, number) if self._shuffle else range(self._rows))[: self._used_rows]
 
     def _shown(self, indices: Iterator[int], start: Place) -> Iterator[int]:
         if not self._progress:
@@ -114,24 +111,20 @@ class Batches:
 
     def state_dict(self) -> dict[str, int]:
         """Return the seed, and the place just after the last batch that was handed out."""
-        passes, (number, epoch, position) = self._passes, self._passes.place()
-        place = {"seed": self._seed, "epoch": number, "position": position, "counted": epoch}
-        return {**self._settings(), **place, "trains": passes.trains, "numbered": passes.numbered}
+        return {**self._settings(), "seed": self._seed, **self._passes.state()[1]}
 
     def load_state_dict(self, state_dict: Mapping[str, int]) -> None:
         """Make the next loop go on from a saved place. Raises `CheckpointError` if the batches were cut differently."""
-        # An older state has only "epoch", the number of the pass.
-        state = {"counted": state_dict.get("epoch", 0), "trains": False, "numbered": False, **state_dict}
-        for name in self.state_dict():
-            if not isinstance(state.get(name), int) or not 0 <= state[name] < 2**64:
-                raise CheckpointError(f"the state does not fit Batches: it has no valid {name}")
-        for name, value in self._settings().items():
-            if state[name] != value:
-                raise CheckpointError(f"the state does not fit Batches: {name} was {state[name]}, and is {value}")
-        # With more ranks, the last batch may be gone.
-        place = Place(state["epoch"], state["counted"], min(state["position"], len(self)))
-        self._seed, self._repeats = state["seed"], None
-        self._passes = Passes(place, trains=bool(state["trains"]), numbered=bool(state["numbered"]))
+        try:
+            require_counts(state_dict, (*self._settings(), "seed", "position"))
+            # With more ranks, the last batch may be gone.
+            passes = Passes.restored({**state_dict, "position": min(state_dict["position"], len(self))})
+            for name, value in self._settings().items():
+                if state_dict[name] != value:
+                    raise ValueError(f"{name} was {state_dict[name]}, and is {value}")
+        except ValueError as error:
+            raise CheckpointError(f"the state does not fit Batches: {error}") from None
+        self._seed, self._repeats, self._passes = state_dict["seed"], None, passes
 
     def _settings(self) -> dict[str, int]:
         return {"rows": self._rows, "batch_size": self._batch_size, "shuffle": self._shuffle}
@@ -143,15 +136,6 @@ def _as_array(values: object) -> Array:
     array = values.detach().numpy() if isinstance(values, Tensor) else np.asarray(values)
     as_dtype(array.dtype.newbyteorder("="))
     return array
-
-
-def _common_length(arrays: list[Array]) -> int:
-    if not arrays:
-        raise TypeError("Batches needs at least one array")
-    if any(array.shape[:1] != arrays[0].shape[:1] or not array.ndim for array in arrays):
-        shapes = ", ".join(str(array.shape) for array in arrays)
-        raise ShapeError(f"Batches: the arrays need a first axis of one size, but their shapes are {shapes}")
-    return len(arrays[0])
 
 
 def _gather(array: Array, rows: Array) -> Array:

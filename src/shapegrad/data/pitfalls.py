@@ -1,16 +1,21 @@
-"""Warnings for habits from PyTorch's `DataLoader` that would quietly spoil a run on `Batches`."""
+"""Noticing habits that would quietly spoil a run."""
 
 from __future__ import annotations
 
 import sys
 import warnings
 import zlib
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.data.updates import Snapshot
+from shapegrad.io import generators
+
+_MOST_PARTS = 32
+"""A longer list or dict holds data, and no settings."""
 
 
 def warn_if_lazy(values: object) -> None:
@@ -21,10 +26,22 @@ def warn_if_lazy(values: object) -> None:
     if str(getter.__module__).partition(".")[0] not in sys.stdlib_module_names:
         warnings.warn(
             f"Batches reads every item of this {type(values).__name__} once, now, so whatever its __getitem__ draws "
-            "at random is the same in every epoch. Augment each batch in the loop instead; if the items never change, "
+            "at random is the same in every epoch. Use a DataLoader; or if the items never change, "
             "pass np.asarray(dataset)",
             stacklevel=3,
         )
+
+
+def generators_in(owner: Any, depth: int, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the random generators that are up to `depth` attributes or items away, each with the way there."""
+    if generators.has_state(owner):
+        yield name, owner
+    elif depth and isinstance(owner, list | tuple | dict):
+        for key in (owner if isinstance(owner, dict) else range(len(owner))) if len(owner) <= _MOST_PARTS else ():
+            yield from generators_in(owner[key], depth - 1, f"{name}[{key!r}]")
+    elif depth and not isinstance(owner, type | ModuleType):
+        for key, part in list(getattr(owner, "__dict__", {}).items()):
+            yield from generators_in(part, depth - 1, f"{name}.{key}")
 
 
 class _OnlyPass(NamedTuple):

@@ -7,15 +7,17 @@ import operator
 import random
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Never, Protocol, TypeAlias
 
 import numpy as np
 
+from shapegrad.io import generators
 from shapegrad.io.errors import CheckpointError, unreadable
 from shapegrad.io.states import Unshared
 from shapegrad.io.weights import PathLike
-from shapegrad.ops.random import Generator, default_generator
+from shapegrad.ops.random import Generator
 
 
 class Stateful(Protocol):
@@ -26,7 +28,7 @@ class Stateful(Protocol):
 
 
 if TYPE_CHECKING:
-    Part: TypeAlias = Stateful | Generator | np.random.Generator | random.Random
+    Part: TypeAlias = Stateful | Generator | np.random.Generator | np.random.RandomState | random.Random
 
 
 class Progress(NamedTuple):
@@ -133,13 +135,8 @@ def _parts(named: Mapping[str, object]) -> dict[str, _Access]:
 
 
 def _access(name: str, part: Any) -> _Access:
-    if isinstance(part, Generator):
-        return _Access(part.get_state, part.set_state)
-    if isinstance(part, random.Random):
-        return _Access(part.getstate, part.setstate)
-    if isinstance(part, np.random.Generator):
-        bits = part.bit_generator
-        return _Access(lambda: bits.state, lambda state: setattr(bits, "state", _checked_numpy_state(state)))
+    if generators.has_state(part):
+        return _of_generator(part)
     if hasattr(part, "state_dict") and hasattr(part, "load_state_dict"):
         is_ours = str(getattr(part.load_state_dict, "__module__", "")).startswith("shapegrad.")
         return _Access(part.state_dict, part.load_state_dict, is_ours, getattr(part, "_require_fit", None))
@@ -149,17 +146,8 @@ def _access(name: str, part: Any) -> _Access:
 
 
 def _global_generators() -> dict[str, _Access]:
-    return {
-        "random.shapegrad": _Access(default_generator.get_state, default_generator.set_state),
-        "random.numpy": _Access(
-            lambda: np.random.get_state(legacy=False), lambda state: np.random.set_state(_checked_numpy_state(state))
-        ),
-        "random.python": _Access(random.getstate, random.setstate),
-    }
+    return {name: _of_generator(generator) for name, generator in generators.GLOBAL.items()}
 
 
-def _checked_numpy_state(state: Any) -> Any:
-    """NumPy takes a generator's position on trust, and would read outside its buffer."""
-    if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
-        raise ValueError("the generator's position is out of range")
-    return state
+def _of_generator(generator: object) -> _Access:
+    return _Access(partial(generators.get_state, generator), partial(generators.set_state, generator))
