@@ -29,6 +29,11 @@ class _Backend:
     einsum = staticmethod(ops.einsum)
     is_appropriate_type = staticmethod(ops.is_tensor)
 
+    def reduce(self, x: Tensor, operation: str, axes: tuple[int, ...]) -> Tensor:
+        """By the op, since the PyTorch dialect's methods of these names mean something else."""
+        reduced: Tensor = getattr(ops, operation)(x, axes)
+        return reduced
+
     def is_float_type(self, x: Tensor) -> bool:
         return x.dtype.kind in "fc"
 

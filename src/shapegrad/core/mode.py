@@ -60,6 +60,10 @@ class Interpreter:
     def will_rebind(self, tensor: Tensor, value: Tensor) -> None:
         """`tensor.data = value` is about to put `tensor` on the memory of `value`."""
 
+    def may_move(self, tensor: Tensor) -> bool:
+        """Tell whether a write may put `tensor` on new memory instead, if nothing else is on its own."""
+        return False
+
     def will_set_requires_grad(self, tensor: Tensor) -> None:
         """The leaf `tensor` is about to start or stop requiring a gradient."""
 

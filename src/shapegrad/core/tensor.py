@@ -141,6 +141,9 @@ class Tensor(ArrayProtocols, TensorMethods):
     _yields_as_scalar = False
     """Whether, without axes, it gives way in promotion to a tensor that has some, as in PyTorch."""
 
+    _spares_saved_output = False
+    """Whether a write leaves a copy to the op that made it. PyTorch's `relu6` and `elu` save their input instead."""
+
     def _will_convert(self, dtype: DType) -> None:
         """An op is about to compute with a copy of this tensor in `dtype`. A parameter may object."""
 

@@ -170,6 +170,10 @@ class Tracer(Interpreter):
         value = self.find(array)
         return array.shape if value is None else from_terms(self.environment, value.shape)  # type: ignore[no-any-return]
 
+    def may_move(self, tensor: Tensor) -> bool:
+        """What shares the memory of an argument or of state may differ on the next call."""
+        return not self.is_tracing or unobserved(self._roots.get, tensor._data) is not None
+
     @contextmanager
     def recomputing(self) -> Iterator[None]:
         outer, self._is_recomputing = self._is_recomputing, True

@@ -38,6 +38,7 @@ class _List(Module, Iterable[_T], Generic[_T]):
     """
 
     _items: tuple[_T, ...] = ()
+    _takes_none = False
 
     def _admit(self, item: Any) -> _T:
         _require_module(item, self)
@@ -144,44 +145,11 @@ class ModuleList(_List[_M]):
         return lines
 
 
-class Sequential(_List[Module]):
-    """Layers that are applied one after the other. Pass them one by one, or as a dict that names them."""
+class Labelled(_List[_M]):
+    """Modules in a row, which may have names."""
 
     _labels: tuple[str | None, ...] = ()
     """The names that were given, by position. The other layers are named after their positions."""
-
-    @overload
-    def __init__(self, *layers: Module) -> None: ...
-    @overload
-    def __init__(self, layers: Mapping[str, Module], /) -> None: ...
-    def __init__(self, *layers: Any) -> None:
-        super().__init__()
-        if len(layers) == 1 and isinstance(layers[0], Mapping):
-            for name, layer in layers[0].items():
-                self.add_module(name, layer)
-        else:
-            self._items = layers
-            _require_modules(layers, self)
-
-    def forward(self, x: _Passed) -> _Passed:
-        """Return the last layer's output."""
-        for layer in self._items:
-            x = layer(x)
-        return x
-
-    @overload
-    def __getitem__(self, index: int) -> Module: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequential: ...
-    def __getitem__(self, index: int | slice) -> Module:
-        if not isinstance(index, slice):
-            return self._items[index]
-        part = Sequential(*self._items[index])
-        part._labels = tuple(self._names()[index])
-        return part
-
-    def __add__(self, other: Sequential) -> Sequential:
-        return Sequential(*self._items, *other._items)
 
     def __delitem__(self, index: int | slice) -> None:
         labels = self._all_labels()
@@ -225,6 +193,50 @@ class Sequential(_List[Module]):
                 self.add_module(name, value)
             else:
                 super().__setattr__(name, value)
+
+        def __delattr__(self, name):
+            if name in self._names():
+                self._labels = tuple(self._names())  # The others keep their names.
+                del self[self._labels.index(name)]
+            else:
+                super().__delattr__(name)
+
+
+class Sequential(Labelled[Module]):
+    """Layers that are applied one after the other. Pass them one by one, or as a dict that names them."""
+
+    @overload
+    def __init__(self, *layers: Module) -> None: ...
+    @overload
+    def __init__(self, layers: Mapping[str, Module], /) -> None: ...
+    def __init__(self, *layers: Any) -> None:
+        super().__init__()
+        if len(layers) == 1 and isinstance(layers[0], Mapping):
+            for name, layer in layers[0].items():
+                self.add_module(name, layer)
+        else:
+            self._items = layers
+            _require_modules(layers, self)
+
+    def forward(self, x: _Passed) -> _Passed:
+        """Return the last layer's output."""
+        for layer in self._items:
+            x = layer(x)
+        return x
+
+    @overload
+    def __getitem__(self, index: int) -> Module: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequential: ...
+    def __getitem__(self, index: int | slice) -> Module:
+        if not isinstance(index, slice):
+            return self._items[index]
+        part = Sequential(*self._items[index])
+        part._labels = tuple(self._names()[index])
+        return part
+
+    def __add__(self, other: Sequential) -> Sequential:
+        return Sequential(*self._items, *other._items)
 
 
 class ParameterList(_List[Tensor]):
@@ -324,6 +336,12 @@ class _Dict(Module, Iterable[str], Generic[_T]):
             else:
                 super().__setattr__(name, value)
 
+        def __delattr__(self, name):
+            if name in self._entries:
+                del self[name]
+            else:
+                super().__delattr__(name)
+
 
 class ModuleDict(_Dict[_M]):
     """Submodules by name, read as `modules["name"]` or `modules.name`."""
@@ -360,8 +378,8 @@ class ParameterDict(_Dict[Tensor]):
         return "\n".join(f"({name}): {value.dtype} {value.shape}" for name, value in self._own_parameters())
 
 
-def _require_module(item: object, container: Module) -> None:
-    if isinstance(item, Module):
+def _require_module(item: object, container: _List[Any]) -> None:
+    if isinstance(item, Module) or (item is None and container._takes_none):
         return
     hint = ""
     if isinstance(item, list | tuple):
@@ -371,7 +389,7 @@ def _require_module(item: object, container: Module) -> None:
     raise TypeError(f"{type(container).__name__} holds modules, not a {type(item).__name__}{hint}")
 
 
-def _require_modules(items: Iterable[object], container: Module) -> None:
+def _require_modules(items: Iterable[object], container: _List[Any]) -> None:
     for item in items:
         _require_module(item, container)
 

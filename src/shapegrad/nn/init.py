@@ -13,18 +13,22 @@ from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.creation import eye, full
+from shapegrad.ops.elementwise import where
 from shapegrad.ops.random import Generator, draw_in_parts, rand_like, randn, randn_like
+from shapegrad.ops.searching import argsort
 from shapegrad.shapes.errors import ShapeError
 
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -37,7 +41,7 @@ _FanMode = Literal["fan_in", "fan_out"]
 _BLOCK = 2**16
 """How many samples are drawn at a time, so that filling a tensor takes little memory besides its own."""
 _GAINS = {
-    **dict.fromkeys(("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid"), 1.0),
+    **dict.fromkeys(("linear", "sigmoid", *[f"conv{kind}{n}d" for kind in ("", "_transpose") for n in "123"]), 1.0),
     "tanh": 5 / 3,
     "relu": math.sqrt(2),
     "selu": 3 / 4,
@@ -73,6 +77,17 @@ def eye_(tensor: _T) -> _T:
     if tensor.ndim != 2:
         raise ShapeError(f"eye_ needs a matrix, not shape {tensor.shape}")
     return _fill(tensor, eye(tensor.shape[0], tensor.shape[1], dtype=tensor.dtype))
+
+
+def dirac_(tensor: _T, groups: int = 1) -> _T:
+    """Fill a convolution's weight so that each group passes on as many of its channels as it can, unchanged."""
+    if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
+        raise ShapeError(f"dirac_ needs a convolution's weight that splits into {groups} groups, not {tensor.shape}")
+    outputs, inputs, *kernel = tensor.shape
+    values = np.zeros(tensor.shape, tensor.dtype)
+    centre = (slice(None), slice(None), *[taps // 2 for taps in kernel])
+    values[centre] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
+    return _fill(tensor, wrap(values))
 
 
 def uniform_(tensor: _T, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> _T:
@@ -145,12 +160,21 @@ def kaiming_normal_(
 
 def orthogonal_(tensor: _T, gain: float = 1.0, generator: Generator | None = None) -> _T:
     """Fill with `gain` times a random matrix of orthonormal rows or columns. Axes after the first count as one."""
-    columns, _ = _fans(tensor)
+    columns, _ = fans(tensor)
     rows = tensor.shape[0]
     samples = randn(max(rows, columns), min(rows, columns), generator=generator, dtype="float64").numpy()
     q, r = np.linalg.qr(samples)
     q *= gain * np.sign(np.diag(r))  # Without the signs, the factorisation's convention would bias the sample.
     return _fill(tensor, wrap((q.T if rows < columns else q).reshape(tensor.shape).astype(tensor.dtype)))
+
+
+def sparse_(tensor: _T, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> _T:
+    """Fill a matrix with normal samples, but a share `sparsity` of each column with zeros."""
+    if tensor.ndim != 2:
+        raise ShapeError(f"sparse_ needs a matrix, not shape {tensor.shape}")
+    places = argsort(rand_like(tensor, generator=generator), axis=0)
+    samples = randn_like(tensor, generator=generator) * std
+    return _fill(tensor, where(places < math.ceil(sparsity * tensor.shape[0]), 0, samples))
 
 
 def _fill(tensor: _T, values: Tensor) -> _T:
@@ -184,7 +208,7 @@ def _blocks(tensor: Tensor) -> Iterator[Tensor]:
             yield from _blocks(tensor[index])
 
 
-def _fans(tensor: Tensor) -> tuple[int, int]:
+def fans(tensor: Tensor) -> tuple[int, int]:
     """Return how many inputs each output reads, and how many outputs each input feeds."""
     if tensor.ndim < 2:
         raise ShapeError(f"this initialisation needs a weight with at least 2 axes, not shape {tensor.shape}")
@@ -193,11 +217,11 @@ def _fans(tensor: Tensor) -> tuple[int, int]:
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / max(sum(_fans(tensor)), 1))
+    return gain * math.sqrt(2 / max(sum(fans(tensor)), 1))
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f'mode must be "fan_in" or "fan_out", not {mode!r}')
-    fan_in, fan_out = _fans(tensor)
+    fan_in, fan_out = fans(tensor)
     return calculate_gain(nonlinearity, a) / math.sqrt(max(fan_in if mode == "fan_in" else fan_out, 1))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jaxtyping import Float, Inexact, Integer, Real, Shaped
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.nn.functional import loss
+from shapegrad.nn.functional import loss, margin_loss
 from shapegrad.nn.module import Module
 from shapegrad.ops.cross_entropy import cross_entropy
 
@@ -172,7 +172,7 @@ class MarginRankingLoss(_Loss):
     def forward(
         self, input1: Float[Tensor, "*shape"], input2: Float[Tensor, "*shape"], target: Shaped[Tensor, "*shape"]
     ) -> Float[Tensor, "..."]:
-        return loss.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
+        return margin_loss.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class CosineEmbeddingLoss(_Loss):
@@ -185,7 +185,7 @@ class CosineEmbeddingLoss(_Loss):
     def forward(
         self, input1: Float[Tensor, "*batch d"], input2: Float[Tensor, "*batch d"], target: Shaped[Tensor, "*batch"]
     ) -> Float[Tensor, "..."]:
-        return loss.cosine_embedding_loss(input1, input2, target, self.margin, reduction=self.reduction)
+        return margin_loss.cosine_embedding_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class TripletMarginLoss(_Loss):
@@ -203,7 +203,7 @@ class TripletMarginLoss(_Loss):
         positive: Float[Tensor, "*batch d"],
         negative: Float[Tensor, "*batch d"],
     ) -> Float[Tensor, "..."]:
-        return loss.triplet_margin_loss(
+        return margin_loss.triplet_margin_loss(
             anchor, positive, negative, self.margin, self.p, self.eps, reduction=self.reduction
         )
 

@@ -42,7 +42,7 @@ class Module:
 
     training: bool = True
     _buffer_persists: Mapping[str, bool] = {}
-    _hooks: tuple[Hook, ...] = ()
+    _hook_chain: tuple[Hook, ...] = ()
     _former_names: Mapping[str, str] = {}
     """For each key that older files have for one of this module's tensors, today's."""
 
@@ -66,8 +66,8 @@ class Module:
     @overload
     def __call__(self: HasForward[_P, _R_co], *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks:
-            return call_with_hooks(self, self._hooks, args, kwargs)
+        if self._hook_chain:
+            return call_with_hooks(self, self._hook_chain, args, kwargs)
         return self.forward(*args, **kwargs)
 
     if TYPE_CHECKING:
@@ -115,16 +115,32 @@ class Module:
         require_member(name, module, Module)
         setattr(self, name, module)
 
-    def register_forward_hook(self, hook: Callable[[Self, Any, Any], object]) -> RemovableHandle:
-        """Call `hook(module, args, output)` after each call. A result other than None replaces the output."""
-        return self._add_hook(Hook(hook, before=False))
+    def register_forward_hook(
+        self,
+        hook: Callable[..., object],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each call. A result other than None replaces the output.
 
-    def register_forward_pre_hook(self, hook: Callable[[Self, Any], object]) -> RemovableHandle:
-        """Call `hook(module, args)` before each call. A result other than None replaces the arguments."""
-        return self._add_hook(Hook(hook, before=True))
+        It runs after the other hooks unless `prepend`, and with `always_call` even if `forward` raises. `with_kwargs`
+        makes it `hook(module, args, kwargs, output)`.
+        """
+        return self._add_hook(Hook(hook, "forward", with_kwargs, always_call), prepend)
 
-    def _add_hook(self, hook: Hook) -> RemovableHandle:
-        self._hooks = (*self._hooks, hook)
+    def register_forward_pre_hook(
+        self, hook: Callable[..., object], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before each call. A result other than None replaces the arguments.
+
+        `with_kwargs` makes it `hook(module, args, kwargs)`, which returns None or both.
+        """
+        return self._add_hook(Hook(hook, "forward_pre", with_kwargs), prepend)
+
+    def _add_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        self._hook_chain = (hook, *self._hook_chain) if prepend else (*self._hook_chain, hook)
         return RemovableHandle(self, hook)
 
     def _members(self) -> Iterable[tuple[str, object]]:

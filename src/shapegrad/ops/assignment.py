@@ -5,12 +5,14 @@ inputs are its earlier self and the value.
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.clock import written_since
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.flops import no_flops
@@ -20,7 +22,7 @@ from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
 from shapegrad.core.samples import whole
-from shapegrad.core.tensor import Tensor
+from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.creation import arange
@@ -72,6 +74,33 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
     return update
 
 
+def overwrite(x: Tensor, op: Callable[..., Tensor], /, *arguments: Any) -> Tensor:
+    """Write `op(x, *arguments)`, a new tensor of the same shape and dtype, to `x`, and return `x`."""
+    if not _has_private_memory(x):
+        return assign_(x, op(copy(x) if _is_tracked(x, None) else x, *arguments))
+    # Nobody can tell a write from a move to the result's memory, which saves both copies.
+    before = wrap(x._data, type(x))
+    before._node = x._node
+    result = op(before, *arguments)
+    if result.dtype != x.dtype:
+        return assign_(x, result)
+    x._data, x._node = result._data, result._node
+    return x
+
+
+def _has_private_memory(x: Tensor) -> bool:
+    """Tell whether no view, array, saved value or other tensor is on the memory of `x`."""
+    mode = current_mode()
+    if x._window is not None or x._node is LEAF or (x._node is not None and not mode.recording):
+        return False
+    if not all(interpreter.may_move(x) for interpreter in mode.interpreters):
+        return False
+    # One reference is the tensor's, and one the argument's.
+    return (
+        x._data.flags.owndata and x._data.flags.writeable and sys.getrefcount(x._data) == 2 and not is_linked(x._data)
+    )
+
+
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
         value = _gathered(value, x)
@@ -80,6 +109,7 @@ def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
     tracked = _is_tracked(x, value)
     if tracked:
         _require_recordable(x)
+        _spare_saved_output(x if x._window is None else x._window.root)
         if not isinstance(value, Tensor) or value.dtype != x.dtype:
             _ASSIGN_AT.infer((x, value, *tensors), {"key": key})  # The cast would hide a dtype that does not fit.
             value = astype(value, x.dtype, copy=False) if isinstance(value, Tensor) else tensor(value, x.dtype)
@@ -119,6 +149,12 @@ def _require_recordable(x: Tensor) -> None:
         raise RuntimeError("cannot write a value that requires a gradient to a view that was taken under no_grad")
     if window is not None:
         window.require_attached()
+
+
+def _spare_saved_output(x: Tensor) -> None:
+    node = x._node
+    if x._spares_saved_output and node is not None and node.output is x._data and not written_since(x._data, node.time):
+        node.output = copy(x.detach())._data
 
 
 def _record(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Tensor) -> None:

@@ -11,9 +11,13 @@ from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.unused import warn_if_unused
 from shapegrad.ops import creation
+from shapegrad.ops.elementwise import where
 from shapegrad.ops.random import next_key
 from shapegrad.shapes.axes import require_rank
 from shapegrad.shapes.rules import dropout as rules
+
+_SATURATION = -1.7580993408473766
+"""What SELU tends to on the left."""
 
 
 def _scramble(bits: Array) -> Array:
@@ -62,20 +66,45 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     """Return `(n, channels, length)` or `(channels, length)` signals with whole channels zeroed; else as `dropout`."""
     warn_if_unused(inplace and training)
     require_rank(input.ndim, (2, 3), "the input of dropout1d")
-    return _drop_channels(input, input.ndim - 1, p, training)
+    return drop_channels(input, input.ndim - 1, p, training)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Return `(n, channels, ...)` images with whole channels zeroed with probability `p`; otherwise as `dropout`."""
     warn_if_unused(inplace and training)
     require_rank(input.ndim, (3, 4), "the input of dropout2d")
-    return _drop_channels(input, 2, p, training)
+    return drop_channels(input, 2, p, training)
 
 
-def _drop_channels(input: Tensor, axes: int, p: float, training: bool) -> Tensor:
-    """Draw once for each position on the first `axes` axes."""
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Return `(n, channels, depth, height, width)` volumes, or one, with whole channels zeroed; else as `dropout`."""
+    require_rank(input.ndim, (4, 5), "the input of dropout3d")
+    return drop_channels(input, input.ndim - 3, p, training)
+
+
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False) -> Tensor:
+    """Return the dropout that goes with SELU: it keeps a standard normal input's mean and variance."""
+    return _drop_to_saturation(input, input.ndim, p, training)
+
+
+def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False) -> Tensor:
+    """Return `alpha_dropout` of whole channels of `(n, channels, ...)`."""
+    return _drop_to_saturation(input, 2, p, training)
+
+
+def drop_channels(input: Tensor, axes: int, p: float, training: bool) -> Tensor:
+    rules.require_probability(p, "the dropout probability")
+    return input * _factors(input, axes, p) if training and p != 0 else input
+
+
+def _drop_to_saturation(input: Tensor, axes: int, p: float, training: bool) -> Tensor:
     rules.require_probability(p, "the dropout probability")
     if not training or p == 0:
         return input
-    channels = creation.ones((*input.shape[:axes], *(1,) * (input.ndim - axes)), dtype=input.dtype)
-    return input * dropout(channels, p)
+    scale = 0.0 if p == 1 else ((1 - p) * (1 + p * _SATURATION**2)) ** -0.5
+    return scale * (where(_factors(input, axes, p) == 0, _SATURATION, input) - p * _SATURATION)
+
+
+def _factors(input: Tensor, axes: int, p: float) -> Tensor:
+    """Draw once for each position on the first `axes` axes."""
+    return dropout(creation.ones((*input.shape[:axes], *(1,) * (input.ndim - axes)), dtype=input.dtype), p)

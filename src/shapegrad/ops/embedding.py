@@ -7,7 +7,8 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops import elementwise
+from shapegrad.ops import creation, elementwise, gathering
+from shapegrad.ops.statistics import vector_norm
 from shapegrad.shapes.rules import embedding as rules
 
 
@@ -52,9 +53,30 @@ _EMBEDDING_GRADIENT = Primitive(
 )
 
 
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+) -> Tensor:
     """Return the rows of a `(rows, width)` table that `input` names, as `(*input.shape, width)`.
 
     An index outside `range(rows)`, a negative one included, raises an IndexError. Row `padding_idx` gets no gradient.
+    A named row whose norm is above `max_norm` is first scaled down to that, in the table itself. With
+    `scale_grad_by_freq`, a row's gradient is divided by how often `input` names it.
     """
-    return _EMBEDDING(input, weight, padding_idx=padding_idx)
+    if max_norm is not None:
+        _limit_rows(weight.detach(), input, max_norm, norm_type)
+    rows = _EMBEDDING(input, weight, padding_idx=padding_idx)
+    if not scale_grad_by_freq:
+        return rows
+    counts = gathering.scatter_add(creation.zeros((weight.shape[0],), dtype="int64"), 0, input.flatten(), 1)
+    return rows.detach() + (rows - rows.detach()) / counts[input][..., None]
+
+
+def _limit_rows(table: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
+    rows = _EMBEDDING(ids, table, padding_idx=None)
+    norms = vector_norm(rows, norm_type, -1, keepdims=True)
+    table[ids] = elementwise.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)

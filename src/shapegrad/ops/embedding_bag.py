@@ -31,15 +31,18 @@ def embedding_bag(
     per_sample_weights: Tensor | None = None,
     include_last_offset: bool = False,
     padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
 ) -> Tensor:
     """Return the "sum", "mean" or "max" of each bag of rows of a `(rows, width)` table, as `(bags, width)`.
 
     `input` is `(bags, count)`, or `(total,)` with `offsets` that say where each bag starts; `include_last_offset` says
     that they end with `total`. `per_sample_weights`, in the shape of `input`, scale the rows of a sum. An index equal
-    to `padding_idx` counts for nothing, and an empty bag gives zeros.
+    to `padding_idx` counts for nothing, and an empty bag gives zeros. The last three options are `embedding`'s.
     """
     rules.require_bag_mode(mode)
-    found = embedding(input, weight, padding_idx)
+    found = embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq)
     if per_sample_weights is not None:
         if mode != "sum":
             raise ValueError(f"per_sample_weights need the mode 'sum', not {mode!r}")

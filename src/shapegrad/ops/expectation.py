@@ -6,10 +6,12 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.rules import expectation as rules
 
 
-def _checked_lengths(lengths: Array, padded: Array, *, shortest: int) -> Array:
+def _checked_lengths(lengths: Array, padded: Array, *, shortest: int, descending: bool) -> Array:
     stray = lengths[(lengths < shortest) | (lengths > len(padded))]
     if stray.size:
         raise ValueError(f"a sequence's length must be from {shortest} to the {len(padded)} steps, not {stray[0]}")
+    if descending and (lengths[1:] > lengths[:-1]).any():
+        raise RuntimeError(f"the lengths {lengths} are not sorted in decreasing order; pass enforce_sorted=False")
     return lengths.copy()
 
 
@@ -29,6 +31,6 @@ def expect_shape(x: Tensor, shape: tuple[int, ...], what: str, hint: str = "") -
     return _EXPECT_SHAPE(x, shape=shape, what=what, hint=hint)
 
 
-def expect_lengths(lengths: Tensor, padded: Tensor, shortest: int = 1) -> Tensor:
+def expect_lengths(lengths: Tensor, padded: Tensor, shortest: int = 1, descending: bool = False) -> Tensor:
     """Return `lengths` as int64, or raise unless there is one that fits for each of `(steps, batch, ...)` sequences."""
-    return _EXPECT_LENGTHS(lengths, padded, shortest=shortest)
+    return _EXPECT_LENGTHS(lengths, padded, shortest=shortest, descending=descending)

@@ -40,7 +40,7 @@ REFUSALS = {
     "must be multiples of 3": (sg.ShapeError, lambda: nn.PixelUnshuffle(3)(image())),
     "must be .batch, channels . 4, 9., not": (sg.ShapeError, lambda: nn.Fold(4, 2)(sg.randn(2, 8, 8))),
     "the input and the grid must be": (sg.ShapeError, lambda: F.grid_sample(image(), sg.zeros(2, 2, 8, 8))),
-    "'bilinear' or 'nearest'": (ValueError, lambda: F.grid_sample(image(), sg.zeros(2, 8, 8, 2), "bicubic")),
+    "'nearest' or 'bicubic'": (ValueError, lambda: F.grid_sample(image(), sg.zeros(2, 8, 8, 2), "area")),
     "theta .* must be": (sg.ShapeError, lambda: F.affine_grid(sg.zeros(2, 3, 3), (2, 3, 8, 8))),
     "do not fit in a padded size of 8": (sg.ShapeError, lambda: nn.Unfold(9)(image())),
     "stride must be one integer or two, of at least 1": (ValueError, lambda: nn.Unfold(2, stride=0)(image())),

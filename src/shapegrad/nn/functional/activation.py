@@ -6,6 +6,7 @@ from shapegrad.ops import activation
 from shapegrad.ops.activation import gelu, sigmoid, tanh
 from shapegrad.ops.elementwise import abs, exp, log1p, where
 from shapegrad.ops.manipulation import broadcast_to, unflatten, unstack
+from shapegrad.ops.random import rand_like
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "elu",
     "gelu",
     "glu",
+    "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -22,6 +24,7 @@ __all__ = [
     "prelu",
     "relu",
     "relu6",
+    "rrelu",
     "selu",
     "sigmoid",
     "silu",
@@ -29,6 +32,8 @@ __all__ = [
     "softshrink",
     "softsign",
     "tanh",
+    "tanhshrink",
+    "threshold",
 ]
 
 _SELU_ALPHA = 1.6732632423543772
@@ -135,6 +140,30 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     if lambd < 0:
         raise ValueError(f"softshrink: lambd must be at least 0, not {lambd}")
     return activation.relu(input - lambd) - activation.relu(-lambd - input)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Return 0 for each element within `lambd` of 0, and the others as they are."""
+    return where(abs(input) <= lambd, 0.0, input)
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """Return `x - tanh(x)`."""
+    return input - tanh(input)
+
+
+def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
+    """Return `x` where it is above `threshold`, and `value` elsewhere."""
+    return where(input <= threshold, value, input)
+
+
+def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:
+    """Return a leaky ReLU whose slopes are drawn from `lower` to `upper` while training, and are else their mean."""
+    if lower > upper:
+        raise ValueError(f"rrelu: lower {lower} is above upper {upper}")
+    if not training:
+        return activation.leaky_relu(input, (lower + upper) / 2)
+    return where(input > 0, input, input * (lower + (upper - lower) * rand_like(input)))
 
 
 def glu(input: Tensor, axis: int = -1) -> Tensor:

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.activation import logsigmoid
-from shapegrad.nn.functional.distance import cosine_similarity, pairwise_distance
 from shapegrad.ops import loss as primitives
-from shapegrad.ops.activation import relu
 from shapegrad.ops.creation import arange
 from shapegrad.ops.ctc import ctc
 from shapegrad.ops.elementwise import abs, clip, exp, log, square, where
@@ -22,31 +20,29 @@ from shapegrad.ops.manipulation import broadcast_to, moveaxis
 __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
-    "cosine_embedding_loss",
     "ctc_loss",
     "gaussian_nll_loss",
     "huber_loss",
     "kl_div",
     "l1_loss",
-    "margin_ranking_loss",
     "mse_loss",
     "nll_loss",
     "one_hot",
+    "poisson_nll_loss",
     "smooth_l1_loss",
-    "triplet_margin_loss",
 ]
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the mean squared difference."""
     require_paired(input, target)
-    return _reduce(square(input - target), reduction)
+    return reduced(square(input - target), reduction)
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the mean absolute difference."""
     require_paired(input, target)
-    return _reduce(abs(input - target), reduction)
+    return reduced(abs(input - target), reduction)
 
 
 def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
@@ -56,7 +52,7 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     require_paired(input, target)
     difference = input - target
     slope = clip(difference, -delta, delta)
-    return _reduce(slope * (difference - 0.5 * slope), reduction)
+    return reduced(slope * (difference - 0.5 * slope), reduction)
 
 
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
@@ -72,7 +68,7 @@ def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     """Return the mean of `-target * log(input) - (1 - target) * log(1 - input)`, for probabilities `input`."""
-    return _reduce(_weigh(primitives.binary_cross_entropy(input, target), weight), reduction)
+    return reduced(_weigh(primitives.binary_cross_entropy(input, target), weight), reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -87,7 +83,7 @@ def binary_cross_entropy_with_logits(
     require_paired(input, target)
     target = target.astype(input.dtype, copy=False)
     positive = _weigh(target * logsigmoid(input), pos_weight)
-    return _reduce(_weigh((target - 1) * logsigmoid(-input) - positive, weight), reduction)
+    return reduced(_weigh((target - 1) * logsigmoid(-input) - positive, weight), reduction)
 
 
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
@@ -103,7 +99,7 @@ def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target
         terms = target * (log(where(impossible, 1.0, target)) - where(impossible, 0.0, input))
     if reduction == "batchmean":
         return terms.sum() / (input.shape[0] if input.ndim else 1)
-    return _reduce(terms, reduction)
+    return reduced(terms, reduction)
 
 
 def nll_loss(
@@ -119,7 +115,7 @@ def nll_loss(
         shares = shares * broadcast_to(weight, scores.shape[-1:])[labels]
     picked = take_along_axis(scores, labels[..., None])[..., 0]
     losses = where(counted, -picked, 0.0) * shares
-    return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
+    return losses.sum() / shares.sum() if reduction == "mean" else reduced(losses, reduction)
 
 
 def gaussian_nll_loss(
@@ -133,43 +129,28 @@ def gaussian_nll_loss(
     var = broadcast_to(var[..., None] if var.ndim < input.ndim else var, input.shape)
     var = clip(var.detach(), eps) + (var - var.detach())  # The floor does not cut off the gradient.
     losses = 0.5 * (log(var) + square(input - target) / var)
-    return _reduce(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
+    return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
 
 
-def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
-) -> Tensor:
-    """Return the mean of `max(0, margin - target * (input1 - input2))`, where `target` is 1 or -1."""
-    require_paired(input1, input2)
-    require_paired(input1, target)
-    return _reduce(clip(margin - target * (input1 - input2), 0.0), reduction)
-
-
-def cosine_embedding_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
-) -> Tensor:
-    """Return the mean of `1 - cosine` where `target` is 1, and of `max(0, cosine - margin)` where it is -1."""
-    require_paired(input1, input2)
-    cosine = cosine_similarity(input1, input2, axis=-1)
-    require_paired(cosine, target)
-    return _reduce(where(target == 1, 1 - cosine, where(target == -1, relu(cosine - margin), 0.0)), reduction)
-
-
-def triplet_margin_loss(
-    anchor: Tensor,
-    positive: Tensor,
-    negative: Tensor,
-    margin: float = 1.0,
-    p: float = 2.0,
-    eps: float = 1e-6,
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
     *,
+    eps: float = 1e-8,
     reduction: str = "mean",
 ) -> Tensor:
-    """Return the mean of how far `positive` falls short of being `margin` nearer to `anchor` than `negative` is."""
-    require_paired(anchor, positive)
-    require_paired(anchor, negative)
-    lead = pairwise_distance(anchor, negative, p, eps) - pairwise_distance(anchor, positive, p, eps)
-    return _reduce(relu(margin - lead), reduction)
+    """Return the mean of minus the log-probability of counts `target`, for rates that are `input` or its exponential.
+
+    Only `full` adds the constant term, by Stirling's formula.
+    """
+    require_paired(input, target)
+    losses = exp(input) - target * input if log_input else input - target * log(input + eps)
+    if full:
+        counts = clip(target, 1)
+        losses = losses + where(target > 1, counts * log(counts) - counts + 0.5 * log(2 * math.pi * counts), 0.0)
+    return reduced(losses, reduction)
 
 
 def ctc_loss(
@@ -196,7 +177,7 @@ def ctc_loss(
         losses = where(losses == math.inf, 0, losses)
     if reduction == "mean":
         losses = losses / clip(lengths, 1)
-    return _reduce(losses[0] if log_probs.ndim == 2 else losses, reduction)
+    return reduced(losses[0] if log_probs.ndim == 2 else losses, reduction)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
@@ -212,7 +193,7 @@ def _weigh(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses if weight is None else losses * broadcast_to(weight, losses.shape)
 
 
-def _reduce(losses: Tensor, reduction: str) -> Tensor:
+def reduced(losses: Tensor, reduction: str) -> Tensor:
     if reduction == "mean":
         return losses.mean()
     if reduction == "sum":

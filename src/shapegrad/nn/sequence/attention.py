@@ -1,6 +1,7 @@
 """Multi-head attention."""
 
 import math
+from collections.abc import Callable
 
 from jaxtyping import Float, Shaped
 
@@ -22,88 +23,38 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.rules.dropout import require_probability
 
 
-class MultiheadAttention(Module):
-    """Projects a query, a key and a value, attends in `num_heads` heads, and projects the joined heads.
+class Attention:
+    """What `MultiheadAttention` computes, from settings and weights that anything may supply."""
 
-    Sequences are `(length, batch, width)`, or `(batch, length, width)` with `batch_first`, or `(length, width)`.
-    The query's width is `embed_dim`; the key's and the value's are `kdim` and `vdim`, which default to it.
-    """
+    embed_dim: int
+    num_heads: int
+    head_dim: int
+    dropout: float
+    training: bool
+    batch_first: bool
+    add_zero_attn: bool
+    _joint: bool
+    """Whether `in_proj_weight` holds all three projections."""
+    in_proj_weight: Parameter
+    q_proj_weight: Parameter
+    k_proj_weight: Parameter
+    v_proj_weight: Parameter
+    in_proj_bias: Tensor | None
+    bias_k: Tensor | None
+    bias_v: Tensor | None
+    out_proj: Callable[[Tensor], Tensor]
 
-    def __init__(
+    def _attend(
         self,
-        embed_dim: int,
-        num_heads: int,
-        dropout: float = 0.0,
-        bias: bool = True,
-        add_bias_kv: bool = False,
-        add_zero_attn: bool = False,
-        kdim: int | None = None,
-        vdim: int | None = None,
-        batch_first: bool = False,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> None:
-        super().__init__()
-        if num_heads < 1 or embed_dim % num_heads != 0:
-            raise ShapeError(f"embed_dim {embed_dim} does not divide into {num_heads} heads")
-        require_probability(dropout, "the dropout probability")
-        self.embed_dim = embed_dim
-        self.kdim = embed_dim if kdim is None else kdim
-        self.vdim = embed_dim if vdim is None else vdim
-        self.num_heads = num_heads
-        self.head_dim = embed_dim // num_heads
-        self.dropout = dropout
-        self.add_zero_attn = add_zero_attn
-        self.batch_first = batch_first
-
-        def parameter(*shape: int) -> Parameter:
-            return Parameter(zeros(shape, dtype=dtype))
-
-        self._joint = self.kdim == embed_dim and self.vdim == embed_dim
-        if self._joint:
-            self.in_proj_weight = parameter(3 * embed_dim, embed_dim)
-        else:
-            self.q_proj_weight = parameter(embed_dim, embed_dim)
-            self.k_proj_weight = parameter(embed_dim, self.kdim)
-            self.v_proj_weight = parameter(embed_dim, self.vdim)
-        self.in_proj_bias = parameter(3 * embed_dim) if bias else None
-        self.bias_k = parameter(1, 1, embed_dim) if add_bias_kv else None
-        self.bias_v = parameter(1, 1, embed_dim) if add_bias_kv else None
-        self.out_proj = Linear(embed_dim, embed_dim, bias=bias, dtype=dtype)
-        self._initialize()
-
-    def _initialize(self) -> None:
-        if self._joint:
-            init.xavier_uniform_(self.in_proj_weight)
-        else:
-            for weight in (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight):
-                init.xavier_uniform_(weight)
-        if self.out_proj.bias is not None:
-            init.zeros_(self.out_proj.bias)
-        for extra in (self.bias_k, self.bias_v):
-            if extra is not None:
-                init.xavier_normal_(extra)
-
-    def forward(
-        self,
-        query: Float[Tensor, "*targets {self.embed_dim}"],
-        key: Float[Tensor, "... {self.kdim}"],
-        value: Float[Tensor, "... {self.vdim}"],
-        key_padding_mask: Shaped[Tensor, "..."] | None = None,
-        need_weights: bool = True,
-        attn_mask: Shaped[Tensor, "..."] | None = None,
-        average_attn_weights: bool = True,
-        is_causal: bool = False,
-    ) -> tuple[Float[Tensor, "*targets {self.embed_dim}"], Float[Tensor, "..."] | None]:
-        """Return the result, in the query's shape, and the attention weights if `need_weights`.
-
-        The weights are `(batch, targets, sources)`, or `(batch, heads, targets, sources)` when not averaged. Without
-        them the fused kernel runs, which is faster and takes less memory.
-
-        `key_padding_mask` is `(batch, sources)`; `attn_mask` is `(targets, sources)` or
-        `(batch * heads, targets, sources)`. A float mask is added to the scores. A bool mask is True where attention
-        is *forbidden*, which is the reverse of `F.scaled_dot_product_attention`. `is_causal` needs no mask.
-        """
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None,
+        need_weights: bool,
+        attn_mask: Tensor | None,
+        average_attn_weights: bool,
+        is_causal: bool,
+    ) -> tuple[Tensor, Tensor | None]:
         require_rank(query.ndim, (2, 3), "the query")
         require_rank(key.ndim, (query.ndim,), "the key")
         require_rank(value.ndim, (query.ndim,), "the value")
@@ -170,6 +121,96 @@ class MultiheadAttention(Module):
         expect_shape(padding, (*batch, sources), "key_padding_mask", layout)
         padding = _additive(padding, q)[..., None, None, :]
         return padding if pairs is None else pairs + padding
+
+
+class MultiheadAttention(Module, Attention):
+    """Projects a query, a key and a value, attends in `num_heads` heads, and projects the joined heads.
+
+    Sequences are `(length, batch, width)`, or `(batch, length, width)` with `batch_first`, or `(length, width)`.
+    The query's width is `embed_dim`; the key's and the value's are `kdim` and `vdim`, which default to it.
+    """
+
+    _Linear = Linear
+    out_proj: Linear
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        if num_heads < 1 or embed_dim % num_heads != 0:
+            raise ShapeError(f"embed_dim {embed_dim} does not divide into {num_heads} heads")
+        require_probability(dropout, "the dropout probability")
+        self.embed_dim = embed_dim
+        self.kdim = embed_dim if kdim is None else kdim
+        self.vdim = embed_dim if vdim is None else vdim
+        self.num_heads = num_heads
+        self.head_dim = embed_dim // num_heads
+        self.dropout = dropout
+        self.add_zero_attn = add_zero_attn
+        self.batch_first = batch_first
+
+        def parameter(*shape: int) -> Parameter:
+            return Parameter(zeros(shape, dtype=dtype))
+
+        self._joint = self.kdim == embed_dim and self.vdim == embed_dim
+        if self._joint:
+            self.in_proj_weight = parameter(3 * embed_dim, embed_dim)
+        else:
+            self.q_proj_weight = parameter(embed_dim, embed_dim)
+            self.k_proj_weight = parameter(embed_dim, self.kdim)
+            self.v_proj_weight = parameter(embed_dim, self.vdim)
+        self.in_proj_bias = parameter(3 * embed_dim) if bias else None
+        self.bias_k = parameter(1, 1, embed_dim) if add_bias_kv else None
+        self.bias_v = parameter(1, 1, embed_dim) if add_bias_kv else None
+        self.out_proj = self._Linear(embed_dim, embed_dim, bias=bias, dtype=dtype)
+        self._initialize()
+
+    def _initialize(self) -> None:
+        if self._joint:
+            init.xavier_uniform_(self.in_proj_weight)
+        else:
+            for weight in (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight):
+                init.xavier_uniform_(weight)
+        if self.out_proj.bias is not None:
+            init.zeros_(self.out_proj.bias)
+        for extra in (self.bias_k, self.bias_v):
+            if extra is not None:
+                init.xavier_normal_(extra)
+
+    def forward(
+        self,
+        query: Float[Tensor, "*targets {self.embed_dim}"],
+        key: Float[Tensor, "... {self.kdim}"],
+        value: Float[Tensor, "... {self.vdim}"],
+        key_padding_mask: Shaped[Tensor, "..."] | None = None,
+        need_weights: bool = True,
+        attn_mask: Shaped[Tensor, "..."] | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Float[Tensor, "*targets {self.embed_dim}"], Float[Tensor, "..."] | None]:
+        """Return the result, in the query's shape, and the attention weights if `need_weights`.
+
+        The weights are `(batch, targets, sources)`, or `(batch, heads, targets, sources)` when not averaged. Without
+        them the fused kernel runs, which is faster and takes less memory.
+
+        `key_padding_mask` is `(batch, sources)`; `attn_mask` is `(targets, sources)` or
+        `(batch * heads, targets, sources)`. A float mask is added to the scores. A bool mask is True where attention
+        is *forbidden*, which is the reverse of `F.scaled_dot_product_attention`. `is_causal` needs no mask.
+        """
+        return self._attend(
+            query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
+        )
 
     def extra_repr(self) -> str:
         return f"{self.embed_dim}, {self.num_heads}, dropout={self.dropout}, batch_first={self.batch_first}"

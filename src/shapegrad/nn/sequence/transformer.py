@@ -22,6 +22,8 @@ class TransformerEncoder(Module):
     `enable_nested_tensor` and `mask_check` are accepted for ported code, and change nothing.
     """
 
+    _ModuleList = ModuleList
+
     def __init__(
         self,
         encoder_layer: TransformerEncoderLayer,
@@ -31,7 +33,7 @@ class TransformerEncoder(Module):
         mask_check: bool = True,
     ) -> None:
         super().__init__()
-        self.layers = ModuleList([copy.deepcopy(encoder_layer) for _ in range(num_layers)])
+        self.layers = self._ModuleList([copy.deepcopy(encoder_layer) for _ in range(num_layers)])
         self.num_layers = num_layers
         self.norm = norm
 
@@ -51,9 +53,11 @@ class TransformerEncoder(Module):
 class TransformerDecoder(Module):
     """`num_layers` copies of a decoder layer, then `norm` if given. The result has the shape of `tgt`."""
 
+    _ModuleList = ModuleList
+
     def __init__(self, decoder_layer: TransformerDecoderLayer, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
-        self.layers = ModuleList([copy.deepcopy(decoder_layer) for _ in range(num_layers)])
+        self.layers = self._ModuleList([copy.deepcopy(decoder_layer) for _ in range(num_layers)])
         self.num_layers = num_layers
         self.norm = norm
 
@@ -110,6 +114,9 @@ class Transformer(Module):
         norms = [LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype) for _ in range(2)]
         self.encoder = TransformerEncoder(TransformerEncoderLayer(*options, dtype=dtype), num_encoder_layers, norms[0])
         self.decoder = TransformerDecoder(TransformerDecoderLayer(*options, dtype=dtype), num_decoder_layers, norms[1])
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)

@@ -161,7 +161,7 @@ def _compute_at_each_call(module: Module, hook: _WeightNorm | _SpectralNorm, fir
 def _stop_computing(
     module: Module, name: str, kind: type[_WeightNorm | _SpectralNorm], suffixes: tuple[str, ...]
 ) -> None:
-    for hook in module._hooks:
+    for hook in module._hook_chain:
         if isinstance(norm := hook.function, _WeightNorm | _SpectralNorm) and type(norm) is kind and norm.name == name:
             setattr(module, name, parameter_like(getattr(module, f"{name}_{suffixes[0]}"), norm.weight(module)))
             for suffix in suffixes:

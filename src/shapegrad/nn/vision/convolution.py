@@ -17,7 +17,7 @@ from shapegrad.ops.creation import empty
 from shapegrad.ops.patterns import PadMode, pad
 from shapegrad.shapes.errors import ShapeError
 
-_PAD_MODES: dict[str, PadMode] = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PAD_MODES: dict[str, PadMode] = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class _Convolution(Module):
@@ -105,8 +105,8 @@ class _Conv(_Convolution):
         super().__init__(
             in_channels, out_channels, kernel_size, stride, dilation, groups, bias, dtype, transposed=False
         )
-        if padding_mode not in _PAD_MODES:
-            raise ValueError(f"padding_mode must be one of {', '.join(map(repr, _PAD_MODES))}, not {padding_mode!r}")
+        if padding_mode not in PAD_MODES:
+            raise ValueError(f"padding_mode must be one of {', '.join(map(repr, PAD_MODES))}, not {padding_mode!r}")
         self.padding: tuple[int, ...] | str = padding if isinstance(padding, str) else each_axis(padding, self._rank)
         self.padding_mode = padding_mode
         # Refuses a wrong string now, not at the first call.
@@ -117,7 +117,7 @@ class _Conv(_Convolution):
         if self.padding_mode == "zeros":
             return x, self.padding
         widths = ((0, 0),) * (x.ndim - self._rank) + margins(self.padding, self.kernel_size, self.stride, self.dilation)
-        return pad(x, widths, mode=_PAD_MODES[self.padding_mode]), 0
+        return pad(x, widths, mode=PAD_MODES[self.padding_mode]), 0
 
 
 class _ConvTranspose(_Convolution):

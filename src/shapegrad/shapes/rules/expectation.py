@@ -10,7 +10,7 @@ def expect_shape(sizes: Solver, x: Spec, *, shape: Shape, what: str, hint: str) 
     return Spec(shape, x.dtype)
 
 
-def expect_lengths(sizes: Solver, lengths: Spec, padded: Spec, *, shortest: int) -> Spec:
+def expect_lengths(sizes: Solver, lengths: Spec, padded: Spec, *, shortest: int, descending: bool) -> Spec:
     sizes.require_kind(lengths.dtype, ("int",), "the lengths")
     if padded.ndim < 2:
         raise ShapeError("padded sequences need an axis of steps and a batch axis")

@@ -10,7 +10,7 @@ from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import FOREIGN, OTHER_KEYS, SOME_BOOL, SOME_STR, UNKNOWN, Flag, Tensor, Value
 from shapegrad.checker.values.objects import Class, Descriptor, Instance, Native
 
-_FILLERS = ("constant", "zeros", "ones", "eye", "uniform", "normal", "trunc_normal", "orthogonal")
+_FILLERS = ("constant", "zeros", "ones", "eye", "uniform", "normal", "trunc_normal", "orthogonal", "dirac", "sparse")
 _SCALED_FILLERS = ("xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal")
 _HOOKED = "<hooked>"
 
@@ -29,7 +29,7 @@ def _call(frame: Frame, module: Instance, /, *arguments: Value, **keywords: Valu
     return calls.call(frame, attributes.read(frame, module, "forward"), arguments, keywords)
 
 
-def _add_hook(frame: Frame, module: Instance, hook: Value) -> Value:
+def _add_hook(frame: Frame, module: Instance, hook: Value, **options: Value) -> Value:
     frame.path.heap.store(module.attributes, _HOOKED, True)
     calls.unfollowed(frame, [hook])
     return FOREIGN
@@ -84,7 +84,7 @@ def _draw(frame: Frame, primitive: Value, generator: Value, **arguments: Value) 
     return calls.call(frame, primitive, [_next_key(frame)], arguments)
 
 
-@replaces("Sequential.add_module")
+@replaces("Labelled.add_module")
 def _add_layer(frame: Frame, layers: Instance, name: Value, module: Value) -> None:
     """Named layers are kept as attributes too, which is how they are found and replaced."""
     heap, entries = frame.path.heap, items.entries(frame, attributes.read(frame, layers, "_items"))
@@ -98,7 +98,7 @@ def _add_layer(frame: Frame, layers: Instance, name: Value, module: Value) -> No
         heap.store(layers.attributes, name, module)
 
 
-@replaces("Sequential.__setattr__")
+@replaces("Labelled.__setattr__")
 def _set_layer(frame: Frame, layers: Instance, name: Value, value: Value) -> None:
     if isinstance(value, Instance):
         _add_layer(frame, layers, name, value)
@@ -110,7 +110,7 @@ def _set_entry(frame: Frame, entries: Instance, name: Value, value: Value) -> No
         items.write(frame, entries, name, value)
 
 
-@replaces("Sequential._names", "Sequential._all_labels")
+@replaces("Labelled._names", "Labelled._all_labels")
 def _labels(frame: Frame, layers: Instance) -> Value:
     return List(sequences.any_number_of(SOME_STR))
 

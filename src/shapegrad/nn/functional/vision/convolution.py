@@ -19,7 +19,7 @@ def conv1d(
     `weight` is (outputs, inputs / groups, kernel) and `bias` is (outputs,).
     `padding` adds zeros at both ends; it may also be `"valid"` (none) or `"same"` (what keeps the size at stride 1).
     """
-    return _conv(input, weight, bias, 1, stride, padding, dilation, groups)
+    return convolve(input, weight, bias, 1, stride, padding, dilation, groups)
 
 
 def conv2d(
@@ -36,7 +36,7 @@ def conv2d(
     `weight` is (outputs, inputs / groups, kernel_height, kernel_width) and `bias` is (outputs,).
     `padding` adds zeros at both ends; it may also be `"valid"` (none) or `"same"` (what keeps the size at stride 1).
     """
-    return _conv(input, weight, bias, 2, stride, padding, dilation, groups)
+    return convolve(input, weight, bias, 2, stride, padding, dilation, groups)
 
 
 def conv3d(
@@ -53,7 +53,7 @@ def conv3d(
     `weight` is (outputs, inputs / groups, *kernel) and `bias` is (outputs,).
     `padding` adds zeros at both ends; it may also be `"valid"` (none) or `"same"` (what keeps the size at stride 1).
     """
-    return _conv(input, weight, bias, 3, stride, padding, dilation, groups)
+    return convolve(input, weight, bias, 3, stride, padding, dilation, groups)
 
 
 def conv_transpose1d(
@@ -127,7 +127,7 @@ def margins(
     return tuple([(total // 2, total - total // 2) for total in totals])
 
 
-def _conv(
+def convolve(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -138,7 +138,7 @@ def _conv(
     groups: int,
 ) -> Tensor:
     if x.ndim == rank + 1:
-        return _conv(x[None], weight, bias, rank, stride, padding, dilation, groups)[0]
+        return convolve(x[None], weight, bias, rank, stride, padding, dilation, groups)[0]
     steps, gaps = each_axis(stride, rank), each_axis(dilation, rank)
     inputs = (x, weight) if bias is None else (x, weight, bias)
     pairs = margins(padding, weight.shape[2:], steps, gaps)

@@ -5,6 +5,7 @@ import math
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import channel_norm
 from shapegrad.ops.creation import ones, zeros
+from shapegrad.ops.patterns import pad
 from shapegrad.shapes.errors import ShapeError
 
 
@@ -70,6 +71,17 @@ def instance_norm(
         mean, var, count = means.mean(0), variances.mean(0), math.prod(input.shape[2:])
         channel_norm.update_statistics.all(running_mean, running_var, mean, var, momentum, count=count)
     return y
+
+
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """Return the input divided by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` nearby channels."""
+    if input.ndim < 3 or size < 1:
+        raise ShapeError(f"local_response_norm: needs at least 3 axes and 1 channel, not {input.shape} and {size}")
+    squares = pad(input * input, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (input.ndim - 2))
+    total = squares[:, : input.shape[1]]
+    for shift in range(1, size):
+        total = total + squares[:, shift : shift + input.shape[1]]
+    return input / (k + alpha / size * total) ** beta
 
 
 def _affine(op: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> tuple[Tensor, Tensor]:

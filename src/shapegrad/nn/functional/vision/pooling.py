@@ -1,5 +1,6 @@
 """Pooling. An input without its batch axis gives a result without one."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -7,6 +8,7 @@ from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn.functional.vision.arguments import Sizes, each_axis
 from shapegrad.ops import pooling
+from shapegrad.ops.elementwise import where
 
 OutputSize: TypeAlias = int | Sequence[int | None]
 if TYPE_CHECKING:
@@ -156,6 +158,27 @@ def avg_pool3d(
     return _avg_pool(input, 3, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
+def lp_pool1d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    """Return `sum(x ** norm_type) ** (1 / norm_type)` of each window, in the shape that `avg_pool1d` gives."""
+    return _lp_pool(input, 1, norm_type, kernel_size, stride, ceil_mode)
+
+
+def lp_pool2d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    """Return `sum(x ** norm_type) ** (1 / norm_type)` of each window, in the shape that `avg_pool2d` gives."""
+    return _lp_pool(input, 2, norm_type, kernel_size, stride, ceil_mode)
+
+
+def lp_pool3d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    """Return `sum(x ** norm_type) ** (1 / norm_type)` of each window, in the shape that `avg_pool3d` gives."""
+    return _lp_pool(input, 3, norm_type, kernel_size, stride, ceil_mode)
+
+
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Return (batch, channels, *output_size): the means of windows that cover the input evenly."""
     return _adaptive_avg_pool(input, 1, output_size)
@@ -231,6 +254,14 @@ def _avg_pool(
         count_include_pad=count_include_pad,
         divisor=divisor,
     )
+
+
+def _lp_pool(x: Tensor, rank: int, power: float, kernel: Sizes, stride: Sizes | None, ceil_mode: bool) -> Tensor:
+    if abs(power) == math.inf:
+        sign = 1 if power > 0 else -1
+        return sign * _max_pool(sign * abs(x), rank, kernel, stride, 0, 1, ceil_mode, False)
+    sums = _avg_pool(x**power, rank, kernel, stride, 0, ceil_mode, True, None) * math.prod(each_axis(kernel, rank))
+    return where(sums == 0, 0.0, where(sums == 0, 1.0, sums) ** (1 / power))  # The root has no slope at 0.
 
 
 def _adaptive_avg_pool(x: Tensor, rank: int, size: OutputSize) -> Tensor:

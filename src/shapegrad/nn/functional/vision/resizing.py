@@ -61,6 +61,13 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return stacked.clone().reshape(*batch, channels * r * r, height // r, width // r)
 
 
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Return (batch, channels, ...) with the channels of `groups` equal groups interleaved."""
+    if input.ndim < 3 or groups < 1 or input.shape[1] % groups != 0:
+        raise ShapeError(f"channel_shuffle: {input.shape} is not (batch, channels, ...) in {groups} groups")
+    return input.unflatten(1, (groups, input.shape[1] // groups)).transpose(1, 2).clone().flatten(1, 2)
+
+
 def _require_image(op: str, x: Tensor, factor: int) -> None:
     if x.ndim < 3:
         raise ShapeError(f"{op}: the input must be (..., channels, height, width), not {x.shape}")
