@@ -76,6 +76,7 @@ if _TYPE_CHECKING:
     from shapegrad.torch import cuda as cuda
     from shapegrad.torch import distributed as distributed
     from shapegrad.torch import jit as jit
+    from shapegrad.torch import nn as nn
     from shapegrad.torch.amp import autocast as autocast
 
 __version__ = _settings.Version("2.13.0+shapegrad")
@@ -93,7 +94,7 @@ relu_, sigmoid_, tanh_, exp_, clamp_ = Tensor.relu_, Tensor.sigmoid_, Tensor.tan
 detach = _calls.unary(Tensor.detach)
 
 _LAZY = {
-    **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit"), ""),
+    **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
     "autocast": "amp",
 }
 """Submodules, and names with the submodule that has each. They load at first use."""

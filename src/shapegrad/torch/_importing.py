@@ -30,6 +30,9 @@ class _Finder:
     def exec_module(self, placeholder: ModuleType) -> None:
         module = sys.modules[placeholder.__name__] = sys.modules[f"shapegrad.{placeholder.__name__}"]
         vars(module).setdefault("__path__", [])  # Python looks for a submodule only where there is one.
+        # Were these loaded later, each would take the place of a function of the same name, such as `weight_norm`.
+        for name in vars(module).get("_SUBMODULES", "").split():
+            sys.modules[f"{placeholder.__name__}.{name}"] = module
 
 
 def stand_in_for_torch() -> None:

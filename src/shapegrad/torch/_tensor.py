@@ -63,7 +63,7 @@ class Tensor(_Base):
     """One of our tensors, whose methods mean what PyTorch's do. `_methods.py` has them."""
 
     __module__ = "shapegrad.torch"
-    _yields_as_scalar = True
+    _yields_as_scalar = _spares_saved_output = True
     _construct: Callable[..., Tensor]
     """What `Tensor(...)` does, from `_creation.py`."""
 
