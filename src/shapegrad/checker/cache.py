@@ -97,7 +97,7 @@ class Cache:
 
     def _key(self, path: str, read: dict[str, str]) -> str:
         sources = [(name, each, self._digest(each)) for name, each in sorted({**read, "": path}.items())]
-        return digest(json.dumps([own_fingerprint(), self._settings.batch_names, sources]).encode())
+        return digest(json.dumps([own_fingerprint(), self._settings, sources]).encode())
 
     def _digest(self, path: str) -> str:
         if path not in self._digests:

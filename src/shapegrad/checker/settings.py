@@ -18,6 +18,8 @@ class Settings(NamedTuple):
     """The axis names that `shape-batch` takes for a batch."""
     require_proved: bool = False
     """Whether it is an error that a function with a shape string is unchecked."""
+    torch: bool = True
+    """Whether `import torch` is followed, by reading the PyTorch dialect."""
 
 
 def find_settings(folder: str) -> Settings:
@@ -46,10 +48,10 @@ def _read(table: Mapping[str, object]) -> Settings:
             if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
                 raise ValueError(f"{key} takes a list of axis names, not {value!r}")
             settings = settings._replace(batch_names=tuple(value))
-        elif name == "require_proved":
+        elif name in ("require_proved", "torch"):
             if not isinstance(value, bool):
                 raise ValueError(f"{key} takes true or false, not {value!r}")
-            settings = settings._replace(require_proved=value)
+            settings = settings._replace(**{name: value})  # type: ignore[arg-type]
         else:
-            raise ValueError(f"[tool.shapegrad] has no setting `{key}`; it has batch-names and require-proved")
+            raise ValueError(f"[tool.shapegrad] has no setting `{key}`; it has batch-names, require-proved and torch")
     return settings

@@ -7,12 +7,12 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
 from shapegrad.core._spelling import Hinted
 from shapegrad.core.spelling import is_unbound
 from shapegrad.shapes.errors import RuleError
-from shapegrad.shapes.keywords import INERT, OPERANDS, SYNONYMS
+from shapegrad.shapes.keywords import STORAGE, respelled
 
 if TYPE_CHECKING:
     from shapegrad.torch._tensor import Operand, Tensor
@@ -102,7 +102,7 @@ def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Se
         for value in values:
             if isinstance(value, Unsupported):
                 raise unsupported(repr(value)) from None
-        error.__class__ = _as_runtime_error(type(error))
+        error.__class__ = _as_runtime_error(cast(Any, type(error)))
     elif is_unbound(error) and names:
         count = len(values) - len(names)
         return _respelled(function, error, list(values[:count]), dict(zip(names, values[count:], strict=True)))
@@ -110,7 +110,7 @@ def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Se
 
 
 @functools.cache
-def _as_runtime_error(kind: type[RuleError]) -> type[RuleError]:
+def _as_runtime_error(kind: Any) -> type[RuleError]:
     """PyTorch raises a RuntimeError for a shape or a dtype. Whoever catches ours still does."""
     if issubclass(kind, RuntimeError):
         return kind
@@ -118,7 +118,7 @@ def _as_runtime_error(kind: type[RuleError]) -> type[RuleError]:
     return type(kind.__name__, (kind, RuntimeError), members)
 
 
-def _revived(kind: type[RuleError], *args: str) -> RuleError:
+def _revived(kind: Any, *args: str) -> RuleError:
     return _as_runtime_error(kind)(*args)
 
 
@@ -130,16 +130,12 @@ def _keywords_of(function: FunctionType) -> frozenset[str]:
 
 def _respelled(function: Any, error: Exception, args: list[Any], keywords: dict[str, Any]) -> Any:
     """Make a call again without the keywords that PyTorch takes nearly everywhere, and our signatures leave out."""
-    known = _keywords_of(function)
-    others = {name: keywords.pop(name) for name in list(keywords) if name not in known}
-    if not others:
+    if (known := _keywords_of(function)).issuperset(keywords):
         return error
+    args, keywords, others = respelled(known, args, keywords)
     out = others.pop("out", None)
-    args += [others.pop(name) for name in OPERANDS if name in others]
     for name, value in others.items():
-        if (synonym := next((each for each in SYNONYMS.get(name, ()) if each in known), None)) is not None:
-            keywords[synonym] = value
-        elif name not in INERT or (isinstance(value, Unsupported) or (name == "pin_memory" and value)):
+        if name not in STORAGE or isinstance(value, Unsupported) or (name == "pin_memory" and value):
             raise TypeError(str(unsupported(f"`{name}={value!r:.40}` in `{function.__name__}`"))) from None
     result = _wrapped(function)(*args, **keywords)
     return result if out is None else _stored(result, out)

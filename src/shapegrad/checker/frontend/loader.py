@@ -8,11 +8,16 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
-from shapegrad.checker.frontend.modules import Module
+from shapegrad.checker.frontend.modules import Module, is_in_dialect
 from shapegrad.checker.frontend.sources import read_bytes, search_path
 
 _find_in_library = search_path([os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))])
 _READ = re.compile(r"shapegrad(\._api|\._methods|\.core\.picked|\.(ops|nn|linalg|fft|random|einops|special)\b.*)?")
+_READ_IN_DIALECT = re.compile(
+    r"shapegrad\.torch(?!\.(_tensor|_calls|nn\._module|nn\.parameter|nn\.init|autograd|_gradients|cuda|amp|backends"
+    r"|distributed|multiprocessing|random)\b).*"
+)
+_SUBMODULES = re.compile(rb'^_SUBMODULES = \(?\s*"+([^"]*)', re.MULTILINE)
 _STUBBED = frozenset(
     {"shapegrad.nn.module", "shapegrad.nn.parameter", "shapegrad.nn.init", "shapegrad.nn.utils.parameters"}
 )
@@ -33,11 +38,12 @@ class Loader:
     """shapegrad's own modules never change, so all loaders share them."""
 
     def __init__(
-        self, find_module: Callable[[str], str | None], read_source: Callable[[str], bytes | str], *, looks_beside: bool
+        self, find_module: Callable[[str], str | None], read_source: Callable[[str], bytes | str], *, looks_beside: bool, reads_torch: bool
     ) -> None:
         self._find_module = find_module
         self._read_source = read_source
         self._looks_beside = looks_beside
+        self.reads_torch = reads_torch
         self._by_path: dict[str, Module | None] = {}
         self._paths: dict[tuple[str, str], str | None] = {}
         self._imports: dict[Module, tuple[list[Module], set[str]]] = {}
@@ -72,10 +78,9 @@ class Loader:
             folder = os.path.normpath(os.path.join(importer.path, *[os.pardir] * level))
             absolute = importer.absolute(name, level)
             return self.find(absolute) if is_ours(absolute) else self._at(self._within(folder, name), absolute)
-        if is_ours(name):
+        if is_ours(name := self.meant_by(name)):
             if name not in self._library:
-                path = _find_in_library(name) if name not in _STUBBED and _READ.fullmatch(name) else None
-                self._library[name] = Module(self, name, path, read_bytes(path), is_library=True) if path else None
+                self._library[name] = self._of_library(name)
             return self._library[name]
         if name.partition(".")[0] in _FOREIGN:
             return None
@@ -84,6 +89,20 @@ class Loader:
         if beside is None and ("", name) not in self._paths:
             self._paths["", name] = self._find_module(name)
         return self._at(beside or self._paths["", name], name)
+
+    def meant_by(self, name: str) -> str:
+        """Return the name of the module that an absolute import is read as."""
+        return f"shapegrad.{name}" if self.reads_torch and name.partition(".")[0] == "torch" else name
+
+    def _of_library(self, name: str) -> Module | None:
+        is_read = _READ_IN_DIALECT.fullmatch(name) or (_READ.fullmatch(name) and name not in _STUBBED)
+        if is_read and (path := _find_in_library(name)):
+            return Module(self, name, path, read_bytes(path), is_library=True)
+        # A namespace of the dialect also goes by the names of PyTorch's modules within it.
+        outer, _, last = name.rpartition(".")
+        parent = self.find(outer) if is_read and is_in_dialect(outer) else None
+        listed = parent and _SUBMODULES.search(parent.text)
+        return parent if listed and last.encode() in re.split(rb"[\s.]+", listed[1]) else None
 
     def _within(self, folder: str, name: str, *, bare: bool = True) -> str | None:
         if (folder, name) not in self._paths:
@@ -159,6 +178,11 @@ class Loader:
                         found[other] = None
             self._imports[module] = list(found), missing
         return self._imports[module]
+
+
+def is_stubbed(name: str) -> bool:
+    """Tell whether a name lies in a part of the dialect that has stubs in place of its source."""
+    return is_in_dialect(name) and not _READ_IN_DIALECT.fullmatch(name)
 
 
 def is_ours(name: str) -> bool:

@@ -29,7 +29,11 @@ if TYPE_CHECKING:
 
 _IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+([.\w\x80-\xff]+)[ \t]+)?import[ \t]+(\([^)]*|[^\r\n#;]*)", re.MULTILINE)
 _CLUES = (b"shapegrad", b"jaxtyping")
-"""A file is interpreted only if it, or a module that it imports, has one of these words."""
+"""A file is interpreted only if it, or a module that it imports, has one of these words or imports PyTorch."""
+
+
+def is_in_dialect(name: str) -> bool:
+    return f"{name}.".startswith("shapegrad.torch.")
 
 
 class Namespace:
@@ -97,6 +101,7 @@ class Module:
         self.source = source
         self.text = source.encode(errors="replace") if isinstance(source, str) else source
         self.is_library = is_library
+        self.is_dialect = is_library and is_in_dialect(name)
         self.is_installed = "-packages" in path
         self._changes: dict[ast.AST, Changes] = {}
         self.is_package = os.path.splitext(os.path.basename(path))[0] == "__init__"
@@ -170,7 +175,14 @@ class Module:
 
     @functools.cached_property
     def has_clue(self) -> bool:
-        return any(clue in self.text for clue in _CLUES)
+        return any(clue in self.text for clue in _CLUES) or (self.speaks_torch and not self.is_installed)
+
+    @functools.cached_property
+    def speaks_torch(self) -> bool:
+        """Whether it imports PyTorch or the dialect."""
+        if self.is_library or b"torch" not in self.text:
+            return self.is_dialect
+        return any(is_in_dialect(self.loader.meant_by(name)) for level, name in self.imported if not level)
 
     def absolute(self, name: str, level: int) -> str:
         """Return the dotted name that an import in this module means."""

@@ -9,7 +9,7 @@ from typing import Any
 from shapegrad.checker.interp import branches, calls, failures, losses, stubs
 from shapegrad.checker.interp.path import Frame, RaisedError
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.kinds import MISSING, Run, Tensor, Value, is_guessed, scalar_type
+from shapegrad.checker.values.kinds import MISSING, OURS, TORCH, Run, Tensor, Value, is_guessed, scalar_type
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
 from shapegrad.shapes.spec import Spec
@@ -21,8 +21,18 @@ UNDECIDED = (UndecidedError, TypeError, ValueError, ArithmeticError, AttributeEr
 _STEPS_PER_RULE = 4
 
 
+def library_of(frame: Frame, x: Tensor) -> stubs.ArrayLibrary:
+    """Return whose methods an array has here.
+
+    Our own source means the same on either type of tensor. Where nothing is known of one, the file's imports decide.
+    """
+    if x.library in (OURS, TORCH) and (frame.module.is_library or (x.shape is None and x.library == OURS)):
+        return stubs.ARRAYS[TORCH if frame.module.speaks_torch else OURS]
+    return stubs.ARRAYS[x.library]
+
+
 def call_method(frame: Frame, x: Tensor, name: str, *arguments: Value) -> Value:
-    method = stubs.ARRAYS[x.library].method(frame, name)
+    method = library_of(frame, x).method(frame, name)
     if method is MISSING:
         return calls.unfollowed(frame, [x, *arguments])
     return calls.call(frame, method, [x, *arguments], {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from shapegrad.checker.frontend.modules import Module, Namespace
-from shapegrad.checker.interp import calls, classes, declarations, losses, matching, names, stubs
+from shapegrad.checker.interp import arrays, calls, classes, declarations, losses, matching, names, stubs
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.values.kinds import (
     FOREIGN,
@@ -30,6 +30,7 @@ from shapegrad.checker.values.objects import (
     Stub,
     Super,
 )
+from shapegrad.checker.values.walking import in_dialect
 from shapegrad.shapes.symbolic.sizes import Symbol, as_atom, symbol
 
 
@@ -44,9 +45,14 @@ def find(frame: Frame, owner: Value, name: str) -> Value:
     """Return an attribute, or `MISSING` if none is known."""
     kind = type(owner)
     if kind is Instance:
-        return _of_instance(frame, owner, name)
+        found = _of_instance(frame, owner, name)
+        if owner.cls.is_dialect and not frame.is_library and (tagged := in_dialect(found)) is not found:
+            if owner.attributes.get(name) is found:  # One of our layers made it, and the dialect's takes it over.
+                owner.attributes[name] = tagged
+            return tagged
+        return found
     if kind is Tensor:
-        found = stubs.ARRAYS[owner.library].attribute(frame, owner, name)
+        found = arrays.library_of(frame, owner).attribute(frame, owner, name)
         if found is MISSING and not frame.is_library and isinstance(frame.node, ast.Attribute):
             losses.lose(frame, f"`.{name}` of an array is not followed")
         return found

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
+from shapegrad.checker.frontend.loader import is_stubbed
+from shapegrad.checker.frontend.modules import is_in_dialect
 from shapegrad.checker.interp import attributes, branches, classes, functions, hooks, losses, names, stubs
 from shapegrad.checker.interp.path import Frame, RaisedError, Reader
 from shapegrad.checker.values import sequences
@@ -14,6 +16,7 @@ from shapegrad.checker.values.kinds import (
     MISSING,
     OTHER_KEYS,
     OURS,
+    TORCH,
     UNKNOWN,
     DType,
     Maybe,
@@ -23,7 +26,8 @@ from shapegrad.checker.values.kinds import (
     Value,
 )
 from shapegrad.checker.values.objects import Class, External, Function, Instance, Native, Partial, Stub
-from shapegrad.checker.values.walking import tensors_in
+from shapegrad.checker.values.walking import in_dialect, tensors_in
+from shapegrad.shapes.keywords import STORAGE, respelled
 from shapegrad.shapes.symbolic.sizes import Poly
 
 _MAX_MASKS = 32
@@ -33,6 +37,8 @@ def call(frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapp
     kind = type(callee)
     if kind is Function:
         if not callee.module.is_library:
+            if frame.is_library and frame.path.is_in_torch:
+                arguments = in_dialect(tuple(arguments))
             return functions.call(frame, callee, arguments, keywords)
         if frame.is_library:
             if callee.name == "forward":
@@ -78,8 +84,12 @@ def raise_on_none(frame: Frame) -> None:
 
 def _call_ours(frame: Frame, function: Function, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     """Ops and the layers' `forward` change nothing, and so have contracts. Other methods may."""
-    if any(type(each) is Tensor and each.library != OURS for each in arguments):  # They take any library's arrays.
+    if any(type(each) is Tensor and each.library not in (OURS, TORCH) for each in arguments):  # They take NumPy's too.
         arguments = [Tensor(each.shape, each.dtype) if type(each) is Tensor else each for each in arguments]
+    if keywords and frame.path.is_in_torch and function.node.args.kwarg is None:
+        known = [each.arg for each in (*function.node.args.args, *function.node.args.kwonlyargs)]
+        arguments, keywords, others = respelled(known, arguments, keywords)
+        keywords.update({name: value for name, value in others.items() if name not in STORAGE})
     if function.name == "forward" or (function.owner is None and function.closure is None):
         return frame.path.contracts.call_op(frame, function, arguments, keywords, functions.call)
     return functions.call(frame, function, arguments, keywords)
@@ -89,13 +99,15 @@ def _from_the_user(
     frame: Frame, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], run: Reader
 ) -> Value:
     """Call into a library, and show the lints what came of it."""
-    path, outer = frame.path, frame.path.watched
-    applied: list[hooks.Application] = []
-    path.watched = applied
+    path = frame.path
+    outer, applied = (path.watched, path.is_in_torch), list[hooks.Application]()
+    path.watched, path.is_in_torch = applied, _gives_torch(callee, (*arguments, *keywords.values()))
     try:
         result = run(frame, callee, arguments, keywords)
+        if path.is_in_torch and result is not path.last_result and not any(result is each for each in arguments):
+            result = in_dialect(result)
     finally:
-        path.watched = outer
+        path.watched, path.is_in_torch = outer
     first = result[0] if type(result) is tuple and result else result
     if type(first) is Run:
         path.last_result = result
@@ -112,6 +124,14 @@ def _from_the_user(
     elif result is UNKNOWN and type(callee) is Function:
         losses.lose(frame, "{} is not followed", is_new=False)
     return result
+
+
+def _gives_torch(callee: Value, values: Sequence[Value]) -> bool:
+    """As at run time, results are PyTorch's tensors if an operand is one, or the dialect makes them."""
+    if callee.module.is_dialect if type(callee) is Function else callee.is_dialect:
+        return True
+    is_method = bool(values) and type(values[0]) is Instance and values[0].cls.is_dialect
+    return is_method or any(x.library == TORCH for x in tensors_in(values))
 
 
 def _same_mask(frame: Frame, op: Value, arguments: Sequence[Value], mask: Tensor) -> Tensor:
@@ -138,7 +158,9 @@ def _call_native(frame: Frame, native: Native, arguments: Sequence[Value], keywo
 def _call_external(frame: Frame, callee: External, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     """An installed package that knows nothing of shapes is read only when it is handed a tensor."""
     values = [*arguments, *keywords.values()]
-    if not frame.is_library and any(x.shape is not None for x in tensors_in(values)):
+    if is_in_dialect(callee.name) and not is_stubbed(callee.name):
+        losses.lose(frame, f"the PyTorch dialect lacks `{callee.name.removeprefix('shapegrad.')}`")
+    elif not frame.is_library and any(x.shape is not None for x in tensors_in(values)):
         found = names.installed(frame, callee.name)
         if found is not MISSING:
             return call(frame, found, arguments, keywords)

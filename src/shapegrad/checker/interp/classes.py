@@ -73,6 +73,7 @@ def define_plainly(frame: Frame, node: ast.ClassDef, closure: Frame | None) -> V
             cls.type_arguments = {**base.type_arguments, **cls.type_arguments}
             cls.is_network |= base.is_network
             cls.is_dtype |= base.is_dtype
+            cls.is_dialect |= base.is_dialect
             lineages.append(base.lineage)
             cls.is_open |= base.is_open and not base.is_protocol
             if base.choices is not None:

@@ -34,6 +34,8 @@ from shapegrad.checker.values.kinds import (
 )
 from shapegrad.checker.values.objects import Class, Instance
 from shapegrad.shapes import dtypes
+from shapegrad.checker.values.kinds import OURS, TORCH
+from shapegrad.checker.values.walking import in_dialect
 from shapegrad.shapes.annotation import CATEGORIES, Axis, ShapeStringError, admits, dtype_of
 from shapegrad.shapes.errors import DTypeError, RuleError, ShapeError
 from shapegrad.shapes.spec import format_shape
@@ -106,7 +108,9 @@ class Match:
             fitted = self.fit(hint, value.value, what)
             return fitted if isinstance(fitted, Maybe) or fitted is UNKNOWN else Maybe(fitted)
         if isinstance(hint, Shaped):
-            if self.is_result and (type(value) is not Tensor or hint.library not in (ANY_ARRAY, value.library)):
+            if type(value) is Tensor and value.shape is None and value.library == OURS and hint.library == TORCH:
+                value = in_dialect(value)
+            if self.is_result and (type(value) is not Tensor or not _is_of(hint.library, value.library)):
                 self._lose(f"{_subject(what)} is not of the annotated type")
             return self._tensor(hint, value, what) if isinstance(value, Tensor) else value
         if hint.origin == "union":
@@ -306,6 +310,10 @@ class Match:
         if not self.failed:
             self.findings.append((finding, x))
         self.failed = True
+
+
+def _is_of(declared: str, actual: str) -> bool:
+    return declared in (ANY_ARRAY, actual) or (declared, actual) == (OURS, TORCH)
 
 
 def _subject(what: str) -> str:

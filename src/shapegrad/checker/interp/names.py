@@ -6,8 +6,8 @@ import ast
 import builtins
 import sys
 
-from shapegrad.checker.frontend.loader import is_ours
-from shapegrad.checker.frontend.modules import Module, Namespace
+from shapegrad.checker.frontend.loader import is_ours, is_stubbed
+from shapegrad.checker.frontend.modules import Module, Namespace, is_in_dialect
 from shapegrad.checker.frontend.survey import DEFINITIONS
 from shapegrad.checker.interp import classes, expressions, functions, stubs, targets
 from shapegrad.checker.interp.path import Frame, Path, RaisedError, Trial
@@ -80,6 +80,8 @@ def _through_stars(path: Path, module: Module, name: str) -> Value:
             if source is None:
                 if dotted in ("jaxtyping", "typing", "math") and stubs.is_known(f"{dotted}.{name}"):
                     return stubs.external(f"{dotted}.{name}")
+                if is_stubbed(dotted := module.loader.meant_by(dotted)) and stubs.has(stub := _stub_name(dotted, name)):
+                    return stubs.external(stub)
             elif _exports(source, name) and (value := module_member(path, source, name)) is not MISSING:
                 if module.is_library:
                     module.namespace.values[name] = value
@@ -205,7 +207,7 @@ def imported(frame: Frame, statement: ast.Import | ast.ImportFrom, alias: ast.al
 
 def module_named(frame: Frame, name: str, level: int = 0) -> Value:
     importer = frame.module
-    absolute = importer.absolute(name, level)
+    absolute = importer.absolute(name, level) if level else importer.loader.meant_by(name)
     stub = stubs.PACKAGES.get(".".join(absolute.split(".")[:2]))
     return stub(absolute) if stub else importer.loader.follow(name, importer, level) or External(absolute)
 
@@ -221,10 +223,17 @@ def package_attribute(frame: Frame, package: Value, name: str) -> Value:
         return UNKNOWN if (value := package.attribute(frame, name)) is MISSING else value
     if not isinstance(package, External):
         return UNKNOWN
-    if is_ours(package.name):  # Our stubs go by their public names, wherever they are defined.
+    if is_stubbed(package.name):
+        return stubs.external(_stub_name(package.name, name))
+    if is_ours(package.name) and not is_in_dialect(package.name):  # Our stubs go by their public names, wherever they are defined.
         return stubs.external(f"shapegrad.{name}")
     dotted = f"{package.name}.{name}"  # A folder without `__init__.py` is external, but its modules need not be.
     return frame.module.loader.follow(dotted, frame.module) or stubs.external(dotted)
+
+
+def _stub_name(module: str, name: str) -> str:
+    """The dialect's stubs go by their namespace alone: `torch.nn.init.ones_` is `shapegrad.torch.nn.ones_`."""
+    return ".".join([*module.split(".")[:3], name])
 
 
 def installed(frame: Frame, dotted: str) -> Value:

@@ -171,6 +171,8 @@ class Path:
         """Counts the branches in the user's code that were joined, which a call with known values may spare."""
         self.axis_ops = 0
         """Counts the ops that treat some axis unlike the others."""
+        self.is_in_torch = False
+        """Whether the library call that is under way gives PyTorch's tensors."""
         self.watched: list[Application] | None = None
         """While an op's contract is inferred, the rules that lints wish to see."""
 

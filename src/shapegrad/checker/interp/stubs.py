@@ -69,6 +69,10 @@ def external(dotted: str) -> Value:
     return VALUES[dotted] if dotted in VALUES else External(dotted)
 
 
+def has(dotted: str) -> bool:
+    return dotted in VALUES or dotted in CALLS
+
+
 def is_known(dotted: str) -> bool:
     """Tell whether `import *` gives this name."""
     module, _, name = dotted.rpartition(".")

@@ -15,7 +15,7 @@ from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, spend, symbols_of
 
 Value: TypeAlias = Any
 
-OURS = "shapegrad"
+OURS, TORCH = "shapegrad", "torch"
 OTHER_KEYS = "**"
 """In a dict or among keyword arguments, holds whatever stands under keys that are not known."""
 _MAX_TEXT = 4096

@@ -42,12 +42,13 @@ class Function:
 class Native:
     """A function of the checker's that stands for one of the program's. It takes the calling frame first."""
 
-    __slots__ = ("function", "name", "takes_runs")
+    __slots__ = ("function", "is_dialect", "name", "takes_runs")
 
     def __init__(self, function: Callable[..., Value], name: str = "", *, takes_runs: bool = False) -> None:
         self.name = name or getattr(function, "__name__", "").strip("_")
         self.function = function
         self.takes_runs = takes_runs
+        self.is_dialect = getattr(function, "__module__", "").startswith("shapegrad.checker.libraries.torch")
 
 
 class Partial:
@@ -93,6 +94,8 @@ class Class:
         self.choices: dict[str, Instance] | None = None
         """An enum's members."""
         self.is_library = not isinstance(members, dict) and members.module.is_library
+        self.is_dialect = not isinstance(members, dict) and members.module.is_dialect
+        """Whether it comes from a class of the PyTorch dialect's, whose tensors are of that type."""
         self.found: dict[str, Value] = {}
         self.fields: dict[str, Field] | None = None
         self.is_inert: bool | None = None

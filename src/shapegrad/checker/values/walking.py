@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
 
 from shapegrad.checker.values.heap import List, Table
-from shapegrad.checker.values.kinds import Choice, Maybe, OneOf, Run, Tensor, Value, present
+from shapegrad.checker.values.kinds import OURS, TORCH, Choice, Maybe, OneOf, Run, Tensor, Value, present
 from shapegrad.checker.values.objects import Instance
 from shapegrad.shapes.symbolic.sizes import spend
 
+_MAX_NESTING = 4
 _MAX_OPERANDS = 16
 
 
@@ -53,6 +55,29 @@ def tensors_in(values: Iterable[Value]) -> list[Tensor]:
         elif kind is Maybe and type(value.value) is Tensor:
             found.append(value.value)
     return found
+
+
+def in_dialect(value: Value, depth: int = 0) -> Value:
+    """Return `value` with our tensors in it as PyTorch's. It is the same object if it has none."""
+    kind = type(value)
+    if kind is Tensor:
+        return Tensor(value.shape, value.dtype, value.origin, TORCH) if value.library == OURS else value
+    if depth > _MAX_NESTING:
+        return value
+    if kind is Maybe:
+        return value if (inner := in_dialect(value.value, depth)) is value.value else Maybe(inner)
+    if kind is Run:
+        return value if (items := in_dialect(value.items, depth)) is value.items else Run(items, value.count, value.counter)
+    if kind is tuple or kind is List:
+        spend(len(value) // 8)
+        parts = [in_dialect(each, depth + 1) for each in value]
+        return value if all(map(operator.is_, parts, value)) else kind(parts)
+    if kind is Table:
+        entries = Table({key: in_dialect(each, depth + 1) for key, each in value.items()})
+        return value if all(map(operator.is_, entries.values(), value.values())) else entries
+    if kind is Instance and value.cls.is_library and value.cls.record:
+        value.attributes.update(in_dialect(value.attributes, depth + 1))
+    return value
 
 
 def deep_copy(value: Value, copies: dict[int, Value] | None = None) -> Value:

@@ -16,6 +16,7 @@ from shapegrad.checker.values.kinds import (
     MISSING,
     OTHER_KEYS,
     OURS,
+    TORCH,
     SOME_BOOL,
     SOME_INT,
     SOME_STR,
@@ -81,7 +82,7 @@ def _type_name(value: Value) -> str | None:
         return "None"
     if isinstance(value, str) or getattr(value, "type", None) == "str":
         return "str"
-    if type(value) is Tensor and value.library != OURS:
+    if type(value) is Tensor and value.library not in (OURS, TORCH):
         return "ndarray"
     if isinstance(value, Instance):
         return "tuple" if value.cls.record == "tuple" else None
@@ -122,7 +123,7 @@ def is_instance(frame: Frame, value: Value, cls: Value) -> Value:
         return True
     if kind is None:
         return False if isinstance(value, Instance) and not value.cls.is_open and name in _CONCRETE else SOME_BOOL
-    if kind == "Tensor" and name in ("Parameter", "Buffer"):
+    if kind == "Tensor" and name != kind and hints.is_tensor(cls) and name != "ndarray":  # such as a Parameter
         return SOME_BOOL
     return name in _TYPES[kind]
 

@@ -35,6 +35,8 @@ def method(owner: Value, name: str) -> Value:
         return Partial(Native(_of_string), (owner, name)) if hasattr("", name) else MISSING
     if name in getattr(owner, "_fields", ()):  # A rule's record, such as an einsum's equation.
         return getattr(owner, name)
+    if name == "numel" and type(owner) is tuple:  # It is a `torch.Size`.
+        return Partial(stubs.external("math.prod"), (owner,))
     function = (_OF_DICTS if isinstance(owner, Table) else _OF_LISTS).get(name)
     if function is None or (type(owner) is tuple and name not in ("index", "count")):
         return MISSING

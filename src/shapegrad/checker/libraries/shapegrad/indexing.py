@@ -83,11 +83,14 @@ def _bound(bound: Value) -> Value:
     return bound if bound is None or is_size(bound) else opaque(least=None)
 
 
+def require_storable(frame: Frame, x: Value, result: Value) -> None:
+    primitives.apply(frame, Primitive("in-place update", rules.in_place), [x, result], {})
+
+
 @replaces("shapegrad.ops.assignment.in_place")
 def _in_place(frame: Frame, op: Value) -> Value:
     def update(frame: Frame, x: Value, other: Value) -> Value:
-        check = Primitive("in-place update", rules.in_place)
-        primitives.apply(frame, check, [x, calls.call(frame, op, [x, other], {})], {})
+        require_storable(frame, x, calls.call(frame, op, [x, other], {}))
         return x
 
     return Native(arrays.recovering(update))

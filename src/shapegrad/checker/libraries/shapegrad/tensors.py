@@ -38,12 +38,17 @@ from shapegrad.shapes.symbolic.provenance import factors_of, merged
 from shapegrad.shapes.symbolic.sizes import opaque
 from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
 
+_TENSOR = "shapegrad._methods.Tensor"
+
 VALUES.update({f"{module}.{name}": DType(name) for name in dtypes.BITS for module in ("shapegrad", "numpy")})
 VALUES["numpy.bool_"] = DType("bool")
 
 
-class _Tensors:
-    def __init__(self) -> None:
+class Tensors:
+    """Their methods are those of the class `TensorMethods`, in the first of some modules that has each."""
+
+    def __init__(self, *modules: str) -> None:
+        self._modules = modules
         self._methods: dict[str, Value] = {}
 
     def attribute(self, frame: Frame, x: Tensor, name: str) -> Value:
@@ -56,24 +61,25 @@ class _Tensors:
         if name in ("requires_grad", "is_leaf"):
             return SOME_BOOL
         found = self.method(frame, name)
-        if found is MISSING:
+        if not isinstance(found, (Descriptor, Function, Native)):
             return found
         return calls.call(frame, found.function, [x], {}) if type(found) is Descriptor else Partial(found, (x,))
 
     def method(self, frame: Frame, name: str) -> Value:
         """Return the function behind a method, or a property."""
         if name not in self._methods:
-            self._methods[name] = VALUES.get(f"Tensor.{name}") or member_of(frame, "shapegrad._methods", name)
+            found = (_member_of(frame, module, name) for module in self._modules)
+            self._methods[name] = next((each for each in found if each is not MISSING), MISSING)
         return self._methods[name]
 
 
-def member_of(frame: Frame, module: str, name: str) -> Value:
-    """Return a member of the class `TensorMethods` in one of our modules, or `MISSING`."""
-    return classes.member(frame, attributes.read(frame, names.module_named(frame, module), "TensorMethods"), name)
+def _member_of(frame: Frame, module: str, name: str) -> Value:
+    table = attributes.read(frame, names.module_named(frame, module), "TensorMethods")
+    return VALUES.get(f"{module}.Tensor.{name}") or classes.member(frame, table, name)
 
 
 VALUES["shapegrad.read_only"] = External("builtins.property")
-ARRAYS[OURS] = _Tensors()
+ARRAYS[OURS] = Tensors("shapegrad._methods")
 ARRAY_TYPES.update({f"shapegrad.{name}": OURS for name in ("Tensor", "Parameter", "Buffer")})
 _DESCRIBING = ("shape", "ndim", "size", "dtype")
 
@@ -119,12 +125,12 @@ def _as_ours(value: Value) -> Value:
     return Tensor(value.shape, value.dtype) if type(value) is Tensor and value.library != OURS else value
 
 
-@replaces("Tensor.numpy")
+@replaces(f"{_TENSOR}.numpy")
 def _to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
     return Tensor(x.shape, x.dtype, library="numpy") if isinstance(x, Tensor) else UNKNOWN
 
 
-@replaces("Tensor.detach", "Tensor.requires_grad_", "Tensor.contiguous")
+@replaces(f"{_TENSOR}.detach", f"{_TENSOR}.requires_grad_", f"{_TENSOR}.contiguous")
 def _same(frame: Frame, x: Value, requires_grad: Value = True) -> Value:
     return x
 
@@ -137,7 +143,7 @@ def _as_type(frame: Frame, x: Value, dtype: Value, /, **options: Value) -> Value
     )
 
 
-@replaces("Tensor.item")
+@replaces(f"{_TENSOR}.item")
 def item(frame: Frame, x: Value) -> Value:
     if isinstance(x, Tensor) and frame.module is frame.path.module and frame.path.observations is not None:
         frame.path.observations.item(frame, x)
@@ -150,7 +156,7 @@ def _element(x: Value) -> Value:
     return {"bool": SOME_BOOL, "int": SOME_INT, "float": SOME_FLOAT}.get(kind, SOME_NUMBER)
 
 
-@replaces("Tensor.tolist")
+@replaces(f"{_TENSOR}.tolist")
 def to_list(frame: Frame, x: Value) -> Value:
     if not isinstance(x, Tensor) or x.shape is None:
         return UNKNOWN
@@ -160,7 +166,7 @@ def to_list(frame: Frame, x: Value) -> Value:
     return nested
 
 
-@replaces("Tensor.backward")
+@replaces(f"{_TENSOR}.backward")
 @stub("shapegrad.backward")
 def backward(frame: Frame, y: Value, dy: Value = None, **options: Value) -> None:
     def rule(sizes: SymbolicSolver) -> None:
@@ -247,6 +253,8 @@ def _default_dtype(frame: Frame) -> Value:
 def _dtype_attribute(dtype: DType, name: str) -> Value:
     if name == "__call__":  # NumPy's scalar types convert, as in `np.float32(x)`.
         return Partial(External("numpy.array"), (), {"dtype": dtype})
+    if name in ("is_floating_point", "is_complex"):  # PyTorch's dtypes have these.
+        return SOME_BOOL if dtype.name == dtypes.UNKNOWN else dtypes.kind(dtype.name) in name.replace("ing", "")
     if name == "kind":
         return SOME_STR if dtype.name == dtypes.UNKNOWN else dtype.name[0]
     if name == "itemsize":
