@@ -87,7 +87,9 @@ class Project:
 
     def refresh(self) -> None:
         """Forget every file that was read, but shapegrad's own."""
-        self._loader = Loader(self.find_module, self.read_source, looks_beside=self.looks_beside, reads_torch=self.settings.torch)
+        self._loader = Loader(
+            self.find_module, self.read_source, looks_beside=self.looks_beside, reads_torch=self.settings.torch
+        )
         self._store = None
         self._cache = None if self.cache_folder is None else Cache(self.cache_folder, self.settings, self.read_source)
 

@@ -2,7 +2,7 @@
 
 import importlib as _importlib
 from math import e, inf, nan, pi
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import shapegrad._einops
 import shapegrad.torch._methods  # noqa: F401
@@ -70,7 +70,7 @@ from shapegrad.torch.random import (
     set_rng_state,
 )
 
-if _TYPE_CHECKING:
+if TYPE_CHECKING:
     from shapegrad.torch import amp as amp
     from shapegrad.torch import backends as backends
     from shapegrad.torch import cuda as cuda
@@ -111,7 +111,7 @@ __all__ = [
     "strided", "tanh_", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
-if not _TYPE_CHECKING:
+if not TYPE_CHECKING:
     for _family in (
         _creation,
         _elementwise,
@@ -125,7 +125,7 @@ if not _TYPE_CHECKING:
     ):
         __all__ += _family.__all__
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         if name not in _LAZY:
             _calls.lacking(__name__, name)
         module = _importlib.import_module(f"{__name__}.{_LAZY[name] or name}")

@@ -15,6 +15,8 @@ from shapegrad.shapes.errors import RuleError
 from shapegrad.shapes.keywords import STORAGE, respelled
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from shapegrad.torch._tensor import Operand, Tensor
 
 _P = ParamSpec("_P")
@@ -40,7 +42,7 @@ def unary(op: Callable[..., Any]) -> Callable[[Tensor], Tensor]:
     return op
 
 
-def binary(op: Callable[..., Any]) -> Callable[[Operand, Operand], Tensor]:
+def binary(op: Callable[..., Any]) -> Callable[[Operand, Operand | np.ndarray[Any, Any]], Tensor]:
     return op
 
 

@@ -38,7 +38,7 @@ def typed_tensor(name: str, dtype: str, device: str = "cpu") -> type[Tensor]:
     members = {"dtype": np.dtype(dtype), "device": _types.device(device), "is_cuda": device == "cuda"}
     made: Any = _ByDType(name, (), {**members, "__module__": "shapegrad.torch" + ".cuda" * (device == "cuda")})
     _BY_NAME[f"{made.__module__.removeprefix('shapegrad.')}.{name}"] = made
-    return made  # type: ignore[no-any-return]
+    return made
 
 
 _BY_NAME: dict[str, _ByDType] = {}

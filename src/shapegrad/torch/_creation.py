@@ -50,8 +50,8 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     return adopt(creation.from_dlpack(ext_tensor))
 
 
-def scalar_tensor(s: complex, *, dtype: DType | None = None, device: Device = None) -> Tensor:
-    return made(ops.full((), s, dtype=float if dtype is None else dtype), device)
+def scalar_tensor(s: complex, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False) -> Tensor:
+    return made(ops.full((), s, dtype=float if dtype is None else dtype), device, requires_grad)
 
 
 def construct(dtype: Any, /, *args: Any, device: Device = None) -> Tensor:
@@ -169,6 +169,8 @@ def arange(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    if dtype is not None and dtype == "int64":
+        start, end, step = int(start), None if end is None else int(end), int(step)
     return made(ops.arange(start, end, step, dtype=dtype), device, requires_grad)
 
 

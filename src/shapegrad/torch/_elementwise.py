@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from shapegrad import ops
 from shapegrad.core import tensor as ours
@@ -92,7 +92,6 @@ pow = binary(ops.pow)
 remainder = binary(ops.remainder)
 xlogy = binary(ops.xlogy)
 
-sgn = unary(ops.sign)
 conj_physical = unary(ops.conj)
 true_divide = binary(ops.divide)
 
@@ -109,7 +108,7 @@ def rsub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     return sub(other, input, alpha=alpha)
 
 
-def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+def div(input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"] | None = None) -> Tensor:
     return adopt(ops.div(input, other, rounding_mode=rounding_mode))
 
 
@@ -132,6 +131,10 @@ def sign(input: Tensor) -> Tensor:
     if input.dtype.kind == "b":
         return ops.clone(input)
     return ops.nan_to_num(ops.sign(input))
+
+
+def sgn(input: Tensor) -> Tensor:
+    return ops.sign(input) if input.dtype.kind == "c" else sign(input)
 
 
 def square(input: Tensor) -> Tensor:

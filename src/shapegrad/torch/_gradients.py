@@ -64,7 +64,7 @@ class set_grad_enabled:
 
     def __call__(self, function: _F) -> _F:
         self.__exit__()
-        return self._scope(function)  # type: ignore[return-value]
+        return self._scope(function)
 
 
 _switch = mode.set_grad_enabled

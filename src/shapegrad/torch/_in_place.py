@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 
 from shapegrad import ops
-from shapegrad.core import _dispatch, mirrors
+from shapegrad.core import mirrors
 from shapegrad.core import tensor as ours
 from shapegrad.core.clock import last_rebinding, tick
 from shapegrad.core.graph import LEAF
@@ -104,7 +104,7 @@ def reshaping(op: Callable[Concatenate[Tensor, _P], Tensor]) -> Callable[Concate
 def become(input: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     if input._node is LEAF and is_grad_enabled():
         raise RuntimeError("a leaf that requires a gradient cannot change in place; do it under `torch.no_grad()`")
-    before = _dispatch.wrap_like(input._data, input)
+    before = input.detach()
     before._node, before._window = None if input._node is LEAF else input._node, input._window
     with enable_grad():
         after = change(before)

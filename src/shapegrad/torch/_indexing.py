@@ -74,7 +74,7 @@ def _axes_taken(item: Any) -> int:
 def iterate(input: Tensor) -> Iterator[Tensor]:
     if input.ndim == 0:
         raise TypeError("iteration over a 0-d tensor")
-    return (indexing.getitem(input, index) for index in range(input.shape[0]))
+    return (input[index] for index in range(input.shape[0]))
 
 
 def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
@@ -113,7 +113,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    return ops.masked_scatter(*ops.broadcast_arrays(input, mask), source)
+    return ops.masked_scatter(ops.broadcast_arrays(input, mask)[0], mask, source)
 
 
 def scatter(
@@ -218,7 +218,7 @@ def unique(
     order = adopt(ops.arange(rows.shape[0]))
     for column in reversed(ops.unstack(rows, 1)):  # The sort is stable, so the first column decides last.
         order = order[ops.argsort(column[order])]
-    values, inverse, counts = unique_consecutive(along(input, dim, order), True, True, dim)
+    values, inverse, counts = unique_consecutive(input.index_select(dim, order), True, True, dim)
     return _asked(values, inverse[ops.argsort(order)], counts, return_inverse, return_counts)
 
 

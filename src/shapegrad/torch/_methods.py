@@ -5,6 +5,7 @@ import functools
 from shapegrad import ops
 from shapegrad._methods import TensorMethods as Ours
 from shapegrad.core.members import add_methods, read_only
+from shapegrad.ops import operators
 from shapegrad.torch import (
     _conversion,
     _creation,
@@ -79,8 +80,8 @@ class TensorMethods:
     __le__ = binary(Ours.__le__)
     __gt__ = binary(Ours.__gt__)
     __ge__ = binary(Ours.__ge__)
-    __eq__ = retyped(Ours.__eq__)
-    __ne__ = retyped(Ours.__ne__)
+    __eq__ = retyped(operators.equals)
+    __ne__ = retyped(operators.differs)
     __neg__ = unary(Ours.__neg__)
     __abs__ = unary(Ours.__abs__)
     __invert__ = unary(Ours.__invert__)

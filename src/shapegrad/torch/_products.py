@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shapegrad import linalg, ops
+from shapegrad.core import tensor as ours
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.torch._calls import unary
-from shapegrad.torch._tensor import Tensor
+from shapegrad.torch._tensor import Tensor, adopt
 
 det = unary(linalg.det)
 logdet = unary(ops.logdet)
@@ -60,10 +61,10 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
     return ops.matmul(input, vec)
 
 
-def _added(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+def _added(input: Tensor, product: ours.Tensor, beta: float, alpha: float) -> Tensor:
     """With `beta=0`, NaNs in `input` do not spread."""
-    if input.dtype.kind in "iu":
-        beta, alpha = int(beta), int(alpha)
+    if input.dtype.kind in "biu":
+        beta, alpha = (bool(beta), bool(alpha)) if input.dtype.kind == "b" else (int(beta), int(alpha))
     return product * alpha if beta == 0 else product * alpha + ops.broadcast_to(input, product.shape) * beta
 
 
@@ -139,7 +140,7 @@ def trace(input: Tensor) -> Tensor:
 
 
 def slogdet(input: Tensor) -> LogDeterminant:
-    return LogDeterminant(*linalg.slogdet(input))
+    return LogDeterminant(*map(adopt, linalg.slogdet(input)))
 
 
 def pinverse(input: Tensor) -> Tensor:
@@ -155,16 +156,21 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 
 
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
-    return ops.cholesky_solve(input, input2, upper)
+    if not input2.requires_grad:
+        return ops.cholesky_solve(input, input2, upper)
+    # PyTorch gives a gradient to the triangle that it does not read, as if that held zeros.
+    lower = input2.mH if upper else input2
+    lower = lower - ops.triu(lower.detach(), 1)
+    return linalg.solve(lower @ lower.mH, input)
 
 
 def qr(input: Tensor, some: bool = True) -> QR:
-    return QR(*linalg.qr(input, mode="reduced" if some else "complete"))
+    return QR(*map(adopt, linalg.qr(input, mode="reduced" if some else "complete")))
 
 
 def svd(input: Tensor, some: bool = True) -> SVD:
     left, values, right = linalg.svd(input, full_matrices=not some)
-    return SVD(left, values, right.mH)
+    return SVD(adopt(left), adopt(values), adopt(right.mH))
 
 
 def stft(

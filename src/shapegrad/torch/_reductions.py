@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 from shapegrad import linalg, ops
 from shapegrad.core import tensor as ours
@@ -47,7 +47,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
 
 
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
-    return sum(ops.where(ops.isnan(input), False, input), dim, keepdim, dtype=dtype)
+    return sum(input.masked_fill(input.isnan(), False), dim, keepdim, dtype=dtype)
 
 
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
@@ -101,9 +101,13 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 def _picked(input: Tensor, dim: int, keepdim: bool, indices: ours.Tensor) -> Picked:
     """Return the elements at `indices`, which has kept its axis. Each gets the whole gradient, whatever ties it."""
     if input.ndim == 0:
-        return Picked(ops.clone(input), indices)
+        return _pair(ops.clone(input), indices)
     values = ops.gather(input, dim, indices)
-    return Picked(values, indices) if keepdim else Picked(ops.squeeze(values, dim), ops.squeeze(indices, dim))
+    return _pair(values, indices) if keepdim else _pair(ops.squeeze(values, dim), ops.squeeze(indices, dim))
+
+
+def _pair(values: Any, indices: Any) -> Picked:
+    return Picked(values, indices)
 
 
 @overload
@@ -133,7 +137,7 @@ def median(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
 def median(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """Of an even number of elements, it is the lower of the middle two."""
     if dim is None:
-        middle = median(ops.flatten(input.detach()), 0).values
+        middle = median(input.detach().flatten(), 0).values
         # As the largest of those up to it, it shares its gradient among ties.
         return ops.max(ops.where(input > middle, -math.inf, input)) if input.requires_grad else middle
     if input.ndim == 0:
@@ -156,11 +160,11 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Picked:
 
 
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Picked:
-    return max(input, dim) if input.ndim == 0 and k == 1 else Picked(*ops.kthvalue(input, k, dim, keepdim))
+    return max(input, dim) if input.ndim == 0 and k == 1 else _pair(*ops.kthvalue(input, k, dim, keepdim))
 
 
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Picked:
-    return max(input, dim) if input.ndim == 0 and k == 1 else Picked(*ops.topk(input, k, dim, largest))
+    return max(input, dim) if input.ndim == 0 and k == 1 else _pair(*ops.topk(input, k, dim, largest))
 
 
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Tensor:
@@ -186,8 +190,12 @@ def quantile(
     if interpolation not in _ROUNDINGS:
         raise RuntimeError(f"quantile: {interpolation!r} is no interpolation")
     last = (input.numel() if _axes(input, dim) is None else input.shape[dim or 0]) - 1
-    places = _ROUNDINGS[interpolation](ops.asarray(q, input.dtype).detach() * last).double()
-    return ops.quantile(input, places / (last or 1), _axes(input, dim), keepdim)
+    places = _ROUNDINGS[interpolation](ops.asarray(q, input.dtype).detach() * last)
+    ordered = (
+        ops.sort(ops.flatten(input), 0) if dim is None else ops.sort(ops.moveaxis(ops.atleast_1d(input), dim, 0), 0)
+    )
+    linear = ops.quantile(input.detach(), ops.zeros_like(places), _axes(input, dim), keepdim)  # Its NaNs spread.
+    return ops.where(ops.isnan(linear), linear, ops.reshape(ordered[places.long()], linear.shape))
 
 
 _ROUNDINGS: dict[str, Callable[[ours.Tensor], ours.Tensor]] = {
@@ -252,7 +260,12 @@ def std_mean(
 
 
 def norm(
-    input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+    input: Tensor,
+    p: float | Literal["fro", "nuc"] | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
 ) -> Tensor:
     if p == "nuc":
         axes = (0, 1) if dim is None else dim
@@ -270,7 +283,9 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     return input * ops.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
 
 
-def cov(input: Tensor, *, correction: int = 1) -> Tensor:
+def cov(input: Tensor, *, correction: int = 1, fweights: None = None, aweights: None = None) -> Tensor:
+    if fweights is not None or aweights is not None:
+        raise unsupported("`cov` with weights")
     return ops.squeeze(ops.cov(ops.atleast_2d(input), correction=correction))
 
 

@@ -89,13 +89,13 @@ is_autocast_enabled = is_autocast_cpu_enabled = never
 def compile(model: _F, **options: object) -> _F: ...
 @overload
 def compile(model: None = None, **options: object) -> Callable[[_F], _F]: ...
-def compile(model: Any = None, *, disable: bool = False, **options: object) -> Any:
+def compile(model: Any = None, **options: object) -> Any:
     """`sg.compile`, which runs eagerly with a warning where it cannot replay. Options only tune a compiler."""
     from shapegrad.capture.compiled import falling_back
 
     if model is None:
-        return lambda model: compile(model, disable=disable)  # type: ignore[call-overload]
-    return model if disable else falling_back(model)
+        return lambda model: compile(model, **options)
+    return model if options.get("disable") else falling_back(model)
 
 
 __all__ = [

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from shapegrad import ops
 from shapegrad.core import tensor as ours
 from shapegrad.ops import manipulation, patterns, shorthands
@@ -13,7 +15,6 @@ from shapegrad.shapes.axes import normalize_axes, normalize_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.torch._calls import unary, unsupported
 from shapegrad.torch._tensor import Dims, Size, Tensor
-from shapegrad.torch._types import dtype as DType
 
 t = unary(manipulation.reverse_axes)
 ravel = unary(ops.ravel)
@@ -40,7 +41,7 @@ def reshape(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
 
 
 def view(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
-    if len(shape) == 1 and isinstance(shape[0], DType):
+    if len(shape) == 1 and isinstance(shape[0], np.dtype):
         raise unsupported("a view in another dtype")
     return manipulation.view(input, *shape)
 
@@ -182,8 +183,8 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 def tensor_split(input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    is_tensor = isinstance(indices_or_sections, ours.Tensor)
-    return ops.tensor_split(input, indices_or_sections.tolist() if is_tensor else indices_or_sections, dim)  # type: ignore[union-attr]
+    sections = indices_or_sections
+    return ops.tensor_split(input, sections.tolist() if isinstance(sections, ours.Tensor) else sections, dim)
 
 
 def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
@@ -280,8 +281,9 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Unlike ours, these are views."""
     vectors = [ops.atleast_1d(each) for each in unpacked(tensors)]
-    return ops.meshgrid(*vectors, indexing="ij" if indexing is None else indexing)  # type: ignore[arg-type]
+    return patterns.grid_views(vectors, "ij" if indexing is None else indexing)
 
 
 def cartesian_prod(*tensors: Tensor) -> Tensor:

@@ -15,11 +15,9 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import SupportsIndex
 
-    import numpy as np
-
     from shapegrad.torch._methods import TensorMethods
 
-    Operand: TypeAlias = ours.Tensor | complex | np.ndarray[Any, Any] | np.number[Any]
+    Operand: TypeAlias = ours.Tensor | complex
     Dims: TypeAlias = int | Sequence[int] | None
 else:
     Operand = Dims = Any
@@ -68,7 +66,7 @@ class Tensor(_Base):
     """What `Tensor(...)` does, from `_creation.py`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        return adopt(Tensor._construct(*args, **kwargs), cls)  # type: ignore[no-any-return]
+        return adopt(Tensor._construct(*args, **kwargs), cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -87,7 +85,7 @@ class Tensor(_Base):
 
     @property
     def grad(self) -> Tensor | None:
-        return _get_grad(self)  # type: ignore[no-any-return]
+        return _get_grad(self)
 
     @grad.setter
     def grad(self, grad: ours.Tensor | None) -> None:
@@ -114,7 +112,7 @@ _get_grad, _set_grad = (getattr(vars(ours.Tensor)["grad"], name) for name in ("f
 def adopt(x: ours.Tensor, kind: type[Any] = Tensor) -> Tensor:
     """Return a tensor that nobody else holds yet as one of the dialect, with its memory and its history."""
     if isinstance(x, kind):
-        return x  # type: ignore[no-any-return]
+        return x
     twin = ours.wrap(x._data, kind)
     twin._node, twin._window = x._node, x._window
     return twin
@@ -122,7 +120,7 @@ def adopt(x: ours.Tensor, kind: type[Any] = Tensor) -> Tensor:
 
 def adopt_all(tree: _T) -> _T:
     """Return tuples, lists, dicts and dataclasses with each tensor in them adopted."""
-    return map_leaves(lambda leaf: adopt(leaf) if isinstance(leaf, ours.Tensor) else leaf, tree)  # type: ignore[no-any-return]
+    return map_leaves(lambda leaf: adopt(leaf) if isinstance(leaf, ours.Tensor) else leaf, tree)
 
 
 _dispatch.bind_dialect(Tensor, Size)

@@ -38,7 +38,12 @@ class Loader:
     """shapegrad's own modules never change, so all loaders share them."""
 
     def __init__(
-        self, find_module: Callable[[str], str | None], read_source: Callable[[str], bytes | str], *, looks_beside: bool, reads_torch: bool
+        self,
+        find_module: Callable[[str], str | None],
+        read_source: Callable[[str], bytes | str],
+        *,
+        looks_beside: bool,
+        reads_torch: bool,
     ) -> None:
         self._find_module = find_module
         self._read_source = read_source

@@ -22,6 +22,8 @@ from shapegrad.checker.values.annotations import (
 from shapegrad.checker.values.heap import Table
 from shapegrad.checker.values.joins import flattened
 from shapegrad.checker.values.kinds import (
+    OURS,
+    TORCH,
     UNKNOWN,
     Maybe,
     OneOf,
@@ -33,9 +35,8 @@ from shapegrad.checker.values.kinds import (
     is_unknown,
 )
 from shapegrad.checker.values.objects import Class, Instance
-from shapegrad.shapes import dtypes
-from shapegrad.checker.values.kinds import OURS, TORCH
 from shapegrad.checker.values.walking import in_dialect
+from shapegrad.shapes import dtypes
 from shapegrad.shapes.annotation import CATEGORIES, Axis, ShapeStringError, admits, dtype_of
 from shapegrad.shapes.errors import DTypeError, RuleError, ShapeError
 from shapegrad.shapes.spec import format_shape

@@ -15,11 +15,11 @@ from shapegrad.checker.values.kinds import (
     FOREIGN,
     MISSING,
     OURS,
-    TORCH,
     SOME_BOOL,
     SOME_FLOAT,
     SOME_NUMBER,
     SOME_STR,
+    TORCH,
     UNKNOWN,
     Ratio,
     Tensor,
@@ -62,7 +62,9 @@ def binary(frame: Frame, kind: type[ast.AST], left: Value, right: Value) -> Valu
     left, right, name = present(left), present(right), _BINARY[kind][0]
     if (left is None or right is None) and kind is not ast.BitOr:
         calls.raise_on_none(frame)
-    if type(left) is Tensor and not (type(right) is Tensor and right.library in (OURS, TORCH) and left.library not in (OURS, TORCH)):
+    if type(left) is Tensor and not (
+        type(right) is Tensor and right.library in (OURS, TORCH) and left.library not in (OURS, TORCH)
+    ):
         result = arrays.call_method(frame, left, f"__{name}__", right)
         if kind in (ast.Add, ast.Sub) and is_size(right) and arrays.is_index(left) and arrays.is_index(result):
             frame.path.numbers[result] = _BINARY[kind][1](arrays.number_in(frame, left), right)

@@ -67,7 +67,11 @@ def in_dialect(value: Value, depth: int = 0) -> Value:
     if kind is Maybe:
         return value if (inner := in_dialect(value.value, depth)) is value.value else Maybe(inner)
     if kind is Run:
-        return value if (items := in_dialect(value.items, depth)) is value.items else Run(items, value.count, value.counter)
+        return (
+            value
+            if (items := in_dialect(value.items, depth)) is value.items
+            else Run(items, value.count, value.counter)
+        )
     if kind is tuple or kind is List:
         spend(len(value) // 8)
         parts = [in_dialect(each, depth + 1) for each in value]

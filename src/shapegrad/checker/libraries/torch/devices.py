@@ -49,7 +49,9 @@ def _compile(frame: Frame, model: Value = MISSING, **options: Value) -> Value:
 _SCALER = Class(
     "GradScaler",
     {
-        **dict.fromkeys(("__init__", "step", "update", "unscale_", "state_dict", "load_state_dict"), Native(_no_tensor)),
+        **dict.fromkeys(
+            ("__init__", "step", "update", "unscale_", "state_dict", "load_state_dict"), Native(_no_tensor)
+        ),
         "scale": Native(lambda frame, scaler, outputs: outputs),
     },
 )

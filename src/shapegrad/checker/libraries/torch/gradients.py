@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from shapegrad.checker.interp import attributes, calls, classes
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.interp.stubs import CALLS, VALUES, replaces, stub
+from shapegrad.checker.interp.stubs import CALLS, VALUES, stub
 from shapegrad.checker.libraries.shapegrad import tensors
 from shapegrad.checker.libraries.torch.devices import scope
 from shapegrad.checker.libraries.torch.tensors import DIALECT
@@ -31,7 +31,9 @@ def _variable(frame: Frame, data: Value, *flags: Value, **options: Value) -> Val
 
 
 @stub(f"{DIALECT}.autograd.grad")
-def _grad(frame: Frame, outputs: Value, inputs: Value, grad_outputs: Value = None, *flags: Value, **options: Value) -> Value:
+def _grad(
+    frame: Frame, outputs: Value, inputs: Value, grad_outputs: Value = None, *flags: Value, **options: Value
+) -> Value:
     if options.get("is_grads_batched", False) is not False:
         return calls.unfollowed(frame, [outputs, inputs], may_change=False)
     if isinstance(outputs, Tensor) and not is_sequence(grad_outputs):

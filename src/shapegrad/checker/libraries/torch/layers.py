@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from shapegrad.checker.interp import attributes, calls, items
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.interp.stubs import CALLS, VALUES, replaces, stub
+from shapegrad.checker.interp.stubs import CALLS, VALUES, stub
 from shapegrad.checker.libraries.shapegrad.layers import MODULE
 from shapegrad.checker.libraries.torch.tensors import DIALECT, same
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import (
-    FOREIGN, OTHER_KEYS, SOME_FLOAT, SOME_STR, TORCH, UNKNOWN, Choice, Maybe, OneOf, Tensor, Value, is_unknown
+    FOREIGN,
+    OTHER_KEYS,
+    SOME_FLOAT,
+    SOME_STR,
+    TORCH,
+    UNKNOWN,
+    Maybe,
+    OneOf,
+    Tensor,
+    Value,
 )
 from shapegrad.checker.values.objects import Class, Descriptor, Instance, Native
 from shapegrad.checker.values.walking import in_dialect
@@ -54,13 +63,17 @@ def _held_by_container(frame: Frame, module: Instance) -> Value:
         return attributes.read(frame, module, "_entries")
     held = items.entries(frame, attributes.read(frame, module, "_items"))
     labels = {id(value): name for name, value in module.attributes.items()}
-    if sequences.has_runs(held) or any(isinstance(each, Instance) and each not in held for each in module.attributes.values()):
+    if sequences.has_runs(held) or any(
+        isinstance(each, Instance) and each not in held for each in module.attributes.values()
+    ):
         return Table({OTHER_KEYS: UNKNOWN})
     return Table({labels.get(id(each), str(index)): each for index, each in enumerate(held)})
 
 
 def _view(method: str) -> Native:
-    return Native(lambda frame, module: calls.call(frame, attributes.read(frame, _submodules(frame, module), method), (), {}))
+    return Native(
+        lambda frame, module: calls.call(frame, attributes.read(frame, _submodules(frame, module), method), (), {})
+    )
 
 
 def _any_number_of(item: Value) -> Native:

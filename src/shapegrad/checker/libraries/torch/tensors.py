@@ -11,9 +11,22 @@ from shapegrad.checker.libraries.python.stdlib import unchanged
 from shapegrad.checker.libraries.shapegrad import indexing, tensors
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.kinds import (
-    FOREIGN, SOME_BOOL, SOME_INT, SOME_STR, TORCH, UNKNOWN, DType, Maybe, Tensor, Value, is_guessed, is_sequence, is_size, is_unknown, present
+    FOREIGN,
+    SOME_BOOL,
+    SOME_INT,
+    SOME_STR,
+    TORCH,
+    UNKNOWN,
+    DType,
+    Maybe,
+    Tensor,
+    Value,
+    is_guessed,
+    is_size,
+    is_unknown,
+    present,
 )
-from shapegrad.checker.values.objects import External, Native, Partial, dtype_name
+from shapegrad.checker.values.objects import External, Partial, dtype_name
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.symbolic.sizes import opaque
 
