@@ -71,7 +71,16 @@ def test_a_hook_that_returns_something_else_is_an_error(hook, error):
         y.sum().backward()
 
 
-@pytest.mark.parametrize(("requires_grad", "words"), [(True, "a leaf takes no hook"), (False, "does not require")])
-def test_only_a_computed_tensor_takes_a_hook(requires_grad, words):
-    with pytest.raises(RuntimeError, match=words):
-        sg.ones(2, requires_grad=requires_grad).register_hook(print)
+def test_a_hook_on_a_leaf_sees_the_whole_gradient_before_it_is_accumulated():
+    x = sg.ones(2, requires_grad=True)
+    handle = x.register_hook(lambda gradient: gradient * gradient)
+    (x + 2 * x).sum().backward()
+    assert x.grad.tolist() == [9, 9]
+    handle.remove()
+    (x + 2 * x).sum().backward()
+    assert x.grad.tolist() == [12, 12]
+
+
+def test_only_a_tracked_tensor_takes_a_hook():
+    with pytest.raises(RuntimeError, match="does not require"):
+        sg.ones(2).register_hook(print)

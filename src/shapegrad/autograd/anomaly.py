@@ -25,10 +25,10 @@ def detect_anomaly() -> Scope:
     The error names the op and the line of user code that called it. For a NaN made in backward, that is the line of
     the forward op, so run both under it.
     """
-    return interpreting(_Detector())
+    return interpreting(Detector())
 
 
-class _Detector(Interpreter):
+class Detector(Interpreter):
     def __init__(self) -> None:
         self._rules_running = 0
 

@@ -36,7 +36,7 @@ Gradients: TypeAlias = Iterator[tuple[Tensor, Tensor]]
 _GRADIENT_TYPES = Tensor, Placed
 
 gradient_filters: list[Callable[..., Gradients]] = []
-"""Each `(gradients, leaves, *, accumulating, create_graph)` may change what backward finds. DataParallel adds one."""
+"""Each `(gradients, leaves, *, accumulating, create_graph)` may change what backward finds, as DataParallel does."""
 
 
 def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None, create_graph: bool = False) -> None:
@@ -46,7 +46,17 @@ def backward(y: Tensor, /, dy: Seed = None, *, retain_graph: bool | None = None,
     `retain_graph` is true. With `create_graph`, the gradients can be differentiated in turn. If a gradient rule
     raises, no `.grad` has changed.
     """
-    found = _leaf_gradients([(y, dy)], retain_graph, create_graph, accumulating=True)
+    add_to_grads(_leaf_gradients([(y, dy)], retain_graph, create_graph, accumulating=True), create_graph)
+
+
+def backward_from_all(
+    y: Sequence[Tensor], dy: Sequence[Seed] | None, retain_graph: bool | None, create_graph: bool
+) -> None:
+    """Do `backward` for the sum of several tensors."""
+    add_to_grads(_leaf_gradients(_paired(y, dy), retain_graph, create_graph, accumulating=True), create_graph)
+
+
+def add_to_grads(found: Iterable[tuple[Tensor, Tensor]], create_graph: bool) -> None:
     mode = current_mode()
     token = MODE.set(Mode(create_graph, mode.backend, mode.interpreters))
     try:

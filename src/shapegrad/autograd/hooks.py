@@ -1,11 +1,13 @@
-"""Ways to see or change the gradient of a computed tensor while backward passes it."""
+"""Ways to see or change the gradient of a tensor while backward passes it."""
 
 import dataclasses
 import weakref
 from collections.abc import Callable
 
 from shapegrad.autograd.accumulation import accumulate
+from shapegrad.autograd.engine import Gradients, gradient_filters
 from shapegrad.core.graph import Node
+from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.samples import is_sample
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
@@ -37,16 +39,40 @@ class Hook:
 
 
 def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None], /) -> Hook:
-    """Have backward call `hook` with a copy of the gradient of the computed tensor `x`, and return a removable handle.
+    """Have backward call `hook` with a copy of the gradient of `x`, and return a removable handle.
 
     A tensor that `hook` returns takes the place of that gradient.
     """
-    node = _edge(x)
-    if not isinstance(node, Node):
-        raise RuntimeError("a leaf takes no hook; change its `grad` after backward, or use sg.iter_gradients")
-    handle = Hook(hook)
-    _attach(node, handle)
+    node, handle = _edge(x), Hook(hook)
+    if isinstance(node, Node):
+        _attach(node, handle)
+    else:
+        _LeafHooks.add(x, handle)
     return handle
+
+
+class _LeafHooks:
+    """The hooks of all leaves, as a filter. Each change makes a new one, by which a compiled function notices it."""
+
+    def __init__(self, hooks: dict[int, tuple[weakref.ref[Tensor], tuple[Hook, ...]]]) -> None:
+        self._hooks = hooks
+
+    @staticmethod
+    def add(leaf: Tensor, hook: Hook) -> None:
+        others = [each for each in gradient_filters if not isinstance(each, _LeafHooks)]
+        earlier = [entry for each in gradient_filters if isinstance(each, _LeafHooks) for entry in each._hooks.items()]
+        hooks = {key: entry for key, entry in earlier if entry[0]() is not None}
+        kept = [each for each in hooks.get(id(leaf), (None, ()))[1] if each._function is not None]
+        hooks[id(leaf)] = weakref.ref(leaf), (*kept, hook)
+        gradient_filters[:] = [_LeafHooks(hooks), *others]  # It comes first: ranks average what hooks give.
+
+    def __call__(self, gradients: Gradients, leaves: object, *, accumulating: bool, create_graph: bool) -> Gradients:
+        for leaf, gradient in gradients:
+            held, hooks = self._hooks.get(id(leaf), (None, ()))
+            for hook in hooks if held is not None and held() is leaf else ():
+                with enable_grad() if create_graph else no_grad():
+                    gradient = hook(gradient)
+            yield leaf, gradient
 
 
 class _Keeper:

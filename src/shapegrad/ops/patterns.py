@@ -186,9 +186,12 @@ def _stretched(x: Tensor, axis: int, size: int) -> Tensor:
 
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Return each vector stretched over the grid that all of them span. With "xy", its first two axes are swapped."""
+    return tuple([copy(grid) for grid in grid_views(unpacked(tensors), indexing)])
+
+
+def grid_views(vectors: Sequence[Tensor], indexing: str) -> tuple[Tensor, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
-    vectors = unpacked(tensors)
     order = list(range(len(vectors)))
     if indexing == "xy" and len(order) > 1:
         order[0], order[1] = 1, 0
@@ -197,7 +200,7 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: Literal["xy", "ij"] 
             raise ShapeError(f"meshgrid: each input must have 1 axis, not shape {vector.shape}")
     shape = [vectors[index].shape[0] for index in order]
     lines = [x[tuple([slice(None) if each == index else None for each in order])] for index, x in enumerate(vectors)]
-    return tuple([copy(broadcast_to(line, shape)) for line in lines])
+    return tuple([broadcast_to(line, shape) for line in lines])
 
 
 def tril(x: Tensor, /, k: int = 0) -> Tensor:

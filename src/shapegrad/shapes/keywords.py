@@ -6,6 +6,7 @@ from typing import Any
 _SYNONYMS = {
     "axis": ("dim", "dims"),
     "dim": ("dimension",),
+    "grad_tensors": ("gradient",),
     "keepdims": ("keepdim",),
     "split_size": ("split_size_or_sections",),
     "indices": ("indices_or_sections",),

@@ -72,12 +72,17 @@ from shapegrad.torch.random import (
 
 if TYPE_CHECKING:
     from shapegrad.torch import amp as amp
+    from shapegrad.torch import autograd as autograd
     from shapegrad.torch import backends as backends
     from shapegrad.torch import cuda as cuda
     from shapegrad.torch import distributed as distributed
+    from shapegrad.torch import func as func
     from shapegrad.torch import jit as jit
     from shapegrad.torch import nn as nn
+    from shapegrad.torch import multiprocessing as multiprocessing
+    from shapegrad.torch import testing as testing
     from shapegrad.torch.amp import autocast as autocast
+    from shapegrad.torch.func import vmap as vmap
 
 __version__ = _settings.Version("2.13.0+shapegrad")
 """That of the PyTorch whose meanings these are."""
@@ -95,7 +100,10 @@ detach = _calls.unary(Tensor.detach)
 
 _LAZY = {
     **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
+    **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit"), ""),
+    **dict.fromkeys(("autograd", "func", "multiprocessing", "testing"), ""),
     "autocast": "amp",
+    "vmap": "func",
 }
 """Submodules, and names with the submodule that has each. They load at first use."""
 

@@ -50,7 +50,9 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     return adopt(creation.from_dlpack(ext_tensor))
 
 
-def scalar_tensor(s: complex, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False) -> Tensor:
+def scalar_tensor(
+    s: complex, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     return made(ops.full((), s, dtype=float if dtype is None else dtype), device, requires_grad)
 
 

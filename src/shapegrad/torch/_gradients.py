@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, overload
 
 from shapegrad.autograd import engine, hooks
@@ -13,13 +13,20 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def backward(
-    input: Tensor,
-    gradient: Tensor | None = None,
+    tensors: Tensor | Sequence[Tensor],
+    gradient: Tensor | Sequence[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    inputs: Tensor | Sequence[Tensor] | None = None,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
-    engine.backward(input, gradient, retain_graph=retain_graph, create_graph=create_graph)
+    outputs = [tensors] if isinstance(tensors, ours.Tensor) else list(tensors)
+    seeds = None if gradient is None else list(gradient) if isinstance(gradient, (tuple, list)) else [gradient]
+    if inputs is None:
+        return engine.backward_from_all(outputs, seeds, retain_graph, create_graph)
+    found = engine.gradients(
+        outputs, seeds, inputs=inputs, allow_unused=True, retain_graph=retain_graph, create_graph=create_graph
+    )
+    return engine.add_to_grads(found.items(), create_graph)
 
 
 def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> hooks.Hook:
