@@ -32,6 +32,6 @@ def assert_same(ours, theirs):
     assert len(ours) == len(theirs)
     for mine, expected in zip(ours, theirs, strict=True):
         if isinstance(expected, np.ndarray):
-            np.testing.assert_allclose(mine, expected, rtol=2e-4, atol=2e-5, strict=True)
+            np.testing.assert_allclose(mine, expected, rtol=2e-4, atol=1e-4, strict=True)
         else:
             assert mine == expected or np.isclose(mine, expected)

@@ -36,7 +36,7 @@ _TEXT = """
     i.masked_fill(i > 1, -1.5); torch.equal(x, x); x.equal(x[0]); torch.allclose(x, y); torch.add(x, y, alpha=2)
     torch.sub(input=x, other=1); torch.div(i, 2, rounding_mode="floor"); i / 2; torch.pow(2, x); torch.mul(x, 2)
     x.pow(exponent=2); torch.rsub(x, 1); torch.clamp(x, max=0.5); x.round(decimals=1); x.sign(); x.fmax(y)
-    x * y.double().sum(); i * y.double().sum(); i.int() + i.sum(); x.half() * y.sum(); x.sum() * y.double().sum()
+    x * y.double().sum(); i * y.double().sum(); i.int() + i.sum(); (x.half() * y.sum()).detach(); x.sum() * y.double().sum()
     torch.exp(x.detach(), out=torch.empty(0)); torch.max(x.detach(), 1, out=(torch.empty(3), torch.LongTensor(3)))
     torch.mm(x, y.t()); torch.mv(x, y[0]); torch.addmm(s, x, y.T, beta=2); torch.baddbmm(s, x[None], y.T[None], alpha=3)
     torch.einsum("ij,kj->ik", [x, y]); torch.tensordot(x, y, dims=([1], [1])); torch.inner(x, y); torch.ger(x[0], y[0])
@@ -55,7 +55,7 @@ _TEXT = """
     torch.normal(x, p).shape; torch.randperm(3).sort()[0]; p.multinomial(2).shape; torch.empty(2).random_(1)
     torch.rand_like(x).shape; x.clone().unsqueeze_(0) * 2; x.clone()[:1].squeeze_(0); x.clone().t_().mul_(2)
     x.detach().clone().resize_(2, 2); x.clone().pow_(2); x.clone().clamp_(min=0)
-    x.clone().scatter_(dim=0, index=i[:1], src=y); x.clone().copy_(i); i.clone().copy_(x); x.clone().div_(p)
+    x.clone().scatter_(dim=0, index=i[:1], src=y[:1]); x.clone().copy_(i); i.clone().copy_(x); x.clone().div_(p)
     x.clone().gt_(0).detach(); x.clone().detach_(); s.clone().fill_diagonal_(0)
     torch.result_type(i, 1.5) == torch.float
 """

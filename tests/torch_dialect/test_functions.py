@@ -78,22 +78,42 @@ def has(name):
         return False
 
 
-UP_TO_A_SIGN = {"linalg.svd", "linalg.eig", "linalg.eigh"}
+LEFT_OPEN = (
+    *("linalg.svd", "linalg.eig(", "linalg.eigh("),  # The signs of vectors
+    *("polar", "cholesky_solve"),  # A negative magnitude, and a factor that is not triangular
+    "scatter(t(3, 4), 1, t(3, 6)",  # The gradient where an index repeats
+    *("var(t(2, 3), axis=())", "std(t(2, 3), axis=())", "nanmean(array"),  # PyTorch's gradient is not finite.
+)
+"""Calls whose results PyTorch does not define."""
+RANDOM = ("rand", "normal", "bernoulli", "multinomial")
+
+
+def assert_same_distribution(ours, theirs):
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    noise = 6 * theirs.std() / np.sqrt(theirs.size)
+    np.testing.assert_allclose([ours.mean(), ours.std()], [theirs.mean(), theirs.std()], atol=noise + 1e-6)
 
 
 @pytest.mark.torch
 def test_every_record_that_pytorch_takes_gives_its_values_and_gradients():
     torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
     compared, wrong = 0, []
-    for record in [each for each in all_records() if has(each.name) and each.name not in UP_TO_A_SIGN]:
+    for record in [each for each in all_records() if has(each.name)]:
         for case in record.cases if "float32" in record.dtypes else ():
+            if f"{record.name}({case})".startswith(LEFT_OPEN):
+                continue
             call, arrays = call_of(functools.partial(named, record.name), case)
             try:
                 expected = outcome(torch, call, arrays)
             except (TypeError, RuntimeError, IndexError, ValueError):  # It is spelled for our namespace.
                 continue
             try:
-                assert_same(outcome(dialect, call, arrays), expected)
+                found = outcome(dialect, call, arrays)
+                if record.name.startswith(RANDOM) or "dropout" in record.name:
+                    assert_same_distribution(found[0], expected[0])
+                else:
+                    assert_same(found, expected)
                 compared += 1
             except Exception as error:
                 wrong.append(f"{record.name}({case}): {' '.join(str(error).split())[:200]}")

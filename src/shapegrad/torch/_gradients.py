@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 
 from shapegrad.autograd import engine, hooks
 from shapegrad.core import mode
+from shapegrad.core import tensor as ours
 from shapegrad.torch._tensor import Tensor, adopt
 
 _F = TypeVar("_F", bound=Callable[..., Any])
