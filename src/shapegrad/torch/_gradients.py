@@ -21,7 +21,7 @@ def backward(
     inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
     outputs = [tensors] if isinstance(tensors, ours.Tensor) else list(tensors)
-    seeds = None if gradient is None else list(gradient) if isinstance(gradient, (tuple, list)) else [gradient]
+    seeds: Any = None if gradient is None else list(gradient) if isinstance(gradient, (tuple, list)) else [gradient]
     if inputs is None:
         return engine.backward_from_all(outputs, seeds, retain_graph, create_graph)
     found = engine.gradients(

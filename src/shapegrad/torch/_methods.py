@@ -80,8 +80,8 @@ class TensorMethods:
     __le__ = binary(Ours.__le__)
     __gt__ = binary(Ours.__gt__)
     __ge__ = binary(Ours.__ge__)
-    __eq__ = retyped(operators.equals)
-    __ne__ = retyped(operators.differs)
+    __eq__ = retyped(operators.equals)  # type: ignore[arg-type]
+    __ne__ = retyped(operators.differs)  # type: ignore[arg-type]
     __neg__ = unary(Ours.__neg__)
     __abs__ = unary(Ours.__abs__)
     __invert__ = unary(Ours.__invert__)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, overload
 from shapegrad import linalg, ops
 from shapegrad.core import tensor as ours
 from shapegrad.ops.statistics import vector_norm
+from shapegrad.torch._calls import unsupported
 from shapegrad.torch._tensor import Dims, Tensor
 from shapegrad.torch._types import dtype as DType
 
@@ -189,13 +190,12 @@ def quantile(
         return (lower + quantile(input, q, dim, keepdim, interpolation="higher")) / 2
     if interpolation not in _ROUNDINGS:
         raise RuntimeError(f"quantile: {interpolation!r} is no interpolation")
-    last = (input.numel() if _axes(input, dim) is None else input.shape[dim or 0]) - 1
-    places = _ROUNDINGS[interpolation](ops.asarray(q, input.dtype).detach() * last)
-    ordered = (
-        ops.sort(ops.flatten(input), 0) if dim is None else ops.sort(ops.moveaxis(ops.atleast_1d(input), dim, 0), 0)
-    )
-    linear = ops.quantile(input.detach(), ops.zeros_like(places), _axes(input, dim), keepdim)  # Its NaNs spread.
-    return ops.where(ops.isnan(linear), linear, ops.reshape(ordered[places.long()], linear.shape))
+    axis = _axes(input, dim)
+    lines = ops.sort(ops.flatten(input) if axis is None else ops.moveaxis(input, axis, 0), 0)
+    shares = ops.asarray(q, input.dtype).detach()
+    picked = lines[_ROUNDINGS[interpolation](shares * (lines.shape[0] - 1)).long()]
+    kept = ops.max(input.detach(), axis, keepdim).shape
+    return ops.reshape(ops.where(ops.isnan(lines[-1]), math.nan, picked), (*shares.shape, *kept))
 
 
 _ROUNDINGS: dict[str, Callable[[ours.Tensor], ours.Tensor]] = {

@@ -43,7 +43,7 @@ def grad(
     only_inputs: bool = True,
     allow_unused: bool | None = None,
     materialize_grads: bool = False,
-) -> tuple[Tensor, ...]:
+) -> tuple[Any, ...]:
     wanted, seeds = _listed(inputs), None if grad_outputs is None else _listed(grad_outputs)
     found = engine.gradients(
         _listed(outputs),
@@ -55,7 +55,7 @@ def grad(
     )
     return tuple(
         [adopt(found[x]) if x in found else x.new_zeros(x.shape) if materialize_grads else None for x in wanted]
-    )  # type: ignore[misc]
+    )
 
 
 def gradcheck(

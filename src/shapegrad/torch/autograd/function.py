@@ -73,7 +73,7 @@ class _Call:
         self._ctx = FunctionCtx()
         self._ctx.needs_input_grad = tuple([isinstance(each, ours.Tensor) and each.requires_grad for each in args])
         self._result: Any = None
-        self._outputs: list[Tensor] = []
+        self._outputs: list[ours.Tensor] = []
         """Those of the results that have a gradient."""
         self._runs = 0
 
@@ -113,7 +113,7 @@ class _Call:
             return self._outputs[0]
         return ops.concat(self._outputs, None) if self._outputs else ops.zeros(0)
 
-    def _parts(self, joined: Tensor) -> list[Tensor]:
+    def _parts(self, joined: ours.Tensor) -> list[ours.Tensor]:
         if len(self._outputs) < 2:
             return [joined] * len(self._outputs)
         pieces = ops.split(joined, [each.numel() for each in self._outputs])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 
-from shapegrad.checker.interp import attributes, branches, calls, classes, items, loops, losses
+from shapegrad.checker.interp import attributes, branches, calls, classes, hints, items, loops, losses
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import stub
 from shapegrad.checker.values import sequences
@@ -50,6 +50,7 @@ _TYPES = {
     "list": ("list", "List", "MutableSequence", *_SEQUENCE),
     "dict": ("dict", "Dict", "OrderedDict", "Mapping", "MutableMapping", *_SEQUENCE[1:]),
     "slice": ("slice",),
+    "ellipsis": ("EllipsisType",),
     "Tensor": ("Tensor", "Iterable", "Sized"),
     "ndarray": ("ndarray", "Iterable", "Sized"),
     "None": ("NoneType",),
@@ -58,7 +59,7 @@ _TYPES = {
 }
 """For each type, the last words of the names of the classes that its values are instances of."""
 _EXACT_TYPES = {Tensor: "Tensor", tuple: "tuple", List: "list", Table: "dict", slice: "slice", DType: "dtype"}
-_EXACT_TYPES |= {int: "int", Poly: "int", float: "float", str: "str"}
+_EXACT_TYPES |= {int: "int", Poly: "int", float: "float", str: "str", type(Ellipsis): "ellipsis"}
 _CONCRETE = frozenset(
     {
         *_TYPES,

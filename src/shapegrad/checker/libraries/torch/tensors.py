@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 
 from shapegrad.checker.interp import arrays, attributes, calls, losses, names
@@ -60,8 +61,7 @@ stub(*[f"{DIALECT}._calls.{name}" for name in ("unary", "binary", "retyped", "pu
 
 
 def _construct(dtype: str, frame: Frame, /, *arguments: Value, device: Value = None) -> Tensor:
-    """A tuple is data unless it is a `torch.Size`, which the checker cannot tell from it."""
-    if len(arguments) != 1 or (is_size(arguments[0]) and not is_guessed(arguments[0])):
+    if len(arguments) != 1 or (is_size(arguments[0]) and not is_guessed(arguments[0])) or _is_given_a_size(frame):
         made = attributes.read(frame, names.module_named(frame, DIALECT), "empty")
         x = calls.call(frame, made, arguments or (0,), {})
     elif type(arguments[0]) is tuple and all(map(is_size, arguments[0])):
@@ -70,6 +70,12 @@ def _construct(dtype: str, frame: Frame, /, *arguments: Value, device: Value = N
     else:
         x = tensors.from_data(frame, arguments[0])
     return Tensor(x.shape if isinstance(x, Tensor) else None, dtype, library=TORCH)
+
+
+def _is_given_a_size(frame: Frame) -> bool:
+    """A tuple is data unless it is a `torch.Size`, which only its spelling tells the checker."""
+    given = frame.node.args[0] if isinstance(frame.node, ast.Call) and frame.node.args else None
+    return getattr(given.func if isinstance(given, ast.Call) else given, "attr", None) in ("shape", "size", "Size")
 
 
 for _name, _dtype in _TYPED.items():
@@ -139,7 +145,8 @@ def _either(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
 
 @replaces(f"{DIALECT}._in_place.store")
 def _store(frame: Frame, x: Value, result: Value) -> Value:
-    indexing.require_storable(frame, x, result)
+    is_truth = isinstance(result, Tensor) and isinstance(x, Tensor) and result.dtype == "bool"
+    indexing.require_storable(frame, x, Tensor(result.shape, x.dtype) if is_truth else result)
     if isinstance(x, Tensor):
         arrays.forget_values(frame, x)
     return x
