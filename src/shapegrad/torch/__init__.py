@@ -78,8 +78,8 @@ if TYPE_CHECKING:
     from shapegrad.torch import distributed as distributed
     from shapegrad.torch import func as func
     from shapegrad.torch import jit as jit
-    from shapegrad.torch import nn as nn
     from shapegrad.torch import multiprocessing as multiprocessing
+    from shapegrad.torch import nn as nn
     from shapegrad.torch import testing as testing
     from shapegrad.torch.amp import autocast as autocast
     from shapegrad.torch.func import vmap as vmap
@@ -100,7 +100,6 @@ detach = _calls.unary(Tensor.detach)
 
 _LAZY = {
     **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
-    **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit"), ""),
     **dict.fromkeys(("autograd", "func", "multiprocessing", "testing"), ""),
     "autocast": "amp",
     "vmap": "func",

@@ -83,6 +83,11 @@ def _bound(bound: Value) -> Value:
     return bound if bound is None or is_size(bound) else opaque(least=None)
 
 
+@replaces("shapegrad.ops.assignment.overwrite")
+def _overwrite(frame: Frame, x: Value, op: Value, /, *arguments: Value) -> Value:
+    return calls.call(frame, op, [x, *arguments], {})
+
+
 def require_storable(frame: Frame, x: Value, result: Value) -> None:
     primitives.apply(frame, Primitive("in-place update", rules.in_place), [x, result], {})
 
