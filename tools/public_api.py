@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from shapegrad.core.spelling import Absent
+from shapegrad.distributions.parameters import lazy_property
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "docs" / "api.md"
@@ -31,6 +32,8 @@ MODULES = {
     "nn.utils.parametrizations": "shapegrad.nn.utils.parametrizations",
     "nn.utils.parametrize": "shapegrad.nn.utils.parametrize",
     "nn.utils.rnn": "shapegrad.nn.utils.rnn",
+    "sg.distributions": "shapegrad.distributions",
+    "sg.distributions.constraints": "shapegrad.distributions.constraints",
     "optim": "shapegrad.optim",
     "optim.lr_scheduler": "shapegrad.optim.lr_scheduler",
     "sg.data": "shapegrad.data",
@@ -76,12 +79,12 @@ def _members(kind: type) -> Iterator[Entry]:
     for name, member in sorted(found.items()):
         if name.startswith("_") or isinstance(member, Absent):
             continue
-        if isinstance(member, staticmethod | classmethod) or inspect.isroutine(member):
+        if isinstance(member, staticmethod | classmethod) or (inspect.isroutine(member) and callable(member)):
             method, takes_self = getattr(kind, name), not isinstance(member, staticmethod | classmethod)
             doc = f"{_shapes(method)} {_own_doc(method)}" if name == "forward" else _own_doc(method)
             yield Entry(name, parameters(method, method=takes_self), doc.strip())
         else:
-            yield Entry(name, "", _own_doc(member) if isinstance(member, property) else "")
+            yield Entry(name, "", _own_doc(member) if isinstance(member, property | lazy_property) else "")
 
 
 def _shapes(forward: Callable[..., object]) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from shapegrad import data as data
     from shapegrad import distributed as distributed
+    from shapegrad import distributions as distributions
     from shapegrad import fft as fft
     from shapegrad import linalg as linalg
     from shapegrad import nn as nn
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     __version__: str
 else:
     # The mypy plugin and `shapegrad check` import this package too, and must not pay for NumPy.
-    _SUBMODULES = ("data", "distributed", "fft", "linalg", "nn", "optim", "special")
+    _SUBMODULES = ("data", "distributed", "distributions", "fft", "linalg", "nn", "optim", "special")
 
     def __getattr__(name: str) -> object:
         import importlib

@@ -1,6 +1,7 @@
 """What a layer demands of an argument, stated as an op so that the checker and a compiled step see the demand too."""
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.rules import expectation as rules
@@ -15,6 +16,18 @@ def _checked_lengths(lengths: Array, padded: Array, *, shortest: int, descending
     return lengths.copy()
 
 
+def _checked_all(valid: Array, x: Array, *, message: str) -> Array:
+    if not valid.all():
+        is_paired = x.shape[: valid.ndim] == valid.shape
+        raise ValueError(f"{message}, but it holds {x[~valid][0] if is_paired else x}")
+    return valid
+
+
+_EXPECT_ALL = Primitive("expect_all", rules.expect_all, _checked_all, may_raise=True, flops=no_flops)
+_EXPECT_EVENT = Primitive("value", rules.expect_event, lambda x, batch_shape, event_shape: (), flops=no_flops)
+_EXPECT_SAME_EVENT = Primitive(
+    "kl_divergence", rules.expect_same_event, lambda first, second, what: True, flops=no_flops
+)
 _EXPECT_LENGTHS = Primitive("expect_lengths", rules.expect_lengths, _checked_lengths, may_raise=True)
 _EXPECT_SHAPE = Primitive(
     "expect_shape",
@@ -34,3 +47,18 @@ def expect_shape(x: Tensor, shape: tuple[int, ...], what: str, hint: str = "") -
 def expect_lengths(lengths: Tensor, padded: Tensor, shortest: int = 1, descending: bool = False) -> Tensor:
     """Return `lengths` as int64, or raise unless there is one that fits for each of `(steps, batch, ...)` sequences."""
     return _EXPECT_LENGTHS(lengths, padded, shortest=shortest, descending=descending)
+
+
+def expect_all(valid: Tensor, x: Tensor, message: str) -> Tensor:
+    """Return `valid`, or raise a ValueError with `message` and the first part of `x` for which it is False."""
+    return _EXPECT_ALL(valid, x, message=message)
+
+
+def expect_event(x: Tensor, batch_shape: tuple[int, ...], event_shape: tuple[int, ...]) -> None:
+    """Raise a ShapeError unless `x` ends in `event_shape`, and its other axes broadcast with `batch_shape`."""
+    _EXPECT_EVENT.all(x, batch_shape=batch_shape, event_shape=event_shape)
+
+
+def expect_same_event(first: tuple[int, ...], second: tuple[int, ...], what: str) -> None:
+    """Raise a ShapeError that names `what` unless two shapes are equal."""
+    _EXPECT_SAME_EVENT(first=first, second=second, what=what)

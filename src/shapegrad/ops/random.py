@@ -16,6 +16,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.flops import no_flops
 from shapegrad.core.mode import current_mode
@@ -23,10 +24,15 @@ from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
 from shapegrad.ops.assignment import assign_
+from shapegrad.ops.conversion import astype
 from shapegrad.ops.creation import created
-from shapegrad.ops.manipulation import broadcast_shapes
+from shapegrad.ops.manipulation import broadcast_arrays, broadcast_shapes, broadcast_to
+from shapegrad.ops.special import log_gamma_slope
 from shapegrad.shapes.dtypes import default_of
 from shapegrad.shapes.rules import creation as rules
+
+_FEW_SAMPLES = 4
+"""Up to so many from each row, comparing with every edge at once is faster than a search for each row."""
 
 
 def _first_state(seed: int) -> Tensor:
@@ -133,12 +139,40 @@ def _multinomial(key: Array, weights: Array, *, num_samples: int, replacement: b
         return np.argsort(times, axis=-1)[..., :num_samples]
     edges = np.cumsum(weights, axis=-1)
     points = _stream(key).random((*weights.shape[:-1], num_samples))
+    if num_samples <= _FEW_SAMPLES:
+        return ((edges / edges[..., -1:])[..., None, :] <= points[..., None]).sum(-1)
     samples = np.empty(points.shape, np.int64)
     for row in np.ndindex(weights.shape[:-1]):
         samples[row] = np.searchsorted(edges[row] / edges[row][-1], points[row], side="right")
     return samples
 
 
+def _poisson(key: Array, rate: Array) -> Any:
+    if not ((rate >= 0) & (rate.astype(np.float64) < 2.0**62)).all():
+        raise ValueError("poisson: each rate must be from 0 to 2**62")
+    return _stream(key).poisson(rate, rate.shape)
+
+
+def _binomial(key: Array, count: Array, p: Array) -> Any:
+    if not ((count >= 0) & (count % 1 == 0) & (p >= 0) & (p <= 1)).all():
+        raise ValueError("binomial: each count must be a whole number from 0, and each probability from 0 to 1")
+    return _stream(key).binomial(count.astype(np.int64), p)
+
+
+def _log_gamma(key: Array, concentration: Array) -> Any:
+    """A sample for `concentration + 1`, times a power of a uniform one. Only its logarithm never underflows."""
+    stream, is_valid = _stream(key), concentration >= 0
+    larger = stream.standard_gamma(np.where(is_valid, concentration + 1, np.nan), concentration.shape)
+    return np.log(larger) - stream.standard_exponential(concentration.shape) / concentration
+
+
+def _log_gamma_gradient(ctx: GradContext) -> Tensor:
+    return ctx.backward_input * log_gamma_slope(ctx.forward_inputs[1], ctx.forward_output)
+
+
+_POISSON = Primitive("poisson", rules.draw_each, _poisson, may_raise=True)
+_BINOMIAL = Primitive("binomial", rules.draw_each, _binomial, may_raise=True)
+_LOG_GAMMA = Primitive("log_gamma", rules.draw_each, _log_gamma, _log_gamma_gradient)
 _NEXT_KEY = Primitive("next_key", rules.next_key, _next_key, writes=(0,), flops=no_flops)
 _UNIFORM = Primitive("uniform", rules.uniform, lambda key, shape, dtype: _uniform(_stream(key), shape, dtype))
 _NORMAL = Primitive("normal", rules.uniform, lambda key, shape, dtype: _normal(_stream(key), shape, dtype))
@@ -316,3 +350,18 @@ def multinomial(
 ) -> Tensor:
     """Return int64 categories drawn in proportion to `weights`: `(..., categories)` gives `(..., num_samples)`."""
     return _MULTINOMIAL(next_key(generator), weights, num_samples=num_samples, replacement=replacement)
+
+
+def poisson(rate: Tensor, /, *, generator: Generator | None = None) -> Tensor:
+    """Return Poisson counts with the means `rate`, in its shape and dtype."""
+    return _POISSON(next_key(generator), rate)
+
+
+def binomial(count: Tensor, p: Tensor, /, *, generator: Generator | None = None) -> Tensor:
+    """Return the numbers of successes in `count` trials of probability `p`, as floats. The two broadcast."""
+    return _BINOMIAL(next_key(generator), *broadcast_arrays(count, p))
+
+
+def log_gamma(concentration: Tensor, shape: tuple[int, ...], *, generator: Generator | None = None) -> Tensor:
+    """Return the float64 logarithms of gamma samples of rate 1. Their gradient keeps each at the same quantile."""
+    return _LOG_GAMMA(next_key(generator), broadcast_to(astype(concentration, "float64"), shape))

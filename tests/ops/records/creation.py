@@ -1,8 +1,11 @@
 """Random ops are held to the moments of their distributions."""
 
 import numpy as np
+import scipy.special
 
 import shapegrad as sg
+from shapegrad.ops.expectation import expect_all, expect_event, expect_same_event
+from shapegrad.ops.random import log_gamma
 from tests.ops.records import ALL, FLOAT, Record, case, error, t
 
 COUNT = 20_000
@@ -25,6 +28,12 @@ def random(name, mean, variance, *args, errors=(), **kwargs):
 
     cases = [case(*args, **kwargs)]
     return Record(name, moments, lambda *_, **__: (mean, variance), cases, errors, FLOAT[:1], tolerance=8)
+
+
+def expected_event(x, batch, event, other):
+    expect_event(x, batch, event)
+    expect_same_event(event, other, "the events")
+    return +x
 
 
 def window(symmetric):
@@ -86,6 +95,43 @@ RECORDS = [
     random("randint_like", 1.0, 2 / 3, np.zeros(COUNT), 3),
     random("randperm", 49.5, 9999 / 12, 100),
     random("bernoulli", 0.25, 0.1875, np.full(COUNT, 0.25), errors=[error(ValueError, "from 0 to 1", np.array(1.5))]),
+    random("poisson", 3.5, 3.5, np.full(COUNT, 3.5), errors=[error(ValueError, "from 0 to", np.array(-1.0))]),
+    random(
+        "binomial",
+        2.5,
+        1.875,
+        np.full(COUNT, 10),
+        np.array(0.25),
+        errors=[error(ValueError, "whole", np.array(1.5), np.array(0.5))],
+    ),
+    Record(
+        "log_gamma",
+        lambda a: log_gamma(a, (COUNT, 2), generator=sg.Generator(0)).mean(0).astype("float16"),
+        scipy.special.digamma,
+        [case(np.array([0.5, 7.0]))],
+        dtypes=FLOAT[:1],
+        tolerance=8,
+    ),
+    Record(
+        "expect_all",
+        lambda x: expect_all(x > 0, x, "it must be positive"),
+        lambda x: x > 0,
+        [case(t(2, 3, low=0.1))],
+        [error(ValueError, "must be positive, but it holds -2.0", np.array([1.0, -2]))],
+    ),
+    Record(
+        "expect_event",
+        expected_event,
+        lambda x, batch, event, other: x,
+        [case(t(2, 3), (4, 1), (3,), (3,))],
+        [
+            error(sg.ShapeError, "sizes of the value and the event", t(2, 1), (), (3,), (3,)),
+            error(sg.ShapeError, "fewer axes than the event", t(), (), (3,), (3,)),
+            error(sg.ShapeError, "2 against 4", t(2, 3), (4,), (3,), (3,)),
+            error(sg.ShapeError, "sizes of the events differ", t(3), (), (3,), (1,)),
+        ],
+        needs_elements=True,
+    ),
     random("multinomial", 1.5, 0.75, np.array([1.0, 0, 3]), COUNT, True),
     random(
         "multinomial without replacement",

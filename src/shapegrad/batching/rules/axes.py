@@ -35,10 +35,16 @@ def _broadcasting(op: Primitive, *inputs: Mapped, **arguments: Any) -> Results:
     return op.all(*[x.aligned(ndim) for x in inputs], **arguments)
 
 
+@batches(expectation.expect_all)
 @batches(loss.paired, loss.binary_cross_entropy, loss.class_indices, patterns.diagonal, patterns.diagonal_matrix)
 def leading(op: Primitive, *inputs: Mapped, **arguments: Any) -> Results:
     """For an op that takes any axes in front as a batch, the same in each input."""
     return op.all(*[x.full() for x in inputs], **arguments)
+
+
+@batches(expectation.expect_event)
+def _checked_already(op: Primitive, x: Mapped, **arguments: Any) -> Results:
+    return ()
 
 
 @batches(fourier, patterns.roll, patterns.unfold, searching.argsort, searching.topk)

@@ -30,7 +30,7 @@ def _randperm(op: Primitive, key: Mapped, *, n: int) -> Results:
     return argsort(_UNIFORM(key.value[0], shape=(key.size, n), dtype="float64"), axis=-1)
 
 
-@batches(creation.bernoulli, creation.multinomial)
+@batches(creation.bernoulli, creation.draw_each, creation.multinomial)
 def _of_parameters(op: Primitive, key: Mapped, *parameters: Mapped, **arguments: Any) -> Results:
     return op(key.value[0], *[x.full() for x in parameters], **arguments) if key.is_batched else None
 

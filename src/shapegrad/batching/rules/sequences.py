@@ -12,7 +12,7 @@ from shapegrad.ops.conversion import astype
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.manipulation import broadcast_to, reshape
 from shapegrad.ops.reduction import sum as total
-from shapegrad.shapes.rules import attention, cross_entropy, layer_norm, recurrence
+from shapegrad.shapes.rules import attention, cross_entropy, layer_norm, loss, recurrence
 
 
 @batches(layer_norm.norm)
@@ -88,6 +88,12 @@ def _cross_entropy_gradient(
     rows = [_as_rows(logits, x) for x in (spread, logits, target)]
     found = op(*rows, *[each.value for each in weight], reduction="none", **options)
     return reshape(found, (dy.size, *logits.shape))
+
+
+@batches(loss.ctc)
+def _ctc(op: Primitive, log_probs: Mapped, *others: Mapped, blank: int) -> Results:
+    losses, chances = op.all(log_probs.folded(1), *[each.folded() for each in others], blank=blank)
+    return unfolded(losses, log_probs.size), unfolded(chances, log_probs.size, 1)
 
 
 @batches(recurrence.recurrence)

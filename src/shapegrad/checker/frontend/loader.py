@@ -12,7 +12,9 @@ from shapegrad.checker.frontend.modules import Module, is_in_dialect
 from shapegrad.checker.frontend.sources import read_bytes, search_path
 
 _find_in_library = search_path([os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))])
-_READ = re.compile(r"shapegrad(\._api|\._methods|\.core\.picked|\.(ops|nn|linalg|fft|random|einops|special)\b.*)?")
+_READ = re.compile(
+    r"shapegrad(\._api|\._methods|\.core\.picked|\.(ops|nn|linalg|fft|random|einops|special|distributions)\b.*)?"
+)
 _READ_IN_DIALECT = re.compile(
     r"shapegrad\.torch(?!\.(_tensor|_calls|nn\._module|nn\.parameter|nn\.init|nn\.modules\.lazy|autograd|_gradients|cuda|amp|backends"
     r"|distributed|multiprocessing|random)\b).*"

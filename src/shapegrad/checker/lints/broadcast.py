@@ -9,7 +9,7 @@ from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.values.kinds import Tensor, Value
 from shapegrad.checker.values.walking import reachable
 from shapegrad.shapes.errors import ShapeError, with_operands
-from shapegrad.shapes.rules import indexing
+from shapegrad.shapes.rules import expectation, indexing
 from shapegrad.shapes.spec import Spec
 from shapegrad.shapes.symbolic.provenance import InsertedOne, NewAxis
 
@@ -42,7 +42,16 @@ def _on_op(frame: Frame, op: Op) -> None:
     if len(shape) == 2 and shape[1] == 1 and len(op.operands) == 1 and op.operands[0].shape == shape[:1]:
         marks[op.result] = op.operands[0]
     elif is_square and not squares:
-        _on_square(frame, op)
+        _on_square(frame, _with_batches(op))
+
+
+def _with_batches(op: Op) -> Op:
+    """A distribution's density broadcasts the batch of the value against its own."""
+    for each in op.applied:
+        if each.rule is expectation.expect_event:
+            value = each.inputs[0][: len(each.inputs[0]) - len(each.arguments["event_shape"])]
+            return op._replace(operands=[Tensor(value), Tensor(each.arguments["batch_shape"])])
+    return op
 
 
 def _is_indexing(op: Op) -> bool:
@@ -81,6 +90,6 @@ def _on_result(frame: Frame, result: Value) -> None:
     frame.path.failures += [each.failure for each in squares if each.failure and each.is_reduced and not each.is_used]
 
 
-hooks.WATCHED.add(indexing.index)
+hooks.WATCHED.update((indexing.index, expectation.expect_event))
 hooks.ON_OP.append(_on_op)
 hooks.ON_RESULT.append(_on_result)

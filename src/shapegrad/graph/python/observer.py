@@ -56,7 +56,7 @@ _PLAIN_TYPES = (*ATOMS, Tensor, Hollow, Primitive, *{type(np.dtype(kind)) for ki
 """What a library does with these depends on nothing that can change unseen."""
 _OURS = {
     **dict.fromkeys(("graph.python", "capture.user_code"), Level.SUBSTITUTE),
-    **dict.fromkeys(("nn", "optim", "data", "io", "distributed", "ops.random"), Level.PROGRAM),
+    **dict.fromkeys(("nn", "optim", "data", "io", "distributed", "distributions", "ops.random"), Level.PROGRAM),
     **dict.fromkeys(("graph", "formulas", "shapes.symbolic", "core.callers", "core.guards.assertions"), Level.HIDDEN),
     **dict.fromkeys(("core.primitive", "core.clock", "capture.recorder", "export.tracing"), Level.HIDDEN),
     **dict.fromkeys(("core.samples", "batching.scratch"), Level.HIDDEN),

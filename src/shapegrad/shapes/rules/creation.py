@@ -7,6 +7,7 @@ from typing import Any
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.dtypes import DType
 from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.rules.elementwise import real_floating
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import MAX_RANK, Shape, Size, Spec, format_shape
 
@@ -84,6 +85,11 @@ def randperm(sizes: Solver, key: Spec, *, n: Size) -> Spec:
 def bernoulli(sizes: Solver, key: Spec, p: Spec) -> Spec:
     sizes.require_kind(p.dtype, ("float",), "the probabilities")
     return Spec(p.shape, p.dtype)
+
+
+def draw_each(sizes: Solver, key: Spec, *parameters: Spec) -> Spec:
+    """One sample for each element of the broadcast parameters."""
+    return real_floating(sizes, *parameters)
 
 
 def multinomial(sizes: Solver, key: Spec, weights: Spec, *, num_samples: Size, replacement: bool) -> Spec:

@@ -1,5 +1,5 @@
 """The core of shapegrad. Its ops and layers have no stubs: they are read from their source, down to a primitive."""
 
-from shapegrad.checker.libraries.shapegrad import indexing, layers, loaders, tensors, transforms
+from shapegrad.checker.libraries.shapegrad import distributions, indexing, layers, loaders, tensors, transforms
 
-__all__ = ["indexing", "layers", "loaders", "tensors", "transforms"]
+__all__ = ["distributions", "indexing", "layers", "loaders", "tensors", "transforms"]

@@ -105,9 +105,9 @@ def _on_specs(
         results.append(Tensor(shape, _dtype_of(spec)))  # type: ignore[arg-type]
         if specs and specs[0].shape and (getattr(operands[0], "origin", None) is None):
             path.seen[shape] = None  # type: ignore[index]
-    if path.watched is not None and primitive.rule in hooks.WATCHED and results:
+    if path.watched is not None and primitive.rule in hooks.WATCHED:
         shapes: Any = tuple([spec.shape for spec in specs])
-        path.watched.append(hooks.Application(primitive.rule, shapes, arguments, results[0].shape or ()))
+        path.watched.append(hooks.Application(primitive.rule, shapes, arguments, (results and results[0].shape) or ()))
     return tuple(results)
 
 
