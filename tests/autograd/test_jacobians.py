@@ -119,6 +119,33 @@ def test_jvp_passes_over_a_branch_that_is_not_taken_and_over_integers():
     assert (change.tolist(), position.item()) == ([0, 0.25], 0)
 
 
+def test_jvp_transposes_the_backward_of_a_custom_op():
+    def backward(ctx):
+        (x,), result = ctx.forward_inputs, sg.zeros_like(ctx.backward_input)
+        for index in range(3):
+            result[index] = sg.where(x > 0, ctx.backward_input * x.detach().exp(), 0)[index]
+        return result
+
+    op = sg.custom_op(lambda x: sg.exp(x.clip(0)), backward)
+    close(sg.jvp(lambda x: op(x) + x, (sg.tensor(X),), (sg.tensor(V),))[1], V * np.exp(X) * (X > 0) + V)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda dy: dy.detach(),
+        lambda dy: dy + dy.detach(),
+        sg.no_grad()(lambda dy: dy * 2),
+        sg.sign,
+        lambda dy: sg.where(dy > 0, dy, 0),
+        lambda dy: sg.tensor(dy.numpy()),
+    ],
+)
+def test_jvp_refuses_a_custom_backward_that_it_cannot_transpose(rule):
+    with pytest.raises(RuntimeError, match="jvp"):
+        sg.jvp(sg.custom_op(lambda x: x * 2, lambda ctx: rule(ctx.backward_input)), (1.0,), (1.0,))
+
+
 def test_the_jacobian_of_a_checkpoint_with_dropout_has_the_mask_of_its_one_call():
     def f(x):
         return (y := sg.checkpoint(lambda x: F.dropout(x) * x, x)), y

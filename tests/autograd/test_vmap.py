@@ -175,6 +175,12 @@ def writes_through_views(w, x, i):
     return y * column
 
 
+def writes_through_a_reshape_that_only_its_layout_allows(w, x, i):
+    y = sg.outer(x, w).T * 2
+    y.T.reshape(-1)[1] = w[0]
+    return y
+
+
 def writes_to_a_shared_copy(w, x, i):
     y = w * 2
     y[i] = x[i]
@@ -195,7 +201,16 @@ def masks(w, x, i):
 
 
 @pytest.mark.parametrize(
-    "f", [fills_zeros, counts, writes_through_views, writes_to_a_shared_copy, writes_without_history, masks]
+    "f",
+    [
+        fills_zeros,
+        counts,
+        writes_through_views,
+        writes_through_a_reshape_that_only_its_layout_allows,
+        writes_to_a_shared_copy,
+        writes_without_history,
+        masks,
+    ],
 )
 def test_writes_behave_as_in_a_loop(f):
     w, x, i = randn(3), randn(4, 3), sg.tensor([0, 2, 1, 2])
@@ -331,6 +346,19 @@ def test_gradients_inside_are_those_of_each_sample():
     found, expected = sg.vmap(f)(x), looped(f)(x)
     close(found, expected)
     close(sg.gradients(found.sum())[w], sg.gradients(expected.sum())[w])
+
+
+def test_an_anomaly_in_backward_names_the_line_inside():
+    def root(x):
+        return sg.sqrt(x) * 0
+
+    with pytest.raises(sg.AnomalyError, match=r"sqrt made a NaN .* return sg.sqrt"), sg.detect_anomaly():
+        sg.vmap(sg.grad(root))(sg.tensor([1.0, 0.0]))
+
+
+def test_an_index_cannot_reach_the_table_of_another_sample():
+    with pytest.raises(IndexError, match="embedding: index 3 is out of range for 3 rows"):
+        sg.vmap(F.embedding)(sg.tensor([3, 0]), sg.ones(2, 3, 1))
 
 
 def test_no_history_is_kept_where_none_is_wanted():

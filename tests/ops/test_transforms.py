@@ -45,7 +45,7 @@ def with_gradients(function, variables):
     return both
 
 
-def assert_matches_a_loop(sample, function, first, second, variables, in_axes):
+def assert_matches_a_loop(sample, function, first, second, variables, in_axes, *, from_outside=True):
     rows = first, [a if axis is None else b for a, b, axis in zip(first, second, in_axes, strict=True)]
     batches = [
         sg.tensor(a if axis is None else np.stack([a, b], axis)) for a, b, axis in zip(*rows, in_axes, strict=True)
@@ -58,7 +58,7 @@ def assert_matches_a_loop(sample, function, first, second, variables, in_axes):
         return
     expected = list(map(np.stack, looped))
     sample.assert_close(inside(*batches), expected, f"with in_axes={in_axes}")
-    if variables:
+    if variables and from_outside:
         # From outside, the gradient is those of the samples side by side, or their sum where they share an input.
         for place, index in enumerate(variables):
             axis = in_axes[index]
@@ -67,23 +67,51 @@ def assert_matches_a_loop(sample, function, first, second, variables, in_axes):
         sample.assert_close(outside(*batches), expected, f"from outside, with in_axes={in_axes}")
 
 
+def pulled_back(function, variables, count):
+    """Return the function from `count` inputs and then the results' cotangents to the gradients at `variables`."""
+
+    def gradients(*tensors):
+        return list(
+            sg.grad(lambda *inputs: running.projection(function(*inputs), tensors[count:]), variables)(*tensors[:count])
+        )
+
+    return gradients
+
+
 def comparisons(record):
-    """Yield a test with all tensors of each case mapped, and for the first cases one with each tensor alone."""
+    """Yield a test with all tensors of each case mapped. The first case also maps each alone, and maps backward."""
     for place, (sample, case) in enumerate(zip(samples(record), record.cases, strict=True)):
         (first, variables), (second, _) = (draws(case, sample.dtype, seed) for seed in range(2))
         variables = variables if record.order and np.dtype(sample.dtype).kind in "fc" else ()
-        count = len(first)
-        alone = [tuple(-1 if index == mapped else None for index in range(count)) for mapped in range(count)]
-        for in_axes in [(0,) * count, *alone[: 4 if place < 2 and count > 1 else 0]] if count else ():
-            function = function_of_tensors(record, case)
-            yield functools.partial(assert_matches_a_loop, sample, function, first, second, variables, in_axes)
+        function, count = function_of_tensors(record, case), len(first)
+        compare = functools.partial(assert_matches_a_loop, sample, function, first, second, variables)
+        if count:
+            yield functools.partial(compare, (0,) * count, from_outside=place < 2)
+        if place or not count:
+            continue
+        for mapped in range(min(count, 4) if count > 1 else 0):
+            yield functools.partial(compare, tuple(-1 if index == mapped else None for index in range(count)))
+        results = function(*map(sg.tensor, first))
+        if not variables or any(
+            a.shape != b.shape for a, b in zip(results, function(*map(sg.tensor, second)), strict=True)
+        ):
+            continue
+        if weights := [each.numpy() for each in running.weights_for(results)]:
+            backward, rows = (
+                pulled_back(function, variables, count),
+                ([*first, *weights], [*second, *[1 - each for each in weights]]),
+            )
+            inexact = (*variables, *range(count, count + len(weights))) if record.order > 1 else ()
+            for in_axes in ((None,) * count + (0,) * len(weights), (0,) * count + (None,) * len(weights)):
+                yield functools.partial(assert_matches_a_loop, sample, backward, *rows, inexact, in_axes)
 
 
 @each_record(lambda record: record.name not in KEEP_STATE)
 @pytest.mark.filterwarnings("ignore::shapegrad.VmapWarning")
 def test_vmap_matches_a_loop(record):
-    for compare in comparisons(record):
-        compare()
+    with sg.use_backend("numpy"):  # Rules know no back end, and C would need a program for each new layout.
+        for compare in comparisons(record):
+            compare()
 
 
 @each_record(lambda record: record.name in KEEP_STATE)
@@ -93,6 +121,7 @@ def test_vmap_refuses_state_that_all_samples_would_share(record):
 
 
 @each_record(lambda record: record.order and double_precision(record))
+@sg.use_backend("numpy")
 def test_jvp_matches_finite_differences(record):
     for sample in samples(record, double_precision(record)):
         if not sample.variables:

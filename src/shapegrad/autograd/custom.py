@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -13,13 +14,16 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.graph import Node, Operation, announce
 from shapegrad.core.hollow import Hollow, unsaved
 from shapegrad.core.mode import Interpreter, current_mode, interpreting, no_grad
-from shapegrad.core.primitive import Primitive
+from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.samples import SampleError
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy
 
 P = ParamSpec("P")
+
+TRANSPOSING = ContextVar("shapegrad.transposing", default=False)
+"""Whether backward runs only so that `jvp` can differentiate it for the output's gradient."""
 
 
 def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Tensor]) -> Callable[P, Tensor]:
@@ -43,7 +47,7 @@ def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Te
         escapes = _Escapes(sources)
         try:
             with interpreting(escapes):
-                result = backward(ctx)
+                result = _linear(name, backward, ctx) if TRANSPOSING.get() else backward(ctx)
         except SampleError:
             escapes.happened = True
             with no_grad():
@@ -130,6 +134,39 @@ class _Escapes(Interpreter):
 
     def will_read(self, tensor: Tensor, call: str) -> None:
         self.happened |= self._is_derived(tensor) and call not in ("repr()", "str()", "format()")
+
+
+class _Linearity(_Escapes):
+    """Notices when values that come from a gradient lose their history, or meet an op that cannot be linear."""
+
+    def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
+        # A write records itself afterwards, by way of detached views of its target.
+        written = primitive.written(len(inputs), arguments)
+        read = [] if primitive.view else [x for index, x in enumerate(inputs) if index not in written]
+        derived = [x for x in read if isinstance(x, Tensor) and self._is_derived(x)]
+        results = super().process(primitive, inputs, arguments)
+        if derived:
+            is_tracked = current_mode().recording and all(x.requires_grad for x in (*derived, *results[:1]))
+            self.happened |= not is_tracked or (len(inputs) == 1 and primitive.saves is not Saves.SHAPES)
+        return results
+
+    def _is_derived(self, tensor: Tensor) -> bool:
+        return id(owner(tensor._data)) in self._derived
+
+    def will_read(self, tensor: Tensor, call: str) -> None:
+        """`_Escapes` sees to this."""
+
+
+def _linear(name: str, backward: Callable[[GradContext], Tensor], ctx: GradContext) -> Tensor:
+    ctx.backward_input = copy(ctx.backward_input)  # Memory of its own tells what comes from it.
+    linearity = _Linearity([ctx.backward_input])
+    with interpreting(linearity):
+        result = backward(ctx)
+    if linearity.happened or (
+        isinstance(result, Tensor) and linearity._is_derived(result) and not result.requires_grad
+    ):
+        raise RuntimeError(f"{name}: jvp needs a backward that is linear in `backward_input`, and does not detach that")
+    return result
 
 
 def _without_higher_order(name: str, gradient: Tensor, sources: list[Tensor]) -> Tensor:

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
+from shapegrad.autograd.custom import TRANSPOSING
 from shapegrad.autograd.engine import has_outer_source, pull_back, watch
 from shapegrad.autograd.structures import filled, map_values, values_of
 from shapegrad.core import trees
@@ -102,8 +103,12 @@ class RecordedCall:
         """
         inexact = [y for y in self.outputs if y.dtype.kind in "fc"]
         seeds = [watch(zeros_like(y)) for y in inexact]
-        with enable_grad():
-            gradients = self.pull_back([(y, seed) for y, (seed, _) in zip(inexact, seeds, strict=True)])
+        token = TRANSPOSING.set(True)
+        try:
+            with enable_grad():
+                gradients = self.pull_back([(y, seed) for y, (seed, _) in zip(inexact, seeds, strict=True)])
+        finally:
+            TRANSPOSING.reset(token)
 
         def push_forward(tangents: Sequence[tuple[int, Tensor]]) -> list[Tensor]:
             pairs = [(gradients[index], tangent) for index, tangent in tangents]

@@ -133,7 +133,9 @@ class Batching(Interpreter):
         if (primitive.view or primitive.mirrored) and inputs[0]._data in self._scratch:
             self._note_view(View(inputs[0]._data, primitive, inputs[1:], arguments), results[0]._data)
         if checked.operation is not None and current_mode().recording and any(edge is not None for edge in parents):
-            results[0]._node = self._record(primitive, inputs, arguments, results, checked, parents)
+            results[0]._node = announce(
+                self._record(primitive, inputs, arguments, results, checked, parents), results[0]
+            )
             self._tie(results[0]._node, found[0].value)
         return results
 

@@ -34,6 +34,10 @@ class Mapped(NamedTuple):
         """Return `(size, *shape)`, which repeats a shared value."""
         return self.value if self.is_batched else broadcast_to(self.value, (self.size, *self.shape))
 
+    def repeated(self) -> Mapped:
+        """Return this input as a batched one."""
+        return Mapped(self.full(), True, self.size)
+
     def aligned(self, ndim: int) -> Tensor:
         """Return the value, fit to broadcast against a batch of samples with `ndim` axes."""
         if not self.is_batched or self.ndim >= ndim:

@@ -23,7 +23,7 @@ from shapegrad.core.graph import LEAF, Node, Operation
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.row_major import inherit_layout, needs_no_note
-from shapegrad.core.samples import escaped, is_sample, samples, whole
+from shapegrad.core.samples import escaped, is_sample, samples
 from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
@@ -196,8 +196,7 @@ class Primitive(_dispatch.Dispatcher):
         return results
 
     def _is_batched(self, inputs: tuple[Any, ...], results: tuple[Tensor, ...]) -> bool:
-        subject = results[0] if results else inputs[0]
-        return isinstance(subject, Tensor) and is_sample(subject._data)
+        return any(isinstance(each, Tensor) and is_sample(each._data) for each in results[:1] or inputs)
 
     def _prepare(
         self, key: Key, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
@@ -314,9 +313,6 @@ class Primitive(_dispatch.Dispatcher):
     def mirror(self, inputs: tuple[Tensor, ...], arguments: Mapping[str, Any], result: Tensor) -> None:
         """Make `result`, which is a copy, behave as a view of the first input."""
         assert self.mirrored is not None
-        if is_sample(result._data):  # A link needs arrays with values. So here a write fails, and is not lost.
-            whole(result._data).flags.writeable = False
-            return
         store, source, operands = self.mirrored.store, wrap(inputs[0]._data), inputs[1:]
 
         def push(mirror: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapegrad.backends.reference import owner
@@ -31,20 +31,36 @@ class Window(NamedTuple):
     previous: Window | None
 
     def apply(self, tensor: Tensor) -> Tensor:
-        """Return the same view of another tensor of the root's shape, whatever its layout."""
+        """Return the same view of another tensor of the root's shape. In another layout it may be a copy."""
+        for step in self._steps():
+            tensor = step._repeat(tensor)
+        return tensor
+
+    def write(self, tensor: Tensor, change: Callable[[Tensor], None]) -> None:
+        """Have `change` write to the same view of another tensor of the root's shape, whatever its layout."""
+        steps, views = self._steps(), [tensor]
+        for step in steps:
+            views.append(step._repeat(views[-1]))
+        change(views[-1])
+        for step, source, view in reversed(list(zip(steps, views, views[1:], strict=False))):
+            if view._window is None and step.primitive.mirrored:
+                step.primitive.mirrored.store(source, view, *step.operands, **step.arguments)
+
+    def _steps(self) -> list[Window]:
         steps = [self]
         while steps[-1].previous is not None:
             steps.append(steps[-1].previous)
-        for step in reversed(steps):
-            tensor = step.take(tensor)
-        return tensor
+        return steps[::-1]
 
     def take(self, source: Tensor) -> Tensor:
-        """Return the view of `source` that the last step alone makes."""
-        view = self.primitive(source, *self.operands, **self.arguments)
+        """Return the view of `source` that the last step alone makes, which is a mirror if it must be."""
+        view = self._repeat(source)
         if view._window is None and self.primitive.mirrored:
             self.primitive.mirror((source, *self.operands), self.arguments, view)
         return view
+
+    def _repeat(self, source: Tensor) -> Tensor:
+        return self.primitive(source, *self.operands, **self.arguments)
 
     def is_attached(self) -> bool:
         return id(owner(self.root._data)) == self.memory

@@ -16,7 +16,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj
-from shapegrad.ops.elementwise import exp, square, times, where, zero_gradient
+from shapegrad.ops.elementwise import exp, square, times, unbroadcast, where, zero_gradient
 from shapegrad.shapes.rules import elementwise as rules
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
@@ -90,7 +90,7 @@ def _backward(
     def differentiate(ctx: GradContext) -> Tensor:
         gradient, saved = ctx.forward_inputs
         if ctx.backward_output_index == 0:
-            return primitive(ctx.backward_input, conj(saved), **ctx.arguments)
+            return unbroadcast(ctx, primitive(ctx.backward_input, conj(saved), **ctx.arguments))
         return zero_gradient(ctx) if curvature is None else times(ctx, gradient * curvature(saved, **ctx.arguments))
 
     primitive = Primitive(name, rule, forward, differentiate, saves=Saves.INPUTS)

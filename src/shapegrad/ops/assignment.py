@@ -172,7 +172,10 @@ def _write_gradient(ctx: GradContext) -> Tensor:
     gradient = ctx.backward_input
     if ctx.backward_output_index == 0:
         cleared = copy(gradient)
-        _write(cleared if window is None else window.apply(cleared), key, tensors, 0)
+        if window is None:
+            _write(cleared, key, tensors, 0)
+        else:
+            window.write(cleared, lambda view: _write(view, key, tensors, 0))
         return cleared
     if window is not None:
         gradient = window.apply(gradient)

@@ -11,9 +11,9 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops.assignment import assign_, setitem
 from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import where
+from shapegrad.ops.embedding import embedding as look_up
 from shapegrad.ops.gathering import scatter_add
 from shapegrad.ops.indexing import Key, numpy_key
-from shapegrad.ops.loss import class_indices
 from shapegrad.ops.manipulation import broadcast_to, expand_dims, moveaxis, reshape, squeeze
 from shapegrad.shapes.rules import embedding, gathering, indexing
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
@@ -103,7 +103,7 @@ def _assign(op: Primitive, x: Mapped, value: Mapped, *tensors: Mapped, key: Key 
         return ()
     ndim = x.ndim - _axes_taken(key, tensors) + sum([item is None or isinstance(item, Slice) for item in key])
     ndim += _picked_rank(tensors)
-    values = Mapped(_fitted(value, ndim).full(), True, x.size).aligned(ndim)
+    values = _fitted(value, ndim).repeated().aligned(ndim)
     setitem(x.value.detach(), numpy_key(index.key, index.tensors), index.as_indexed(values.detach()))
     return ()
 
@@ -133,7 +133,8 @@ def _index_add(op: Primitive, x: Mapped, index: Mapped, source: Mapped, *, axis:
 def _rows_of_joined_tables(ids: Mapped, rows: int) -> Tensor:
     """Return each sample's indices into all samples' tables, one below the other."""
     starts = Mapped(arange(ids.size) * rows, True, ids.size).aligned(ids.ndim)
-    return class_indices(ids.value, rows) + starts
+    checked = look_up(ids.value, expand_dims(arange(rows), 1))  # An index must not reach into the next table.
+    return squeeze(checked, -1) + starts
 
 
 @batches(embedding.embedding)

@@ -34,7 +34,7 @@ def _matmul(
         b, transpose_b = b.holding(expand_dims(b.value, -1)), False
     ndim = max(a.ndim, b.ndim)
     if not (a.is_batched or b.is_batched):  # The bias may not be larger than the product.
-        a = Mapped(a.full(), True, a.size)
+        a = a.repeated()
     shifts = [each.aligned(ndim - len(missing)) for each in bias]
     shifts = [expand_dims(each, missing) if missing and each.ndim else each for each in shifts]
     left, right = a.aligned(ndim), b.aligned(ndim)

@@ -32,7 +32,10 @@ def _randperm(op: Primitive, key: Mapped, *, n: int) -> Results:
 
 @batches(creation.bernoulli, creation.draw_each, creation.multinomial)
 def _of_parameters(op: Primitive, key: Mapped, *parameters: Mapped, **arguments: Any) -> Results:
-    return op(key.value[0], *[x.full() for x in parameters], **arguments) if key.is_batched else None
+    if not key.is_batched:
+        return None
+    ndim = max([x.ndim for x in parameters])
+    return op(key.value[0], *[x.repeated().aligned(ndim) for x in parameters], **arguments)
 
 
 @batches(dropout.dropout)

@@ -41,8 +41,7 @@ def _attention(op: Primitive, *inputs: Mapped, dropout: float, **arguments: Any)
     tensors = inputs[: len(inputs) - len(keys)]
     ndim = max([x.ndim for x in tensors])
     # The first input gives the result its batch axes, and the others broadcast against it.
-    first = Mapped(tensors[0].full(), True, tensors[0].size)
-    aligned = [x.aligned(ndim) for x in (first, *tensors[1:])]
+    aligned = [x.aligned(ndim) for x in (tensors[0].repeated(), *tensors[1:])]
     return op.all(*aligned, *[key.value[0] for key in keys], dropout=dropout, **arguments)
 
 
@@ -90,12 +89,6 @@ def _cross_entropy_gradient(
     return reshape(found, (dy.size, *logits.shape))
 
 
-@batches(loss.ctc)
-def _ctc(op: Primitive, log_probs: Mapped, *others: Mapped, blank: int) -> Results:
-    losses, chances = op.all(log_probs.folded(1), *[each.folded() for each in others], blank=blank)
-    return unfolded(losses, log_probs.size), unfolded(chances, log_probs.size, 1)
-
-
 @batches(recurrence.recurrence)
 def _recurrence(op: Primitive, drive: Mapped, initial: Mapped, *weights: Mapped, **arguments: Any) -> Results:
     if any(each.is_batched for each in weights):
@@ -112,3 +105,16 @@ def _recurrence_gradient(
         return None
     found = op.all(dy.folded(2), drive.folded(1), feedback.folded(1), previous.folded(2), weight.value, **arguments)
     return [unfolded(each, dy.size, 1) for each in found]
+
+
+@batches(loss.ctc)
+def _ctc(op: Primitive, log_probs: Mapped, targets: Mapped, *lengths: Mapped, blank: int) -> Results:
+    if targets.ndim == 1:  # Joined further, one sample's lengths could reach into the next one's targets.
+        return None
+    losses, chances = op.all(log_probs.folded(1), *[x.folded() for x in (targets, *lengths)], blank=blank)
+    return unfolded(losses, targets.size), unfolded(chances, targets.size, 1)
+
+
+@batches(loss.ctc_states)
+def _ctc_states(op: Primitive, targets: Mapped, lengths: Mapped, **arguments: Any) -> Results:
+    return None if targets.ndim == 1 else unfolded(op(targets.folded(), lengths.folded(), **arguments), targets.size)

@@ -164,7 +164,7 @@ def _call_external(frame: Frame, callee: External, arguments: Sequence[Value], k
         found = names.installed(frame, callee.name)
         if found is not MISSING:
             return call(frame, found, arguments, keywords)
-    return unfollowed(frame, values, may_change=False, is_harmless=names.is_standard(callee.name))
+    return unfollowed(frame, values, may_change=False, is_harmless=names.makes_no_tensors(callee.name))
 
 
 def unfollowed(

@@ -246,5 +246,5 @@ def installed(frame: Frame, dotted: str) -> Value:
     return found if isinstance(found, Function) else MISSING
 
 
-def is_standard(dotted: str) -> bool:
-    return dotted.partition(".")[0] in sys.stdlib_module_names
+def makes_no_tensors(dotted: str) -> bool:
+    return (package := dotted.partition(".")[0]) in sys.stdlib_module_names or package == "matplotlib"

@@ -1,4 +1,4 @@
-"""Our functions that take functions or speak to the checker: `grad`, `compile`, `assert_shape` and their kin."""
+"""Our functions that take functions or speak to the checker: `compile`, `assert_shape` and their kin."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from shapegrad.checker.interp.stubs import VALUES, replaces, stub
 from shapegrad.checker.libraries.python.stdlib import unchanged
 from shapegrad.checker.libraries.shapegrad import tensors
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import (
     FOREIGN,
     SOME_BOOL,
     SOME_INT,
     UNKNOWN,
-    Maybe,
     Run,
     Tensor,
     Value,
@@ -22,10 +20,9 @@ from shapegrad.checker.values.kinds import (
     present,
 )
 from shapegrad.checker.values.objects import Class, Function, Instance, Native, Partial
-from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque, spend
+from shapegrad.shapes.symbolic.sizes import UndecidedError, opaque
 from shapegrad.shapes.symbolic.solver import SymbolicSolver
 
-_MAX_NESTING = 6
 _OPTIMIZERS = (
     *("Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "LRScheduler", "LambdaLR", "StepLR", "MultiStepLR", "LinearLR"),
     *("ConstantLR", "ExponentialLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "SequentialLR"),
@@ -88,71 +85,6 @@ def _checkpoint(frame: Frame, function: Value, /, *arguments: Value, **keywords:
 @stub("shapegrad.custom_op")
 def _custom_op(frame: Frame, forward: Value, backward: Value) -> Value:
     return forward
-
-
-@stub("shapegrad.grad")
-def _grad(frame: Frame, f: Value, argnums: Value = 0) -> Value:
-    both = _value_and_grad(frame, f, argnums)
-
-    def gradient(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
-        result = calls.call(frame, both, arguments, keywords)
-        return result[1] if type(result) is tuple else UNKNOWN
-
-    return Native(gradient)
-
-
-@stub("shapegrad.value_and_grad")
-def _value_and_grad(frame: Frame, f: Value, argnums: Value = 0) -> Value:
-    def both(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
-        def gradient(position: Value) -> Value:
-            known = isinstance(position, int) and -len(arguments) <= position < len(arguments)
-            return _like(frame, arguments[position]) if known else UNKNOWN
-
-        y = calls.call(frame, f, arguments, keywords)
-        arrays.require_scalar(frame, y, "grad", "the function must return a scalar")
-        return y, tuple(map(gradient, argnums)) if type(argnums) is tuple else gradient(argnums)
-
-    return Native(both)
-
-
-def _like(frame: Frame, value: Value, depth: int = 0) -> Value:
-    """Return the gradient for a tensor, or for a structure of them."""
-    spend(1)
-    if depth > _MAX_NESTING:
-        return UNKNOWN
-    if isinstance(value, Run):
-        return Run(tuple([_like(frame, each, depth + 1) for each in value.items]), value.count)
-    if isinstance(value, (tuple, List)):
-        return type(value)([_like(frame, each, depth + 1) for each in value])
-    if isinstance(value, Table):
-        return Table({key: _like(frame, each, depth + 1) for key, each in value.items()})
-    if isinstance(value, Instance) and value.cls.record == "tuple":
-        copy = Instance(value.cls, value.origin)
-        copy.attributes.update(_like(frame, value.attributes, depth + 1))
-        return copy
-    return UNKNOWN if value is UNKNOWN else tensors.from_data(frame, value)
-
-
-_GRADIENTS = Class(
-    "gradients",
-    {
-        "__getitem__": Native(lambda frame, table, leaf: _like(frame, leaf)),
-        "get": Native(lambda frame, table, leaf: Maybe(_like(frame, leaf))),
-    },
-)
-_GRADIENTS.is_open = True
-
-
-@stub("shapegrad.gradients")
-def _gradients(frame: Frame, y: Value, dy: Value = None, **options: Value) -> Value:
-    tensors.backward(frame, y, dy)
-    return Instance(_GRADIENTS, None)
-
-
-@stub("shapegrad.iter_gradients")
-def _iter_gradients(frame: Frame, y: Value, dy: Value = None, **options: Value) -> Value:
-    tensors.backward(frame, y, dy)
-    return List(sequences.any_number_of((Tensor(None), Tensor(None))))
 
 
 _BATCHES = Class(
