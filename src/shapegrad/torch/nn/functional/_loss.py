@@ -1,5 +1,6 @@
 """Losses. Where PyTorch's broadcast a prediction against its target, so do these."""
 
+import math
 import warnings
 from typing import Any
 
@@ -37,7 +38,6 @@ __all__ = [
     "triplet_margin_with_distance_loss",
 ]
 
-ctc_loss = retyped(ours.ctc_loss)
 triplet_margin_with_distance_loss = retyped(ours.triplet_margin_with_distance_loss)
 
 
@@ -309,3 +309,24 @@ def triplet_margin_loss(
         swap=swap,
         reduction=reduction_of(size_average, reduce, reduction),
     )
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """PyTorch's gradient has `exp(log_probs)` added, which the `log_softmax` before it takes out again."""
+    losses = ours.ctc_loss(log_probs, targets, input_lengths, target_lengths, blank, "none")
+    steps = ops.arange(log_probs.shape[0]).reshape(-1, *(1,) * losses.ndim)
+    mass = ops.where(steps < ops.asarray(input_lengths).reshape(losses.shape), ops.exp(log_probs).sum(-1), 0).sum(0)
+    losses = losses + (mass - mass.detach())
+    if zero_infinity:
+        losses = ops.where(losses == math.inf, 0, losses)
+    if reduction == "mean":
+        losses = losses / ops.clip(ops.asarray(target_lengths).reshape(losses.shape), 1)
+    return reduced(losses, reduction)

@@ -1,8 +1,12 @@
 """Convolution, pooling, norms and resampling."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from shapegrad import ops
+from shapegrad.core import tensor as core
 from shapegrad.nn import functional as ours
+from shapegrad.nn.functional.vision.arguments import Sizes
 from shapegrad.torch._calls import retyped
 from shapegrad.torch._tensor import Tensor
 
@@ -81,9 +85,6 @@ lp_pool3d = retyped(ours.lp_pool3d)
 max_pool1d = retyped(ours.max_pool1d)
 max_pool2d = retyped(ours.max_pool2d)
 max_pool3d = retyped(ours.max_pool3d)
-max_unpool1d = retyped(ours.max_unpool1d)
-max_unpool2d = retyped(ours.max_unpool2d)
-max_unpool3d = retyped(ours.max_unpool3d)
 pad = retyped(ours.pad)
 pixel_shuffle = retyped(ours.pixel_shuffle)
 pixel_unshuffle = retyped(ours.pixel_unshuffle)
@@ -115,3 +116,48 @@ def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) 
 
 def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
     return interpolate(input, size, scale_factor, "bilinear", align_corners=True)
+
+
+def max_unpool1d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    return _with_every_gradient(
+        ours.max_unpool1d(input.detach(), indices, kernel_size, stride, padding, output_size), input, indices, 1
+    )
+
+
+def max_unpool2d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    return _with_every_gradient(
+        ours.max_unpool2d(input.detach(), indices, kernel_size, stride, padding, output_size), input, indices, 2
+    )
+
+
+def max_unpool3d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    return _with_every_gradient(
+        ours.max_unpool3d(input.detach(), indices, kernel_size, stride, padding, output_size), input, indices, 3
+    )
+
+
+def _with_every_gradient(image: core.Tensor, input: Tensor, indices: Tensor, rank: int) -> Tensor:
+    """Where overlapping windows name one position, PyTorch gives its gradient to them all, and not only to the last."""
+    nothing = (input - input.detach()).flatten(-rank)
+    return ops.scatter_add(image.flatten(-rank), -1, indices.flatten(-rank), nothing).reshape(image.shape)

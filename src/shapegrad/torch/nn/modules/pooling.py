@@ -1,5 +1,7 @@
 """`torch.nn.modules.pooling`."""
 
+from collections.abc import Sequence
+
 from shapegrad import nn as ours
 from shapegrad.nn.functional.vision.arguments import Sizes
 from shapegrad.torch._calls import publish
@@ -38,13 +40,19 @@ class MaxPool2d(ours.MaxPool2d, Layer): ...
 class MaxPool3d(ours.MaxPool3d, Layer): ...
 
 
-class MaxUnpool1d(ours.MaxUnpool1d, Layer): ...
+class MaxUnpool1d(ours.MaxUnpool1d, Layer):
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return F.max_unpool1d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
-class MaxUnpool2d(ours.MaxUnpool2d, Layer): ...
+class MaxUnpool2d(ours.MaxUnpool2d, Layer):
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return F.max_unpool2d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
-class MaxUnpool3d(ours.MaxUnpool3d, Layer): ...
+class MaxUnpool3d(ours.MaxUnpool3d, Layer):
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return F.max_unpool3d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
 class AvgPool1d(ours.AvgPool1d, Layer): ...
