@@ -197,7 +197,7 @@ class Labelled(_List[_M]):
         def __delattr__(self, name):
             if name in self._names():
                 self._labels = tuple(self._names())  # The others keep their names.
-                del self[self._labels.index(name)]
+                Labelled.__delitem__(self, self._labels.index(name))
             else:
                 super().__delattr__(name)
 

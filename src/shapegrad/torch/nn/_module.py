@@ -238,6 +238,9 @@ class Module(Stateful):
         require_cpu("cuda")
         return self
 
+    def share_memory(self) -> Self:
+        return self._apply(lambda tensor: tensor.share_memory_())
+
     def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
         require_cpu(device)
         return self

@@ -9,7 +9,7 @@ from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
 from shapegrad.torch._types import Device, require_cpu
 from shapegrad.torch.nn import functional as F
-from shapegrad.torch.nn.modules.linear import Linear
+from shapegrad.torch.nn.modules.linear import Linear, NonDynamicallyQuantizableLinear
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.parameter import Parameter
 
@@ -262,7 +262,7 @@ class PReLU(ours.PReLU, Layer):
 
 
 class MultiheadAttention(ours.MultiheadAttention, Layer):
-    _Linear = Linear
+    _Linear = NonDynamicallyQuantizableLinear
     in_proj_weight: Parameter
     in_proj_bias: Parameter
     out_proj: Linear

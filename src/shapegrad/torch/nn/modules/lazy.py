@@ -19,7 +19,7 @@ __all__ = [
     "LazyConvTranspose2d",
     "LazyConvTranspose3d",
     "LazyLinear",
-    "LazyModuleMixin",
+    
 ]
 
 

@@ -41,7 +41,7 @@ class Linear(ours.Linear, Layer):
         return F.linear(input, self.weight, self.bias)
 
 
-NonDynamicallyQuantizableLinear = Linear
+class NonDynamicallyQuantizableLinear(Linear): ...
 
 
 class Bilinear(ours.Bilinear, Layer):

@@ -57,7 +57,7 @@ def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
 def spectral_norm(
     module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _M:
-    return ours.spectral_norm(module, name, n_power_iterations, eps, dim)
+    return ours.spectral_norm(module, name, n_power_iterations, eps, dim)._apply(adopt)
 
 
 def skip_init(module_cls: Callable[..., _M], *args: Any, **kwargs: Any) -> _M:

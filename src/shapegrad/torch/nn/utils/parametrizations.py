@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from shapegrad.nn.utils import parametrizations as ours
 from shapegrad.torch._calls import publish
+from shapegrad.torch._tensor import adopt
 from shapegrad.torch.nn._module import Module
 
 __all__ = ["spectral_norm", "weight_norm"]
@@ -18,7 +19,7 @@ def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
 def spectral_norm(
     module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _M:
-    return ours.spectral_norm(module, name, n_power_iterations, eps, dim)
+    return ours.spectral_norm(module, name, n_power_iterations, eps, dim)._apply(adopt)
 
 
 publish(__name__)
