@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core._dispatch import wrap_like
+from shapegrad.core.tensor import Tensor
 from shapegrad.graph.signature import Signature
 from shapegrad.shapes.annotation import Axis, parse_expression
 from shapegrad.shapes.symbolic.sizes import Dim, Symbol, of_atom, symbol, symbols_of
@@ -34,10 +35,10 @@ class Input(NamedTuple):
         """Return a new tensor that repeats the example's values, so that indices stay in range."""
         array = self.example._data
         if not array.size:
-            return wrap(np.zeros(shape, array.dtype))
+            return wrap_like(np.zeros(shape, array.dtype), self.example)
         for axis, size in enumerate(shape):
             array = array.take(range(size), axis, mode="wrap")
-        return wrap(array.copy())
+        return wrap_like(array.copy(), self.example)
 
 
 class Axes:

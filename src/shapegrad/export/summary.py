@@ -12,6 +12,7 @@ import numpy as np
 from shapegrad.backends.reference import owner
 from shapegrad.capture.tables import count, size, table
 from shapegrad.core import trees
+from shapegrad.core._dispatch import wrap_like
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
@@ -121,6 +122,9 @@ def _input(given: Sequence[int] | Tensor, argument: Declared, dtype: DTypeLike |
 
 def _measure(model: Module, inputs: list[Tensor]) -> list[_Row]:
     meter = _Meter()
+    # A model of the PyTorch dialect calls that type's methods on its inputs.
+    weight = next(model.parameters(), None)
+    inputs = [wrap_like(x._data, weight) if type(x) is Tensor else x for x in inputs]
     with ExitStack() as stack:
         for module in model.modules():
             stack.callback(module.register_forward_pre_hook(meter.enter).remove)

@@ -114,6 +114,7 @@ def test_signatures_have_pytorchs_order_names_and_defaults():
             differing.add(theirs.__name__)
     assert differing == {
         *("Hardtanh", "normalize"),  # Their last arguments are deprecated, or the `out=` that every function takes.
+        *("sigmoid", "tanh"),  # `input=` is another of those.
         *("affine_grid", "grid_sample"),  # False for None.
         *("Transformer", "TransformerDecoderLayer", "TransformerEncoderLayer"),  # "relu" for the function.
     }

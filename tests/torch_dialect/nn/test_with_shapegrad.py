@@ -84,6 +84,16 @@ def test_a_model_is_exported(tmp_path):
     np.testing.assert_allclose(session.run(None, {"x": x.numpy()})[0], model(x).detach(), atol=1e-5)
 
 
+def test_export_and_summary_pass_the_dialects_tensors(tmp_path):
+    class Sized(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.view(x.size(0), -1))
+
+    assert "(5, 2)" in str(sg.summary(Sized(6, 2), (5, 2, 3)))
+    pytest.importorskip("onnx")
+    sg.export_onnx(Sized(6, 2), torch.ones(5, 2, 3), tmp_path / "sized.onnx")
+
+
 def test_both_kinds_of_module_hold_each_other():
     def build():
         return nn.Sequential(sg.nn.Sequential(sg.nn.Linear(3, 4), nn.BatchNorm1d(4)), nn.Linear(4, 2)).eval()

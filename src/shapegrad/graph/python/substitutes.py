@@ -396,7 +396,8 @@ def _reduce_numbers(heap: Heap, function: Any, /, *args: Any, **options: Any) ->
 
 @serves("numpy numpy.lib._stride_tricks_impl", "broadcast_shapes")
 def _broadcast_shapes(heap: Heap, function: Any, /, *shapes: Any) -> Any:
-    return (broadcast_shapes, shapes, {}) if environment_of(shapes) and {tuple} >= set(map(type, shapes)) else None
+    are_symbolic = environment_of(shapes) and all(isinstance(shape, tuple) for shape in shapes)
+    return (broadcast_shapes, shapes, {}) if are_symbolic else None
 
 
 # Arrays

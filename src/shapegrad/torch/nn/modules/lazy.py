@@ -19,7 +19,6 @@ __all__ = [
     "LazyConvTranspose2d",
     "LazyConvTranspose3d",
     "LazyLinear",
-    
 ]
 
 
