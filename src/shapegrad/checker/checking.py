@@ -188,7 +188,8 @@ class _Check:
         """A helper that says nothing of its tensors is judged by the calls at which it was read."""
         if node not in self.called:
             return Loss(getattr(node, "lineno", 1), "nothing that was checked reaches it"), []
-        line, loss, _ = self.called[node]
+        site, loss, _ = self.called[node]
+        line = getattr(site, "lineno", 1)
         return loss, [f"the arguments are as in the {f'call on line {line}' if line > 0 else 'given call'}"]
 
     def fill(self) -> None:
@@ -221,7 +222,9 @@ class _Check:
                 lost.setdefault(max(int(line), 1), Note(_at(path, int(line)), reason))
         report.losses = sorted(note._replace(message=f"unchecked: {note.message}") for note in lost.values())
         report.observed(
-            functools.partial(observations.shapes, path), functools.partial(_whole_items, self.module, observations)
+            functools.partial(observations.shapes, path),
+            functools.partial(observations.expressions, path),
+            functools.partial(_whole_items, self.module, observations),
         )
 
 

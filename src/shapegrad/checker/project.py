@@ -85,13 +85,24 @@ class Project:
         """Raise `SyntaxError` if Python could not parse the file, whether or not it leads to shapegrad."""
         self._loader.open(path, module_name).tree  # noqa: B018
 
+    def update(self) -> None:
+        """Read the files again, and keep all that their changes cannot affect. Earlier reports become invalid."""
+        store = self._store
+        if store is not None and (revision := self._loader.update(store.pinned)) and store.update(revision):
+            self._cache = self._new_cache()
+        else:
+            self.refresh()
+
     def refresh(self) -> None:
         """Forget every file that was read, but shapegrad's own."""
         self._loader = Loader(
             self.find_module, self.read_source, looks_beside=self.looks_beside, reads_torch=self.settings.torch
         )
         self._store = None
-        self._cache = None if self.cache_folder is None else Cache(self.cache_folder, self.settings, self.read_source)
+        self._cache = self._new_cache()
+
+    def _new_cache(self) -> Cache | None:
+        return None if self.cache_folder is None else Cache(self.cache_folder, self.settings, self.read_source)
 
 
 def _by_name(modules: Sequence[Module]) -> dict[str, str]:

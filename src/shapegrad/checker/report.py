@@ -61,6 +61,24 @@ class LineShape(NamedTuple):
     """What the sizes must satisfy for this shape: the branches taken and the requirements made up to this line."""
 
 
+class Array(NamedTuple):
+    sizes: tuple[str, ...] | None
+    """None if not even the rank is known."""
+    dtype: str
+    library: str
+
+
+class Expression(NamedTuple):
+    """The value of an expression, a parameter or a target: a tensor, a size, or a tuple of those."""
+
+    location: Location
+    text: str
+    """Such as `(b, t, 64)`, `4*d` or `?`."""
+    arrays: tuple[Array | None, ...]
+    """One for a tensor, and one for each item of a tuple that holds any."""
+    is_tuple: bool
+
+
 class Verdict(NamedTuple):
     """What is known of a function that has a shape string or uses a tensor."""
 
@@ -96,6 +114,7 @@ class Report:
         self.losses: list[Note] = []
         """Where something was not followed, and why."""
         self._shapes: Callable[[], list[LineShape]] = list
+        self._expressions: Callable[[], list[Expression]] = list
         self._whole_items: Callable[[], dict[Location, str]] = dict
         self.modules_missing: set[str] = set()
         """The imports, direct or not, that were not found. The verdict may change when one appears."""
@@ -117,13 +136,22 @@ class Report:
 
         return [each._replace(cause=None) if each.status == "error" else each for each in map(reviewed, self.verdicts)]
 
-    def observed(self, shapes: Callable[[], list[LineShape]], whole_items: Callable[[], dict[Location, str]]) -> None:
+    def observed(
+        self,
+        shapes: Callable[[], list[LineShape]],
+        expressions: Callable[[], list[Expression]],
+        whole_items: Callable[[], dict[Location, str]],
+    ) -> None:
         """Say how to work out what few callers ask for."""
-        self._shapes, self._whole_items = shapes, whole_items
+        self._shapes, self._expressions, self._whole_items = shapes, expressions, whole_items
 
     @functools.cached_property
     def shapes(self) -> list[LineShape]:
         return self._shapes()
+
+    @functools.cached_property
+    def expressions(self) -> list[Expression]:
+        return self._expressions()
 
     @property
     def tensor_expressions(self) -> int:

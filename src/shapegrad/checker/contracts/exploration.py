@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterator
 
-from shapegrad.checker.contracts import excuses, second_call
+from shapegrad.checker.contracts import excuses, reuse, second_call
 from shapegrad.checker.contracts.runs import Outcome
 from shapegrad.checker.contracts.summary import Summary
 from shapegrad.checker.contracts.trials import BUDGET, Choices, Trials
@@ -99,6 +99,10 @@ class Exploration(Trials):
             return self.spent or min(found, key=lambda loss: loss.line)
         is_dead = self.outcomes and not any(outcome.is_complete for outcome in self.outcomes)
         return Loss(self.root.line, "every path that was tried raises") if is_dead else None
+
+    @functools.cached_property
+    def cites_lines(self) -> bool:
+        return bool(self.loss or self.failures) or any(reuse.cites_lines(each.path) for each in self.outcomes)
 
     def _collect(self) -> None:
         """Keep the failures that stand, after comparing the paths."""

@@ -45,6 +45,7 @@ from shapegrad.shapes.symbolic.sizes import (
 
 _BUDGET = 5000
 _TERMS = 50_000
+_KEPT_CASES = 2048
 _THEMSELVES = frozenset({str, type(None), type(Ellipsis), Class})
 _NUMBERS = frozenset({int, float, bool, complex, InsertedOne, NewAxis})
 _ORIGIN = Site("", None)  # type: ignore[arg-type]
@@ -175,6 +176,13 @@ def _formal(index: int, least: int | None, is_guessed: bool) -> Symbol:
 
 _cases: dict[object, _Case | None] = {}
 """None where no one case serves all sizes. Our own source never changes, so every project shares these."""
+
+
+def trim() -> None:
+    """Bound what is kept from edit to edit. Each number that is typed gives new cases."""
+    _traits.cache_clear()
+    for key in [*_cases][_KEPT_CASES:]:
+        del _cases[key]
 
 
 def call(frame: Frame, op: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], read: Reader) -> Value:

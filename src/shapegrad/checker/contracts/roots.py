@@ -52,7 +52,8 @@ def find_roots(frame: Frame) -> Iterator[Root]:
         elif isinstance(statement, ast.ClassDef):
             cls = names.member(frame.path, module.namespace, statement.name)
             if not (isinstance(cls, Class) and cls.node is statement):
-                cls = classes.define_plainly(frame, statement, None)
+                known = module.namespace.undecorated
+                cls = known[statement] = known.get(statement) or classes.define_plainly(frame, statement, None)
             yield from roots_of_class(frame, cls)
     yield Root(module)
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import weakref
 from collections.abc import Hashable, Mapping, Sequence
 
-from shapegrad.checker.contracts import arguments, havoc, ops, summary
+from shapegrad.checker.contracts import arguments, havoc, ops, reuse, summary
 from shapegrad.checker.contracts.construction import Build
 from shapegrad.checker.contracts.exploration import Exploration
 from shapegrad.checker.contracts.roots import FUNCTIONS, Root
 from shapegrad.checker.contracts.trials import BUDGET
 from shapegrad.checker.frontend.modules import Module
+from shapegrad.checker.frontend.revision import Revision
 from shapegrad.checker.frontend.survey import shape_strings
 from shapegrad.checker.interp import attributes, hints, matching
 from shapegrad.checker.interp.bindings import DECLARED
@@ -24,6 +26,7 @@ from shapegrad.shapes.symbolic.sizes import symbols_of
 
 _MAX_NESTING = 24
 """Past so many inferences that wait for one another, a callee is read at its call."""
+_Key = tuple[ast.AST, Class | None]
 
 
 class Store:
@@ -32,8 +35,11 @@ class Store:
         self.no_facts = Facts()
         self.builds: dict[Class, list[Build]] = {}
         self.given: dict[Hashable, list[tuple[Path, Value]]] = {}
-        self._explored: dict[tuple[ast.AST, Class | None], Exploration] = {}
-        self._running: list[tuple[ast.AST, Class | None]] = []
+        self.pinned: weakref.WeakSet[ast.AST] = weakref.WeakSet()
+        self._explored: dict[_Key, Exploration] = {}
+        self._earlier: dict[_Key, Exploration] = {}
+        """Those from before an edit. Each still holds if the contracts that it applied do."""
+        self._running: list[_Key] = []
         self._annotated: dict[Module, bool] = {}
 
     def frame(self, module: Module) -> Frame:
@@ -65,12 +71,55 @@ class Store:
         if key not in self._explored and key not in self._running and len(self._running) < _MAX_NESTING:
             self._running.append(key)
             try:
-                exploration = Exploration(self, root)
-                exploration.run()
+                exploration = self._earlier.pop(key, None)
+                if exploration is None or not self._still_holds(exploration):
+                    exploration = Exploration(self, root)
+                    exploration.run()
                 self._explored[key] = exploration
             finally:
                 self._running.pop()
         return self._explored.get(key)
+
+    def _still_holds(self, exploration: Exploration) -> bool:
+        applied = exploration.basis.contracts
+        for key, old in applied.items():
+            if old is None or not reuse.has_same_contract(old, new := self.explore(old.root)):
+                return False
+            applied[key] = new
+        return True
+
+    def update(self, revision: Revision) -> bool:
+        """Forget what edits have outdated. Return False if that is everything."""
+
+        def is_gone(root: Root) -> bool:
+            homes = {root.module, getattr(root.cls and root.cls.members, "module", None)}
+            return bool(homes & revision.forgotten or {root.node, root.cls and root.cls.node} & revision.retired)
+
+        def holds(exploration: Exploration) -> bool:
+            root, basis = exploration.root, exploration.basis
+            applied = [each.root for each in basis.contracts.values() if each is not None]
+            is_outdated = any(map(is_gone, (root, *applied))) or not basis.bodies.isdisjoint(revision.bodies)
+            return not is_outdated and not (root.module in revision.moved and exploration.cites_lines)
+
+        if not (revision.forgotten or revision.retired or revision.moved):
+            return True
+        known = {**self._earlier, **self._explored}
+        self._earlier, self._explored = {key: each for key, each in known.items() if holds(each)}, {}
+        unbuilt = {each.root.cls for key, each in known.items() if key not in self._earlier and not each.root.function}
+        self.builds = {
+            cls: builds
+            for cls, builds in self.builds.items()
+            if cls not in unbuilt and builds and not is_gone(Root(builds[0].path.module, None, cls))
+        }
+        if revision.forgotten or any(module.start in revision.retired for module in self._annotated):
+            self.given = {}
+        ops.trim()
+        self.no_facts.forget_deductions()
+        for build in (each for builds in self.builds.values() for each in builds):
+            build.path.facts.forget_deductions()
+        before = {module: self._annotated.pop(module) for module in revision.edited & self._annotated.keys()}
+        self._annotated = {module: each for module, each in self._annotated.items() if module not in revision.forgotten}
+        return all(self.is_annotated(module) == was for module, was in before.items())
 
     def call_op(
         self, frame: Frame, op: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], read: Reader
@@ -107,7 +156,20 @@ class Store:
             return None
         if is_constructor and (instance is None or instance.attributes or not self.is_annotated(function.module)):
             return None
-        return self.explore(Root(function.module, None if is_constructor else function, owner))
+        root = Root(function.module, None if is_constructor else function, owner)
+        exploration = self.explore(root)
+        if (basis := callee.basis()) is not None:
+            basis.contracts[root.node, owner] = exploration
+        elif exploration is not None:
+            self._pin(exploration)
+        return exploration
+
+    def _pin(self, exploration: Exploration) -> None:
+        if not exploration.basis.is_pinned:
+            exploration.basis.is_pinned = True
+            self.pinned.update(exploration.basis.bodies)
+            for applied in filter(None, exploration.basis.contracts.values()):
+                self._pin(applied)
 
     def age(self, frame: Frame, instance: Instance) -> None:
         havoc.apply(frame, instance, is_argument=True)

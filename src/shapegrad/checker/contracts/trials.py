@@ -15,7 +15,7 @@ from shapegrad.checker.interp import hints, losses
 from shapegrad.checker.interp.failures import Failure
 from shapegrad.checker.interp.losses import Loss
 from shapegrad.checker.interp.observations import Observations
-from shapegrad.checker.interp.path import Frame, Path, Trial
+from shapegrad.checker.interp.path import Basis, Frame, Path, Trial
 from shapegrad.checker.lints import narrow
 from shapegrad.checker.values.annotations import axes_in, is_shaped
 from shapegrad.checker.values.objects import Class
@@ -50,6 +50,7 @@ class Trials:
         """Those that count: for each set of choices, the trials that pass, or else the one whose errors stand."""
         self.failures: list[Failure] = []
         self.assumptions: list[str] = []
+        self.basis = Basis()
         self._ranks: set[int] = set()
         """Those of the variadic axes that work on some path."""
         self._narrow: list[Failure] = []
@@ -71,7 +72,7 @@ class Trials:
 
     def _path(self, choices: Choices, trial: Trial) -> Path:
         path = Path(self.store, self.root.module, choices, trial, self.budget)
-        path.forking = self._forking
+        path.forking, path.basis = self._forking, self.basis
         path.is_annotated = self.store.is_annotated(self.root.module)
         path.observations = Observations() if trial[:3] == Trial()[:3] else None
         return path

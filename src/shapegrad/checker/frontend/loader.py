@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import ClassVar
 
 from shapegrad.checker.frontend.modules import Module, is_in_dialect
+from shapegrad.checker.frontend.revision import Revision, revise
 from shapegrad.checker.frontend.sources import read_bytes, search_path
 
 _find_in_library = search_path([os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))])
@@ -55,6 +57,8 @@ class Loader:
         self._paths: dict[tuple[str, str], str | None] = {}
         self._imports: dict[Module, tuple[list[Module], set[str]]] = {}
         self._knows_us: dict[Module, bool] = {}
+        self._readers: dict[Module, set[Module]] = {}
+        """For each module, those whose code has led the interpreter to it."""
         self.consulted: dict[str, str] = {}
         """The path of each installed module that was read although it knows nothing of shapes."""
 
@@ -71,13 +75,58 @@ class Loader:
         if path is None:
             return None
         if os.path.abspath(path) not in self._by_path:
-            try:
-                # A package needs no `__init__.py`.
-                is_bare = os.path.basename(path) == "__init__.py" and not os.path.exists(path)
-                self._add(path, name, b"" if is_bare else self._read_source(path))
-            except OSError:
-                self._by_path[os.path.abspath(path)] = None
+            source = self._source(path)
+            self._by_path[os.path.abspath(path)] = None if source is None else self._add(path, name, source)
         return self._by_path[os.path.abspath(path)]
+
+    def _source(self, path: str) -> bytes | str | None:
+        try:
+            return self._read_source(path)
+        except FileNotFoundError:
+            return b"" if os.path.basename(path) == "__init__.py" else None  # A package needs none.
+        except OSError:
+            return None
+
+    def update(self, pinned: Container[ast.AST]) -> Revision | None:
+        """Catch up with the files. Return None if so much has changed that nothing may be kept."""
+        if any(self._search(folder, name) != path for (folder, name), path in self._paths.items()):
+            return None
+        revision, edited = Revision(), {}
+        for path, module in self._by_path.items():
+            if (source := self._source(path)) != (module and module.source):
+                if module is None or module.is_installed:
+                    return None
+                edited[module] = source
+        pending = [*edited]
+        for module in pending:
+            readers = self._readers.get(module, set()) - revision.forgotten
+            revision.forgotten |= readers
+            pending += readers
+        for module, source in edited.items():
+            if module not in revision.forgotten and not self._revise(module, source, pinned, revision):
+                revision.forgotten.add(module)
+        if edited:
+            self._forget(revision.forgotten)
+        return revision
+
+    def _revise(self, module: Module, source: bytes | str | None, pinned: Container[ast.AST], into: Revision) -> bool:
+        if source is None:
+            return False
+        draft = Module(self, module.name, module.path, source, is_library=False)
+        try:
+            return revise(module, draft, pinned, into)
+        except (SyntaxError, RecursionError):
+            return False
+
+    def _forget(self, modules: set[Module]) -> None:
+        """Have these read anew. No other may have led to them."""
+        self._by_path = {path: each for path, each in self._by_path.items() if each not in modules}
+        self._readers = {each: readers - modules for each, readers in self._readers.items() if each not in modules}
+        self._imports, self._knows_us = {}, {}
+
+    def _search(self, folder: str, name: str) -> str | None:
+        """Without a folder, search everywhere."""
+        return (search_path([folder])(name) if name else None) if folder else self._find_module(name)
 
     def find(self, name: str, importer: Module | None = None, level: int = 0) -> Module | None:
         """Return the module that an import in `importer` means, if it has source that may be read."""
@@ -94,7 +143,7 @@ class Loader:
         is_local = self._looks_beside and importer is not None and not importer.is_installed
         beside = self._within(importer.root, name, bare=False) if importer is not None and is_local else None
         if beside is None and ("", name) not in self._paths:
-            self._paths["", name] = self._find_module(name)
+            self._paths["", name] = self._search("", name)
         return self._at(beside or self._paths["", name], name)
 
     def meant_by(self, name: str) -> str:
@@ -113,7 +162,7 @@ class Loader:
 
     def _within(self, folder: str, name: str, *, bare: bool = True) -> str | None:
         if (folder, name) not in self._paths:
-            self._paths[folder, name] = search_path([folder])(name) if name else None
+            self._paths[folder, name] = self._search(folder, name)
         if self._paths[folder, name] or not bare:
             return self._paths[folder, name]
         inner = os.path.join(folder, *name.split("."))
@@ -129,7 +178,10 @@ class Loader:
         return self._worth_reading(self.find(name, importer, level), importer)
 
     def _worth_reading(self, module: Module | None, importer: Module) -> Module | None:
-        if module is None or module.is_library or not module.is_installed:
+        if module is None or module.is_library:
+            return module
+        self._readers.setdefault(module, set()).add(importer)
+        if not module.is_installed:
             return module
         top = module.name.partition(".")[0]
         if importer.name.partition(".")[0] == top:

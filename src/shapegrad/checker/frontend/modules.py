@@ -7,7 +7,7 @@ import functools
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from shapegrad.checker.frontend.sources import locate
@@ -48,6 +48,10 @@ class Namespace:
         self.type_parameters: dict[str, TypeVariable] = {}
         self.in_progress: set[str] = set()
         self.in_loops: set[str] = set()
+        self.asked: set[str] = set()
+        """The names that were looked up, whether or not they are bound."""
+        self.undecorated: dict[ast.stmt, Value] = {}
+        """The classes that their names do not lead to."""
         self._bindings: dict[str, list[ast.stmt]] = {}
         self._index(body)
 
@@ -60,7 +64,16 @@ class Namespace:
 
     def bindings(self, name: str) -> list[ast.stmt]:
         """Return the statements that bind `name`, in order. Those that import `*` stand under `"*"`."""
+        self.asked.add(name)
         return self._bindings.get(name, [])
+
+    def rebind(self, body: Sequence[ast.stmt], stale: set[str]) -> None:
+        """Stand for an edited body, in which only the `stale` names may mean something else."""
+        self._bindings, self.in_loops = {}, set()
+        self._index(body)
+        self.asked -= stale
+        self.values = {name: value for name, value in self.values.items() if name not in stale}
+        self.undecorated = {each: self.undecorated[each] for each in body if each in self.undecorated}
 
 
 class _LibraryNamespace(Namespace):
@@ -106,6 +119,15 @@ class Module:
         self._changes: dict[ast.AST, Changes] = {}
         self.is_package = os.path.splitext(os.path.basename(path))[0] == "__init__"
         self.package = name if self.is_package else name.rpartition(".")[0]
+
+    def adopt(self, draft: Module, body: list[ast.stmt], stale: set[str]) -> None:
+        """Become `draft`, with the given statements for its own. Keep the values of all names but the `stale`."""
+        namespace, start = self.namespace, self.start
+        vars(self).clear()
+        vars(self).update(vars(draft), namespace=namespace, start=start)
+        self.tree.body = body
+        self.statements = all_statements(body)
+        namespace.rebind(body, stale)
 
     @functools.cached_property
     def root(self) -> str:

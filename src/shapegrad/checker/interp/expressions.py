@@ -39,16 +39,21 @@ YIELDED = "<yielded>"
 def evaluate(frame: Frame, node: ast.expr) -> Value:
     if type(node) is ast.Name:
         value = frame.variables.get(node.id, frame)
-        return names.read(frame, node.id) if value is frame else value
-    if type(node) is ast.Constant:
+        if value is frame:
+            value = names.read(frame, node.id)
+    elif type(node) is ast.Constant:
         return node.value
-    return _EVALUATORS.get(type(node), _unknown)(frame, node)
+    else:
+        value = _EVALUATORS.get(type(node), _unknown)(frame, node)
+    if frame.is_observed and frame.path.observations is not None:
+        frame.path.observations.expression(node, value)
+    return value
 
 
 def evaluate_all(frame: Frame, nodes: Iterable[ast.expr]) -> list[Value]:
     """Return the entries of a display or of a call's positional arguments."""
     entries: list[Value] = []
-    variables = frame.variables
+    variables = {} if frame.is_observed else frame.variables
     for node in nodes:
         if type(node) is ast.Name and node.id in variables:  # Most arguments are, and this spares a call.
             entries.append(variables[node.id])

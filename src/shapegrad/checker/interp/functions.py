@@ -140,13 +140,12 @@ def _read(callee: Frame, function: Function, signature: Signature) -> Value:
     try:
         return run(callee)
     finally:
-        line = callee.outermost_line()
         if len(path.failures) > failed:
-            loss: Loss | None = Loss(getattr(callee.node, "lineno", line), "it fails in a call that has an error")
+            loss: Loss | None = Loss(getattr(callee.node, "lineno", 1), "it fails in a call that has an error")
         else:
             loss = path.loss and path.loss.within(callee)
         if function.node not in path.entered or (loss and not path.entered[function.node].loss):
-            path.entered[function.node] = Call(line, loss, has_tensors=path.ops > ops)
+            path.entered[function.node] = Call(callee.outermost().node, loss, has_tensors=path.ops > ops)
         path.loss = earlier or path.loss
 
 
@@ -171,6 +170,7 @@ def forget_effects(frame: Frame, function: Function) -> None:
     """Forget the outer variables that a function may change, since it has gone to code that is not followed."""
     if function.module.is_library:
         return
+    frame.relies_on(function)
     heap, scope = frame.path.heap, function.closure or frame.path.root
     body = [ast.Expr(function.node.body)] if isinstance(function.node, ast.Lambda) else function.node.body
     rebound = {name for node in all_statements(body) if isinstance(node, ast.Nonlocal) for name in node.names}
@@ -202,7 +202,11 @@ def run(frame: Frame) -> Value:
     if isinstance(node, ast.Lambda):
         path.spend()
         return expressions.evaluate(frame, node.body)
+    if not frame.is_library:
+        frame.relies_on(frame.function)
     frame.is_observed = frame.is_near and frame.module is path.module and path.observations is not None
+    if frame.is_observed and path.observations is not None:
+        path.observations.parameters(frame, node.args)
     yielded, signature = None, frame.function.signature or hints.signature(frame, frame.function)
     if signature.is_generator:
         yielded = frame.variables[expressions.YIELDED] = List()

@@ -1,4 +1,4 @@
-"""The shapes that were seen in the checked file, for `shapegrad shapes`, `--strict` and `reveal_shape`."""
+"""The shapes that were seen in the checked file, for editors, `shapegrad shapes`, `--strict` and `reveal_shape`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import ast
 from typing import TYPE_CHECKING
 
 from shapegrad.checker.interp.failures import locate
-from shapegrad.checker.report import LineShape, Note
+from shapegrad.checker.report import Array, Expression, LineShape, Note
 from shapegrad.checker.values.kinds import UNKNOWN, Run, Tensor, Value, is_sequence, is_size, present
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.spec import format_shape
+from shapegrad.shapes.symbolic.sizes import Poly
 
 if TYPE_CHECKING:
     from shapegrad.checker.interp.path import Frame
     from shapegrad.shapes.symbolic.facts import Facts
+
+_SHOWN = frozenset({Tensor, tuple, Poly, int})
 
 
 class Observations:
@@ -21,6 +24,8 @@ class Observations:
 
     def __init__(self) -> None:
         self._bound: dict[ast.AST, tuple[str, Value, Facts]] = {}
+        self._values: dict[ast.AST, Value] = {}
+        """Those of the expressions, parameters and targets that gave tensors or sizes."""
         self._revealed: dict[ast.AST, list[str]] = {}
         self._losses: dict[int, tuple[ast.AST, str]] = {}
         self.items: dict[ast.AST, set[str]] = {}
@@ -28,6 +33,8 @@ class Observations:
 
     def binding(self, frame: Frame, node: ast.AST, value: Value, name: str = "") -> None:
         value = present(value)
+        if not name:
+            self.expression(node, value)
         if value is UNKNOWN and getattr(node, "lineno", 0) in self._losses and frame.path.ops:
             value = Tensor(None)
         if _holds_tensor(value):
@@ -36,6 +43,15 @@ class Observations:
     def _bind(self, node: ast.AST, entry: tuple[str, Value, Facts]) -> None:
         if node not in self._bound or not _is_known(self._bound[node][1]):
             self._bound[node] = entry
+
+    def expression(self, node: ast.AST, value: Value) -> None:
+        value = present(value)
+        if type(value) in _SHOWN and (node not in self._values or not _is_known(self._values[node])):
+            self._values[node] = value
+
+    def parameters(self, frame: Frame, declared: ast.arguments) -> None:
+        for parameter in (*declared.posonlyargs, *declared.args, *declared.kwonlyargs):
+            self.expression(parameter, frame.variables.get(parameter.arg))
 
     def reveal(self, frame: Frame, value: Value) -> None:
         seen = self._revealed.setdefault(frame.node, [])
@@ -51,6 +67,8 @@ class Observations:
     def add(self, later: Observations) -> None:
         for node, entry in later._bound.items():
             self._bind(node, entry)
+        for node, value in later._values.items():
+            self.expression(node, value)
         for node, texts in later._revealed.items():
             self._revealed[node] = list(dict.fromkeys([*self._revealed.get(node, ()), *texts]))
         for node, kinds in later.items.items():
@@ -63,6 +81,13 @@ class Observations:
             LineShape(locate(path, node).line, name or ast.unparse(node), spell(value), facts)
             for node, (name, value, facts) in entries
         ]
+
+    def expressions(self, path: str) -> list[Expression]:
+        found = (
+            Expression(locate(path, node), spell(value), _arrays(value), type(value) is tuple)
+            for node, value in self._values.items()
+        )
+        return sorted((each for each in found if each.arrays or "?" not in each.text), key=lambda each: each.location)
 
     def revealed(self, path: str) -> list[Note]:
         known = {node: [text for text in texts if text != "?"] for node, texts in self._revealed.items()}
@@ -77,6 +102,14 @@ class Observations:
 
 def _holds_tensor(value: Value) -> bool:
     return isinstance(value, Tensor) or (type(value) is tuple and any(isinstance(each, Tensor) for each in value))
+
+
+def _arrays(value: Value) -> tuple[Array | None, ...]:
+    items = [*map(present, value)] if type(value) is tuple else [value]
+    return tuple(
+        Array(x.shape and tuple(map(str, x.shape)), x.dtype, x.library) if isinstance(x, Tensor) else None
+        for x in (items if any(isinstance(each, Tensor) for each in items) else ())
+    )
 
 
 def _is_known(value: Value) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from shapegrad.checker.values.heap import Heap, Snapshot, Table
 from shapegrad.checker.values.joins import Join
@@ -44,6 +45,8 @@ class Contracts(Protocol):
     settings: Settings
     given: dict[Hashable, list[tuple[Path, Value]]]
     """The objects that were built to be passed in, each with the path that built it."""
+    pinned: weakref.WeakSet[ast.AST]
+    """The functions that were read for a value that all roots share, such as a global or an instance."""
 
     def call_op(
         self, frame: Frame, op: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], read: Reader
@@ -121,9 +124,21 @@ class Condition(NamedTuple):
 class Call(NamedTuple):
     """How it went when a helper was read at a call."""
 
-    line: int
+    site: ast.AST
+    """Where the root stood."""
     loss: Loss | None
     has_tensors: bool
+
+
+class Basis:
+    """What the paths through one root have relied on, and so what an edit must leave alone."""
+
+    def __init__(self) -> None:
+        self.bodies: set[ast.AST] = set()
+        """The user's functions that were read."""
+        self.contracts: dict[Hashable, Any] = {}
+        """The explorations whose contracts were asked for."""
+        self.is_pinned = False
 
 
 class Path:
@@ -142,6 +157,8 @@ class Path:
         self.facts: Facts = contracts.no_facts
         self.heap = Heap()
         self.root: Frame | None = None
+        self.basis: Basis | None = None
+        """Set on a path through a root."""
         self.is_tentative = False
         """Whether it only tries if some trial works, and so ends at its first error."""
 
@@ -357,11 +374,23 @@ class Frame:
         frame = self.user()
         return None if frame is None else Site(frame.module.path, frame.node)
 
-    def outermost_line(self) -> int:
+    def outermost(self) -> Frame:
         frame = self
         while frame.caller is not None:
             frame = frame.caller
-        return getattr(frame.node, "lineno", 1)
+        return frame
+
+    def outermost_line(self) -> int:
+        return getattr(self.outermost().node, "lineno", 1)
+
+    def basis(self) -> Basis | None:
+        """Return that of the root, unless this frame works out a value that is kept for all roots."""
+        return self.path.basis if self.outermost() is self.path.root else None
+
+    def relies_on(self, function: Function) -> None:
+        """Note that the body of one of the user's functions is read."""
+        basis = self.basis()
+        (self.path.contracts.pinned if basis is None else basis.bodies).add(function.node)
 
     def instance(self) -> Instance | None:
         """Return `self`, if the frame is a method's."""

@@ -59,6 +59,13 @@ class Facts:
         """Tell whether these facts hold all of `other`'s."""
         return self is other or other._learned <= self._learned
 
+    def forget_deductions(self) -> None:
+        """Free what was worked out from these facts and from those that led to them."""
+        facts: Facts | None = self
+        while facts is not None:
+            facts._normal, facts._signs, facts._next = {}, {}, {}
+            facts = facts.parent
+
     def knows(self, step: Step) -> bool:
         return step in self._learned
 
