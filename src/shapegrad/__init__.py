@@ -25,6 +25,8 @@ else:
 
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("shapegrad")
+        if name in ("load_ipython_extension", "unload_ipython_extension"):
+            return getattr(importlib.import_module("shapegrad.notebook.extension"), name)
         if name in _SUBMODULES:
             return importlib.import_module(f"shapegrad.{name}")
         if not name.startswith("_") or name == "__all__" or name.startswith("__array_"):

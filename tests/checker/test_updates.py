@@ -57,7 +57,14 @@ class Files(dict):
     def findings(self, project):
         reports = [project.check(path, Path(path).stem) for path in self]
         return [
-            (each.errors, each.verdicts, each.notes, each.losses, [shape[:3] for shape in each.shapes], each.expressions)
+            (
+                each.errors,
+                each.verdicts,
+                each.notes,
+                each.losses,
+                [shape[:3] for shape in each.shapes],
+                each.expressions,
+            )
             for each in reports
         ]
 
@@ -66,7 +73,8 @@ class Files(dict):
         return self.findings(self.project)
 
     def replace(self, name, old, new):
-        assert old in self[path := f"/project/{name}.py"]
+        path = f"/project/{name}.py"
+        assert old in self[path]
         self[path] = self[path].replace(old, new)
 
 

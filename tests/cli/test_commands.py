@@ -63,9 +63,9 @@ def test_a_bad_argument_exits_with_2_and_names_the_cause(run, command, cause):
     assert code == 2 and cause in lines[0]
 
 
-def test_a_notebook_is_refused_though_it_parses_as_python(run):
-    code, lines = run("check model.ipynb", {"model.ipynb": '{"cells": [], "nbformat": 4}'})
-    assert code == 2 and "not .ipynb files" in lines[0] and "nbconvert" in lines[0]
+def test_a_table_is_refused_though_it_parses_as_python(run):
+    code, lines = run("check model.json", {"model.json": '{"cells": [], "nbformat": 4}'})
+    assert code == 2 and "not .json files" in lines[0]
 
 
 def test_each_files_top_level_is_checked(run):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from shapegrad.checker.cache import Cache
 from shapegrad.checker.frontend.loader import Loader
 from shapegrad.checker.frontend.modules import Module
+from shapegrad.checker.frontend.notebooks import is_notebook
 from shapegrad.checker.frontend.sources import read_bytes
 from shapegrad.checker.report import Report
 from shapegrad.checker.settings import Settings
@@ -68,7 +69,8 @@ class Project:
         report.modules_read = _by_name(imported)
         report.modules_missing = self._loader.missing([module, *imported])
         cache = None if calls else self._cache
-        if (uses_shapegrad or self.read_all or calls) and not (cache and cache.load(path, report)):
+        is_wanted = uses_shapegrad or self.read_all or calls or is_notebook(path)
+        if is_wanted and not (cache and cache.load(path, report)):
             # Most files of most projects need no interpreter.
             from shapegrad.checker import checking
             from shapegrad.checker.contracts.store import Store

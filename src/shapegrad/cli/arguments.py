@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "report shape errors, with mypy's format and exit codes"
     check = commands.add_parser("check", help=summary, description=summary)
-    check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, or a folder to search")
+    check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, a notebook, or a folder to search")
     check.add_argument("--strict", action="store_true", help="also list each place where something was not followed")
     check.add_argument(
         "--require-proved", action="store_true", help="fail if a function with a shape string is unchecked"
@@ -44,6 +44,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
     run.add_argument("script", metavar="SCRIPT")
     run.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENTS", help="what the script is given")
+
+    summary = "serve an editor over the Language Server Protocol, on standard input and output"
+    lsp = commands.add_parser("lsp", help=summary, description=summary)
+    lsp.add_argument("--stdio", action="store_true", help="the default, and the only way; some editors pass it")
 
     summary = "print the version, back end, instruction set and thread count"
     commands.add_parser("info", help=summary, description=summary)
@@ -85,6 +89,11 @@ def _run(options: argparse.Namespace) -> int:
         from shapegrad.cli.run import run
 
         return run([*["-m"] * options.is_module, options.script, *options.arguments])
+
+    if options.command == "lsp":
+        import runpy
+
+        runpy.run_module("shapegrad.lsp", run_name="__main__")  # A program of its own, which ends the process.
     from shapegrad.cli.info import info
 
     return info()

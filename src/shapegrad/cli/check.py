@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from shapegrad.checker import Diagnostic, Location, Note, Report, Verdict
-from shapegrad.checker.report import unproved
-from shapegrad.cli.files import UNREADABLE, Checker, as_diagnostic, python_files, read_text
+from shapegrad.checker.columns import Columns
+from shapegrad.checker.frontend.notebooks import Notebook
+from shapegrad.cli.files import UNREADABLE, Checked, Checker, python_files
 from shapegrad.cli.terminal import UsageError, inert, paint
 
 
@@ -24,81 +25,63 @@ def check(options: argparse.Namespace) -> int:
         {os.path.abspath(file): file for path in options.paths for file in python_files(path, patterns)}.values()
     )
     if not files:
-        raise UsageError(f"there are no .py files in {', '.join(options.paths)}")
+        raise UsageError(f"there are no .py files or notebooks in {', '.join(options.paths)}")
     if options.call and len(files) > 1:
         raise UsageError(f"--call takes one file, not {len(files)}")
 
     checker = Checker(files, options.call, caches=not options.no_cache)
     requires_proof = options.require_proved or checker.settings.require_proved
-    errors_by_file: list[list[Diagnostic]] = []
-    verdicts: list[Verdict] = []
-    unreadable = False
+    results: list[Checked] = []
+    recount = Columns(checker.text_of)
     for path in files:
-        try:
-            report = checker.check(path)
-            errors, own = unsilenced(path, report, requires_proof=requires_proof)
-        except (SyntaxError, OSError) as failure:
-            report, errors, own, unreadable = Report(), [as_diagnostic(path, failure)], [], True
-        errors_by_file.append(errors)
-        verdicts += own
-        messages: list[Diagnostic | Note] = [*errors, *report.notes, *(report.losses if options.strict else ())]
+        report, errors, verdicts, notebook = checker.check(path, requires_proof=requires_proof)
+        errors, notes = [*map(recount, errors)], [*report.notes, *(report.losses if options.strict else ())]
+        results.append(Checked(Report(), errors, verdicts, notebook))
+        messages: list[Diagnostic | Note] = [*errors, *map(recount, notes)]
         for message in () if options.json else sorted(messages, key=lambda message: message.location[1:3]):
-            print_message(message, columns=options.show_column_numbers)
+            print_message(message, notebook, columns=options.show_column_numbers)
 
     if options.json:
-        print(
-            json.dumps(
-                {
-                    "errors": [_error_row(each) for errors in errors_by_file for each in errors],
-                    "functions": [*map(_function_row, verdicts)],
-                }
-            )
-        )
+        rows = {
+            "errors": [_error_row(error, each.notebook) for each in results for error in each.errors],
+            "functions": [_function_row(verdict, each.notebook) for each in results for verdict in each.verdicts],
+        }
+        print(json.dumps(rows))
     else:
-        print(_summary([*map(len, errors_by_file)]))
-        print(_tally(verdicts))
-    return 2 if unreadable else int(any(errors_by_file))
+        print(_summary([len(each.errors) for each in results]))
+        print(_tally([verdict for each in results for verdict in each.verdicts]))
+    return max(each.exit_code for each in results)
 
 
-def unsilenced(path: str, report: Report, *, requires_proof: bool = False) -> tuple[list[Diagnostic], list[Verdict]]:
-    """Return the errors that no comment in the file silences, and the verdicts that this leaves."""
-    if not report.errors and not (requires_proof and unproved(report.verdicts)):
-        return [], report.verdicts
-    from shapegrad.cli.ignores import Ignores
-
-    ignores = Ignores(read_text(path))
-    errors = [error for error in report.errors if not ignores.silence(error)]
-    verdicts = report.verdicts_with(errors)
-    errors += [error for error in unproved(verdicts) if requires_proof and not ignores.silence(error)]
-    return sorted(errors), verdicts
-
-
-def _error_row(error: Diagnostic) -> dict[str, object]:
-    notes = [
-        {"file": _shown(note.location.path), "line": note.location.line, "message": note.message}
-        for note in error.notes
-    ]
-    location = error.location
+def _error_row(error: Diagnostic, notebook: Notebook | None) -> dict[str, object]:
     return {
-        "file": _shown(location.path),
-        "line": location.line,
-        "column": location.column + 1,
+        **_place_row(error.location, notebook),
+        "column": error.location.column + 1,
         "code": error.code,
-        "message": error.message,
-        "notes": notes,
+        "message": worded(error.message, notebook),
+        "notes": [{**_place_row(at, notebook), "message": worded(message, notebook)} for at, message in error.notes],
     }
 
 
-def _function_row(verdict: Verdict) -> dict[str, object]:
-    location = verdict.location
+def _function_row(verdict: Verdict, notebook: Notebook | None) -> dict[str, object]:
     return {
-        "file": _shown(location.path),
-        "line": location.line,
+        **_place_row(verdict.location, notebook),
         "name": verdict.name,
         "status": verdict.status,
-        "requires": verdict.requires,
-        "cause": verdict.cause,
+        "requires": [worded(each, notebook) for each in verdict.requires],
+        "cause": verdict.cause and worded(verdict.cause, notebook),
     }
+
+
+def _place_row(location: Location, notebook: Notebook | None) -> dict[str, object]:
+    if notebook is None or location.path != notebook.path:
+        return {"file": _shown(location.path), "line": location.line}
+    cell, line = notebook.place(location.line)
+    return {"file": _shown(location.path), "cell": cell, "line": line}
+
+
+def worded(message: str, notebook: Notebook | None) -> str:
+    return message if notebook is None else notebook.reword(message)
 
 
 def _tally(verdicts: Sequence[Verdict]) -> str:
@@ -113,22 +96,25 @@ def _shown(path: str) -> str:
     return os.path.normpath(path).removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def print_message(message: Diagnostic | Note, *, columns: bool, file: TextIO | None = None) -> None:
-    place = _place(message.location, columns=columns)
+def print_message(
+    message: Diagnostic | Note, notebook: Notebook | None, *, columns: bool, file: TextIO | None = None
+) -> None:
+    place, text = _place(message.location, notebook, columns=columns), inert(worded(message.message, notebook))
     if isinstance(message, Note):
-        print(f"{place}: {paint('note:', 'note')} {inert(message.message)}", file=file)
+        print(f"{place}: {paint('note:', 'note')} {text}", file=file)
         return
     code = f"  {paint(f'[{message.code}]', 'code')}" * (message.code != UNREADABLE)
-    print(f"{place}: {paint('error:', 'error')} {inert(message.message)}{code}", file=file)
+    print(f"{place}: {paint('error:', 'error')} {text}{code}", file=file)
     for note in message.notes:
-        print_message(note, columns=columns, file=file)
+        print_message(note, notebook, columns=columns, file=file)
 
 
-def _place(location: Location, *, columns: bool) -> str:
+def _place(location: Location, notebook: Notebook | None, *, columns: bool) -> str:
     path = inert(_shown(location.path))
     if not location.line:
         return path
-    return f"{path}:{location.line}:{location.column + 1}" if columns else f"{path}:{location.line}"
+    line = notebook.spell(location.line) if notebook and location.path == notebook.path else location.line
+    return f"{path}:{line}:{location.column + 1}" if columns else f"{path}:{line}"
 
 
 def _summary(errors_by_file: list[int]) -> str:

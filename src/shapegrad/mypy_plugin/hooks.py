@@ -20,6 +20,8 @@ from mypy.typeanal import TypeAnalyser
 from mypy.types import Type
 
 from shapegrad.checker import Location, Project, SettingsError, find_settings, search_path
+from shapegrad.checker.columns import Columns
+from shapegrad.checker.frontend.sources import decoded
 from shapegrad.checker.report import UNPROVED
 from shapegrad.mypy_plugin import editable, freshness, messages
 
@@ -91,7 +93,7 @@ class ShapePlugin(Plugin):
         # mypy would trust the module's own file if its size and the second of its last edit are unchanged.
         self._cache.record(tree.fullname, [tree.path, *report.modules_read.values()])
         self._daemon.record(tree, [*report.modules_read, *report.modules_missing])
-        messages.show(analyzer.errors, tree.path, report)
+        messages.show(analyzer.errors, tree.path, report, Columns(lambda path: decoded(self._read_source(path))))
 
     def _by_end(self, path: str, calls: Mapping[Location, str]) -> dict[tuple[int | None, int | None], str]:
         """mypy's parsers count columns alike only in ASCII, so any other line stands for all its calls."""

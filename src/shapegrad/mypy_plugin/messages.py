@@ -8,6 +8,7 @@ from mypy.errorcodes import ErrorCode
 from mypy.errors import Errors
 
 from shapegrad.checker import CODES, Diagnostic, Location, Note, Report
+from shapegrad.checker.columns import Columns
 from shapegrad.checker.report import UNPROVED, unproved
 
 _SHAPE = ErrorCode("shape", CODES["shape"], "Shapes")
@@ -22,14 +23,14 @@ UNCHECKED = ErrorCode(
 )
 
 
-def show(errors: Errors, path: str, report: Report) -> None:
-    for error in (*report.errors, *unproved(report.verdicts)):
+def show(errors: Errors, path: str, report: Report, recount: Columns) -> None:
+    for error in map(recount, (*report.errors, *unproved(report.verdicts))):
         code = _ERROR_CODES.get(error.code, UNCHECKED)
         _add(errors, error.location, error.message, "error", code, error.location)
         for note in error.notes:
             location, message = _place(errors, path, error, note)
             _add(errors, location, message, "note", code, error.location)
-    for note in report.notes:
+    for note in map(recount, report.notes):
         _add(errors, note.location, note.message, "note", None, note.location)
 
 

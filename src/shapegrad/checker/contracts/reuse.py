@@ -83,7 +83,7 @@ class _Comparison:
             self._partners[id(old)] = id(new)
             self._taken.add(id(new))
         if kind in _RECORDS:
-            slots = [name for each in kind.__mro__[:-1] for name in each.__slots__ if name != "spell"]
+            slots = [name for each in kind.__mro__ for name in getattr(each, "__slots__", ()) if name != "spell"]
             return all(self._same(getattr(old, name), getattr(new, name)) for name in slots)
         if (kind is List or kind is Table) and (old.born < self._old.since) != (new.born < self._new.since):
             return False

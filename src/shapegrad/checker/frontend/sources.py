@@ -1,5 +1,6 @@
 """Finding and parsing source files."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 
@@ -16,6 +17,20 @@ def search_path(folders: Sequence[str]) -> Callable[[str], str | None]:
         return None
 
     return find_module
+
+
+def listed_search_path(folders: Sequence[str]) -> Callable[[str], str | None]:
+    """Return a search path that lists each folder once, since a project may have many and a file many imports."""
+    holders: dict[str, list[str]] = {}
+    for folder in dict.fromkeys(folders):
+        with contextlib.suppress(OSError):
+            for entry in os.listdir(folder or os.curdir):
+                holders.setdefault(entry.removesuffix(".py"), []).append(folder)
+    return lambda name: search_path(holders.get(name.partition(".")[0], ()))(name)
+
+
+def configured_folders() -> list[str]:
+    return [*filter(None, os.environ.get("MYPYPATH", "").split(os.pathsep))]
 
 
 def locate(path: str) -> tuple[str, str]:
@@ -36,3 +51,18 @@ def locate(path: str) -> tuple[str, str]:
 def read_bytes(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()
+
+
+def read_text(path: str) -> str:
+    """Return a file's source as Python reads it, whatever its encoding and line ends."""
+    return decoded(read_bytes(path))
+
+
+def decoded(source: bytes) -> str:
+    from importlib.util import decode_source
+
+    source = source.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    try:
+        return decode_source(source)
+    except UnicodeError as error:
+        raise SyntaxError(f"cannot decode the file: {error}") from None

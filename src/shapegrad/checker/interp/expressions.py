@@ -18,6 +18,7 @@ from shapegrad.checker.interp import (
     matching,
     names,
     operators,
+    targets,
 )
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.values.heap import List, Table
@@ -186,7 +187,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Value:
     value = evaluate(frame, node.value)
-    names.write(frame, node.target.id, value)
+    targets.assign(frame, node.target, value)
     return value
 
 

@@ -107,7 +107,7 @@ def _holds_tensor(value: Value) -> bool:
 def _arrays(value: Value) -> tuple[Array | None, ...]:
     items = [*map(present, value)] if type(value) is tuple else [value]
     return tuple(
-        Array(x.shape and tuple(map(str, x.shape)), x.dtype, x.library) if isinstance(x, Tensor) else None
+        Array(None if x.shape is None else tuple(map(str, x.shape)), x.dtype, x.library) if type(x) is Tensor else None
         for x in (items if any(isinstance(each, Tensor) for each in items) else ())
     )
 

@@ -6,9 +6,10 @@ from shapegrad.checker.libraries.shapegrad import (
     distributions,
     indexing,
     layers,
+    live,
     loaders,
     tensors,
     transforms,
 )
 
-__all__ = ["batching", "derivatives", "distributions", "indexing", "layers", "loaders", "tensors", "transforms"]
+__all__ = ["batching", "derivatives", "distributions", "indexing", "layers", "live", "loaders", "tensors", "transforms"]

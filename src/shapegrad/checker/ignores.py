@@ -5,15 +5,29 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from collections.abc import Callable
 
-from shapegrad.checker import Diagnostic
+from shapegrad.checker.report import Diagnostic, Report, Verdict, unproved
 
 _IGNORE = re.compile(r"\s*(?:\[(?P<codes>[^\]]*)\]\s*)?(?:#.*)?")
 _DISABLED = re.compile(r"""disable[-_]error[-_]code\s*=\s*(?:"([^"]*)"|([\w-]+))""")
 _ALL_IGNORED = re.compile(r"ignore[-_]errors\s*(?:=\s*(?:true|yes|on|1)\s*)?(?:,|$)", re.IGNORECASE)
 
 
-class Ignores:
+def unsilenced(
+    report: Report, read_text: Callable[[], str], *, requires_proof: bool = False
+) -> tuple[list[Diagnostic], list[Verdict]]:
+    """Return the errors that no comment in the file silences, and the verdicts that this leaves."""
+    if not report.errors and not (requires_proof and unproved(report.verdicts)):
+        return [], report.verdicts
+    ignores = _Ignores(read_text())
+    errors = [error for error in report.errors if not ignores.silence(error)]
+    verdicts = report.verdicts_with(errors)
+    errors += [error for error in unproved(verdicts) if requires_proof and not ignores.silence(error)]
+    return sorted(errors), verdicts
+
+
+class _Ignores:
     """A file's `# type: ignore[...]` and `# mypy: ...` comments."""
 
     def __init__(self, source: str) -> None:
@@ -31,7 +45,7 @@ class Ignores:
         import io
         import tokenize
 
-        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        for token in tokenize.generate_tokens(io.StringIO(source, newline=None).readline):
             comment = re.match(r"#\s*type:\s*ignore", token.string) if token.type == tokenize.COMMENT else None
             if comment and (tag := _IGNORE.fullmatch(token.string, comment.end())):
                 self._by_line[token.start[0]] = _split(tag["codes"] or "")

@@ -1,0 +1,1 @@
+"""`%load_ext shapegrad`: checks each cell before it runs."""
