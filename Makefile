@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := meson.build $(shell find src -not -path '*/__pycache__*')
 
-.PHONY: demo setup test lint bench peers clean
+.PHONY: demo setup test lint bench peers vscode clean
 
 demo: $(VENV)/.shapegrad
 	@$(BIN)/python examples/demo.py
@@ -30,6 +30,10 @@ bench: $(VENV)/.shapegrad $(VENV)/.bench
 
 # With PyTorch present, `make test` also compares every layer with it. With JAX, it tests guards on PyTrees.
 peers: $(VENV)/.peers
+
+# The VS Code extension. It needs neither the venv nor npm.
+vscode:
+	$(PYTHON) tools/pack_extension.py dist/shapegrad.vsix
 
 clean:
 	rm -rf $(VENV) build

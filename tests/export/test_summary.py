@@ -1,4 +1,7 @@
+import pickle
 import sys
+from collections import OrderedDict
+from xml.etree import ElementTree
 
 import pytest
 from jaxtyping import Float, Int
@@ -82,3 +85,54 @@ def test_an_annotation_may_name_what_only_type_checkers_import():
             return self.table(ids)
 
     assert sg.summary(Lookup(), (2,)).parameters == 15
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.wide, self.narrow = nn.Linear(4, 8), nn.Linear(8, 4)
+
+    def forward(self, x: Float[sg.Tensor, "b t 4"]):
+        return (x + self.narrow(self.wide(x).relu())).reshape(x.shape[0] * x.shape[1], 4)
+
+
+def texts(markup, tag):
+    return ["".join(each.itertext()) for each in ElementTree.fromstring(markup).iterfind(f".//{{*}}{tag}")]
+
+
+def test_the_drawing_has_each_layer_in_order_and_symbolic_shapes_on_its_edges():
+    svg = sg.summary(Residual(), (1, 5, 4), draw=True).svg
+    assert texts(svg, "text") == [
+        *("x", "(b, t, 4)", "(b, t, 4)"),
+        *("wide (Linear)", "(b, t, 8)", "relu", "(b, t, 8)", "narrow (Linear)", "(b, t, 4)"),
+        *("add, reshape", "(b*t, 4)", "output"),
+    ]
+    assert len(texts(svg, "path")) == 6
+
+
+def test_a_model_that_reads_values_is_drawn_with_numbers_and_says_so():
+    class Branching(nn.Module):
+        def forward(self, x):
+            return x[:, 1:] if x.sum().item() == 0 else x
+
+    labels = texts(sg.summary(Branching(), (2, 3), draw=True).svg, "text")
+    assert "(2, 2)" in labels and labels[-1].startswith("Sizes are those of the given input: item()")
+
+
+def test_a_notebook_gets_tables_in_which_names_stay_text():
+    name = '</td><script>alert("$x$")</script>&\0'
+    model = nn.Sequential(OrderedDict({name: type(name[:-1], (nn.Linear,), {})(2, 3)}))
+    report, shown = sg.summary(model, (4, 2), draw=True), f"{name[:-1]}\\x00 ({name[:-1]})"
+    page = f"<p>{pickle.loads(pickle.dumps(report))._repr_html_()}</p>"
+    assert texts(page, "td")[5:8] == [f"  {shown}", "(4, 3)", "9"]
+    assert texts(page, "text")[2:4] == [shown, "(batch, 3)"]
+
+    def step(x):
+        return (x @ x).relu()
+
+    step.__name__ = name[:-1]
+    compiled = sg.compile(step)
+    profile, explanation = compiled.profile(sg.ones(3, 3)), compiled.explain()
+    assert texts(profile._repr_html_(), "th")[-2:] == ["µs", "GFLOP/s"]
+    assert texts(explanation._repr_html_(), "div")[0] == explanation.splitlines()[0]
+    assert texts(explanation._repr_html_(), "td") == ["matmul + relu", "3x3", "3x3", "63"]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from shapegrad.capture.compiled import Compiled
+from shapegrad.core._dispatch import wrap_like
 from shapegrad.core.mode import no_grad
+from shapegrad.core.tensor import Tensor
 from shapegrad.distributed.parallel import DataParallel
 from shapegrad.nn.module import Module
 
@@ -19,6 +21,22 @@ def unwrapped(model: Any) -> Any:
     if isinstance(model, Compiled):
         return unwrapped(model._function)
     return unwrapped(model.module) if isinstance(model, DataParallel) else model
+
+
+def suited(model: Module, inputs: Iterable[Tensor]) -> list[Tensor]:
+    """A model of the PyTorch dialect calls that type's methods on its inputs."""
+    weight = next(model.parameters(), None)
+    return [wrap_like(x._data, weight) if type(x) is Tensor else x for x in inputs]
+
+
+@contextmanager
+def hooked(model: Module, enter: Callable[..., None], leave: Callable[..., None]) -> Iterator[None]:
+    """Have every module of a model call these before and after its `forward`."""
+    with ExitStack() as stack:
+        for module in model.modules():
+            stack.callback(module.register_forward_pre_hook(enter).remove)
+            stack.callback(module.register_forward_hook(leave).remove)
+        yield
 
 
 @contextmanager

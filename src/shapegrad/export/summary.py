@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shapegrad.backends.reference import owner
-from shapegrad.capture.tables import count, size, table
+from shapegrad.capture.tables import Table, count, size
 from shapegrad.core import trees
-from shapegrad.core._dispatch import wrap_like
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
-from shapegrad.export.evaluation import evaluating, unwrapped
+from shapegrad.export.evaluation import evaluating, hooked, suited, unwrapped
 from shapegrad.graph.signature import Declared, Signature
 from shapegrad.nn.module import Module
 from shapegrad.ops.creation import zeros
 from shapegrad.shapes.errors import DTypeError
 
 
-class Summary(str):
+class Summary(Table):
     """The table as text, with its totals as numbers."""
 
     __module__ = "shapegrad"
@@ -37,9 +35,11 @@ class Summary(str):
     parameter_bytes: int
     activation_bytes: int
     """The memory of all that one forward pass computes, which bounds what backward keeps."""
+    svg: str | None = None
+    """The drawing, if one was asked for."""
 
-    def __repr__(self) -> str:
-        return str.__str__(self)
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + ("" if self.svg is None else f'<div class="mathjax_ignore">{self.svg}</div>')
 
 
 @dataclass
@@ -77,12 +77,17 @@ class _Meter(Interpreter):
 
 
 def summary(
-    model: Module, input_shape: Sequence[int] | Tensor, *more: Sequence[int] | Tensor, dtype: DTypeLike | None = None
+    model: Module,
+    input_shape: Sequence[int] | Tensor,
+    *more: Sequence[int] | Tensor,
+    dtype: DTypeLike | None = None,
+    draw: bool = False,
 ) -> Summary:
     """Return a table of each layer's output shape, parameters, FLOPs and memory, in the order that they run.
 
     Give one shape, batch axis included, or one tensor for each argument. The model runs once, in evaluation mode, on
     zeros of `dtype`: by default what `forward` is annotated with. A layer's figures include those of its parts.
+    With `draw`, the result's `svg` is a picture of the model, with symbolic shapes on its edges.
     """
     model = unwrapped(model)
     if not isinstance(model, Module):
@@ -91,16 +96,24 @@ def summary(
     arguments = list(Signature(model).arguments(tuple(map(_placeholder, given)), {}))
     floating = next((parameter.dtype for parameter in model.parameters()), as_dtype(float))
     try:
-        rows = _measure(model, [_input(*pair, dtype, floating) for pair in zip(given, arguments, strict=True)])
+        inputs = [_input(*pair, dtype, floating) for pair in zip(given, arguments, strict=True)]
+        rows = _measure(model, inputs)
     except (DTypeError, TypeError) as error:
         # Without an annotation, only the first layer can tell that it takes indices.
         if dtype is not None or "dtype" not in f"{type(error).__name__} {error}".lower():
             raise
         try:
-            rows = _measure(model, [_input(*pair, None, np.int64) for pair in zip(given, arguments, strict=True)])
+            inputs = [_input(*pair, None, np.int64) for pair in zip(given, arguments, strict=True)]
+            rows = _measure(model, inputs)
         except TypeError:
             raise error from None
-    return _report(model, rows)
+    report = _report(model, rows)
+    if draw:
+        from shapegrad.export.dataflow import dataflow
+        from shapegrad.export.drawing import drawing
+
+        report.svg = drawing(dataflow(model, inputs))
+    return report
 
 
 def _placeholder(given: Sequence[int] | Tensor) -> Tensor:
@@ -122,15 +135,8 @@ def _input(given: Sequence[int] | Tensor, argument: Declared, dtype: DTypeLike |
 
 def _measure(model: Module, inputs: list[Tensor]) -> list[_Row]:
     meter = _Meter()
-    # A model of the PyTorch dialect calls that type's methods on its inputs.
-    weight = next(model.parameters(), None)
-    inputs = [wrap_like(x._data, weight) if type(x) is Tensor else x for x in inputs]
-    with ExitStack() as stack:
-        for module in model.modules():
-            stack.callback(module.register_forward_pre_hook(meter.enter).remove)
-            stack.callback(module.register_forward_hook(meter.leave).remove)
-        with evaluating(model), interpreting(meter):
-            model(*inputs)
+    with hooked(model, meter.enter, meter.leave), evaluating(model), interpreting(meter):
+        model(*suited(model, inputs))
     return meter.rows
 
 
@@ -147,9 +153,8 @@ def _report(model: Module, rows: list[_Row]) -> Summary:
     for row in rows:
         name, kind = names[id(row.module)], type(row.module).__name__
         label = f"{'  ' * (name.count('.') + 1)}{name} ({kind})" if name else kind
-        printable = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in label)
         parameters = sum(parameter.numel() for parameter in row.module.parameters())
-        cells.append([printable, row.output or "-", count(parameters), count(row.flops), size(row.nbytes)])
+        cells.append([label, row.output or "-", count(parameters), count(row.flops), size(row.nbytes)])
 
     totals = {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
@@ -159,12 +164,11 @@ def _report(model: Module, rows: list[_Row]) -> Summary:
         "activation_bytes": rows[0].nbytes,
     }
     lines = [
-        *table(["Layer", "Output shape", "Parameters", "FLOPs", "Memory"], cells, left=2),
         "",
         f"Parameters: {count(totals['parameters'])} ({count(totals['trainable'])} trainable)",
         f"FLOPs: {count(totals['flops'])} in one forward pass",
         f"Memory: {size(totals['parameter_bytes'])} of parameters, {size(totals['activation_bytes'])} of activations",
     ]
-    report = Summary("\n".join(lines))
+    report = Summary.of(["Layer", "Output shape", "Parameters", "FLOPs", "Memory"], cells, 2, [], lines)
     vars(report).update(totals)
     return report

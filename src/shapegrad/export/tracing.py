@@ -47,10 +47,10 @@ def trace(
     arguments: tuple[Any, ...],
     axes: Axes,
     sizes: Sizes,
-    translated: Collection[str],
+    translated: Collection[str] | None,
     solver: type[TracingSolver],
 ) -> Path:
-    """A fused primitive whose name is not among the `translated` is traced through its definition."""
+    """A fused primitive whose name is not among the `translated` is traced through its definition. None is all."""
     tracer = _ExportTracer(translated, solver)
     environment, graph = tracer.environment, tracer.graph
     environment.examples |= sizes
@@ -87,7 +87,7 @@ def trace(
 
 
 class _ExportTracer(Tracer):
-    def __init__(self, translated: Collection[str], solver: type[TracingSolver]) -> None:
+    def __init__(self, translated: Collection[str] | None, solver: type[TracingSolver]) -> None:
         super().__init__()
         self.solver = solver
         self.overwritten: list[tuple[Array, Array]] = []
@@ -159,7 +159,7 @@ class _ExportTracer(Tracer):
         self, primitive: Primitive, inputs: tuple[Tensor, ...], arguments: dict[str, Any], *, is_data_dependent: bool
     ) -> tuple[Tensor, ...]:
         results = super().record(primitive, inputs, arguments, is_data_dependent=is_data_dependent)
-        if primitive.unfused is not None and primitive.name not in self._translated:
+        if primitive.unfused is not None and self._translated is not None and primitive.name not in self._translated:
             self._fused_inputs = inputs
         return results
 
