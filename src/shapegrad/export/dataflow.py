@@ -59,7 +59,7 @@ class _Follower(Interpreter):
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        enter, leave = (partial(unobserved, hook) for hook in (self._enter, self._leave))
+        enter, leave = partial(unobserved, self._enter), partial(unobserved, self._leave)
         with hooked(self._model, enter, leave), evaluating(self._model):
             yield
 
