@@ -83,6 +83,20 @@ async def test_numpy_code_is_served_without_any_annotation(edit):
     assert await script.hover("a.sum") == "(2, 3) float64"
 
 
+async def test_pytorch_code_is_served_with_pytorchs_meanings(edit):
+    model = edit("""import torch
+from jaxtyping import Float
+def best(x: Float[torch.Tensor, "b t c"], w: Float[torch.Tensor, "o c"]) -> Float[torch.Tensor, "b o"]:
+    values, indices = x.max(dim=1)
+    return torch.matmul(values, w)
+""")
+    assert "values<: (b, c)>, indices<: (b, c)> =" in await model.hinted()
+    assert await model.hover("indices") == "(b, c) int64"
+    (fix,) = await model.fixes("torch.matmul")
+    model.apply(*fix.edit.changes[model.uri])
+    assert "(values, w.T)" in model.text and await model.hover("best") == "best: proved"
+
+
 async def test_hover_gives_shapes_sizes_and_verdicts(edit):
     model = edit(f"""{HEADER}
 def pairs(x: Float[Tensor, "b h"], other) -> Float[Tensor, "b h//2 2"]:

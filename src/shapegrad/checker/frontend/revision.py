@@ -47,7 +47,10 @@ def revise(module: Module, draft: Module, pinned: Container[ast.AST], revision: 
 
     A `pinned` function has had a part in some value that is kept, so it cannot just get a new body.
     """
-    if module.attributes_set_from_outside != draft.attributes_set_from_outside:
+    if (module.attributes_set_from_outside, module.speaks_torch) != (
+        draft.attributes_set_from_outside,
+        draft.speaks_torch,
+    ):
         return False
     old, new = module.tree.body, draft.tree.body
     matcher = _Matcher(module, draft, pinned)
