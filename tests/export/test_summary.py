@@ -36,7 +36,7 @@ def test_the_model_is_left_as_it_was():
     sg.summary(model, (1, 3))
     assert [module.training for module in model.modules()] == [True, True, False]
     assert model[0].running_var.tolist() == [1, 1, 1]
-    assert not any(module._hooks for module in model.modules())
+    assert not any(module._hook_chain for module in model.modules())
 
 
 def test_tied_weights_count_once_and_each_call_counts():

@@ -19,7 +19,7 @@ from shapegrad.notebook.history import IMPORTS, Definition, History
 from shapegrad.shapes import dtypes
 
 _UNKNOWN = "__unknown__"
-_HOOKS = ("_hooks", "_forward_hooks", "_forward_pre_hooks")
+_HOOKS = ("_hook_chain", "_forward_hooks", "_forward_pre_hooks")
 _MAX_ITEMS = 256
 _MAX_OBJECTS = 2000
 _MAX_DEPTH = 24
