@@ -62,7 +62,7 @@ class _Meter(Interpreter):
         self._running.append(self.rows[-1])
 
     def leave(self, module: Module, args: object, output: object) -> None:
-        shapes = [str(leaf.shape) for leaf in trees.leaves(output) if isinstance(leaf, Tensor)]
+        shapes = [str(tuple(leaf.shape)) for leaf in trees.leaves(output) if isinstance(leaf, Tensor)]
         self._running.pop().output = ", ".join(shapes)
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:

@@ -5,6 +5,7 @@ import re
 SIGNAL, IMAGE, VOLUME = "t(2, 4, 7)", "t(2, 4, 6, 7)", "t(2, 4, 3, 4, 5)"
 PAIR, SIGNS, TRIPLE = "t(5, 4), t(5, 4)", "k(2, 5, 4) * 2.0 - 1", "t(5, 4), t(5, 4), t(5, 4)"
 STEPS, SOURCES = "t(5, 2, 4)", "t(3, 2, 4)"
+ATTENDED = f"{STEPS}, {SOURCES}, {SOURCES}"
 PACKED = "nn.utils.rnn.pack_padded_sequence(t(5, 3, 4), [2, 5, 3], enforce_sorted=False)"
 CAUSAL = "nn.Transformer.generate_square_subsequent_mask(5)"
 
@@ -92,7 +93,7 @@ CASES = [
     *on(PACKED, "GRU(4, 3); LSTM(4, 3, bidirectional=True)"),
     ("LSTM(4, 3)", f"{STEPS}, [t(1, 2, 3), t(1, 2, 3)]"),
     *on("t(2, 4)", "RNNCell(4, 3); GRUCell(4, 3, False); LSTMCell(4, 3)"),
-    ("MultiheadAttention(4, 2)", f"{STEPS}, {SOURCES}, {SOURCES}"),
+    ("MultiheadAttention(4, 2)", ATTENDED),
     ("MultiheadAttention(4, 2, add_bias_kv=True, kdim=3)", f"{STEPS}, t(3, 2, 3), {SOURCES}, need_weights=False"),
     ("TransformerEncoderLayer(4, 2, 6, 0.0, 'gelu', norm_first=True)", f"{STEPS}, {CAUSAL}"),
     ("TransformerDecoderLayer(4, 2, 6, 0.0)", f"{STEPS}, {SOURCES}"),
@@ -126,8 +127,9 @@ EXPRESSIONS = [
         for corners in (True, False)
     ],
     *("F.affine_grid(t(2, 3, 4), (2, 1, 2, 3, 4))", "F.affine_grid(t(2, 2, 3), torch.Size([2, 1, 3, 4]), True)"),
-    f"F.multi_head_attention_forward({STEPS}, {SOURCES}, {SOURCES}, 4, 2, t(12, 4), t(12), None, None, False, 0.0, t(4, 4), None)",
-    f"F.multi_head_attention_forward({STEPS}, {SOURCES}, {SOURCES}, 4, 2, None, t(12), None, None, True, 0.5, t(3, 4), t(3), False, use_separate_proj_weight=True, q_proj_weight=t(4, 4), k_proj_weight=t(4, 4), v_proj_weight=t(4, 4))",
+    f"F.multi_head_attention_forward({ATTENDED}, 4, 2, t(12, 4), t(12), None, None, False, 0.0, t(4, 4), None)",
+    f"F.multi_head_attention_forward({ATTENDED}, 4, 2, None, t(12), None, None, True, 0.5, t(3, 4), t(3), False, "
+    "use_separate_proj_weight=True, q_proj_weight=t(4, 4), k_proj_weight=t(4, 4), v_proj_weight=t(4, 4))",
     *("nn.init.dirac_(torch.empty(4, 3, 3), 2)", "(nn.init.sparse_(torch.empty(10, 3), 0.25) == 0).sum(0)"),
     *("nn.init.constant(torch.empty(2), 3)", "nn.init._calculate_fan_in_and_fan_out(t(2, 3, 4))"),
     *("nn.init.calculate_gain('conv3d')", "nn.modules.utils._pair(3)", "nn.modules.utils._triple([1, 2, 3])"),

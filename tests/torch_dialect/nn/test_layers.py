@@ -134,7 +134,7 @@ def test_signatures_have_pytorchs_order_names_and_defaults():
     ],
 )
 def test_a_mistake_raises_pytorchs_kind_of_error(source):
-    with pytest.raises(Exception) as expected, warnings.catch_warnings(action="ignore"):  # noqa: B017
+    with pytest.raises(Exception) as expected, warnings.catch_warnings(action="ignore"):
         eval(source, names(torch, torch.tensor(POOL)))
     with pytest.raises(expected.type), warnings.catch_warnings(action="ignore"):
         eval(source, names(dialect, dialect.tensor(POOL)))
