@@ -16,6 +16,7 @@ import shapegrad as sg
 from shapegrad.checker import Project, search_path
 from shapegrad.shapes.annotation import ShapeStringError, parse_shape
 from tests.corpus import mutator, programs
+from tests.fuzz.pytorch_files import pytorch_file
 
 PATIENCE = 10
 """CPU-seconds after which the checker counts as hung."""
@@ -152,4 +153,6 @@ def mutated_source(data):
         return
 
 
-TARGETS = {target.__name__: target for target in (shape_string, einops_pattern, einsum_equation, mutated_source)}
+TARGETS = {
+    target.__name__: target for target in (shape_string, einops_pattern, einsum_equation, mutated_source, pytorch_file)
+}

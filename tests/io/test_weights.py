@@ -80,9 +80,6 @@ def test_what_pytorch_publishes_opens(path):
     assert (loaded["1.weight"].dtype, loaded["2.weight"].dtype) == (sg.float32, sg.float16)
     for name, expected in model.state_dict().items():
         np.testing.assert_array_equal(loaded[name], expected.float())
-    torch.save(model.state_dict(), path)
-    with pytest.raises(sg.CheckpointError, match=r"zipped pickle, as torch\.save writes"):
-        sg.load(path)
 
 
 def written_by(save):
@@ -103,7 +100,7 @@ BAD_FILES = [
     (b"\xef\xbb\xbf" + LFS.replace(b"\n", b"\r\n"), "Git LFS pointer"),
     (b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),
     (written_by(np.save), "NumPy array"),
-    (written_by(np.savez), "NumPy archive"),
+    (written_by(np.savez)[:-30], "truncated or damaged"),
     (gzip.compress(WHOLE, mtime=0), "gzip"),
     (b"Entry not found", "not a safetensors file"),
     (b'{"architectures": []}', 'no "weight_map"'),

@@ -93,3 +93,23 @@ def test_bad_arguments_are_named():
         init.xavier_uniform_(sg.zeros(3))
     with pytest.raises(ValueError, match="no gain is known for 'gelu'"):
         init.calculate_gain("gelu")
+
+
+def test_a_model_built_without_drawing_is_loud_until_it_is_loaded():
+    class Model(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.layers = nn.Sequential(nn.Embedding(9, width, padding_idx=0), nn.TransformerEncoderLayer(width, 2, 8))
+            self.gate, self.table = nn.GRU(width, width), nn.Parameter(sg.empty(width, width))
+            nn.init.orthogonal_(nn.init.trunc_normal_(self.table))
+            self.fixed = nn.Buffer(nn.init.normal_(sg.empty(width), generator=sg.Generator(1)), persistent=False)
+
+        def forward(self, ids):
+            return self.gate(self.layers(ids))[0] @ self.table + self.fixed
+
+    drawn, ids = Model(4).eval(), sg.tensor([[1, 2]])
+    generator = sg.manual_seed(0)
+    skipped = nn.utils.skip_init(Model, width=4).eval()
+    assert generator.get_state().tolist() == [0, 0] and skipped(ids).isnan().all()
+    skipped.load_state_dict(drawn.state_dict())
+    assert skipped(ids).tolist() == drawn(ids).tolist() and nn.Linear(2, 2).weight.isfinite().all()

@@ -5,9 +5,8 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -33,7 +32,7 @@ _COMPLEX128 = "shapegrad.complex128"
 """safetensors has no such dtype. This entry lists the tensors that are stored as float64 with a last axis of 2."""
 
 _BLOCK = 2**18
-"""How many bfloat16 numbers are widened at a time."""
+"""How many float32 numbers are read at a time."""
 
 
 class Archive(NamedTuple):
@@ -115,22 +114,31 @@ def _read_header(path: Path) -> tuple[dict[str, tuple[str, list[int]]], dict[str
     return layouts, metadata
 
 
-def _read_array(file: BufferedReader, kind: str, shape: list[int]) -> Array:
-    if kind == "BF16":  # The upper half of a float32.
-        widened = np.empty(shape, np.float32)
-        bits = widened.reshape(-1).view(np.uint32)
-        for start in range(0, bits.size, _BLOCK):
-            block = bits[start : start + _BLOCK]
-            block[...] = _read_array(file, "U16", [block.size])
-            block <<= 16
-        return widened
-    array = np.empty(shape, _DTYPES[kind])
-    raw = array.reshape(-1).view(np.uint8)
-    if file.readinto(raw.data) != raw.size:
-        raise ValueError("it was truncated while it was being read")
-    if kind == "BOOL":  # Kernels count on 0 and 1.
-        np.minimum(raw, 1, out=raw)
+def _read_array(file: IO[bytes], kind: str, shape: list[int]) -> Array:
+    array = np.empty(shape, np.float32 if kind == "BF16" else _DTYPES[kind])
+    (fill_from_bfloat16 if kind == "BF16" else fill)(array, file)
     return dense(array)
+
+
+def fill(array: Array, file: Any) -> None:
+    """Read the next bytes of a file into a dense array. A zip's entry reads through a copy, hence the blocks."""
+    raw = array.reshape(-1).view(np.uint8)
+    for start in range(0, raw.size, 4 * _BLOCK):
+        block = raw[start : start + 4 * _BLOCK]
+        if file.readinto(block.data) != block.size:
+            raise ValueError("it is truncated: a tensor's data ends early")
+    if array.dtype.kind == "b":  # Kernels count on 0 and 1.
+        np.minimum(raw, 1, out=raw)
+
+
+def fill_from_bfloat16(array: Array, file: IO[bytes]) -> None:
+    """Read into float32 numbers, of which those are the upper half."""
+    bits = array.reshape(-1).view(np.uint32)
+    for start in range(0, bits.size, _BLOCK):
+        block = bits[start : start + _BLOCK]
+        fill(halves := np.empty(block.size, "<u2"), file)
+        block[...] = halves
+        block <<= 16
 
 
 def _names(text: str) -> list[str]:

@@ -7,17 +7,16 @@ from pathlib import Path
 MAX_HEADER_BYTES = 100_000_000
 """The safetensors library's own limit."""
 
-_PICKLED = (
-    "and pickles are never opened, because they can run code; if you trust it, convert it in PyTorch with "
-    "safetensors.torch.save_file(torch.load(path, weights_only=True), new_path)"
-)
+_CONTAINERS = {
+    rb"PK(\x03\x04|\x05\x06)": "zip",
+    # The number that `torch.save` writes first, in binary and as text.
+    rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19|L119547037146038801333356": "pickles",
+    rb".{257}ustar": "tar",
+}
 _SIGNATURES = {
     rb"version https://(git-lfs|hawser)": "it is a Git LFS pointer, not the weights; fetch them with `git lfs pull`",
     rb"/annex/objects/": "it is a git-annex pointer, not the weights; fetch them with `git annex get`",
-    rb"PK\x03\x04(?s:.*?)\.npy": "it is a NumPy archive; open it with np.load",
-    rb"PK\x03\x04(?s:.*?)\.pkl": f"it is a zipped pickle, as torch.save writes, {_PICKLED}",
-    rb"PK\x03\x04": "it is a zip archive; unpack it first",
-    rb"\x80[\x02-\x05]|\(dp\d+\n|\}q.\(?X|ccollections\n": f"it is a pickle, {_PICKLED}",
+    rb"\x80[\x02-\x05]|\(dp\d+\n|\}q.\(?X|ccollections\n": "it is a pickle, but not one that torch.save wrote",
     rb"\x93NUMPY": "it is a NumPy array; open it with np.load",
     rb"\x1f\x8b": "it is compressed with gzip; unpack it first",
     rb"\x89HDF": "it is an HDF5 file, not a safetensors file",
@@ -31,10 +30,19 @@ def starts_as_safetensors(head: bytes) -> bool:
     return int.from_bytes(head[:8], "little") <= MAX_HEADER_BYTES and head[8:].lstrip(b" \t\r\n")[:1] == b"{"
 
 
+def container_of(head: bytes) -> str | None:
+    """Return "zip", "pickles" or "tar" for a file that starts as those of PyTorch or NumPy do."""
+    if starts_as_safetensors(head):
+        return None
+    return next((kind for pattern, kind in _CONTAINERS.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
 def foreign_kind(head: bytes) -> str | None:
     """Return what a file that starts with `head` is and what to do about it, if it is of a kind that we know."""
     if not head:
         return "it is empty"
+    if container_of(head):
+        return "it is an archive, as torch.save and np.savez write; open it with sg.load"
     head = head.removeprefix(b"\xef\xbb\xbf")
     return next((cause for pattern, cause in _SIGNATURES.items() if re.match(pattern, head)), None)
 
@@ -53,7 +61,7 @@ def diagnose(path: Path, complaint: str) -> str:
 
 def read_head(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(256)
+        return file.read(512)
 
 
 def _expected_size(path: Path, data_start: int) -> int:

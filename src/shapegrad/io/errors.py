@@ -1,7 +1,5 @@
 """The error of everything that is saved and restored."""
 
-from pathlib import Path
-
 
 class CheckpointError(ValueError):
     """A file that cannot be read, or saved state that does not fit what it is loaded into."""
@@ -9,5 +7,5 @@ class CheckpointError(ValueError):
     __module__ = "shapegrad"
 
 
-def unreadable(path: Path, cause: object) -> CheckpointError:
+def unreadable(path: object, cause: object) -> CheckpointError:
     return CheckpointError(f"cannot load {path}: {cause}")

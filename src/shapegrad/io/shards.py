@@ -1,45 +1,47 @@
 """Weights that are published as several files, with a JSON index of which file holds which tensor."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from shapegrad.io.archive import Archive, read_archive
-from shapegrad.io.diagnosis import MAX_HEADER_BYTES, foreign_kind, read_head, starts_as_safetensors
+from shapegrad.io.archive import Archive
+from shapegrad.io.diagnosis import MAX_HEADER_BYTES, foreign_kind, starts_as_safetensors
 from shapegrad.io.errors import unreadable
 
+_PUBLISHED = (
+    *("model.safetensors", "*.safetensors.index.json", "*.safetensors"),
+    *("pytorch_model.bin", "*.bin.index.json", "*pytorch_model*.bin", "*.pth", "*.pt"),
+)
+"""The names of a model's weights in its folder, with those that are preferred first."""
 
-def read_published(path: Path) -> Archive:
-    """Return what a safetensors file holds, or an index with its shards, or a folder with one of the two."""
-    if path.is_dir():
-        path = _weights_in(path)
-    return _read_sharded(path) if path.is_file() and _is_index(path) else read_archive(path)
 
-
-def _weights_in(folder: Path) -> Path:
-    for pattern in ("model.safetensors", "*.safetensors.index.json", "*.safetensors"):
+def weights_at(path: Path) -> Path:
+    """Return the file or the index of shards that `path` means."""
+    if not path.is_dir():
+        return path
+    for pattern in _PUBLISHED:
         # macOS leaves a hidden twin beside each file that it copies to another system.
-        found = sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+        found = sorted(each for each in path.glob(pattern) if not each.name.startswith("."))
         if len(found) > 1:
-            raise unreadable(folder, f"it holds {', '.join(path.name for path in found)}; name one of them")
+            raise unreadable(path, f"it holds {', '.join(each.name for each in found)}; name one of them")
         if found:
             return found[0]
-    raise unreadable(folder, "it is a folder with no .safetensors file")
+    raise unreadable(path, "it is a folder with no .safetensors file, and none of PyTorch's")
 
 
-def _is_index(path: Path) -> bool:
-    head = read_head(path)
+def is_index(path: Path, head: bytes) -> bool:
     if starts_as_safetensors(head) or foreign_kind(head):
         return False
     text = head.decode(json.detect_encoding(head), "ignore")
     return path.suffix.lower() == ".json" or text.lstrip().startswith('{"') or '"weight_map"' in text
 
 
-def _read_sharded(index: Path) -> Archive:
+def read_sharded(index: Path, read_shard: Callable[[Path], Archive]) -> Archive:
     weight_map, notes = _read_index(index)
     whole = Archive({}, notes)
     for shard, names in _names_by_shard(index, weight_map).items():
         try:
-            arrays, metadata = read_archive(index.parent / shard)
+            arrays, metadata = read_shard(index.parent / shard)
         except OSError as error:
             raise unreadable(index, f"its shard {shard} cannot be opened: {error.strerror}") from None
         if absent := [name for name in names if name not in arrays]:

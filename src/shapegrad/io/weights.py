@@ -3,13 +3,13 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -27,17 +27,15 @@ def save(tensors: Mapping[str, Tensor | NDArray[np.generic]], path: PathLike) ->
     write_archive(Path(path), {name: _values(name, value) for name, value in tensors.items()}, {})
 
 
-def load(path: PathLike) -> dict[str, Tensor]:
-    """Return the tensors in a safetensors file, in the shards that an index file names, or in a model's folder.
+def load(path: PathLike, *, max_bytes: int | None = None) -> dict[str, Any]:
+    """Return the tensors in a safetensors, PyTorch or `.npz` file, in an index's shards, or in a model's folder.
 
-    bfloat16 is widened to float32, and every other dtype is kept. Raises `CheckpointError` for any other kind of file.
+    A file of `torch.save` comes back as it was nested. No code runs: all but tensors and plain containers is refused
+    with a `CheckpointError`, as is one that unpacks to more than `max_bytes`. bfloat16 is widened to float32.
     """
-    from shapegrad.io.shards import read_published
-    from shapegrad.io.ties import find_ties
+    from shapegrad.io.reading import read_weights
 
-    arrays, metadata = read_published(Path(path))
-    tied = {name: arrays[kept] for name, kept in find_ties(arrays, metadata).items()}
-    return {name: wrap(array) for name, array in sorted((tied | arrays).items())}
+    return read_weights(Path(path), max_bytes)
 
 
 def _values(name: object, value: object) -> Array:

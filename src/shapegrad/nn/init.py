@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from statistics import NormalDist
-from typing import Literal, TypeVar
+from typing import Literal, ParamSpec, TypeVar
 
 import numpy as np
 
 from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.creation import eye, full
 from shapegrad.ops.elementwise import where
@@ -37,6 +39,8 @@ __all__ = [
 ]
 
 _T = TypeVar("_T", bound=Tensor)
+_P = ParamSpec("_P")
+_Module = TypeVar("_Module")
 _FanMode = Literal["fan_in", "fan_out"]
 _BLOCK = 2**16
 """How many samples are drawn at a time, so that filling a tensor takes little memory besides its own."""
@@ -46,6 +50,25 @@ _GAINS = {
     "relu": math.sqrt(2),
     "selu": 3 / 4,
 }
+
+
+_SKIPPING = ContextVar("shapegrad.skipping_init", default=False)
+
+
+def skip_init(module_cls: Callable[_P, _Module], /, *args: _P.args, **kwargs: _P.kwargs) -> _Module:
+    """Return `module_cls(*args, **kwargs)` without drawing its weights, which are NaN until you load or fill them.
+
+    It holds for each parameter that a layer or `nn.init` would fill at random. Constants and buffers are as usual.
+    """
+    token = _SKIPPING.set(True)
+    try:
+        return module_cls(*args, **kwargs)
+    finally:
+        _SKIPPING.reset(token)
+
+
+def _is_skipped(tensor: Tensor) -> bool:
+    return isinstance(tensor, Parameter) and tensor.dtype.kind in "fc" and _SKIPPING.get()
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -111,6 +134,8 @@ def trunc_normal_(
     """Fill with normal samples that lie between `a` and `b`, which are values and not multiples of `std`."""
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_ needs a < b and std > 0, not a={a}, b={b}, std={std}")
+    if _is_skipped(tensor):
+        return constant_(tensor, math.nan)
     normals, uniforms = draw_in_parts("normal", "float64", generator), draw_in_parts("uniform", "float64", generator)
     normal = NormalDist(mean, std)
     low, high = normal.cdf(a), normal.cdf(b)
@@ -161,6 +186,8 @@ def kaiming_normal_(
 def orthogonal_(tensor: _T, gain: float = 1.0, generator: Generator | None = None) -> _T:
     """Fill with `gain` times a random matrix of orthonormal rows or columns. Axes after the first count as one."""
     columns, _ = fans(tensor)
+    if _is_skipped(tensor):
+        return constant_(tensor, math.nan)
     rows = tensor.shape[0]
     samples = randn(max(rows, columns), min(rows, columns), generator=generator, dtype="float64").numpy()
     q, r = np.linalg.qr(samples)
@@ -185,6 +212,8 @@ def _fill(tensor: _T, values: Tensor) -> _T:
 def _fill_at_random(
     tensor: _T, kind: Literal["uniform", "normal"], scale: float, shift: complex, generator: Generator | None
 ) -> _T:
+    if _is_skipped(tensor):
+        return constant_(tensor, math.nan)
     if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
         scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
     # An interpreter, such as a capture, must see the draw as an op.

@@ -283,3 +283,7 @@ def second_order(x: Float[Tensor, "b 3"]) -> Float[Tensor, ""]:  # proved
         return loss
 
     return optimizer.step(closure)
+
+
+def without_drawing(x: Float[Tensor, "b 3"]) -> Float[Tensor, "b 5"]:  # proved
+    return nn.utils.skip_init(nn.Linear, 3, out_features=5)(x)

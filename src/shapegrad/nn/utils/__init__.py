@@ -1,6 +1,7 @@
 """Gradient clipping, parameters as one vector, weights that are computed, and sequences of different lengths."""
 
 from shapegrad.core import spelling as _spelling
+from shapegrad.nn.init import skip_init
 from shapegrad.nn.utils import parametrizations, parametrize, rnn
 from shapegrad.nn.utils.parameters import (
     clip_grad_norm_,
@@ -19,6 +20,7 @@ __all__ = [
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",
+    "skip_init",
     "spectral_norm",
     "vector_to_parameters",
     "weight_norm",

@@ -74,6 +74,11 @@ def _parametrize(
     return module
 
 
+@stub("shapegrad.skip_init", takes_runs=True)
+def _skip_init(frame: Frame, cls: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    return calls.call(frame, cls, arguments, keywords)
+
+
 @replaces("shapegrad.ops.random.next_key")
 def _next_key(frame: Frame, generator: Value = None) -> Value:
     return Tensor((2,), "uint64")
