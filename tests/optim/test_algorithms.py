@@ -18,6 +18,15 @@ RECIPES = [
     ("RMSprop", {"momentum": 0.8, "weight_decay": 0.1}),
     ("RMSprop", {"centered": True, "alpha": 0.7}),
     ("RMSprop", {"centered": True, "momentum": 0.8, "maximize": True}),
+    ("Adamax", {"lr": 0.1, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"lr": 0.1, "weight_decay": 0.1, "momentum_decay": 0.5}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("RAdam", {"lr": 0.1, "weight_decay": 0.1}),
+    ("RAdam", {"weight_decay": 0.1, "betas": (0.5, 0.9), "eps": 0.1, "decoupled_weight_decay": True}),
+    ("Adagrad", {"lr_decay": 0.1, "weight_decay": 0.1, "initial_accumulator_value": 0.5}),
+    ("Adadelta", {"weight_decay": 0.1, "rho": 0.5, "eps": 0.01}),
+    ("ASGD", {"lambd": 0.5, "t0": 2, "weight_decay": 0.1}),
+    ("Rprop", {"step_sizes": (0.004, 0.04), "maximize": True}),
 ]
 each_recipe = pytest.mark.parametrize(("name", "settings"), RECIPES, ids=str)
 
@@ -49,9 +58,39 @@ def start(library, name, settings, shapes, dtype="float32"):
 def test_steps_equal_pytorch(name, settings, dtype):
     torch = pytest.importorskip("torch")
     shapes = [(3, 7), (), (0,), (33,)]
-    ours, theirs = (descend(each, *start(each, name, settings, shapes, dtype), range(5), dtype) for each in (sg, torch))
+    runs = [start(library, name, settings, shapes, dtype) for library in (sg, torch)]
+    ours, theirs = (descend(library, *run, range(9), dtype) for library, run in zip((sg, torch), runs, strict=True))
+    is_exact = dtype == "float64" and name not in ("NAdam", "ASGD")  # PyTorch keeps their numbers in float32.
     for found, expected in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-12 if dtype == "float64" else 3e-6, rtol=0)
+        np.testing.assert_allclose(found, expected, atol=1e-12 if is_exact else 5e-6, rtol=0)
+    ours, theirs = (optimizer.state[parameters[0]] for optimizer, parameters in runs)
+    for key, expected in theirs.items():
+        np.testing.assert_allclose(ours[key], expected, atol=1e-5, rtol=1e-5, err_msg=key)
+
+
+@each_recipe
+@pytest.mark.filterwarnings("error::shapegrad.CaptureWarning")
+def test_a_compiled_step_with_a_closure_equals_an_eager_one(name, settings):
+    def run(prepare):
+        optimizer, parameters = start(sg, name, settings, [(3,), (2,)])
+
+        def closure():
+            optimizer.zero_grad()
+            loss = sum(each.sin().sum() for each in parameters)
+            loss.backward()
+            return loss
+
+        step = prepare(sg.no_grad()(lambda: optimizer.step(closure)))
+        return [step().item() for _ in range(8)]
+
+    np.testing.assert_allclose(run(sg.compile), run(lambda step: step), atol=1e-5)
+
+
+def test_named_parameters_keep_their_names():
+    assert optim.SGD(nn.Linear(1, 1).named_parameters()).state_dict()["param_groups"][0]["param_names"] == [
+        "weight",
+        "bias",
+    ]
 
 
 @pytest.mark.torch
@@ -154,8 +193,11 @@ def test_state_that_does_not_fit_changes_nothing(other, message):
         (lambda w: optim.SGD([w], lr=-1), ValueError, "lr must be at least 0"),
         (lambda w: optim.SGD([w], lr="1e-3"), TypeError, "lr must be a number"),
         (lambda w: optim.SGD([w], nesterov=True), ValueError, "needs a momentum"),
+        (lambda w: optim.Adagrad([w], lr_decay=-1), ValueError, "lr_decay must be at least 0"),
+        (lambda w: optim.Adadelta([w], rho=2), ValueError, "rho"),
+        (lambda w: optim.Rprop([w], etas=(1.2, 0.5)), ValueError, "etas"),
         (lambda w: optim.Adam([w], betas=(0.9, 1.0)), ValueError, "below 1"),
-        (lambda w: optim.Adam([w]).step(lambda: 0), TypeError, "takes a dict"),
+        (lambda w: optim.Adam([w]).step(w), TypeError, "takes a dict"),
         (lambda w: optim.Adam([w]).step({sg.ones(2): sg.ones(2)}), ValueError, "none of the keys"),
         (lambda w: optim.Adam([w]).step({w: sg.ones(3)}), sg.ShapeError, r"gradient of shape \(3,\)"),
         (lambda w: optim.Adam([w]).step({w: sg.arange(2)}), sg.DTypeError, "gradient of int64"),

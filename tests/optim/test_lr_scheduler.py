@@ -20,6 +20,15 @@ SCHEDULES = {
     "restarts": lambda s, o: s.CosineAnnealingWarmRestarts(o, 3, 2, 0.01),
     "cycle": lambda s, o: s.OneCycleLR(o, [1.0, 2.0], 15),
     "linear cycle": lambda s, o: s.OneCycleLR(o, 1.0, epochs=4, steps_per_epoch=4, anneal_strategy="linear"),
+    "three phases": lambda s, o: s.OneCycleLR(o, 1.0, 14, base_momentum=[0.5, 0.6], three_phase=True),
+    "only rising": lambda s, o: s.OneCycleLR(o, 1.0, 15, pct_start=1.0, cycle_momentum=False),
+    "cyclic": lambda s, o: s.CyclicLR(o, [0.01, 0.02], 0.5, 2, 3, "triangular2", max_momentum=[0.9, 0.95]),
+    "shrinking": lambda s, o: s.CyclicLR(o, 0.01, 0.5, 3, mode="exp_range", gamma=0.9, cycle_momentum=False),
+    "scaled": lambda s, o: s.CyclicLR(o, 0.01, 0.5, 2, scale_fn=lambda cycle: 1 / cycle),
+    "multiplicative": lambda s, o: s.MultiplicativeLR(o, lambda step: 1 - 0.5 / step),
+    "polynomial": lambda s, o: s.PolynomialLR(o, 9, 0.9),
+    "no warm-up": lambda s, o: s.LinearLR(o, 0.5, total_iters=0),
+    "chained": lambda s, o: s.ChainedScheduler([s.ConstantLR(o, 0.1, 3), s.ExponentialLR(o, 0.9)]),
     "warm-up, then cosine": lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1, 1, 4), s.CosineAnnealingLR(o, 10)], [4]),
     "nested": lambda s, o: s.SequentialLR(
         o, [s.ConstantLR(o, 0.5, 2), s.SequentialLR(o, [s.LinearLR(o, 0.2, 1, 3), s.ExponentialLR(o, 0.5)], [3])], [2]
@@ -66,6 +75,8 @@ def test_rates_equal_pytorch(name):
         ("LambdaLR", (lambda step: 1 / (1 + step),)),
         ("CosineAnnealingLR", (9,)),
         ("CosineAnnealingWarmRestarts", (5,)),
+        ("MultiplicativeLR", (lambda step: 0.9,)),
+        ("PolynomialLR", (6, 2)),
     ],
 )
 def test_a_schedule_that_starts_at_last_epoch_equals_pytorch(name, args):
@@ -74,6 +85,44 @@ def test_a_schedule_that_starts_at_last_epoch_equals_pytorch(name, args):
         return follow(optimizer, getattr(library.optim.lr_scheduler, name)(optimizer, *args, last_epoch=2), range(5))
 
     np.testing.assert_allclose(rates(sg), rates(pytest.importorskip("torch")), rtol=1e-9)
+
+
+@pytest.mark.torch
+@pytest.mark.filterwarnings("ignore:The epoch parameter", "ignore:Detected call")
+@pytest.mark.parametrize(
+    "name", "step multi exponential constant linear lambda cosine restarts polynomial cyclic".split()
+)
+def test_going_to_a_step_equals_pytorch(name):
+    def rates(library):
+        _, scheduler = start(library, name)
+        epochs = (0.5, 4.25, None, 9, 2) if name == "restarts" else (5, 2, None, 12, 0)
+        return [scheduler.step(epoch) or scheduler.get_last_lr() for epoch in epochs]
+
+    np.testing.assert_allclose(rates(sg), rates(pytest.importorskip("torch")), rtol=1e-9)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", sorted(SCHEDULES.keys() - {"nested"}))
+def test_a_run_goes_on_from_pytorchs_state(name):
+    theirs, ours = start(pytest.importorskip("torch"), name), start(sg, name)
+    follow(*theirs, range(4))
+    for part, source in zip(ours, theirs, strict=True):
+        part.load_state_dict(source.state_dict())
+    np.testing.assert_allclose(follow(*ours, range(4, 14)), follow(*theirs, range(4, 14)), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda s, o, **start: s.OneCycleLR(o, 1.0, 14, **start),
+        lambda s, o, **start: s.CyclicLR(o, 0.1, 1.0, 3, **start),
+        lambda s, o, **start: s.SequentialLR(o, [s.LinearLR(o), s.StepLR(o, 2)], [3], **start),
+    ],
+)
+def test_last_epoch_gives_the_rates_of_an_unbroken_run(make):
+    first, second = adam(), adam()
+    late = follow(second, make(lr_scheduler, second, last_epoch=4), range(5))
+    assert late == follow(first, make(lr_scheduler, first), range(10))[5:]
 
 
 def test_every_schedule_is_compared():

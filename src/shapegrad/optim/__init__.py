@@ -5,5 +5,22 @@ from shapegrad.optim.algorithms import SGD, Adam, AdamW, RMSprop
 from shapegrad.optim.group import ParamGroup
 from shapegrad.optim.lbfgs import LBFGS
 from shapegrad.optim.optimizer import Optimizer
+from shapegrad.optim.variants import ASGD, Adadelta, Adagrad, Adamax, NAdam, RAdam, Rprop
 
-__all__ = ["LBFGS", "SGD", "Adam", "AdamW", "Optimizer", "ParamGroup", "RMSprop", "lr_scheduler"]
+__all__ = [
+    "ASGD",
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "NAdam",
+    "Optimizer",
+    "ParamGroup",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "lr_scheduler",
+]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.creation import tensor
+from shapegrad.core.mode import enable_grad
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import fill_in, is_observed
 from shapegrad.io.states import as_array
 from shapegrad.optim.optimizer import Optimizer, Params
+
+_NUMBERS = {"step": "int64", "mu_product": "float64", "eta": "float64", "mu": "float64"}
+"""The state that is one number for a whole parameter."""
 
 
 class Recipe(NamedTuple):
@@ -28,6 +32,8 @@ class Recipe(NamedTuple):
 
 
 class FusedOptimizer(Optimizer, ABC):
+    _state_type = Tensor
+
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
         super().__init__(params, defaults)
         self._vectors: dict[int, tuple[tuple[float, ...], NDArray[np.float64]]] = {}
@@ -39,11 +45,20 @@ class FusedOptimizer(Optimizer, ABC):
     def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         """Return the numbers that may change from step to step, in the order that the update reads them."""
 
-    def step(self, gradients: Mapping[Tensor, Tensor] | None = None) -> None:
+    def step(self, gradients: Mapping[Tensor, Tensor] | Callable[[], object] | None = None) -> Any:
         """Update each parameter from its `.grad`, or from `gradients`, the dict that `sg.gradients` returns.
 
-        A parameter without a gradient is left alone.
+        A parameter without a gradient is left alone. A function, such as `LBFGS` takes, is called first, and its loss
+        is returned.
         """
+        if not callable(gradients):
+            return self._update(gradients)
+        with enable_grad():
+            loss = gradients()
+        self._update(None)
+        return loss
+
+    def _update(self, gradients: Mapping[Tensor, Tensor] | None) -> None:
         if gradients is not None:
             self._require_gradients(gradients)
         if observed := is_observed():
@@ -65,7 +80,7 @@ class FusedOptimizer(Optimizer, ABC):
 
     def _start(self, parameter: Tensor, name: str) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
-        self.state[parameter][name] = state = wrap(_unfilled(parameter, name))
+        self.state[parameter][name] = state = wrap(_unfilled(parameter, name), self._state_type)
         state._data.fill(0)
         return state
 
@@ -98,7 +113,9 @@ class FusedOptimizer(Optimizer, ABC):
 
     def _require_gradients(self, gradients: object) -> None:
         if not isinstance(gradients, Mapping):
-            raise TypeError(f"step takes a dict from parameters to gradients, not a {type(gradients).__name__}")
+            raise TypeError(
+                f"step takes a dict from parameters to gradients, or a closure, not a {type(gradients).__name__}"
+            )
         if gradients and not any(parameter in gradients for parameter in self._parameters()):
             raise ValueError("none of the keys of these gradients is a parameter of this optimiser")
 
@@ -119,12 +136,12 @@ class FusedOptimizer(Optimizer, ABC):
                 np.copyto(array, values, casting="unsafe" if name == "step" else "same_kind")
             else:
                 array = values
-            state[name] = wrap(array)
+            state[name] = wrap(array, self._state_type)
         return state
 
 
 def _unfilled(parameter: Tensor, name: str) -> Array:
-    if name == "step":
-        return np.empty((), np.int64)
+    if name in _NUMBERS:
+        return np.empty((), _NUMBERS[name])
     # The square of a small gradient is zero in float16, so averages are never that narrow.
     return np.empty_like(parameter._data, np.promote_types(parameter.dtype, np.float32))

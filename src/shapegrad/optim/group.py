@@ -41,9 +41,9 @@ class ParamGroup(dict[str, Any]):
         super().__setitem__(key, value)
 
 
-def require_valid(group: Mapping[str, Any]) -> None:
-    """Refuse hyper-parameters that no optimiser can use."""
-    for name in ("lr", "weight_decay", "momentum", "dampening", "eps", "alpha"):
+def require_valid(group: Mapping[str, Any], *more: str) -> None:
+    """Refuse hyper-parameters that no optimiser can use. `more` are further ones that must not be negative."""
+    for name in ("lr", "weight_decay", "momentum", "dampening", "eps", "alpha", *more):
         if name in group:
             _require_within(name, group[name], math.inf)
     if "betas" in group:

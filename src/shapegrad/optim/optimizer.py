@@ -15,8 +15,8 @@ from shapegrad.io.states import Unshared
 from shapegrad.optim.group import ParamGroup, require_valid
 from shapegrad.optim.resuming import note_loaded
 
-Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, object]]
-"""Parameters, or groups of them: dicts with `"params"` and the hyper-parameters that differ from the defaults."""
+Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Mapping[str, object]]
+"""Parameters, named or not, or groups of them: dicts with `"params"` and hyper-parameters of their own."""
 
 
 class OptimizerState(TypedDict):
@@ -28,6 +28,9 @@ class OptimizerState(TypedDict):
 
 class Optimizer:
     """Updates parameters from their gradients. A subclass defines `step`, and keeps what it needs in `state`."""
+
+    _not_negative: tuple[str, ...] = ()
+    """Its own hyper-parameters that are such numbers."""
 
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
         if isinstance(params, Tensor):
@@ -54,6 +57,9 @@ class Optimizer:
             raise TypeError('a parameter group is a dict with the key "params"')
         given = param_group["params"]
         parameters = [given] if isinstance(given, Tensor) else _in_order(given)
+        if parameters and all(type(each) is tuple and len(each) == 2 for each in parameters):
+            param_group = {**param_group, "param_names": [name for name, _ in parameters]}
+            parameters = [parameter for _, parameter in parameters]
         seen = set(map(id, self._parameters()))
         for parameter in parameters:
             if not isinstance(parameter, Tensor):
@@ -113,7 +119,9 @@ class Optimizer:
         groups, state, shared = [], {}, not isinstance(saved, Unshared)
         for own, group in zip(self.param_groups, saved["param_groups"], strict=True):
             # Options were added over the years, so an older state may lack some.
-            if absent := [name for name, value in self.defaults.items() if not (name in group or type(value) is bool)]:
+            if absent := [
+                name for name, value in self.defaults.items() if not (name in group or isinstance(value, bool | None))
+            ]:
                 raise ValueError(f"it has no {', '.join(absent)}; is it another optimiser's?")
             groups.append({**own, **group, "params": own["params"]})
             self._require_valid(groups[-1])
@@ -131,7 +139,7 @@ class Optimizer:
         return copy.deepcopy(dict(saved)) if shared else dict(saved)
 
     def _require_valid(self, group: Mapping[str, Any]) -> None:
-        require_valid(group)
+        require_valid(group, *self._not_negative)
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

@@ -120,4 +120,11 @@ RECORDS = [
     _update("sgd", _two_steps(optim.SGD, momentum=0.5), lambda g: g + 2.5 * g),
     _update("adam", _two_steps(optim.Adam, betas=(0.5, 0.5), eps=0), lambda g: np.sign(g) * (1 + 5 / 3 / np.sqrt(3))),
     _update("rmsprop", _two_steps(optim.RMSprop, alpha=0.75, eps=0), lambda g: np.sign(g) * (2 + 2 / np.sqrt(1.1875))),
+    _update("adamax", _two_steps(optim.Adamax, betas=(0.5, 0.5), eps=0), lambda g: np.sign(g) * (1 + 5 / 6)),
+    _update("nadam", _two_steps(optim.NAdam, betas=(0, 0.5), eps=0), lambda g: np.sign(g) * (1 + 2 / np.sqrt(3))),
+    _update("radam", _two_steps(optim.RAdam, betas=(0.5, 0.5)), lambda g: g + 5 / 3 * g),
+    _update("adagrad", _two_steps(optim.Adagrad, eps=0), lambda g: np.sign(g) * (1 + 2 / np.sqrt(5))),
+    _update("adadelta", _two_steps(optim.Adadelta, rho=1), lambda g: 3 * g),
+    _update("asgd", _two_steps(optim.ASGD, lambd=0), lambda g: 3 * g),
+    _update("rprop", _two_steps(optim.Rprop), lambda g: np.sign(g) * 2.2),
 ]

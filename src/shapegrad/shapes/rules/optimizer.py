@@ -7,7 +7,7 @@ from shapegrad.shapes.spec import Spec
 
 
 def update(sizes: Solver, settings: Spec, *tensors: Spec, width: int, **options: bool) -> tuple[()]:
-    """`tensors` are runs of `width`: a parameter, its gradient, its step count, then its running averages."""
+    """`tensors` are runs of `width`: a parameter, its gradient, its step count, then its averages and 0-d float64s."""
     if settings.ndim != 1 or settings.dtype != "float64":
         raise DTypeError("the settings must be a vector of float64")
     for start in range(0, len(tensors), width):
@@ -17,6 +17,7 @@ def update(sizes: Solver, settings: Spec, *tensors: Spec, width: int, **options:
             raise DTypeError(f"a parameter of {parameter.dtype} has a gradient of {gradient.dtype}")
         if count.shape != () or count.dtype != "int64":
             raise DTypeError("a step count must be one int64")
+        averages = [each for each in averages if each.ndim or each.dtype != "float64"]
         for what, other in (("gradient", gradient), *(("state", average) for average in averages)):
             if other.shape != parameter.shape:
                 raise ShapeError(f"a parameter of shape {parameter.shape} has a {what} of shape {other.shape}")

@@ -26,7 +26,8 @@ from shapegrad.shapes.symbolic.solver import SymbolicSolver
 _OPTIMIZERS = (
     *("Optimizer", "SGD", "Adam", "AdamW", "RMSprop", "LRScheduler", "LambdaLR", "StepLR", "MultiStepLR", "LinearLR"),
     *("ConstantLR", "ExponentialLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "OneCycleLR", "SequentialLR"),
-    *("ReduceLROnPlateau", "LBFGS"),
+    *("ReduceLROnPlateau", "MultiplicativeLR", "PolynomialLR", "CyclicLR", "ChainedScheduler"),
+    *("LBFGS", "Adamax", "NAdam", "RAdam", "Adagrad", "Adadelta", "ASGD", "Rprop"),
 )
 """With their schedules. None has any bearing on shapes."""
 _OPTIMIZER_METHODS = ("__init__", "zero_grad", "state_dict", "load_state_dict", "get_last_lr")

@@ -1,0 +1,1 @@
+"""The schedules, whose public names are in `lr_scheduler`."""
