@@ -36,6 +36,7 @@ MODULES = {
     "sg.distributions.constraints": "shapegrad.distributions.constraints",
     "optim": "shapegrad.optim",
     "optim.lr_scheduler": "shapegrad.optim.lr_scheduler",
+    "optim.swa_utils": "shapegrad.optim.swa_utils",
     "sg.data": "shapegrad.data",
     "sg.distributed": "shapegrad.distributed",
 }

@@ -36,6 +36,9 @@ SCHEDULES = {
     "plateau": lambda s, o: s.ReduceLROnPlateau(o, factor=0.5, patience=1, cooldown=1, min_lr=0.02),
 }
 
+RELEASED = [*"step multi exponential constant linear lambda cosine restarts cycle nested plateau".split()]
+RELEASED += ["linear cycle", "warm-up, then cosine"]
+
 
 def adam(library=sg):
     return library.optim.Adam([{"params": [library.zeros(1, requires_grad=True)], "lr": rate} for rate in (0.1, 0.4)])
@@ -168,7 +171,7 @@ def test_the_order_of_building_and_loading_does_not_matter(name, order):
 
 
 @pytest.mark.parametrize("order", ORDERS, ids=", ".join)
-@pytest.mark.parametrize("name", SCHEDULES)
+@pytest.mark.parametrize("name", RELEASED)
 def test_a_schedule_saved_by_version_0_1_resumes_in_any_order(name, order):
     """Never write this file again. Release 0.1.0 saved each schedule here, with its optimiser, after 6 steps."""
     states = sg.load_checkpoint(Path(__file__).with_name("schedules-0.1.safetensors"), sg.nn.Identity()).extra[name]

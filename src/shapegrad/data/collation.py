@@ -26,26 +26,35 @@ def default_collate(batch: Sequence[Any]) -> Any:
     Dicts, named tuples and dataclasses keep their type, and tuples become lists. Strings are listed. As in PyTorch,
     Python's ints give int64 and its floats float64.
     """
-    if not len(batch):
-        raise ValueError("default_collate needs at least one item")
-    return _collate(batch, "item")
+    return collated(batch, _unchanged)
 
 
 def default_convert(data: Any) -> Any:
     """Return one item with its NumPy arrays as tensors, which is what a loader without a `batch_size` yields."""
+    return converted(data, _unchanged)
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
+
+
+def converted(data: Any, finish: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(data, np.ndarray | np.generic):
-        return asarray(data) if data.dtype.kind in "biufc" else data
-    return _rebuilt(data, lambda key, read: default_convert(read(data)))
+        return finish(asarray(data)) if data.dtype.kind in "biufc" else data
+    return _rebuilt(data, lambda key, read: converted(read(data), finish))
 
 
-def _collate(items: Sequence[Any], place: str) -> Any:
+def collated(items: Sequence[Any], finish: Callable[[Tensor], Tensor], place: str = "item") -> Any:
+    """`finish` gets each tensor that is made."""
+    if not len(items):
+        raise ValueError("default_collate needs at least one item")
     first = items[0]
     if isinstance(first, str | bytes):
         return items
     if isinstance(first, Tensor | np.ndarray | np.generic):
-        return _stacked(items, place)
+        return finish(_stacked(items, place))
     if isinstance(first, int | float | complex):
-        return tensor(items, "float64" if isinstance(first, float) else None)
+        return finish(tensor(items, "float64" if isinstance(first, float) else None))
     if isinstance(first, Sequence) and len(lengths := set(map(len, items))) > 1:
         raise ShapeError(
             f"default_collate: `{place}` has {min(lengths)} parts in one item and {max(lengths)} in another", hint=_PAD
@@ -57,7 +66,7 @@ def _collate(items: Sequence[Any], place: str) -> Any:
         except (LookupError, AttributeError, TypeError) as error:
             error.add_note(f"default_collate: the first item of the batch has `{place}{key}`, and another has not")
             raise
-        return _collate(parts, place + key)
+        return collated(parts, finish, place + key)
 
     if (batch := _rebuilt(first, part)) is first:
         raise TypeError(

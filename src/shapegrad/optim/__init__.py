@@ -1,6 +1,6 @@
 """Optimisers, and schedules for their learning rates."""
 
-from shapegrad.optim import lr_scheduler
+from shapegrad.optim import lr_scheduler, swa_utils
 from shapegrad.optim.algorithms import SGD, Adam, AdamW, RMSprop
 from shapegrad.optim.group import ParamGroup
 from shapegrad.optim.lbfgs import LBFGS
@@ -23,4 +23,5 @@ __all__ = [
     "RMSprop",
     "Rprop",
     "lr_scheduler",
+    "swa_utils",
 ]

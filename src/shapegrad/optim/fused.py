@@ -17,6 +17,7 @@ from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import fill_in, is_observed
 from shapegrad.io.states import as_array
+from shapegrad.optim.group import require_valid
 from shapegrad.optim.optimizer import Optimizer, Params
 
 _NUMBERS = {"step": "int64", "mu_product": "float64", "eta": "float64", "mu": "float64"}
@@ -33,6 +34,8 @@ class Recipe(NamedTuple):
 
 class FusedOptimizer(Optimizer, ABC):
     _state_type = Tensor
+    _not_negative: tuple[str, ...] = ()
+    """Its own hyper-parameters that are such numbers."""
 
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
         super().__init__(params, defaults)
@@ -110,6 +113,9 @@ class FusedOptimizer(Optimizer, ABC):
             self._require_valid(group)
             cached = self._vectors[index] = settings, np.array(settings, np.float64)
         return wrap(cached[1])
+
+    def _require_valid(self, group: Mapping[str, Any]) -> None:
+        require_valid(group, *self._not_negative)
 
     def _require_gradients(self, gradients: object) -> None:
         if not isinstance(gradients, Mapping):

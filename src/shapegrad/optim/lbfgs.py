@@ -12,6 +12,7 @@ from shapegrad.core.mode import enable_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.states import as_array
 from shapegrad.ops.assignment import assign_
+from shapegrad.optim.group import require_valid
 from shapegrad.optim.line_search import Trial, strong_wolfe
 from shapegrad.optim.optimizer import Optimizer, Params
 
@@ -80,7 +81,7 @@ class LBFGS(Optimizer):
         return first
 
     def _require_valid(self, group: Mapping[str, Any]) -> None:
-        super()._require_valid(group)
+        require_valid(group)
         if group["line_search_fn"] not in (None, "strong_wolfe"):
             raise ValueError(f'line_search_fn must be "strong_wolfe" or None, not {group["line_search_fn"]!r}')
         if not group["history_size"] >= 1:

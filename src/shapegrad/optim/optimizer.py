@@ -12,7 +12,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.data.updates import register
 from shapegrad.io.errors import CheckpointError
 from shapegrad.io.states import Unshared
-from shapegrad.optim.group import ParamGroup, require_valid
+from shapegrad.optim.group import ParamGroup
 from shapegrad.optim.resuming import note_loaded
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Mapping[str, object]]
@@ -28,9 +28,6 @@ class OptimizerState(TypedDict):
 
 class Optimizer:
     """Updates parameters from their gradients. A subclass defines `step`, and keeps what it needs in `state`."""
-
-    _not_negative: tuple[str, ...] = ()
-    """Its own hyper-parameters that are such numbers."""
 
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
         if isinstance(params, Tensor):
@@ -139,7 +136,7 @@ class Optimizer:
         return copy.deepcopy(dict(saved)) if shared else dict(saved)
 
     def _require_valid(self, group: Mapping[str, Any]) -> None:
-        require_valid(group, *self._not_negative)
+        """Raise for hyper-parameters that this optimiser cannot use."""
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

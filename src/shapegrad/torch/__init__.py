@@ -80,9 +80,14 @@ if TYPE_CHECKING:
     from shapegrad.torch import jit as jit
     from shapegrad.torch import multiprocessing as multiprocessing
     from shapegrad.torch import nn as nn
+    from shapegrad.torch import optim as optim
+    from shapegrad.torch import serialization as serialization
     from shapegrad.torch import testing as testing
+    from shapegrad.torch import utils as utils
     from shapegrad.torch.amp import autocast as autocast
     from shapegrad.torch.func import vmap as vmap
+    from shapegrad.torch.serialization import load as load
+    from shapegrad.torch.serialization import save as save
 
 __version__ = _settings.Version("2.13.0+shapegrad")
 """That of the PyTorch whose meanings these are."""
@@ -101,6 +106,8 @@ detach = _calls.unary(Tensor.detach)
 _LAZY = {
     **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
     **dict.fromkeys(("autograd", "func", "multiprocessing", "testing"), ""),
+    **dict.fromkeys(("optim", "serialization", "utils"), ""),
+    **dict.fromkeys(("load", "save"), "serialization"),
     "autocast": "amp",
     "vmap": "func",
 }

@@ -19,7 +19,7 @@ _READ = re.compile(
 )
 _READ_IN_DIALECT = re.compile(
     r"shapegrad\.torch(?!\.(_tensor|_calls|nn\._module|nn\.parameter|nn\.init|nn\.modules\.lazy|autograd|_gradients|cuda|amp|backends"
-    r"|distributed|multiprocessing|random)\b).*"
+    r"|distributed|multiprocessing|random|optim|serialization|utils\.data)\b).*"
 )
 _SUBMODULES = re.compile(rb'^_SUBMODULES = \(?\s*"+([^"]*)', re.MULTILINE)
 _STUBBED = frozenset(

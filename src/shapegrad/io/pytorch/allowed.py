@@ -35,9 +35,6 @@ _HINTS = {
 class Meanings:
     """What PyTorch's own types become."""
 
-    records: tuple[type, ...] = ()
-    """Further classes that are allowed, whose instances are nothing but their attributes."""
-
     def tensor(self, values: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
         return values
 
@@ -46,6 +43,10 @@ class Meanings:
 
     def device(self, name: str) -> object:
         return name
+
+    def record(self, module: str, name: str) -> type | None:
+        """Return a further class that is allowed, whose instances are nothing but their attributes."""
+        return None
 
 
 @dataclass(eq=False)
@@ -68,6 +69,7 @@ class Allowed:
 
     def __init__(self, meanings: Meanings, budget: Budget, persistent: Callable[[Any], object]) -> None:
         self._meanings, self._budget, self.persistent = meanings, budget, persistent
+        self._records: tuple[type, ...] = ()
         self._later: list[Callable[[], object]] = []
         self._calls: dict[str, Callable[..., object] | None] = {
             "collections.OrderedDict": partial(_mapping, collections.OrderedDict),
@@ -93,7 +95,6 @@ class Allowed:
             "numpy._core.multiarray.scalar": lambda dtype, data: _numpy_values(dtype, data).reshape(())[()],
             "numpy._core.multiarray._reconstruct": lambda kind, shape, code: np.empty(0),
             **dict.fromkeys(("torch.Tensor", "torch.nn.parameter.Buffer", "numpy.ndarray")),
-            **{f"{kind.__module__}.{kind.__name__}": partial(_record, kind) for kind in meanings.records},
         }
 
     def find(self, module: str, name: str) -> object:
@@ -104,6 +105,9 @@ class Allowed:
             return _DTYPES[text]
         if (storage := _STORAGE.fullmatch(text)) or text == "torch.storage.UntypedStorage":
             return Name(text, kind=KINDS[storage[1]] if storage else "uint8")
+        if (record := self._meanings.record(module, name)) is not None:
+            self._records += (record,) * (record not in self._records)
+            return Name(text, lambda: record.__new__(record))
         hint = next(hint for pattern, hint in _HINTS.items() if re.search(pattern, text))
         shown = ascii(f"{module}.{name}"[:200])[1:-1]
         raise ValueError(f"it holds {shown}, and only tensors and plain containers are read; {hint}")
@@ -132,7 +136,7 @@ class Allowed:
                 raise ValueError("it is damaged: an array's data does not fit its shape")
             values.reshape(shape)  # It refuses sizes that would overflow.
             target.__setstate__((1, tuple(shape), values.dtype, bool(is_column_major), values.tobytes()))
-        elif type(target) in self._meanings.records:
+        elif type(target) in self._records:
             vars(target).update({str.__str__(name): value for name, value in dict.items(state)})
         elif not isinstance(target, Tensor | collections.OrderedDict):
             raise ValueError(f"it is damaged: it sets the state of a {type(target).__name__}")
@@ -147,9 +151,9 @@ class Allowed:
             if isinstance(node, Name | Storage | _NumpyDType):
                 what = node.text if isinstance(node, Name) else f"a bare {type(node).__name__.strip('_')}"
                 raise ValueError(f"it holds {what}, and only tensors and plain containers are read")
-            if isinstance(node, (list, tuple, set, frozenset, dict, *self._meanings.records)) and id(node) not in seen:
+            if isinstance(node, (list, tuple, set, frozenset, dict, *self._records)) and id(node) not in seen:
                 seen.add(id(node))
-                node = vars(node) if type(node) in self._meanings.records else node
+                node = vars(node) if type(node) in self._records else node
                 pending += [*node, *node.values()] if isinstance(node, dict) else node
         return value
 
@@ -226,10 +230,6 @@ def _mapping(kind: type[dict[Any, Any]], items: object = ()) -> dict[Any, Any]:
     for key, value in items.items() if isinstance(items, dict) else map(_listed, _listed(items)):
         mapping[keys([key])[0]] = value
     return mapping
-
-
-def _record(kind: type) -> object:
-    return kind()
 
 
 def _bytes(text: object = b"", encoding: str = "latin1") -> bytes:

@@ -27,6 +27,7 @@ class Call(NamedTuple):
     name: str
     arguments: tuple[Any, ...] | None = None
     state: object = None
+    """If it is a dict of attributes, the name is a class's, whose constructor is not run."""
 
 
 def write_torch(value: object, file: IO[bytes], describe: Callable[[Any], Call | None]) -> None:
@@ -106,7 +107,8 @@ class _Pickler:
     def _call(self, call: Call, place: str) -> None:
         self._chunks.append(_name(call.name))
         if call.arguments is not None:
-            self._all(pickle.MARK, call.arguments, pickle.TUPLE + pickle.REDUCE, place)
+            action = pickle.NEWOBJ if isinstance(call.state, dict) else pickle.REDUCE
+            self._all(pickle.MARK, call.arguments, pickle.TUPLE + action, place)
         if call.state is not None:
             self.save(call.state, place)
             self._chunks.append(pickle.BUILD)

@@ -27,6 +27,9 @@ class Schedule:
 
     def get_last_lr(self) -> list[float]:
         """Return the learning rate of each group, which the optimiser's next step will use."""
+        return self._rates()
+
+    def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def state_dict(self) -> dict[str, object]:
@@ -111,7 +114,7 @@ class LRScheduler(Schedule):
 
     def _scaled(self, factor: float) -> list[float]:
         """Scale the current rates and not the first ones, so that several schedules on one optimiser multiply."""
-        return [rate * factor for rate in self.get_last_lr()]
+        return [rate * factor for rate in self._rates()]
 
 
 def cosine(start: float, end: float, progress: float) -> float:

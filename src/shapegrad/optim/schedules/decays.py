@@ -46,7 +46,7 @@ class MultiplicativeLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        pairs = zip(self.get_last_lr(), self.lr_lambdas, strict=True)
+        pairs = zip(self._rates(), self.lr_lambdas, strict=True)
         return [rate * float(scale(self.last_epoch)) if self.last_epoch else rate for rate, scale in pairs]
 
 
@@ -140,7 +140,7 @@ class LinearLR(LRScheduler):
         if self.last_epoch == 0:
             return self._scaled(self.start_factor)
         if self.last_epoch > self.total_iters:
-            return self.get_last_lr()
+            return self._rates()
         return self._scaled(self._factor(self.last_epoch) / self._factor(self.last_epoch - 1))
 
     def _get_closed_form_lr(self) -> list[float]:
@@ -181,11 +181,11 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         if self.last_epoch == 0:
-            return self.get_last_lr()
+            return self._rates()
         now, before = (cosine(1, 0, step / self.T_max) for step in (self.last_epoch, self.last_epoch - 1))
         if before == 0:
             return [self.eta_min + (base - self.eta_min) * now for base in self.base_lrs]
-        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self.get_last_lr()]
+        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._rates()]
 
     def _get_closed_form_lr(self) -> list[float]:
         return [cosine(base, self.eta_min, self.last_epoch / self.T_max) for base in self.base_lrs]

@@ -59,7 +59,7 @@ class ReduceLROnPlateau(Schedule):
         if self.cooldown_counter > 0:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
-            pairs = zip(self.get_last_lr(), self.min_lrs, strict=False)
+            pairs = zip(self._rates(), self.min_lrs, strict=False)
             lowered = [(rate, max(rate * self.factor, floor)) for rate, floor in pairs]
             self._set([lower if rate - lower > self.eps else rate for rate, lower in lowered])
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0

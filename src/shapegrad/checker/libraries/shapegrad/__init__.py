@@ -8,8 +8,20 @@ from shapegrad.checker.libraries.shapegrad import (
     layers,
     live,
     loaders,
+    optimizers,
     tensors,
     transforms,
 )
 
-__all__ = ["batching", "derivatives", "distributions", "indexing", "layers", "live", "loaders", "tensors", "transforms"]
+__all__ = [
+    "batching",
+    "derivatives",
+    "distributions",
+    "indexing",
+    "layers",
+    "live",
+    "loaders",
+    "optimizers",
+    "tensors",
+    "transforms",
+]

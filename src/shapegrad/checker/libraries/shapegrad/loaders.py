@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from shapegrad.checker.interp import arrays, attributes, branches, calls, declarations, hints, items, losses
 from shapegrad.checker.interp.bindings import Bindings
 from shapegrad.checker.interp.path import Frame
@@ -14,6 +16,7 @@ from shapegrad.checker.values.kinds import (
     FOREIGN,
     MISSING,
     OTHER_KEYS,
+    OURS,
     SOME_INT,
     SOME_STR,
     UNKNOWN,
@@ -36,10 +39,13 @@ _MAX_NESTING = 6
 _LOADER_OPTIONS = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn")
 _LOADER_DEFAULTS = {"batch_size": 1, "sampler": None, "batch_sampler": None, "collate_fn": None, "drop_last": False}
 _ITEM = TypeVariable(())
+CLASSES: dict[str, Class] = {}
 
 
 def _define(name: str, base: Class | None, **methods: Value) -> Class:
-    cls = VALUES[f"shapegrad.{name}"] = Class(name, {key: Native(method) for key, method in methods.items()})
+    cls = VALUES[f"shapegrad.{name}"] = CLASSES[name] = Class(
+        name, {key: Native(method) for key, method in methods.items()}
+    )
     cls.lineage += base.lineage if base else []
     cls.parameters = (_ITEM,)
     return cls
@@ -86,6 +92,17 @@ def _add(frame: Frame, first: Instance, second: Value) -> Value:
     return calls.call(frame, _CHAIN if _STREAM in first.cls.lineage else _CONCAT, [(first, second)], {})
 
 
+def _common_length(frame: Frame, owner: str, parts: Sequence[Tensor]) -> Value:
+    lengths = [x.shape[0] for x in parts if x.shape]
+
+    def rule(sizes: SymbolicSolver) -> Dim:
+        for length in lengths[1:]:
+            sizes.require_equal(lengths[0], length, "numbers of rows")
+        return lengths[0] if lengths else opaque()
+
+    return arrays.recovering(arrays.solve)(frame, owner, parts, rule)
+
+
 def _hold_tensors(frame: Frame, dataset: Instance, *sources: Value) -> None:
     parts = tuple(
         [
@@ -93,13 +110,7 @@ def _hold_tensors(frame: Frame, dataset: Instance, *sources: Value) -> None:
             for each in sources
         ]
     )
-    lengths = [x.shape[0] for x in parts if x.shape]
-
-    def rule(sizes: SymbolicSolver) -> None:
-        for length in lengths[1:]:
-            sizes.require_equal(lengths[0], length, "numbers of rows")
-
-    arrays.recovering(arrays.solve)(frame, "TensorDataset", parts, rule)
+    _common_length(frame, "TensorDataset", parts)
     _keep(frame, dataset, tensors=parts)
 
 
@@ -181,7 +192,7 @@ def _random_split(frame: Frame, dataset: Value, lengths: Value, generator: Value
     return List(sequences.mapped(items.entries(frame, lengths), part))
 
 
-def _batched(item: Value, rows: Dim | None, depth: int = 0) -> Value:
+def _batched(item: Value, rows: Dim | None, library: str, depth: int = 0) -> Value:
     """Return what `default_collate` makes of so many items; or without `rows`, `default_convert` of one."""
     spend(1)
     item = present(item)
@@ -189,14 +200,14 @@ def _batched(item: Value, rows: Dim | None, depth: int = 0) -> Value:
         return UNKNOWN
     if isinstance(item, Tensor):
         shape = item.shape if rows is None or item.shape is None else (rows, *item.shape)
-        return Tensor(shape, item.dtype) if item.library == "numpy" else Tensor(shape, item.dtype, None, item.library)
+        return Tensor(shape, item.dtype, None, library)
     if is_sequence(item):
-        return List(sequences.mapped(item, lambda part: _batched(part, rows, depth + 1)))
+        return List(sequences.mapped(item, lambda part: _batched(part, rows, library, depth + 1)))
     if isinstance(item, Table):
-        return Table({key: _batched(part, rows, depth + 1) for key, part in item.items()})
+        return Table({key: _batched(part, rows, library, depth + 1) for key, part in item.items()})
     if isinstance(item, Instance) and item.cls.record:
         record = Instance(item.cls, item.origin)
-        record.attributes.update(_batched(item.attributes, rows, depth + 1))
+        record.attributes.update(_batched(item.attributes, rows, library, depth + 1))
         return record
     if rows is None:
         return item
@@ -204,18 +215,7 @@ def _batched(item: Value, rows: Dim | None, depth: int = 0) -> Value:
         return List([Run((SOME_STR,), rows)])
     kind = scalar_type(item)
     # A number that passes for Python's may be one of NumPy's, of any width.
-    return UNKNOWN if kind is None else Tensor((rows,), kind if kind in dtypes.KINDS else dtypes.UNKNOWN)
-
-
-@stub("shapegrad.default_collate")
-def _default_collate(frame: Frame, batch: Value) -> Value:
-    entries = items.entries(frame, batch)
-    return _batched(sequences.any_item(frame.path.facts, entries), sequences.length(entries))
-
-
-@stub("shapegrad.default_convert")
-def _default_convert(frame: Frame, data: Value) -> Value:
-    return _batched(data, None)
+    return UNKNOWN if kind is None else Tensor((rows,), kind if kind in dtypes.KINDS else dtypes.UNKNOWN, None, library)
 
 
 def _build_loader(frame: Frame, loader: Instance, /, *arguments: Value, **options: Value) -> None:
@@ -261,17 +261,54 @@ def _each_batch(frame: Frame, loader: Instance) -> Value:
     return (Run((batch,), opaque(least=1)),)
 
 
-_LOADER = _define(
-    "DataLoader",
-    None,
-    __iter__=_each_batch,
-    __len__=lambda frame, self: opaque(least=1),
-    **dict.fromkeys(("set_epoch", "state_dict", "load_state_dict"), _nothing),
+def define_loader(namespace: str, library: str) -> Class:
+    """Return the class of loaders whose batches are the arrays of `library`."""
+
+    @stub(f"{namespace}.default_collate")
+    def collate(frame: Frame, batch: Value) -> Value:
+        entries = items.entries(frame, batch)
+        return _batched(sequences.any_item(frame.path.facts, entries), sequences.length(entries), library)
+
+    stub(f"{namespace}.default_convert")(lambda frame, data: _batched(data, None, library))
+    members = {
+        "__init__": Native(_build_loader, takes_runs=True),
+        "__iter__": Native(_each_batch),
+        "__len__": Native(lambda frame, loader: opaque(least=1)),
+        "_collate": External(f"{namespace}.default_collate"),
+        "_convert": External(f"{namespace}.default_convert"),
+        **dict.fromkeys(("set_epoch", "state_dict", "load_state_dict"), Native(_nothing)),
+    }
+    loader = Class("DataLoader", members)
+    loader.is_open = True
+    return loader
+
+
+VALUES["shapegrad.DataLoader"] = define_loader("shapegrad", OURS)
+
+
+_BATCHES = Class(
+    "Batches",
+    {
+        "__iter__": Native(lambda frame, batches: attributes.read(frame, batches, "<items>")),
+        "set_epoch": Native(_nothing),
+        "__len__": Native(lambda frame, batches: opaque(least=1)),
+    },
 )
-_LOADER.is_open = True
-assert isinstance(_LOADER.members, dict)
-_LOADER.members.update(
-    __init__=Native(_build_loader, takes_runs=True),
-    _collate=External("shapegrad.default_collate"),
-    _convert=External("shapegrad.default_convert"),
-)
+_BATCHES.is_open = True
+
+
+@stub("shapegrad.Batches")
+def _batches(frame: Frame, *sources: Value, batch_size: Value, drop_last: Value = False, **options: Value) -> Value:
+    parts, batches = [tensors.from_data(frame, each) for each in sources], Instance(_BATCHES, None)
+    total = _common_length(frame, "Batches", parts)
+    if not (is_size(batch_size) and is_size(total)) or options.get("world_size", 1) != 1:
+        rows: Dim = opaque(least=1)
+    else:
+        rows = (
+            batch_size
+            if branches.settled(frame, drop_last) is True
+            else SymbolicSolver(frame.path.facts).batch(total, batch_size)
+        )
+    batch = tuple([Tensor(x.shape and (rows, *x.shape[1:]) if is_size(total) else None, x.dtype) for x in parts])
+    batches.attributes["<items>"] = (Run((batch,), opaque(least=1)),)
+    return batches

@@ -1,7 +1,7 @@
 """`torch.nn.utils`."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import TypeVar
 
 from shapegrad.nn import utils as ours
 from shapegrad.torch._calls import publish, retyped
@@ -30,6 +30,7 @@ _M = TypeVar("_M", bound=Module)
 parameters_to_vector = retyped(ours.parameters_to_vector)
 remove_spectral_norm = ours.remove_spectral_norm
 remove_weight_norm = ours.remove_weight_norm
+skip_init = ours.skip_init
 vector_to_parameters = ours.vector_to_parameters
 
 
@@ -58,10 +59,6 @@ def spectral_norm(
     module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _M:
     return ours.spectral_norm(module, name, n_power_iterations, eps, dim)._apply(adopt)
-
-
-def skip_init(module_cls: Callable[..., _M], *args: Any, **kwargs: Any) -> _M:
-    return module_cls(*args, **kwargs)
 
 
 _SUBMODULES = "clip_grad convert_parameters spectral_norm weight_norm"
