@@ -31,6 +31,7 @@ from shapegrad.torch._types import device, require_cpu
 from shapegrad.torch.nn.parameter import Parameter
 
 _NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
+_PLAIN_NEW: tuple[object, ...] = (object.__new__, types.SimpleNamespace.__new__)
 _safe: list[type] = []
 
 
@@ -123,9 +124,6 @@ def load(
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:
     """A class is made without its constructor, and given its saved attributes. A function is never called."""
     _safe.extend(each for each in safe_globals if isinstance(each, type) and each.__new__ in _PLAIN_NEW)
-
-
-_PLAIN_NEW = (object.__new__, types.SimpleNamespace.__new__)
 
 
 @contextmanager

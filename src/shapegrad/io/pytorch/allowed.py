@@ -44,7 +44,7 @@ class Meanings:
     def device(self, name: str) -> object:
         return name
 
-    def record(self, module: str, name: str) -> type | None:
+    def record(self, module: str, name: str) -> Any:
         """Return a further class that is allowed, whose instances are nothing but their attributes."""
         return None
 
@@ -128,14 +128,15 @@ class Allowed:
         """Attributes of tensors and dicts, such as a state's `_metadata`, are dropped."""
         self._spend_on(state if isinstance(state, tuple) else (state,))
         if type(target) is _NumpyDType:
-            target.dtype = target.dtype.newbyteorder({"<": "<", ">": ">", "|": "=", "=": "="}[state[1]])
+            target.dtype = target.dtype.newbyteorder(">" if state[1] == ">" else "<")
         elif type(target) is np.ndarray and target.base is None and not target.size:
             _, shape, dtype, is_column_major, data = state
             values = _numpy_values(dtype, data)
             if math.prod(_sizes(shape)) != values.size:
                 raise ValueError("it is damaged: an array's data does not fit its shape")
             values.reshape(shape)  # It refuses sizes that would overflow.
-            target.__setstate__((1, tuple(shape), values.dtype, bool(is_column_major), values.tobytes()))
+            checked: Any = 1, tuple(shape), values.dtype, is_column_major is True, values.tobytes()
+            target.__setstate__(checked)
         elif type(target) in self._records:
             vars(target).update({str.__str__(name): value for name, value in dict.items(state)})
         elif not isinstance(target, Tensor | collections.OrderedDict):
@@ -145,7 +146,8 @@ class Allowed:
         """Return a file's value, now that its storages have been read."""
         for action in self._later:
             action()
-        seen, pending = set(), [value]
+        seen: set[int] = set()
+        pending: list[Any] = [value]
         while pending:
             node = pending.pop()
             if isinstance(node, Name | Storage | _NumpyDType):
@@ -153,8 +155,8 @@ class Allowed:
                 raise ValueError(f"it holds {what}, and only tensors and plain containers are read")
             if isinstance(node, (list, tuple, set, frozenset, dict, *self._records)) and id(node) not in seen:
                 seen.add(id(node))
-                node = vars(node) if type(node) in self._records else node
-                pending += [*node, *node.values()] if isinstance(node, dict) else node
+                parts: Any = vars(node) if type(node) in self._records else node
+                pending += [*parts, *parts.values()] if isinstance(parts, dict) else parts
         return value
 
     def _tensor(

@@ -191,13 +191,12 @@ def _name(dotted: str) -> bytes:
     return pickle.GLOBAL + f"{module}\n{name}\n".encode()
 
 
-def _literal(value: object) -> bytes:
+def _literal(value: Any) -> bytes:
     if isinstance(value, tuple):
         return pickle.MARK + b"".join(map(_literal, value)) + pickle.TUPLE
     if isinstance(value, str):
         text = value.encode("utf-8", "surrogatepass")
         return pickle.BINUNICODE + struct.pack("<I", len(text)) + text
-    plain = (
-        value if value is None or isinstance(value, bool) else int(value) if isinstance(value, int) else float(value)
-    )  # type: ignore[arg-type]
-    return pickle.dumps(plain, 2)[2:-1]
+    if value is not None and not isinstance(value, bool):  # A subclass, such as an enum, would be pickled as one.
+        value = int(value) if isinstance(value, int) else float(value)
+    return pickle.dumps(value, 2)[2:-1]
