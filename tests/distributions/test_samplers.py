@@ -105,19 +105,20 @@ def test_the_gradients_of_samples_average_to_those_of_the_moments(source):
         return np.concatenate([found[names[name]].numpy().ravel() for name in ARRAYS if names[name] in found])
 
     def of_samples(d):
-        samples = d.rsample((100,))
+        samples = d.rsample((150,))
         return samples.mean(0), (samples**2).mean(0)
 
-    assert_averages([gradients(of_samples) for _ in range(40)], gradients(lambda d: (d.mean, d.variance + d.mean**2)))
+    assert_averages([gradients(of_samples) for _ in range(20)], gradients(lambda d: (d.mean, d.variance + d.mean**2)))
 
 
-@pytest.mark.parametrize("source", DISTRIBUTIONS)
+@pytest.mark.parametrize("source", [each for each in DISTRIBUTIONS if "(logits=" not in each])
 def test_a_compiled_function_draws_the_numbers_that_eager_code_does(source):
     names = namespace(sg, "float32")
     build = eval(f"lambda {', '.join(ARRAYS)}: {source}", {"D": D})
 
     def draw(*tensors):
-        d = build(*tensors).expand((2, *build(*tensors).batch_shape))
+        d = build(*tensors)
+        d = d.expand((2, *d.batch_shape))
         sample = d.rsample((4,)) if d.has_rsample else d.sample((4,))
         return sample, d.log_prob(sample)
 

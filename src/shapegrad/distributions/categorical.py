@@ -9,7 +9,14 @@ from shapegrad.distributions import constraints
 from shapegrad.distributions.constraints import Constraint
 from shapegrad.distributions.counts import Binomial
 from shapegrad.distributions.distribution import Distribution, Shape
-from shapegrad.distributions.parameters import floating, given_form, lazy_property, logits_to_probs, probs_to_logits
+from shapegrad.distributions.parameters import (
+    filled,
+    floating,
+    given_form,
+    lazy_property,
+    logits_to_probs,
+    probs_to_logits,
+)
 from shapegrad.nn.functional.loss import one_hot
 from shapegrad.ops.arguments import as_tuple
 from shapegrad.ops.loss import class_indices
@@ -78,7 +85,7 @@ class Categorical(Die):
 
     @property
     def mean(self) -> Tensor:
-        return ops.full_like(self.probs[..., 0], math.nan)
+        return filled(self.probs[..., 0], math.nan)
 
     @property
     def mode(self) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from shapegrad import ops
 from shapegrad.core.tensor import Tensor
+from shapegrad.distributions.parameters import filled
 from shapegrad.ops.decompositions import eigvalsh
 
 __all__ = [
@@ -195,7 +196,7 @@ class _Matrix(Constraint):
 
 class _Square(_Matrix):
     def check(self, value: Tensor) -> Tensor:
-        return ops.full_like(ops.any(value, (-2, -1)), value.shape[-2] == value.shape[-1])
+        return filled(ops.any(value, (-2, -1)), value.shape[-2] == value.shape[-1])
 
 
 class _Symmetric(_Square):

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 
 from shapegrad import ops
+from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
 from shapegrad.distributions.constraints import Constraint
 from shapegrad.distributions.distribution import Distribution, Shape
-from shapegrad.distributions.parameters import Value
+from shapegrad.distributions.parameters import Value, filled
 from shapegrad.ops import special
 from shapegrad.ops.random import log_gamma
 
@@ -57,6 +58,10 @@ class Normal(_LocationScale):
     def variance(self) -> Tensor:
         return ops.square(self.scale)
 
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        with no_grad():  # As in PyTorch, not through a subclass's `rsample`, which may squash what this gives.
+            return Normal.rsample(self, sample_shape)
+
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.loc + self.scale * ops.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
 
@@ -101,11 +106,11 @@ class Cauchy(_LocationScale):
 
     @property
     def mean(self) -> Tensor:
-        return ops.full_like(self.loc, math.nan)
+        return filled(self.loc, math.nan)
 
     @property
     def variance(self) -> Tensor:
-        return ops.full_like(self.loc, math.inf)
+        return filled(self.loc, math.inf)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return -ops.log1p(ops.square(self._standardised(value))) - ops.log(math.pi * self.scale)
@@ -162,7 +167,7 @@ class StudentT(_LocationScale):
     @property
     def variance(self) -> Tensor:
         finite = ops.square(self.scale) * self.df / ops.where(self.df > 2, self.df - 2, 1)
-        return ops.where(self.df > 2, finite, ops.where(self.df > 1, ops.full_like(finite, math.inf), math.nan))
+        return ops.where(self.df > 2, finite, ops.where(self.df > 1, filled(finite, math.inf), math.nan))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, half = self._extended_shape(sample_shape), self.df / 2
@@ -218,7 +223,7 @@ class Uniform(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         is_inside = (self._checked(value) >= self.low) & (value < self.high)
-        return ops.where(is_inside, -self.entropy(), -math.inf)
+        return ops.where(is_inside, -ops.log(self.high - self.low), -math.inf)
 
     def cdf(self, value: Tensor) -> Tensor:
         return ops.clip((self._checked(value) - self.low) / (self.high - self.low), 0, 1)

@@ -11,6 +11,7 @@ from shapegrad.distributions.continuous import open_uniform
 from shapegrad.distributions.distribution import Distribution
 from shapegrad.distributions.parameters import (
     Value,
+    filled,
     floating,
     given_form,
     lazy_property,
@@ -166,7 +167,7 @@ class Geometric(Coin):
 
     @property
     def mode(self) -> Tensor:
-        return ops.zeros_like(self.probs)
+        return filled(self.probs, 0)
 
     @property
     def variance(self) -> Tensor:

@@ -9,7 +9,7 @@ from shapegrad.distributions.composite import TransformedDistribution
 from shapegrad.distributions.constraints import Constraint
 from shapegrad.distributions.continuous import EULER, Cauchy, Normal
 from shapegrad.distributions.gamma import Exponential, Gamma
-from shapegrad.distributions.parameters import Value
+from shapegrad.distributions.parameters import Value, filled
 from shapegrad.distributions.transforms import AbsTransform, AffineTransform, ExpTransform, PowerTransform
 
 
@@ -52,11 +52,13 @@ class _Folded(TransformedDistribution):
 
     def __init__(self, scale: Value, validate_args: bool | None = None) -> None:
         (self.scale,) = self._broadcast(scale)
-        super().__init__(self._whole(0.0, self.scale, validate_args=False), AbsTransform(), validate_args)
+        super().__init__(
+            self._whole(filled(self.scale, 0), self.scale, validate_args=False), AbsTransform(), validate_args
+        )
 
     @property
     def mode(self) -> Tensor:
-        return ops.zeros_like(self.scale)
+        return filled(self.scale, 0)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return ops.where(self._checked(value) >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
@@ -92,7 +94,7 @@ class HalfCauchy(_Folded):
 
     @property
     def mean(self) -> Tensor:
-        return ops.full_like(self.scale, math.inf)
+        return filled(self.scale, math.inf)
 
     @property
     def variance(self) -> Tensor:
@@ -110,7 +112,7 @@ class Weibull(TransformedDistribution):
     def __init__(self, scale: Value, concentration: Value, validate_args: bool | None = None) -> None:
         self.scale, self.concentration = self._broadcast(scale, concentration)
         steps = [PowerTransform(1 / self.concentration), AffineTransform(0.0, self.scale)]
-        super().__init__(Exponential(ops.ones_like(self.scale), validate_args=False), steps, validate_args)
+        super().__init__(Exponential(filled(self.scale, 1), validate_args=False), steps, validate_args)
 
     @property
     def mean(self) -> Tensor:

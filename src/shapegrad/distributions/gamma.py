@@ -10,7 +10,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
 from shapegrad.distributions.continuous import open_uniform
 from shapegrad.distributions.distribution import Distribution
-from shapegrad.distributions.parameters import Value, floating
+from shapegrad.distributions.parameters import Value, filled, floating
 from shapegrad.nn.functional.loss import one_hot
 from shapegrad.ops import special
 from shapegrad.ops.random import log_gamma
@@ -41,7 +41,7 @@ class Exponential(Distribution):
 
     @property
     def mode(self) -> Tensor:
-        return ops.zeros_like(self.rate)
+        return filled(self.rate, 0)
 
     @property
     def variance(self) -> Tensor:

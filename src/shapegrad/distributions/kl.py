@@ -14,7 +14,7 @@ from shapegrad.distributions.derived import Pareto
 from shapegrad.distributions.distribution import Distribution, Shape
 from shapegrad.distributions.gamma import Beta, Dirichlet, Exponential, Gamma
 from shapegrad.distributions.multivariate import Gaussian
-from shapegrad.distributions.parameters import sum_rightmost
+from shapegrad.distributions.parameters import filled, sum_rightmost
 from shapegrad.nn.functional.activation import logsigmoid
 from shapegrad.ops import special
 from shapegrad.ops.expectation import expect_same_event
@@ -103,7 +103,7 @@ def _binomial(p: Binomial, q: Binomial) -> Tensor:
 
 @_rule(Geometric)
 def _geometric(p: Geometric, q: Geometric) -> Tensor:
-    return -p.entropy() - q.log_prob(ops.zeros_like(q.probs)) - special.xlog1py(p.mean, -q.probs)
+    return -p.entropy() - q.log_prob(filled(q.probs, 0)) - special.xlog1py(p.mean, -q.probs)
 
 
 @_rule(Poisson)
@@ -119,7 +119,7 @@ def _bernoulli_poisson(p: Bernoulli, q: Poisson) -> Tensor:
 @_rule(Poisson, Bernoulli)
 @_rule(Poisson, Binomial)
 def _beyond_the_support(p: Distribution, q: Distribution) -> Tensor:
-    return ops.full_like(p.mean, math.inf)
+    return filled(p.mean, math.inf)
 
 
 @_rule(Normal)

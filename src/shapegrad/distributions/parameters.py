@@ -27,9 +27,11 @@ class lazy_property(Generic[_T]):
     def __get__(self, instance: object, owner: type | None = None) -> Self | _T:
         if instance is None:
             return self
-        with enable_grad():
-            value = self._compute(instance)
-        setattr(instance, self._compute.__name__, value)
+        name = self._compute.__name__
+        if name not in vars(instance):  # It is there if a subclass asks by way of `super()`.
+            with enable_grad():
+                setattr(instance, name, self._compute(instance))
+        value: _T = vars(instance)[name]
         return value
 
 
@@ -58,6 +60,11 @@ def floating(x: Tensor) -> Tensor:
     if not isinstance(x, Tensor):
         raise ValueError(f"this parameter must be a tensor, not a {type(x).__name__}")
     return x if x.dtype.kind == "f" else ops.astype(x, float)
+
+
+def filled(like: Tensor, value: float) -> Tensor:
+    """Return what `full_like` does, but as an op on `like`, so that it has the dialect's type if that has."""
+    return ops.where(True, value, like.detach())
 
 
 def clamp_probs(probs: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
 from shapegrad.distributions.constraints import Constraint
 from shapegrad.distributions.distribution import Shape
-from shapegrad.distributions.parameters import Value, sum_rightmost
+from shapegrad.distributions.parameters import Value, filled, sum_rightmost
 from shapegrad.shapes.errors import ShapeError
 
 
@@ -113,7 +113,15 @@ class _InverseTransform(Transform):
 
     def __init__(self, transform: Transform) -> None:
         self._forward = transform
-        self.domain, self.codomain, self.bijective = transform.codomain, transform.domain, transform.bijective
+        self.bijective = transform.bijective
+
+    @property
+    def domain(self) -> Constraint:  # type: ignore[override]
+        return self._forward.codomain
+
+    @property
+    def codomain(self) -> Constraint:  # type: ignore[override]
+        return self._forward.domain
 
     @property
     def inv(self) -> Transform:
@@ -179,7 +187,7 @@ class ComposeTransform(Transform):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         rank = self.domain.event_dim
-        total = sum_rightmost(ops.zeros_like(x), rank)
+        total = sum_rightmost(filled(x, 0), rank)
         for index, part in enumerate(self.parts, 1):
             result = y if index == len(self.parts) else part(x)
             total = total + sum_rightmost(part.log_abs_det_jacobian(x, result), rank - part.domain.event_dim)

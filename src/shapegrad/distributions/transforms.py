@@ -7,7 +7,7 @@ from shapegrad import linalg, ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
 from shapegrad.distributions.distribution import Distribution, Shape
-from shapegrad.distributions.parameters import Value, sum_rightmost
+from shapegrad.distributions.parameters import Value, filled, sum_rightmost
 from shapegrad.distributions.transform import (
     CatTransform,
     ComposeTransform,
@@ -162,7 +162,7 @@ class AffineTransform(Transform):
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         scale = self.scale
         each = ops.log(abs(scale)) if isinstance(scale, Tensor) else math.log(abs(scale))
-        return sum_rightmost(ops.zeros_like(x) + each, self.event_dim)
+        return sum_rightmost(filled(x, 0) + each, self.event_dim)
 
     def forward_shape(self, shape: Shape) -> Shape:
         return _stretched(shape, self.loc, self.scale)
@@ -254,7 +254,7 @@ class ReshapeTransform(Transform):
         return ops.reshape(y, self.inverse_shape(y.shape))
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return sum_rightmost(ops.zeros_like(x), len(self.in_shape))
+        return sum_rightmost(filled(x, 0), len(self.in_shape))
 
     def forward_shape(self, shape: Shape) -> Shape:
         return _with_ending(shape, self.in_shape, self.out_shape)
@@ -295,7 +295,7 @@ class StickBreakingTransform(Transform):
     def _call(self, x: Tensor) -> Tensor:
         odds = x - _log_remaining(x)
         left = ops.cumulative_sum(logsigmoid(-odds), -1, include_initial=True)
-        return ops.exp(left + ops.concat([logsigmoid(odds), ops.zeros_like(left[..., :1])], -1))
+        return ops.exp(left + ops.concat([logsigmoid(odds), filled(left[..., :1], 0)], -1))
 
     def _inverse(self, y: Tensor) -> Tensor:
         left = ops.flip(ops.cumulative_sum(ops.flip(y[..., 1:], -1), -1), -1)

@@ -4,11 +4,13 @@ A primitive has one result with a gradient, and a decomposition has several. So 
 then ties each result to the input. A factor that is never used adds nothing to the gradient, not even a NaN.
 """
 
+import bisect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
@@ -163,6 +165,24 @@ def _factor_gradient(ctx: GradContext) -> Tensor:
 _FACTOR = Primitive(
     "factor", rules.factor, lambda x, *factors, of, index: factors[index], _factor_gradient, saves=Saves.INPUTS
 )
+
+
+def _has_cholesky(x: Array) -> bool:
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(x)).all())
+    except LinAlgError:
+        return False
+
+
+def _failed_minor(x: Array) -> Array:
+    sizes = np.zeros(x.shape[:-2], np.int32)
+    for at in () if _has_cholesky(x) else np.ndindex(sizes.shape):
+        matrix, candidates = x[at], range(x.shape[-1] + 1)
+        sizes[at] = bisect.bisect(candidates, False, key=lambda n: not _has_cholesky(matrix[:n, :n])) % len(candidates)
+    return sizes
+
+
+_FAILED_MINOR = Primitive("failed_minor", rules.failed_minor, _failed_minor)
 _CHOLESKY = Primitive(
     "cholesky",
     rules.square,
@@ -187,6 +207,11 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
     """
     lower = _CHOLESKY(x)
     return adjoint(lower) if upper else lower
+
+
+def failed_minor(x: Tensor) -> Tensor:
+    """Return, as int32, the size of each matrix's first leading block that is not positive definite, or else 0."""
+    return _FAILED_MINOR(x)
 
 
 def slogdet(x: Tensor, /) -> SignedLog:

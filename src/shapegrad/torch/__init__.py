@@ -76,12 +76,16 @@ if TYPE_CHECKING:
     from shapegrad.torch import backends as backends
     from shapegrad.torch import cuda as cuda
     from shapegrad.torch import distributed as distributed
+    from shapegrad.torch import distributions as distributions
+    from shapegrad.torch import fft as fft
     from shapegrad.torch import func as func
     from shapegrad.torch import jit as jit
+    from shapegrad.torch import linalg as linalg
     from shapegrad.torch import multiprocessing as multiprocessing
     from shapegrad.torch import nn as nn
     from shapegrad.torch import optim as optim
     from shapegrad.torch import serialization as serialization
+    from shapegrad.torch import special as special
     from shapegrad.torch import testing as testing
     from shapegrad.torch import utils as utils
     from shapegrad.torch.amp import autocast as autocast
@@ -108,6 +112,7 @@ _LAZY = {
     **dict.fromkeys(("autograd", "func", "multiprocessing", "testing"), ""),
     **dict.fromkeys(("optim", "serialization", "utils"), ""),
     **dict.fromkeys(("load", "save"), "serialization"),
+    **dict.fromkeys(("distributions", "fft", "linalg", "special"), ""),
     "autocast": "amp",
     "vmap": "func",
 }

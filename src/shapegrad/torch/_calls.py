@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
+from numpy.linalg import LinAlgError
+
 from shapegrad.core._spelling import Hinted
 from shapegrad.core.spelling import is_unbound
 from shapegrad.shapes.errors import RuleError
@@ -100,7 +102,7 @@ def _reduce(wrapper: Any) -> str | tuple[Any, ...]:
 
 
 def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Sequence[str] = ()) -> Any:
-    if isinstance(error, RuleError):
+    if isinstance(error, (RuleError, LinAlgError)):
         for value in values:
             if isinstance(value, Unsupported):
                 raise unsupported(repr(value)) from None
@@ -113,7 +115,7 @@ def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Se
 
 @functools.cache
 def _as_runtime_error(kind: Any) -> type[RuleError]:
-    """PyTorch raises a RuntimeError for a shape or a dtype. Whoever catches ours still does."""
+    """PyTorch raises a RuntimeError for a shape, a dtype or a singular matrix. Whoever catches ours still does."""
     if issubclass(kind, RuntimeError):
         return kind
     members = {"__module__": kind.__module__, "__reduce__": lambda error: (_revived, (kind, *error.args))}

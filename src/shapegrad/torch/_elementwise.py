@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, overload
 
-from shapegrad import ops
+from shapegrad import ops, special
 from shapegrad.core import tensor as ours
 from shapegrad.ops import conversion
 from shapegrad.torch._calls import binary, unary
@@ -34,6 +34,7 @@ exp2 = unary(ops.exp2)
 expm1 = unary(ops.expm1)
 floor = unary(ops.floor)
 frac = unary(ops.frac)
+i0 = unary(special.i0)
 imag = unary(ops.imag)
 isfinite = unary(ops.isfinite)
 isinf = unary(ops.isinf)
@@ -77,6 +78,8 @@ fmod = binary(ops.fmod)
 ge = greater_equal = binary(ops.ge)
 gt = greater = binary(ops.gt)
 hypot = binary(ops.hypot)
+igamma = binary(special.gammainc)
+igammac = binary(special.gammaincc)
 le = less_equal = binary(ops.le)
 logaddexp = binary(ops.logaddexp)
 logical_and = binary(ops.logical_and)
@@ -190,6 +193,14 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return ops.logit(input, eps)
 
 
+def polygamma(n: int, input: Tensor) -> Tensor:
+    return special.polygamma(n, input)
+
+
+def mvlgamma(input: Tensor, p: int) -> Tensor:
+    return special.multigammaln(input, p)
+
+
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     return ops.logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
 
@@ -254,12 +265,12 @@ __all__ = [
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "ceil", "clamp",
     "clamp_max", "clamp_min", "clip", "clone", "complex", "conj", "conj_physical", "copysign", "cos", "cosh", "deg2rad",
     "digamma", "div", "divide", "eq", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "fix", "floor",
-    "floor_divide", "fmax", "fmin", "fmod", "frac", "ge", "greater", "greater_equal", "gt", "heaviside", "hypot",
-    "imag", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal", "le", "lerp", "less",
-    "less_equal", "lgamma", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "lt", "masked_fill", "maximum", "minimum", "mul", "multiply", "nan_to_num",
-    "ne", "neg", "negative", "nextafter", "not_equal", "polar", "positive", "pow", "rad2deg", "real", "reciprocal",
-    "relu", "remainder", "resolve_conj", "resolve_neg", "round", "rsqrt", "rsub", "sgn", "sigmoid", "sign", "signbit",
-    "sin", "sinc", "sinh", "sqrt", "square", "sub", "subtract", "tan", "tanh", "true_divide", "trunc",
-    "view_as_complex", "view_as_real", "where", "xlogy",
+    "floor_divide", "fmax", "fmin", "fmod", "frac", "ge", "greater", "greater_equal", "gt", "heaviside", "hypot", "i0",
+    "igamma", "igammac", "imag", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal", "le",
+    "lerp", "less", "less_equal", "lgamma", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logit", "lt", "masked_fill", "maximum", "minimum", "mul", "multiply",
+    "mvlgamma", "nan_to_num", "ne", "neg", "negative", "nextafter", "not_equal", "polar", "polygamma", "positive",
+    "pow", "rad2deg", "real", "reciprocal", "relu", "remainder", "resolve_conj", "resolve_neg", "round", "rsqrt",
+    "rsub", "sgn", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh", "sqrt", "square", "sub", "subtract", "tan",
+    "tanh", "true_divide", "trunc", "view_as_complex", "view_as_real", "where", "xlogy",
 ]  # fmt: skip

@@ -201,6 +201,7 @@ class TensorMethods:
     gt = _elementwise.gt
     heaviside = _elementwise.heaviside
     hypot = _elementwise.hypot
+    i0 = _elementwise.i0
     isclose = _elementwise.isclose
     isfinite = _elementwise.isfinite
     isinf = _elementwise.isinf
@@ -213,6 +214,7 @@ class TensorMethods:
     less = _elementwise.less
     less_equal = _elementwise.less_equal
     lgamma = _elementwise.lgamma
+    mvlgamma = _elementwise.mvlgamma
     log = _elementwise.log
     log10 = _elementwise.log10
     log1p = _elementwise.log1p

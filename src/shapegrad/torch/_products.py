@@ -148,11 +148,18 @@ def pinverse(input: Tensor) -> Tensor:
 
 
 def matrix_power(input: Tensor, n: int) -> Tensor:
-    return linalg.matrix_power(input, n)
+    return adopt(linalg.matrix_power(input, n))
+
+
+def from_triangle(x: Tensor, upper: bool) -> Tensor:
+    """PyTorch reads one triangle of a Hermitian matrix, and gives a gradient to both."""
+    values = x.detach()
+    half = ops.triu(values, 1) if upper else ops.tril(values, -1)
+    return half + half.mH + ops.diag_embed(ops.real(ops.diagonal(values))) + (x - values)
 
 
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
-    return linalg.cholesky(input, upper=upper)
+    return linalg.cholesky(from_triangle(input, upper), upper=upper)
 
 
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:

@@ -116,6 +116,14 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: random.Genera
     return adopt(in_place_methods.bernoulli_(ops.zeros_like(input), p, generator=generator))
 
 
+def poisson(input: Tensor, generator: random.Generator | None = None) -> Tensor:
+    return ops.poisson(input, generator=generator)
+
+
+def binomial(count: Tensor, prob: Tensor, generator: random.Generator | None = None) -> Tensor:
+    return ops.binomial(count, prob, generator=generator)
+
+
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: random.Generator | None = None
 ) -> Tensor:
@@ -156,6 +164,6 @@ def random_(
 
 
 __all__ = [
-    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
-    "randperm",
+    "bernoulli", "binomial", "multinomial", "normal", "poisson", "rand", "rand_like", "randint", "randint_like",
+    "randn", "randn_like", "randperm",
 ]  # fmt: skip

@@ -6,6 +6,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad.linalg import LinAlgError
+from shapegrad.ops.decompositions import failed_minor
 from tests.ops.records import COMPLEX, FLOAT, Record, case, error, t
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -115,6 +116,14 @@ RECORDS = [
         ],
         error(sg.ShapeError, "numbers of rows differ", t(3, 3), t(3, 2), upper=True, left=False),
         reference=solve_triangular,
+    ),
+    Record(
+        "failed_minor",
+        failed_minor,
+        lambda x: np.argmax(np.stack([np.linalg.det(x[..., :n, :n]) <= 0 for n in range(x.shape[-1] + 1)]), 0),
+        [case(t(6, 3, 3, then=lambda x: x + x.mT + 2 * np.eye(x.shape[-1]))), case(hermitian(3, 3))],
+        dtypes=FLOAT[:2],
+        order=0,
     ),
     record("inv", [case(invertible(2, 3, 3))], NOT_SQUARE, error(LinAlgError, "singular", np.ones((2, 2))), order=3),
     record("det", [case(t(2, 3, 3)), case(t(1, 1))], NOT_SQUARE, NO_MATRIX, reference=leibniz, order=3),

@@ -29,6 +29,10 @@ def det(sizes: Solver, x: Spec) -> Spec:
     return Spec(x.shape[:-2], square(sizes, x).dtype)
 
 
+def failed_minor(sizes: Solver, x: Spec) -> Spec:
+    return Spec(det(sizes, x).shape, "int32")
+
+
 def slogdet(sizes: Solver, x: Spec) -> tuple[Spec, Spec]:
     sign = det(sizes, x)
     return sign, Spec(sign.shape, dtypes.real_of(sign.dtype))
