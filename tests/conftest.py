@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import os
 
 # Guards stay on, and a fault of the checker's own raises instead of becoming a note.
@@ -9,6 +10,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import shapegrad as sg
+
+# The tests' own data sets cannot be imported by a worker that starts afresh, as it would from Python 3.14 on.
+multiprocessing.set_start_method("fork", force=True)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -57,6 +57,8 @@ def test_a_dataclass_keeps_its_type_and_gradients_flow():
         ([[1, 2], [1]], sg.ShapeError, "1 parts in one item and 2"),
         ([{"x": 1}, {"y": 1}], KeyError, "another has not"),
         ([(1, None)], TypeError, r"`item\[1\]` is a NoneType"),
+        ([{"y": 1.0}, {"y": None}], TypeError, r"\['y'\]` is a float in one item, and a NoneType"),
+        ([2**63, 1], OverflowError, "too large"),
         ([np.array(["a"])], TypeError, "array of <U1"),
         ([], ValueError, "at least one"),
     ],

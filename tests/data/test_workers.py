@@ -1,4 +1,3 @@
-import gc
 import multiprocessing
 import os
 import random
@@ -6,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 
 import numpy as np
 import pytest
@@ -34,8 +34,6 @@ def loader_of(function, length=4, **options):
 def _nothing_is_left_behind():
     before = set(multiprocessing.active_children())
     yield
-    if set(multiprocessing.active_children()) - before:
-        gc.collect()  # A traceback may still hold the loop.
     assert set(multiprocessing.active_children()) <= before
 
 
@@ -82,6 +80,12 @@ class Unpicklable(Exception):
         super().__init__(f"{first} and {second}")
 
 
+def expect(kind, message, loader):
+    with pytest.raises(kind, match=message) as caught:
+        list(loader)
+    traceback.clear_frames(caught.tb)  # They hold the loop, and so its workers.
+
+
 def fail(error):
     raise error
 
@@ -99,13 +103,11 @@ def fail(error):
     ],
 )
 def test_a_workers_exception_or_death_raises_in_the_loop(item, kind, message):
-    with pytest.raises(kind, match=message):
-        list(loader_of(item, batch_size=None))
+    expect(kind, message, loader_of(item, batch_size=None))
 
 
 def test_an_error_while_a_worker_starts_raises_in_the_loop():
-    with pytest.raises(OSError, match="no such database"):
-        list(loader_of(int, worker_init_fn=lambda id: fail(OSError("no such database"))))
+    expect(OSError, "no such database", loader_of(int, worker_init_fn=lambda id: fail(OSError("no such database"))))
 
 
 def test_a_timeout_ends_the_pass_and_the_next_has_new_workers(tmp_path):

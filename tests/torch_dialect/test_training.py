@@ -5,6 +5,7 @@ import collections
 import copy
 import dataclasses
 import importlib
+import inspect
 import io
 import math
 import pickle
@@ -84,6 +85,15 @@ def test_a_run_moves_between_the_two_through_a_file(torch, name, is_ours_first, 
     assert_same(
         outcome(second, lambda torch: train(torch, *after), []), outcome(first, lambda torch: train(torch, *before), [])
     )
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_signature_lists_pytorchs_options_and_defaults(torch, name):
+    def options(torch):
+        parameters = inspect.signature(getattr(torch.optim, name.split()[0])).parameters
+        return {name: each.default for name, each in parameters.items()}
+
+    assert options(torch).items() <= options(dialect).items()
 
 
 def own_optimizer(torch):
@@ -280,15 +290,16 @@ class Config:
 
 
 def test_settings_are_read_only_on_request_and_code_never(torch, tmp_path):
-    value, path = [argparse.Namespace(lr=0.1), Config(3)], tmp_path / "file.pt"
+    value, path = [argparse.Namespace(lr=0.1, out=tmp_path), Config(3)], tmp_path / "file.pt"
     for writer, reader in ((dialect, torch), (torch, dialect)):
         writer.save([*value, np.arange(3, dtype=np.uint8)], path)
         with pytest.raises(pickle.UnpicklingError):
             reader.load(path)
         *found, array = reader.load(path, weights_only=False)
         assert found == value and array.tolist() == [0, 1, 2]
-    with dialect.serialization.safe_globals([argparse.Namespace, Config]):
-        assert dialect.load(path)[:2] == value
+    with dialect.serialization.safe_globals([Config]):
+        dialect.save(Config(3), path)
+        assert dialect.load(path) == Config(3)
     torch.save(torch.nn.ReLU(), path)
     with pytest.raises(pickle.UnpicklingError, match="ReLU"):
         dialect.load(path, weights_only=False)

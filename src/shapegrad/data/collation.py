@@ -17,6 +17,7 @@ from shapegrad.ops.inspection import asarray
 from shapegrad.ops.manipulation import stack
 from shapegrad.shapes.errors import ShapeError
 
+_STACKED = (Tensor, np.ndarray, np.generic, int, float, complex)
 _PAD = "give the items one size, or pad them in a collate_fn"
 
 
@@ -51,10 +52,8 @@ def collated(items: Sequence[Any], finish: Callable[[Tensor], Tensor], place: st
     first = items[0]
     if isinstance(first, str | bytes):
         return items
-    if isinstance(first, Tensor | np.ndarray | np.generic):
+    if isinstance(first, _STACKED):
         return finish(_stacked(items, place))
-    if isinstance(first, int | float | complex):
-        return finish(tensor(items, "float64" if isinstance(first, float) else None))
     if isinstance(first, Sequence) and len(lengths := set(map(len, items))) > 1:
         raise ShapeError(
             f"default_collate: `{place}` has {min(lengths)} parts in one item and {max(lengths)} in another", hint=_PAD
@@ -77,20 +76,26 @@ def collated(items: Sequence[Any], finish: Callable[[Tensor], Tensor], place: st
 
 
 def _stacked(items: Sequence[Any], place: str) -> Tensor:
-    first = items[0]
-    is_array = not isinstance(first, Tensor)
+    first, kinds = items[0], set(map(type, items))
+    if odd := next((kind for kind in kinds if not issubclass(kind, _STACKED)), None):
+        raise TypeError(
+            f"default_collate: `{place}` is a {type(first).__name__} in one item, and a {odd.__name__} in another"
+        )
+    is_array = isinstance(first, np.ndarray | np.generic)
     if is_array and first.dtype.kind not in "biufc":
         raise TypeError(f"default_collate: `{place}` is an array of {first.dtype}, which no tensor can hold")
     try:
         # NumPy joins its own arrays at once, where making a tensor of each would take longer than the rest of a load.
         if is_array and first.dtype in NAMES and all(getattr(item, "dtype", None) is first.dtype for item in items):
             return created(wrap(np.array(items, order="C")))
+        if not is_array and not isinstance(first, Tensor):
+            return tensor(items, "float64" if isinstance(first, float) else "int64" if kinds == {int} else None)
         return stack([item if isinstance(item, Tensor) else tensor(item) for item in items])
     except ValueError:
         shapes = [tuple(getattr(item, "shape", ())) for item in items]
-        if (odd := next((at for at, shape in enumerate(shapes) if shape != shapes[0]), None)) is None:
+        if (at := next((index for index, shape in enumerate(shapes) if shape != shapes[0]), None)) is None:
             raise
-        cause = f"`{place}` has the shape {shapes[0]} in item 0 of the batch, and {shapes[odd]} in item {odd}"
+        cause = f"`{place}` has the shape {shapes[0]} in item 0 of the batch, and {shapes[at]} in item {at}"
         raise ShapeError(f"default_collate: {cause}", hint=_PAD) from None
 
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from shapegrad.core.tensor import wrap
 from shapegrad.io.budget import Budget
-from shapegrad.io.diagnosis import container_of
+from shapegrad.io.diagnosis import container_of, foreign_kind
 from shapegrad.io.errors import unreadable
 from shapegrad.io.pytorch import containers
 from shapegrad.io.pytorch.allowed import Meanings
@@ -28,14 +28,14 @@ _DAMAGE = (
 def read_foreign(file: IO[bytes], name: object, meanings: Meanings, max_bytes: int | None) -> Any:
     """Return what a file holds from its current position on. Raises `CheckpointError` for any fault of its own."""
     start = file.tell()
-    container = container_of(file.read(512))
+    container = container_of(head := file.read(512))
     budget = Budget(file.seek(0, os.SEEK_END) - start, max_bytes)
     file.seek(start)
     try:
         if container == "zip":
             return _read_zip(file, meanings, budget)
         if container is None:
-            raise ValueError("it was not written by torch.save")
+            raise ValueError(foreign_kind(head) or "it was not written by torch.save")
         return (containers.read_pickles if container == "pickles" else containers.read_tar)(file, meanings, budget)
     except ValueError as error:
         raise unreadable(name, error) from None

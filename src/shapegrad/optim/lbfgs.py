@@ -182,7 +182,7 @@ def _iterate(
         if start.slope > -tolerance:
             return
         if group["line_search_fn"]:
-            resolution, retries = 1e-9 / _largest(direction), int(group["max_eval"]) - objective.evaluations
+            resolution, retries = 1e-9 / (_largest(direction) or 1), int(group["max_eval"]) - objective.evaluations
             state["t"], loss, gradient, _ = objective.search(
                 start, direction, length, resolution=resolution, retries=retries
             )

@@ -31,6 +31,7 @@ from shapegrad.torch._types import device, require_cpu
 from shapegrad.torch.nn.parameter import Parameter
 
 _NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
+_PATHS = ("pathlib.PosixPath", "pathlib._local.PosixPath")
 _PLAIN_NEW: tuple[object, ...] = (object.__new__, types.SimpleNamespace.__new__)
 _safe: list[type] = []
 
@@ -42,6 +43,7 @@ class _Unreadable(CheckpointError, pickle.UnpicklingError, RuntimeError):
 class _Meanings(Meanings):
     def __init__(self, weights_only: bool) -> None:
         self._weights_only = weights_only
+        self.functions = {} if weights_only else dict.fromkeys(_PATHS, lambda *parts: Path(*map(str.__str__, parts)))
 
     def tensor(self, values: ours.Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
         return ours.wrap(values._data, Parameter if is_parameter else Tensor).requires_grad_(requires_grad)
@@ -74,7 +76,9 @@ def _describe(value: Any) -> Call | None:
         return Call("torch.Size", (tuple(value),))
     if isinstance(value, device):
         return Call("torch.device", (value.type,) if value.index is None else (value.type, value.index))
-    # PyTorch writes these two as well, and reads them only without `weights_only`.
+    # PyTorch writes the rest as well, and reads them only without `weights_only`.
+    if isinstance(value, Path):
+        return Call(_PATHS[0], (str(value),))
     if isinstance(value, np.ndarray) and value.dtype in NAMES:
         dtype = Call(
             "numpy.dtype", (value.dtype.str[1:], False, True), (3, value.dtype.str[0], None, None, None, -1, -1, 0)
@@ -117,7 +121,7 @@ def load(
         with open(f, "rb") if is_path else nullcontext(f) as file:  # type: ignore[arg-type]
             return read_foreign(file, f, _Meanings(weights_only is not False), None)  # type: ignore[arg-type]
     except CheckpointError as error:
-        hint = "\nWith weights_only=False, namespaces and imported dataclasses are read too. Code never is."
+        hint = "\nWith weights_only=False, paths, namespaces and imported dataclasses are read too. Code never is."
         raise _Unreadable(f"{error}{hint * ('plain containers' in str(error) and weights_only is not False)}") from None
 
 

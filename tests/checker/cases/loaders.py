@@ -149,3 +149,29 @@ def whole_batches_from_the_sampler(x: Float[Tensor, "100 4"]) -> None:
         inputs.sum(1)
     for (inputs,) in DataLoader(dataset, sampler=sampler):
         inputs.sum(2)
+
+
+def only_the_first_batches(x: Float[Tensor, "100 4"], full: Float[Tensor, "8 4"]) -> None:
+    loader = DataLoader(TensorDataset(x), batch_size=8)
+    next(iter(loader))[0] + full
+    for step, (inputs,) in enumerate(loader):
+        if step == 0:
+            inputs + full
+    for _, (inputs,) in zip(range(2), loader, strict=False):
+        inputs + full
+    for (inputs,) in loader:
+        inputs + full
+        break
+    for step, (inputs,) in enumerate(loader):
+        inputs * step + full  # error: the last batch may be short
+
+
+class AtOnce(Dataset):
+    def __getitems__(self, indices):
+        return [sg.zeros(5) for _ in indices]
+
+
+def fetched_together() -> None:
+    for x in DataLoader(AtOnce(), batch_size=2, drop_last=True):
+        rows = x  # is (2, 5)
+        print(rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import re
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -34,6 +34,9 @@ _HINTS = {
 
 class Meanings:
     """What PyTorch's own types become."""
+
+    functions: Mapping[str, Callable[..., object]] = {}
+    """Further names that are allowed, with what is called for each."""
 
     def tensor(self, values: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
         return values
@@ -95,6 +98,7 @@ class Allowed:
             "numpy._core.multiarray.scalar": lambda dtype, data: _numpy_values(dtype, data).reshape(())[()],
             "numpy._core.multiarray._reconstruct": lambda kind, shape, code: np.empty(0),
             **dict.fromkeys(("torch.Tensor", "torch.nn.parameter.Buffer", "numpy.ndarray")),
+            **meanings.functions,
         }
 
     def find(self, module: str, name: str) -> object:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from shapegrad.core import tensor
 from shapegrad.optim import fused, optimizer
@@ -17,6 +18,7 @@ class _Required:
 
 
 required: Any = _Required()
+_SWITCHES = {"foreach": None, "fused": None, "capturable": False, "differentiable": False}
 
 
 class Optimizer(optimizer.Optimizer):
@@ -51,19 +53,12 @@ class Optimizer(optimizer.Optimizer):
 
 class Fused(fused.FusedOptimizer, Optimizer):
     _state_type = Tensor
-    _switches = "foreach capturable differentiable"
-    """The options that choose among PyTorch's implementations. It looks for them in a saved group."""
     _counts_steps = True
 
-    if not TYPE_CHECKING:
-
-        def __init__(self, params, *args, **options):
-            switches = {name: options.pop(name, _SWITCHES[name]) for name in self._switches.split()}
-            if switches["differentiable"]:
-                raise unsupported("differentiable=True in an optimiser")
-            super().__init__(params, *args, **options)
-            for settings in (self.defaults, *self.param_groups):
-                settings.update(switches | settings)
+    def __init_subclass__(cls, switches: str = "") -> None:
+        """`switches` choose among PyTorch's implementations. Programs look for them in signatures and saved groups."""
+        if switches:
+            cls.__init__ = _with_switches(cls.__bases__[-1].__init__, switches.split())  # type: ignore[method-assign,misc]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         return super().step(closure)
@@ -80,4 +75,16 @@ class Fused(fused.FusedOptimizer, Optimizer):
         return saved
 
 
-_SWITCHES = {"foreach": None, "fused": None, "capturable": False, "differentiable": False}
+def _with_switches(initialize: Callable[..., None], names: list[str]) -> Callable[..., None]:
+    def __init__(self: Optimizer, /, *args: Any, **options: Any) -> None:
+        switches = {name: options.pop(name, _SWITCHES[name]) for name in names}
+        if switches["differentiable"]:
+            raise unsupported("differentiable=True in an optimiser")
+        initialize(self, *args, **options)
+        for settings in (self.defaults, *self.param_groups):
+            settings.update(switches | settings)
+
+    signature = inspect.signature(initialize)
+    added = {name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_SWITCHES[name]) for name in names}
+    vars(__init__)["__signature__"] = signature.replace(parameters=[*{**signature.parameters, **added}.values()])
+    return __init__

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 
+from shapegrad.checker.frontend.survey import has_branches
 from shapegrad.checker.interp import arrays, attributes, branches, calls, declarations, hints, items, losses
 from shapegrad.checker.interp.bindings import Bindings
 from shapegrad.checker.interp.path import Frame
@@ -76,6 +78,9 @@ def _item(frame: Frame, dataset: Value, index: Value) -> Value:
         return items.read(frame, dataset, index)
     if _STREAM in dataset.cls.lineage:
         item = sequences.any_item(frame.path.facts, items.entries(frame, dataset))
+    elif (fetch_all := attributes.find(frame, dataset, "__getitems__")) is not MISSING:
+        batch = calls.call(frame, fetch_all, [List(sequences.any_number_of(index))], {})
+        item = sequences.any_item(frame.path.facts, batch) if isinstance(batch, List) else UNKNOWN
     else:
         item = items.read(frame, dataset, index)
     if is_unknown(item):
@@ -241,7 +246,18 @@ def _rows(frame: Frame, loader: Instance) -> Dim | None:
         return size  # type: ignore[no-any-return]
     is_stream = isinstance(dataset, Instance) and _STREAM in dataset.cls.lineage
     total = _length(frame, dataset) if sampler is None and drops is False and not is_stream else opaque()
-    return opaque(least=1) if is_vague(total) else SymbolicSolver(frame.path.facts).batch(total, size)
+    rows = opaque(least=1) if is_vague(total) else SymbolicSolver(frame.path.facts).batch(total, size)
+    return rows if not is_vague(rows) or _reaches_every_batch(frame) else opaque(least=1)
+
+
+def _reaches_every_batch(frame: Frame) -> bool:
+    """Tell whether the loader is in the head of a loop whose every line runs for the last batch too."""
+    for loop in frame.module.statements:
+        if isinstance(loop, ast.For) and (frame.node is loop or frame.node in ast.walk(loop.iter)):
+            callees = {ast.unparse(node.func) for node in ast.walk(loop.iter) if isinstance(node, ast.Call)}
+            leaves = any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop))
+            return not (leaves or has_branches(loop) or any(name.endswith(("zip", "islice")) for name in callees))
+    return False
 
 
 def _each_batch(frame: Frame, loader: Instance) -> Value:
