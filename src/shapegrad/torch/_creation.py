@@ -10,6 +10,7 @@ from shapegrad.core import creation
 from shapegrad.core import tensor as ours
 from shapegrad.ops.arguments import as_shape
 from shapegrad.ops.manipulation import view
+from shapegrad.shapes.errors import ShapeError
 from shapegrad.torch._tensor import Operand, Size, Tensor, adopt
 from shapegrad.torch._types import Device, require_cpu
 from shapegrad.torch._types import dtype as DType
@@ -173,6 +174,8 @@ def arange(
 ) -> Tensor:
     if dtype is not None and dtype == "int64":
         start, end, step = int(start), None if end is None else int(end), int(step)
+    if end is not None and (end < start if step > 0 else end > start):
+        raise ShapeError(f"arange: a step of {step} does not lead from {start} to {end}")
     return made(ops.arange(start, end, step, dtype=dtype), device, requires_grad)
 
 

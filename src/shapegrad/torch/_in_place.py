@@ -67,6 +67,8 @@ def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
 
 
 def fill_(input: Tensor, value: Operand) -> Tensor:
+    if isinstance(value, ours.Tensor) and value.ndim:
+        raise ShapeError(f"fill_: the value must have no axes, not shape {tuple(value.shape)}")
     return copy_(input, value)
 
 

@@ -219,6 +219,9 @@ def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: 
         finish_record(frame, instance)
         return instance
     initialiser = member(frame, cls, "__init__")
+    if initialiser is MISSING and not arguments and _is_attribute_dict(frame, cls):
+        instance.attributes.update(keywords)
+        return instance
     if initialiser is UNKNOWN or (initialiser is MISSING and cls.is_open):
         return calls.unfollowed(frame, [*arguments, *keywords.values()], is_harmless=initialiser is MISSING)
     if initialiser is not MISSING:
@@ -226,6 +229,12 @@ def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: 
         if frame is frame.path.root and cls.is_network and not cls.is_library and not frame.path.suppressing:
             frame.path.built[instance] = frame.node
     return instance
+
+
+def _is_attribute_dict(frame: Frame, cls: Class) -> bool:
+    """Tell whether a class is a dict whose items are read as attributes, as configs often are."""
+    is_dict = cls.node is not None and [getattr(base, "id", "") for base in cls.node.bases] == ["dict"]
+    return is_dict and member(frame, cls, "__getattr__") is not MISSING
 
 
 def _fill_fields(frame: Frame, instance: Instance, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> None:

@@ -132,8 +132,12 @@ def write(frame: Frame, owner: Value, key: Value, value: Value) -> None:
         path.heap.store(owner, key, value)
     elif isinstance(owner, List):
         path.heap.replace(owner, _with_item(frame, owner, key, value))
-    elif isinstance(owner, Instance):
-        calls.call(frame, attributes.read(frame, owner, "__setitem__"), [key, value], {})
+    elif isinstance(owner, Instance) and (setter := attributes.find(frame, owner, "__setitem__")) is not MISSING:
+        calls.call(frame, setter, [key, value], {})
+    elif isinstance(owner, Instance):  # Its items may be its attributes.
+        calls.unfollowed(frame, [key, value])
+        if not isinstance(key, str) or key in owner.attributes:
+            attributes.write(frame, owner, key if isinstance(key, str) else OTHER_KEYS, UNKNOWN)
 
 
 def _with_item(frame: Frame, owner: List, key: Value, value: Value) -> Sequence[Value]:

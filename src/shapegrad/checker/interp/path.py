@@ -236,7 +236,7 @@ class Path:
         """The networks that the root built and has not called, with the place of each."""
         self.depths: set[Symbol] = set()
         """The constructor arguments that count some loop's turns."""
-        self.mode_is_free = False
+        self.mode_is_free = self.mode_was_set = False
         """Whether the caller chooses between training and evaluation."""
         self.options_refused = 0
         """Counts the comparisons of a string that the caller chooses with constants that it is none of."""

@@ -133,6 +133,8 @@ def is_instance(frame: Frame, value: Value, cls: Value) -> Value:
 def _type(frame: Frame, value: Value) -> Value:
     if isinstance(value, Instance):
         return value.cls
+    if isinstance(value, Class):
+        return External("builtins.type")
     kind = None if is_guessed(value) else _type_name(value)
     plain = kind in ("bool", "int", "float", "complex", "str", "tuple", "list", "dict")
     return External(f"builtins.{kind}") if plain else UNKNOWN

@@ -18,7 +18,10 @@ _HOOKED = "<hooked>"
 def _is_training(frame: Frame, module: Instance) -> Value:
     if frame.is_library:
         return True  # Our layers give the same shapes either way.
-    return Flag("self.training", default=True, selects=False) if frame.path.mode_is_free else SOME_BOOL
+    if frame.path.mode_is_free:
+        return Flag("self.training", default=True, selects=False)
+    # A module starts in training mode, and in an example nothing is hidden that could change that.
+    return True if frame.is_example and not frame.path.mode_was_set and not frame.path.losses else SOME_BOOL
 
 
 def _call(frame: Frame, module: Instance, /, *arguments: Value, **keywords: Value) -> Value:
@@ -36,14 +39,14 @@ def _add_hook(frame: Frame, module: Instance, hook: Value, **options: Value) -> 
 
 
 def _set_mode(frame: Frame, module: Instance, mode: Value = True) -> Value:
-    frame.path.mode_is_free = False
+    frame.path.mode_is_free, frame.path.mode_was_set = False, True
     return module
 
 
 def _register(frame: Frame, module: Instance, name: Value, *values: Value, **keywords: Value) -> None:
     value = [*values, *[each for key, each in keywords.items() if key != "persistent"], UNKNOWN][0]
     if isinstance(value, Tensor):
-        value = Tensor(value.shape, value.dtype, value.origin or frame.site())
+        value = Tensor(value.shape, value.dtype, value.origin or frame.site(), value.library)
     attributes.write(frame, module, name if isinstance(name, str) else OTHER_KEYS, value)
 
 

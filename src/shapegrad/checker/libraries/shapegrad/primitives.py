@@ -66,6 +66,9 @@ def apply(frame: Frame, primitive: Primitive, inputs: Sequence[Value], keywords:
     inputs = sequences.spelled_out(frame.path.facts, inputs)
     if sequences.has_runs(inputs):
         return _with_runs(frame, primitive, inputs, keywords)
+    if not inputs and "axis" in keywords and frame.path.losses:  # Code that was not followed may have filled the list.
+        losses.lose_operand(frame)
+        return None
     operands = [present(value) for value in inputs]
     specs = [arrays.spec_of(value) for value in operands]
     try:
@@ -211,11 +214,11 @@ def _at_any_rank(
     """Return what holds whatever the rank of the unknown inputs, such as the shape that `reshape` was given."""
     kinds = [each.dtype if type(each) is Tensor else dtypes.UNKNOWN for each in operands]
 
-    def at_rank(rank: int, odd: int = -1) -> tuple[Results, bool]:
-        """Also tell whether the result is what the inputs broadcast to. The `odd` input gets one more axis."""
+    def at_rank(rank: int, odd: int = -1, more: int = 0) -> tuple[Results, bool]:
+        """Also tell whether the result is what the inputs broadcast to. The `odd` input gets `more` axes."""
         frame.path.spend()
-        shape = tuple([opaque() for _ in range(rank + 1)])
-        filled = [spec or Spec(shape[at != odd :], kinds[at]) for at, spec in enumerate(specs)]
+        shape = tuple([opaque() for _ in range(rank + more)])
+        filled = [spec or Spec(shape if at == odd else shape[more:], kinds[at]) for at, spec in enumerate(specs)]
         sizes = SymbolicSolver(frame.path.facts)
         found: Any = primitive.rule(sizes, *filled, **arguments)
         results: Any = (found,) if isinstance(found, Spec) else found
@@ -225,9 +228,10 @@ def _at_any_rank(
     outcomes: list[Results] = []
     known = max((spec.ndim for spec in specs if spec is not None), default=0)
     unknown = [at for at, spec in enumerate(specs) if spec is None]
-    for odd, rank in itertools.product((-1, *unknown[:_MAX_ODD] * (len(unknown) > 1)), _TRIED_RANKS):
+    uneven = itertools.product(unknown[:_MAX_ODD] * (len(unknown) > 1), (1, 2))
+    for (odd, more), rank in itertools.product([(-1, 0), *uneven], _TRIED_RANKS):
         try:
-            results, broadcasts = at_rank(rank, odd)
+            results, broadcasts = at_rank(rank, odd, more)
             if broadcasts and known:  # An unknown factor does not erase what is known of the other.
                 return at_rank(max(known, frame.path.consult("unknown_rank")))[0]
         except RuleError:

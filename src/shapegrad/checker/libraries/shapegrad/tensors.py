@@ -61,7 +61,7 @@ class Tensors:
         if name in ("requires_grad", "is_leaf"):
             return SOME_BOOL
         found = self.method(frame, name)
-        if not isinstance(found, (Descriptor, Function, Native)):
+        if not isinstance(found, (Descriptor, Function, Native, External)):
             return found
         return calls.call(frame, found.function, [x], {}) if type(found) is Descriptor else Partial(found, (x,))
 

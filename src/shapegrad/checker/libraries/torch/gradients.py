@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from shapegrad.checker.interp import attributes, calls, classes
 from shapegrad.checker.interp.path import Frame
-from shapegrad.checker.interp.stubs import CALLS, VALUES, stub
+from shapegrad.checker.interp.stubs import ARRAY_TYPES, CALLS, VALUES, stub
 from shapegrad.checker.libraries.shapegrad import tensors
 from shapegrad.checker.libraries.torch.devices import scope
-from shapegrad.checker.libraries.torch.tensors import DIALECT
+from shapegrad.checker.libraries.torch.tensors import DIALECT, same
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.kinds import FOREIGN, MISSING, SOME_BOOL, UNKNOWN, Tensor, Value, is_sequence
-from shapegrad.checker.values.objects import Class, Descriptor, Instance, Native
+from shapegrad.checker.values.kinds import FOREIGN, MISSING, SOME_BOOL, TORCH, UNKNOWN, Tensor, Value, is_sequence
+from shapegrad.checker.values.objects import Class, Descriptor, External, Instance, Native
 
 _SWITCHES = ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled")
 _WATCHERS = ("detect_anomaly", "set_detect_anomaly", "record_function", "once_differentiable")
@@ -25,9 +25,9 @@ def _backward(frame: Frame, y: Value, gradient: Value = None, *flags: Value, **o
     tensors.backward(frame, y, gradient)
 
 
-@stub(f"{DIALECT}.autograd.Variable")
-def _variable(frame: Frame, data: Value, *flags: Value, **options: Value) -> Value:
-    return data
+VALUES[f"{DIALECT}.autograd.Variable"] = External(f"{DIALECT}.autograd.Tensor")  # Every tensor is one.
+ARRAY_TYPES[f"{DIALECT}.autograd.Tensor"] = TORCH
+stub(f"{DIALECT}.autograd.Tensor")(same)
 
 
 @stub(f"{DIALECT}.autograd.grad")

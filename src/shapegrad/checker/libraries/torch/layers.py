@@ -27,6 +27,7 @@ from shapegrad.shapes.symbolic.sizes import opaque
 
 _FILLERS = ("constant", "zeros", "ones", "eye", "dirac", "uniform", "normal", "trunc_normal", "orthogonal", "sparse")
 _SCALED_FILLERS = ("xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal")
+_BACKWARD_HOOKS = ("register_backward_hook", "register_full_backward_hook", "register_full_backward_pre_hook")
 _CONVERSIONS = ("cuda", "type", "bfloat16", "to_empty", "share_memory", "_apply")
 
 
@@ -90,6 +91,7 @@ TORCH_MODULE = VALUES[f"{DIALECT}.nn.Module"] = Class(
         # Code walks all modules to draw their weights, which changes no shape.
         "modules": _any_number_of(FOREIGN),
         "named_modules": _any_number_of((SOME_STR, FOREIGN)),
+        **dict.fromkeys(_BACKWARD_HOOKS, Native(lambda frame, module, hook, prepend=False: FOREIGN)),
         "_modules": Descriptor("property", Native(_submodules)),
         "children": _view("values"),
         "named_children": _view("items"),

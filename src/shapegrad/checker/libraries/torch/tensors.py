@@ -133,6 +133,12 @@ def _to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
     return Tensor(x.shape, x.dtype, library="numpy") if isinstance(x, Tensor) else UNKNOWN
 
 
+@replaces(f"{DIALECT}._elementwise.as_mask")
+def _as_mask(frame: Frame, mask: Value) -> Value:
+    """Integers of an unknown width are taken for positions."""
+    return Tensor(mask.shape, "bool") if isinstance(mask, Tensor) and mask.dtype == "uint8" else mask
+
+
 @replaces(f"{_TENSOR}.stride")
 def _stride(frame: Frame, x: Value, dim: Value = None) -> Value:
     return tuple(sequences.any_number_of(SOME_INT)) if dim is None else opaque()

@@ -5,6 +5,7 @@ from typing import Any
 from shapegrad.nn import functional as ours
 from shapegrad.nn.sequence.attention import Attention
 from shapegrad.ops.matmul import fused_matmul
+from shapegrad.shapes.axes import require_rank
 from shapegrad.torch._calls import retyped, unsupported
 from shapegrad.torch._tensor import Tensor
 
@@ -27,6 +28,7 @@ scaled_dot_product_attention = retyped(ours.scaled_dot_product_attention)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    require_rank(weight.ndim, (1, 2), "the weight of linear")
     return fused_matmul(input, weight, transpose_b=True, bias=bias)
 
 
