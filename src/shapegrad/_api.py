@@ -12,7 +12,7 @@ from shapegrad.autograd.gradcheck import GradcheckError, gradcheck
 from shapegrad.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from shapegrad.autograd.vmap import vmap
 from shapegrad.backends.native import get_num_threads, set_num_threads
-from shapegrad.batching.interpreter import VmapWarning
+from shapegrad.batching.loops import VmapWarning
 from shapegrad.capture.compiled import Compiled, compile
 from shapegrad.capture.errors import CaptureError, CaptureWarning
 from shapegrad.core import spelling as _spelling

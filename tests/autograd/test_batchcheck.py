@@ -7,6 +7,7 @@ from shapegrad.nn import functional as F
 
 
 def softmax_over_the_batch(x):
+    assert x.isfinite().all() and x.amax() < 100  # These mix too, but no result depends on them.
     h = sg.tanh(x)
     return sg.softmax(h, 0) * 2  # softmax
 

@@ -196,7 +196,8 @@ def writes_without_history(w, x, i):
 
 def masks(w, x, i):
     y = x * w
-    y[y < 0] = 0.5
+    y[y < 0] = w[0]
+    y[y > 1] = 0.5
     return y
 
 
@@ -371,12 +372,13 @@ def test_no_history_is_kept_where_none_is_wanted():
 
 def test_samples_are_freed_without_a_collection():
     gc.collect()
+    before = len(samples)
     gc.disable()
     try:
         w = randn(3).requires_grad_()
         gradient = sg.grad(lambda *each: writes_to_a_shared_copy(*each).sum())
         sg.vmap(gradient, (None, 0, 0))(w, randn(2, 3), sg.tensor([0, 1]))
-        assert not samples
+        assert len(samples) == before
     finally:
         gc.enable()
 

@@ -1,7 +1,7 @@
 """Compares a batch with its samples run alone, and finds the op at which they mix."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ def batchcheck(
 
     batch, *alone = [run(index) for index in (None, *range(mapped[0].size))]
     tolerance = _Tolerance(batch.epsilon**0.5 if rtol is None else rtol, atol)
-    if (difference := _difference(batch, alone, tolerance)) is None:
+    if (difference := _first_difference(batch, alone, tolerance)) is None:
         return True
     if batch.draw is not None:
         raise ValueError(
@@ -62,9 +62,9 @@ def batchcheck(
             "samples; call eval(), or pass the noise as an input"
         )
     batch, *alone = [run(index, keeps_values=True) for index in (None, *range(mapped[0].size))]
-    step = _first_mixing(batch, alone, tolerance)
+    step = _first_mixing(batch, alone, batch.leading_to(batch.results[difference[0]].step), tolerance)
     cause = f"samples first mix in `{step.name}`, at {step.line}" if step else "no single op mixes the samples"
-    raise BatchcheckError(f"batchcheck: {cause}; {difference}")
+    raise BatchcheckError(f"batchcheck: {cause}; {difference[1]}")
 
 
 def _leading_axes(args: list[Any]) -> Any:
@@ -88,10 +88,18 @@ class _Step(NamedTuple):
     """The steps that gave its inputs."""
 
 
+class _Result(NamedTuple):
+    path: str
+    values: Array
+    axis: int | None
+    step: int | None
+    """The step that gave it, if it is a tensor that one did."""
+
+
 class _Trace(Run):
     def __init__(self, mapped: Sequence[MappedTensor], keeps_values: bool) -> None:
         super().__init__()
-        self.results: list[tuple[str, Array, int | None]] = []
+        self.results: list[_Result] = []
         self.steps: list[_Step] = []
         self.draw: str | None = None
         self.epsilon = float(np.finfo(np.float64).eps)
@@ -106,21 +114,34 @@ class _Trace(Run):
         try:
             with interpreting(self):
                 result = f(*args)
-            self.results = [(path, np.array(x), axis) for path, x, axis in values_of(result, out_axes, "the result")]
+            for path, x, axis in values_of(result, out_axes, "the result"):
+                self.results.append(_Result(path, np.array(x), axis, self._step_of(x)))
         except Exception as error:
             if sample is None:
                 raise
             message = f"batchcheck: the batch runs, but sample {sample} alone fails{self._failed}: {error}"
-            raise BatchcheckError(message) from error
+            raise BatchcheckError(f"{message}; if an input has no batch on axis 0, say so with in_axes") from error
         finally:
             restore(self.overwritten)
             self.nodes.clear()
             self.read.clear()
-        if not self.results or any(values.dtype.kind not in "biufc" for _, values, _ in self.results):
+        if not self.results or any(each.values.dtype.kind not in "biufc" for each in self.results):
             raise TypeError(f"batchcheck: the function must return tensors or numbers, not {type(result).__name__}")
 
     def _derive(self, x: Tensor, step: int | None) -> None:
         self._derived[id(owner(x._data))] = owner(x._data), step
+
+    def _step_of(self, x: object) -> int | None:
+        return self._derived.get(id(owner(x._data)), (None, None))[1] if isinstance(x, Tensor) else None
+
+    def leading_to(self, last: int | None) -> Container[int]:
+        """Return the steps that one depends on, or all where it is not known."""
+        if last is None:
+            return range(len(self.steps))
+        found = {last}
+        for index in range(last, -1, -1):
+            found.update(self.steps[index].sources if index in found else ())
+        return found
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         try:
@@ -178,28 +199,33 @@ def _pooled(parts: Array) -> tuple[Array, Array]:
         return np.asarray(total / len(parts)), total
 
 
-def _difference(batch: _Trace, alone: Sequence[_Trace], tolerance: _Tolerance) -> str | None:
-    """Say how the first result that is not what the samples give alone differs."""
+def _first_difference(batch: _Trace, alone: Sequence[_Trace], tolerance: _Tolerance) -> tuple[int, str] | None:
+    """Return which result is the first not to be what the samples give alone, and how it differs."""
     if any(len(each.results) != len(batch.results) for each in alone):
-        return f"the batch gives {len(batch.results)} results, and a sample alone another number"
-    for place, (path, found, axis) in enumerate(batch.results):
-        parts = [each.results[place][1] for each in alone]
-        are_alike = all(part.shape == parts[0].shape for part in parts)
-        if are_alike and found.size == parts[0].size == 1:
-            scalars = np.stack(parts).reshape(-1)
-            if tolerance.is_pooled(found.reshape(()), scalars):
-                continue
-            mean, total = _pooled(scalars)
-            return f"{path} is {found.item():.6g}, but the samples have the mean {mean:.6g} and the sum {total:.6g}"
-        if are_alike and tolerance.is_shared(found, np.stack(parts)):
-            continue
-        expected = _joined(parts, found.ndim, axis)
-        if expected is None or expected.shape != found.shape:
-            return f"{path} has shape {found.shape}, but that of one sample alone has {parts[0].shape}"
-        if (misses := tolerance.misses(found, expected, expected)).any():
-            at = tuple(map(int, np.argwhere(misses)[0]))
-            return f"{path} is {found[at]:.6g} at {at} in the batch, but {expected[at]:.6g} for that sample alone"
+        return 0, f"the batch gives {len(batch.results)} results, and a sample alone another number"
+    for place, result in enumerate(batch.results):
+        if difference := _difference(result, [each.results[place].values for each in alone], tolerance):
+            return place, f"{result.path} {difference}"
     return None
+
+
+def _difference(result: _Result, parts: Sequence[Array], tolerance: _Tolerance) -> str | None:
+    found, are_alike = result.values, all(part.shape == parts[0].shape for part in parts)
+    if are_alike and found.size == parts[0].size == 1:
+        scalars = np.stack(parts).reshape(-1)
+        if tolerance.is_pooled(found.reshape(()), scalars):
+            return None
+        mean, total = _pooled(scalars)
+        return f"is {found.item():.6g}, but the samples have the mean {mean:.6g} and the sum {total:.6g}"
+    if are_alike and tolerance.is_shared(found, np.stack(parts)):
+        return None
+    expected = _joined(parts, found.ndim, result.axis)
+    if expected is None or expected.shape != found.shape:
+        return f"has shape {found.shape}, which is not the samples' {parts[0].shape} joined on axis {result.axis}"
+    if not (misses := tolerance.misses(found, expected, expected)).any():
+        return None
+    at = tuple(map(int, np.argwhere(misses)[0]))
+    return f"is {found[at]:.6g} at {at} in the batch, but {expected[at]:.6g} for that sample alone"
 
 
 def _joined(parts: Sequence[Array], ndim: int, axis: int | None) -> Array | None:
@@ -210,8 +236,10 @@ def _joined(parts: Sequence[Array], ndim: int, axis: int | None) -> Array | None
         return None
 
 
-def _first_mixing(batch: _Trace, alone: Sequence[_Trace], tolerance: _Tolerance) -> _Step | None:
-    """Return the first step whose values are not those of the samples side by side.
+def _first_mixing(
+    batch: _Trace, alone: Sequence[_Trace], suspects: Container[int], tolerance: _Tolerance
+) -> _Step | None:
+    """Return the first of the `suspects` whose values are not those of the samples side by side.
 
     A sum or mean over the batch may be a loss's, so it is to blame only if something goes wrong with its result.
     """
@@ -223,6 +251,8 @@ def _first_mixing(batch: _Trace, alone: Sequence[_Trace], tolerance: _Tolerance)
         place = step.name, step.line
         count = seen[place]
         seen[place] += 1
+        if index not in suspects:
+            continue
         if origin := next((poolings[source] for source in step.sources if source in poolings), None):
             poolings[index] = origin
         # Where Python loops over the batch, the runs do not line up.

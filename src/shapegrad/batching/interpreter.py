@@ -3,59 +3,32 @@
 from __future__ import annotations
 
 import functools
-import warnings
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.batching import history
+from shapegrad.batching.loops import loop
 from shapegrad.batching.operands import Mapped
 from shapegrad.batching.rules import rule_for
 from shapegrad.batching.rules.random import separate_keys
 from shapegrad.batching.scratch import Scratch, View
+from shapegrad.batching.signatures import Signature, cached_signature_of, signature_of
 from shapegrad.core import _dispatch
 from shapegrad.core.callers import user_line
 from shapegrad.core.graph import Lifted, Node, Operation, announce
 from shapegrad.core.hollow import unsaved
 from shapegrad.core.mirrors import shares_writes
 from shapegrad.core.mode import Interpreter, Scope, current_mode, interpreting
-from shapegrad.core.primitive import Conversions, Detour, Primitive, Saves
+from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.samples import sample_of, samples
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.creation import full
-from shapegrad.ops.manipulation import stack
 from shapegrad.ops.random import _NEXT_KEY
-from shapegrad.shapes.dtypes import default_of
-from shapegrad.shapes.errors import ShapeError
-from shapegrad.shapes.solver import DATA_DEPENDENT
-from shapegrad.shapes.spec import Spec
 
 Randomness: TypeAlias = Literal["error", "different", "same"]
-
-_MOST_CHECKED = 4096
-
-
-class VmapWarning(UserWarning):
-    """An op under `sg.vmap` runs once for each sample, and so is slow."""
-
-    __module__ = "shapegrad"
-
-
-class _Checked(NamedTuple):
-    """What the shape rule says of a call for one sample."""
-
-    results: tuple[Spec, ...]
-    conversions: Conversions | Detour | None
-    writes: Sequence[int]
-    is_data_dependent: bool
-    operation: list[Operation] | None
-    """Filled in by the first call that records. `None` if there is no gradient."""
-
-
-_checked: dict[object, _Checked] = {}
 
 
 class Batching(Interpreter):
@@ -66,6 +39,7 @@ class Batching(Interpreter):
         self._randomness = randomness
         self._scratch = Scratch(self.level)
         self._may_be_traced = not all(isinstance(each, Batching) for each in current_mode().interpreters)
+        self._signature_of = signature_of if self._may_be_traced else cached_signature_of
 
     def outside(self) -> Scope:
         """Return the context in which ops see whole batches."""
@@ -110,33 +84,35 @@ class Batching(Interpreter):
     def _for_each_sample(
         self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]
     ) -> tuple[Tensor, ...]:
-        checked = self._check(primitive, inputs, arguments)
-        if checked.conversions is not None:
+        signature = self._signature_of(primitive, inputs, arguments)
+        if signature.conversions is not None:
             with interpreting(self):
-                if callable(checked.conversions):
-                    return (checked.conversions(*inputs, **arguments),)
-                inputs = tuple(map(_converted, inputs, checked.conversions))
-            checked = self._check(primitive, inputs, arguments)
-        for index in checked.writes:
+                if callable(signature.conversions):
+                    return (signature.conversions(*inputs, **arguments),)
+                inputs = tuple(map(_converted, inputs, signature.conversions))
+            signature = self._signature_of(primitive, inputs, arguments)
+        for index in signature.writes:
             self._prepare_write(primitive, inputs[index])
         parents = self._edges(inputs)
         operands = [self.mapped(x) for x in inputs]
-        found = self._run(primitive, operands, arguments, checked)
+        found = self._run(primitive, operands, arguments, signature)
         if found is None:
             with interpreting(self):
                 return (primitive.unfused(*inputs, **arguments),)  # type: ignore[misc]
-        for index in checked.writes:
+        for index in signature.writes:
             self._scratch.note_write(operands[index].value._data)
         if primitive.mirrored and not operands[0].is_batched:
             found[0].value._data.flags.writeable = False  # All samples would write to one source.
         results = tuple([self._result(x) for x in found])
         if (primitive.view or primitive.mirrored) and inputs[0]._data in self._scratch:
             self._note_view(View(inputs[0]._data, primitive, inputs[1:], arguments), results[0]._data)
-        if checked.operation is not None and current_mode().recording and any(edge is not None for edge in parents):
-            results[0]._node = announce(
-                self._record(primitive, inputs, arguments, results, checked, parents), results[0]
-            )
-            self._tie(results[0]._node, found[0].value)
+        if signature.operation is not None and current_mode().recording and any(edge is not None for edge in parents):
+            node = self._record(primitive, inputs, arguments, results, signature, parents)
+            results[0]._node = announce(node, results[0])
+            if self.size == 0:  # No rule ran.
+                self._lift(node, found[0].value)
+            else:
+                node.lifted = Lifted(self.level, edge_of(found[0].value))
         return results
 
     def _result(self, x: Mapped) -> Tensor:
@@ -148,38 +124,6 @@ class Batching(Interpreter):
                 with interpreting(self):  # A view whose root was written is taken again, which is a batched op.
                     return tuple(map(edge_of, inputs))
         return tuple(map(edge_of, inputs))
-
-    def _check(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> _Checked:
-        key = None
-        if not self._may_be_traced:  # Sizes may be symbols in a trace.
-            layouts = [(x._data.shape, x._data.dtype) for x in inputs if isinstance(x, Tensor)]
-            key = (
-                primitive,
-                default_of("float"),
-                *layouts,
-                *arguments.items(),
-                *map(type, (*inputs, *arguments.values())),
-            )
-            try:
-                return _checked[key]
-            except KeyError:
-                pass
-            except TypeError:  # The op itself words the error about an argument without a hash.
-                key = None
-        results, dtypes = primitive.infer(inputs, arguments)
-        has_gradient = primitive.gradient and not primitive.writes and results[0].dtype.startswith(("float", "complex"))
-        checked = _Checked(
-            results,
-            primitive.conversions(inputs, results, dtypes),
-            primitive.written(len(inputs), arguments),
-            any(size is DATA_DEPENDENT for result in results for size in result.shape),
-            [] if has_gradient else None,
-        )
-        if key is not None and not checked.is_data_dependent:
-            if len(_checked) >= _MOST_CHECKED:
-                _checked.clear()
-            _checked[key] = checked
-        return checked
 
     def _prepare_write(self, primitive: Primitive, target: Tensor) -> None:
         root = self._scratch.root_of(target._data)
@@ -201,17 +145,18 @@ class Batching(Interpreter):
         return samples[id(result._data)].batch
 
     def _run(
-        self, primitive: Primitive, operands: list[Mapped], arguments: dict[str, Any], checked: _Checked
+        self, primitive: Primitive, operands: list[Mapped], arguments: dict[str, Any], signature: Signature
     ) -> list[Mapped] | None:
         """Return the results, or `None` where the op's definition in other ops is the way to get them."""
-        if self.size == 0 and not checked.is_data_dependent:
-            return [Mapped(full((0, *spec.shape), 0, dtype=spec.dtype), True, 0) for spec in checked.results]  # type: ignore[arg-type]
+        if self.size == 0 and not signature.is_data_dependent:
+            empty = [full((0, *spec.shape), 0, dtype=spec.dtype) for spec in signature.results]  # type: ignore[arg-type]
+            return [Mapped(each, True, 0) for each in empty]
         rule = rule_for(primitive)
         found = rule and rule(primitive, *operands, **arguments)
         if found is None:
-            if primitive.unfused is not None and (rule is not None or len(checked.results) == 1):
+            if primitive.unfused is not None and (rule is not None or len(signature.results) == 1):
                 return None
-            found = _loop(primitive, operands, arguments)
+            found = loop(primitive, operands, arguments)
         listed = (found,) if isinstance(found, Tensor) else found
         return [each if type(each) is Mapped else Mapped(each, True, self.size) for each in listed]  # type: ignore[arg-type]
 
@@ -221,28 +166,24 @@ class Batching(Interpreter):
         inputs: tuple[Tensor, ...],
         arguments: dict[str, Any],
         results: tuple[Tensor, ...],
-        checked: _Checked,
+        signature: Signature,
         parents: tuple[Any, ...],
     ) -> Node:
         """Return the node that the call would have for one sample."""
-        assert primitive.gradient is not None and checked.operation is not None
-        if not checked.operation:
+        assert primitive.gradient is not None and signature.operation is not None
+        if not signature.operation:
             *hollows, output = [
                 unsaved(primitive.name, self.shape_of(x, x.shape), x.dtype) for x in (*inputs, results[0])
             ]
-            checked.operation.append(
+            signature.operation.append(
                 Operation(primitive.name, primitive.gradient, arguments, tuple(hollows), output, primitive.unfused)
             )
         output_array = results[0]._data if Saves.OUTPUT in primitive.saves else None
         if Saves.INPUTS not in primitive.saves:
-            return Node(checked.operation[0], parents, None, output_array, results[1:])
-        return Node(checked.operation[0], parents, inputs, output_array, results[1:], tuple([x._data for x in inputs]))
-
-    def _tie(self, node: Node, batch: Tensor) -> None:
-        if self.size == 0:  # No rule ran.
-            self._lift(node, batch)
-        else:
-            node.lifted = Lifted(self.level, edge_of(batch))
+            return Node(signature.operation[0], parents, None, output_array, results[1:])
+        return Node(
+            signature.operation[0], parents, inputs, output_array, results[1:], tuple([x._data for x in inputs])
+        )
 
     def _lift(self, node: Node, batch: Tensor) -> None:
         outer = history.lift(node, batch, self.level, functools.partial(_resumed, self._randomness, self.level))
@@ -281,32 +222,3 @@ def _converted(value: Any, conversion: Any) -> Tensor:
     if isinstance(conversion, np.dtype):
         return full((), value, dtype=conversion)
     return value if conversion is None else conversion(value)  # type: ignore[no-any-return]
-
-
-def warn_of_loop(name: str, cause: str) -> None:
-    warnings.warn(
-        f"vmap: `{name}` at {user_line()} runs once for each sample, since {cause}", VmapWarning, stacklevel=1
-    )
-
-
-def stacked(name: str, parts: Sequence[Tensor]) -> Tensor:
-    """Return one result of a loop over the samples."""
-    for each in parts:
-        if each.shape != parts[0].shape:
-            raise ShapeError(
-                f"vmap: `{name}` at {user_line()} gives shape {parts[0].shape} for one sample and {each.shape} "
-                "for another",
-                hint="keep the shape fixed with sg.where or masked_fill",
-            )
-    return stack(parts)
-
-
-def _loop(primitive: Primitive, operands: list[Mapped], arguments: dict[str, Any]) -> list[Tensor]:
-    if operands[0].size == 0:
-        raise ShapeError(f"vmap: the shape of `{primitive.name}` depends on a sample's values, and there is no sample")
-    runs = [primitive.all(*[x.sample(index) for x in operands], **arguments) for index in range(operands[0].size)]
-    results = [stacked(primitive.name, parts) for parts in zip(*runs, strict=True)]
-    warn_of_loop(primitive.name, "it has no batching rule for these inputs")
-    if primitive.view or primitive.mirrored:
-        results[0]._data.flags.writeable = False  # It is a copy, from which no write would reach the source.
-    return results

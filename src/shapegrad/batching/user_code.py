@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shapegrad.batching import history
-from shapegrad.batching.interpreter import Batching, stacked, warn_of_loop
+from shapegrad.batching.interpreter import Batching
+from shapegrad.batching.loops import sample_indices, stacked, warn_of_loop
 from shapegrad.core.hollow import Hollow
 from shapegrad.core.mode import current_mode, no_grad
-from shapegrad.core.samples import SampleError, levels_of, samples
+from shapegrad.core.samples import levels_of, samples
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import reduction
 from shapegrad.ops.elementwise import where
@@ -38,13 +39,11 @@ def for_each_sample(
     name: str, batching: Batching, call: Callable[[list[Tensor]], Any], tensors: Sequence[Tensor]
 ) -> Any:
     """Return `call(tensors)`, from one call for each sample of `batching`. It has no history."""
-    if batching.size == 0:
-        raise SampleError(f"vmap: the custom op `{name}` reads values, and the batch has no sample to run it on")
     with no_grad():
         batches = [None if isinstance(x, Hollow) else batching.mapped(x.detach()) for x in tensors]
         with batching.outside():
             parts = []
-            for index in range(batching.size):
+            for index in sample_indices(name, batching.size):
                 sample = [x if each is None else each.sample(index) for x, each in zip(tensors, batches, strict=True)]
                 parts.append(call(sample))
                 if not isinstance(parts[-1], Tensor):

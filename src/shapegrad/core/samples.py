@@ -31,8 +31,8 @@ samples: dict[int, Sample] = {}
 """By the `id` of the array."""
 
 
-def _forget(sample: Sample, _pop: object = samples.pop) -> None:  # The module's globals may be gone at exit.
-    _pop(sample.key, None)  # type: ignore[operator]
+def _forget(sample: Sample, table: dict[int, Sample] = samples) -> None:  # The module's globals may be gone at exit.
+    table.pop(sample.key, None)
 
 
 def sample_of(batch: Array, level: object) -> Array:

@@ -179,11 +179,19 @@ def _write_gradient(ctx: GradContext) -> Tensor:
         return cleared
     if window is not None:
         gradient = window.apply(gradient)
+    shape = ctx.forward_inputs[1].shape
+    if key == (rules.TENSOR,) and _is_filled_by_mask(gradient.shape, tensors[0], shape):
+        # No shape then depends on the mask's values, which `vmap` and a trace could not follow.
+        return sum_to_shape(where(tensors[0][(..., *[None] * (gradient.ndim - tensors[0].ndim))], gradient, 0), shape)
     written = select(gradient, key, tensors)
     if any(each.dtype.kind != "b" for each in tensors):
         written = where(_survivors(gradient.shape, key, tensors, written.shape), written, 0)
-    shape = ctx.forward_inputs[1].shape
     return reshape(sum_to_shape(written, shape[max(len(shape) - written.ndim, 0) :]), shape)
+
+
+def _is_filled_by_mask(target: tuple[int, ...], index: Tensor, value: tuple[int, ...]) -> bool:
+    """Tell whether `index` is a mask, and each place that it picks gets the same value."""
+    return index.dtype.kind == "b" and index.shape == target[: index.ndim] and len(value) <= len(target) - index.ndim
 
 
 def _positions(shape: tuple[int, ...]) -> Tensor:
