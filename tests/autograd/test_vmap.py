@@ -129,7 +129,7 @@ def test_every_kind_of_index_reads_and_writes_like_a_loop(batched):
     positions = {"vector": sg.tensor([[0, -1], [2, 2]]), "scalar": sg.tensor([1, 2])}
     positions["matrix"] = sg.tensor([[[0], [1], [1]], [[2], [0], [1]]])
     for key in itertools.product(KEYS, repeat=3):
-        if key.count(...) > 1 or not any(item in positions for item in key if isinstance(item, str)):
+        if key.count(...) > 1 or key[-1] is None or not any(item in positions for item in key if isinstance(item, str)):
             continue
 
         def f(x, positions, key=key):
@@ -236,8 +236,10 @@ def test_writes_that_a_loop_would_order_or_lose_are_refused():
         sg.vmap(lambda x: x.mul_(w))(x)
     with pytest.raises(RuntimeError, match="track_running_stats=False"):
         sg.vmap(nn.BatchNorm1d(3).double())(randn(2, 4, 3))
-    with pytest.raises(RuntimeError, match=r"share one `\.grad`"):
-        sg.vmap(lambda x: (x * w).sum().backward())(x)
+    with pytest.raises(RuntimeError, match=r"backward\(\) adds to `\.grad`"):
+        sg.vmap(lambda x: (x + w).sum().backward())(x)
+    with pytest.raises(RuntimeError, match=r"cannot be the `\.grad`"):
+        sg.vmap(lambda x: setattr(w, "grad", x))(x)
 
     def overwrites_what_backward_needs(w, x):
         scale = sg.ones(3, dtype="float64")

@@ -65,6 +65,15 @@ def test_derivatives_are_replayed_at_new_sizes(transform):
     assert_same(scenario, captures=2)
 
 
+def test_a_replay_returns_a_pull_back_of_its_own():
+    def scenario(compile):
+        linearised = compile(lambda x: sg.vjp(sg.sin, x))
+        for _, pull_back in [linearised(sg.randn(3)) for _ in range(3)]:
+            yield pull_back(sg.ones(3))
+
+    assert_same(scenario, captures=1)
+
+
 def test_a_step_trains_through_derivatives_of_its_network():
     def scenario(compile):
         model = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 1))

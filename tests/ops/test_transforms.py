@@ -10,7 +10,10 @@ from tests.ops import running
 from tests.ops.records import Values
 from tests.ops.test_records import double_precision, each_record, samples
 
-KEEP_STATE = ("sgd", "adam", "rmsprop", "backward accumulation")
+
+def keeps_state(record):
+    """Optimisers and `backward` write to memory that no op has made."""
+    return record.name == "backward accumulation" or getattr(record.op, "__qualname__", "").startswith("_two_steps")
 
 
 def draws(case, dtype, seed):
@@ -86,7 +89,7 @@ def comparisons(record):
         function, count = function_of_tensors(record, case), len(first)
         compare = functools.partial(assert_matches_a_loop, sample, function, first, second, variables)
         if count:
-            yield functools.partial(compare, (0,) * count, from_outside=place < 2)
+            yield functools.partial(compare, (0,) * count, from_outside=place == 0)
         if place or not count:
             continue
         for mapped in range(min(count, 4) if count > 1 else 0):
@@ -106,7 +109,7 @@ def comparisons(record):
                 yield functools.partial(assert_matches_a_loop, sample, backward, *rows, inexact, in_axes)
 
 
-@each_record(lambda record: record.name not in KEEP_STATE)
+@each_record(lambda record: not keeps_state(record))
 @pytest.mark.filterwarnings("ignore::shapegrad.VmapWarning")
 def test_vmap_matches_a_loop(record):
     with sg.use_backend("numpy"):  # Rules know no back end, and C would need a program for each new layout.
@@ -114,9 +117,9 @@ def test_vmap_matches_a_loop(record):
             compare()
 
 
-@each_record(lambda record: record.name in KEEP_STATE)
+@each_record(keeps_state)
 def test_vmap_refuses_state_that_all_samples_would_share(record):
-    with pytest.raises(RuntimeError, match=r"vmap: .* they all share"):
+    with pytest.raises(RuntimeError, match=r"vmap: .* all share"):
         next(comparisons(record))()
 
 
@@ -126,7 +129,7 @@ def test_jvp_matches_finite_differences(record):
     for sample in samples(record, double_precision(record)):
         if not sample.variables:
             continue
-        points = [sg.tensor(array) for array in sample.variables]
+        points = list(map(sg.tensor, sample.variables))
         directions = running.weights_for(points)
         results, found = sg.jvp(sample.call, points, directions)
         after, before = (

@@ -10,7 +10,6 @@ from shapegrad.autograd.engine import has_outer_source, pull_back, watch
 from shapegrad.autograd.structures import filled, map_values, values_of
 from shapegrad.core import trees
 from shapegrad.core.creation import tensor
-from shapegrad.core.graph import Node
 from shapegrad.core.mode import enable_grad
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.creation import zeros_like
@@ -36,7 +35,7 @@ class RecordedCall:
     ) -> None:
         self.name, self._has_aux = name, has_aux
         self.inputs: list[Tensor] = []
-        self._targets: list[Node] = []
+        """As they were before the call, which may write to those that it gets."""
         self._is_single = not isinstance(argnums, Sequence)
         self._positions = [self._position(each, len(args)) for each in _listed(argnums)]
         self._watched = {at: map_values(self._watch, args[at], None, "") for at in dict.fromkeys(self._positions)}
@@ -58,9 +57,14 @@ class RecordedCall:
             place = f", as in {path}" if path else ""
             raise DTypeError(f"{self.name}: only a float or complex argument has a gradient, not {x.dtype}{place}")
         x, target = watch(x)
-        self.inputs.append(x)
-        self._targets.append(target)
+        self.inputs.append(x.detach())
+        self.inputs[-1]._node = target
         return x
+
+    @property
+    def _targets(self) -> list[Any]:
+        # Held by way of tensors, whose histories a compiled function makes again if it returns a `vjp`'s function.
+        return [x._node for x in self.inputs]
 
     @functools.cached_property
     def outputs(self) -> list[Tensor]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from shapegrad.autograd.accumulation import accumulate
 from shapegrad.backends.reference import owner
+from shapegrad.batching.interpreter import Batching
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.graph import LEAF, Edge, Node, announce
@@ -58,6 +59,11 @@ def backward_from_all(
 
 def add_to_grads(found: Iterable[tuple[Tensor, Tensor]], create_graph: bool) -> None:
     mode = current_mode()
+    if mode.interpreters and any(isinstance(each, Batching) for each in mode.interpreters):
+        raise RuntimeError(
+            "vmap: backward() adds to `.grad`, and the samples have one that they all share; "
+            "use sg.grad or sg.gradients, and return the result"
+        )
     token = MODE.set(Mode(create_graph, mode.backend, mode.interpreters))
     try:
         accumulate(list(found))

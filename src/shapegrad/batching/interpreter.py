@@ -208,10 +208,7 @@ class Batching(Interpreter):
 
     def will_set_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
         if grad is not None and history.is_batched(grad, self.level) and not history.is_batched(tensor, self.level):
-            raise RuntimeError(
-                "vmap: each sample has its own gradient, but they all share one `.grad`; "
-                "use sg.grad or sg.gradients in the place of backward(), and return the result"
-            )
+            raise RuntimeError("vmap: a batched gradient cannot be the `.grad` of a tensor that the samples all share")
 
 
 def _resumed(randomness: Randomness, level: object, size: int) -> Scope:

@@ -43,13 +43,14 @@ def cached_signature_of(primitive: Primitive, inputs: tuple[Any, ...], arguments
     types = map(type, (*inputs, *arguments.values()))
     key = primitive, default_of("float"), *layouts, *arguments.items(), *types
     try:
-        found = _kept.get(key)
+        kept = _kept.get(key)
     except TypeError:  # The op itself words the error about an argument without a hash.
         return signature_of(primitive, inputs, arguments)
-    if found is not None:
-        return found
-    if not (found := signature_of(primitive, inputs, arguments)).is_data_dependent:
+    if kept is not None:
+        return kept
+    signature = signature_of(primitive, inputs, arguments)
+    if not signature.is_data_dependent:
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
-        _kept[key] = found
-    return found
+        _kept[key] = signature
+    return signature
