@@ -34,6 +34,9 @@ from shapegrad.shapes.errors import RuleError, with_operands
 from shapegrad.shapes.rules import indexing as rules
 from shapegrad.shapes.solver import Solver
 
+_ALONE = wrap(np.empty(1))
+"""A tensor whose memory nothing shares."""
+
 
 def setitem(x: Tensor, key: object, value: Any, /) -> None:
     """Do `x[key] = value`, as NumPy would. Where an index repeats, the last value stays."""
@@ -95,10 +98,10 @@ def _has_private_memory(x: Tensor) -> bool:
         return False
     if not all(interpreter.may_move(x) for interpreter in mode.interpreters):
         return False
-    # One reference is the tensor's, and one the argument's.
-    return (
-        x._data.flags.owndata and x._data.flags.writeable and sys.getrefcount(x._data) == 2 and not is_linked(x._data)
-    )
+    if not (x._data.flags.owndata and x._data.flags.writeable) or is_linked(x._data):
+        return False
+    # The call itself holds references too, and more of them while it is traced.
+    return sys.getrefcount(x._data) == sys.getrefcount(_ALONE._data)
 
 
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:

@@ -58,6 +58,20 @@ def test_a_compiled_activation_writes_to_its_argument():
         assert x.tolist() == [0, 2]
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", range(4))
+def test_a_compiled_activation_writes_to_views_and_copies_only_for_them(count):
+    @sg.compile
+    def activate(x):
+        hidden = x * 2
+        views = [hidden[None] for _ in range(count)]
+        return sum(views, F.relu(hidden, inplace=True))
+
+    for _ in range(3):
+        assert activate(torch.tensor([-1.0, 2.0])).flatten().tolist() == [0, 4 * (count + 1)]
+    assert ("assign" in activate.explain()) == (count > 0)
+
+
 def test_an_in_place_activation_copies_nothing_where_its_input_is_alone():
     class Log(Interpreter):
         def __init__(self):
