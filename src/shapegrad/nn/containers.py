@@ -264,6 +264,8 @@ class _Dict(Module, Iterable[str], Generic[_T]):
     """Entries are rebound and never changed in place, which is how a compiled function notices a change."""
 
     _entries: Mapping[str, _T] = {}
+    _kind: type = Module
+    """What becomes an entry by being assigned."""
 
     def _admit(self, key: str, item: Any) -> _T:
         require_member(key, item, Module)
@@ -331,7 +333,7 @@ class _Dict(Module, Iterable[str], Generic[_T]):
             return self._entries[name]
 
         def __setattr__(self, name, value):
-            if isinstance(value, Module | Parameter):
+            if isinstance(value, self._kind) or name in self._entries:
                 self[name] = value
             else:
                 super().__setattr__(name, value)
@@ -364,6 +366,8 @@ class ModuleDict(_Dict[_M]):
 
 class ParameterDict(_Dict[Tensor]):
     """Parameters by name. Plain tensors become parameters."""
+
+    _kind = Parameter
 
     def __init__(self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None) -> None:
         super().__init__()

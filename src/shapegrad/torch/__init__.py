@@ -107,6 +107,11 @@ newaxis = None
 relu_, sigmoid_, tanh_, exp_, clamp_ = Tensor.relu_, Tensor.sigmoid_, Tensor.tanh_, Tensor.exp_, Tensor.clamp_
 detach = _calls.unary(Tensor.detach)
 
+_ALSO_FUNCTIONAL = """
+    adaptive_avg_pool1d avg_pool1d bilinear celu channel_shuffle conv1d conv2d conv3d conv_transpose1d conv_transpose2d
+    conv_transpose3d cosine_similarity group_norm hardshrink layer_norm max_pool1d max_pool2d max_pool3d
+    pairwise_distance pixel_shuffle pixel_unshuffle prelu rms_norm selu threshold
+"""
 _LAZY = {
     **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
     **dict.fromkeys(("autograd", "func", "multiprocessing", "testing"), ""),
@@ -114,6 +119,7 @@ _LAZY = {
     **dict.fromkeys(("load", "save"), "serialization"),
     **dict.fromkeys(("distributions", "fft", "linalg", "special"), ""),
     "autocast": "amp",
+    **dict.fromkeys(_ALSO_FUNCTIONAL.split(), "nn.functional"),
     "vmap": "func",
 }
 """Submodules, and names with the submodule that has each. They load at first use."""

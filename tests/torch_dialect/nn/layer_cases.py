@@ -130,6 +130,8 @@ EXPRESSIONS = [
     f"F.multi_head_attention_forward({ATTENDED}, 4, 2, t(12, 4), t(12), None, None, False, 0.0, t(4, 4), None)",
     f"F.multi_head_attention_forward({ATTENDED}, 4, 2, None, t(12), None, None, True, 0.5, t(3, 4), t(3), False, "
     "use_separate_proj_weight=True, q_proj_weight=t(4, 4), k_proj_weight=t(4, 4), v_proj_weight=t(4, 4))",
+    "F.binary_cross_entropy_with_logits(t(3), p(3).double())",
+    "torch.conv1d(t(1, 2, 3), t(1, 2, 2))",
     *("nn.init.dirac_(torch.empty(4, 3, 3), 2)", "(nn.init.sparse_(torch.empty(10, 3), 0.25) == 0).sum(0)"),
     *("nn.init.constant(torch.empty(2), 3)", "nn.init._calculate_fan_in_and_fan_out(t(2, 3, 4))"),
     *("nn.init.calculate_gain('conv3d')", "nn.modules.utils._pair(3)", "nn.modules.utils._triple([1, 2, 3])"),

@@ -49,6 +49,30 @@ def only_what_is_registered_is_a_member_and_in_that_order(torch, nn, x):
 
 
 @program
+def a_class_attribute_hides_a_submodule(torch, nn, x):
+    class Hiding(nn.Module):
+        act = None
+
+        def __init__(self):
+            super().__init__()
+            self.forgotten = nn.Linear(1, 1)
+            super().__init__()
+            self.act, self.modules = nn.PReLU(), nn.ModuleList([nn.ReLU()])
+
+        def __setstate__(self, state):
+            super().__setstate__({**state, "copied": True})
+
+    module = copy.deepcopy(Hiding())
+    return module.act, list(module.state_dict()), len(list(module.modules())), module.copied
+
+
+@program
+def a_normalised_weight_is_read_without_a_call(torch, nn, x):
+    layer = nn.utils.weight_norm(filled(torch, nn.Linear(4, 2)))
+    return torch.autograd.grad(nn.functional.linear(x, layer.weight).sum(), [layer.weight_g, layer.weight_v])
+
+
+@program
 def a_computed_tensor_takes_a_parameters_place(torch, nn, x):
     first, second = filled(torch, nn.Linear(4, 3)), filled(torch, nn.Linear(4, 3))
     first._parameters["weight"] = x * 2

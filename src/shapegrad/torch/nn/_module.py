@@ -35,6 +35,8 @@ class Module(Stateful):
     call_super_init = False
     _registered: Mapping[str, str] = {}
     """The kind of each member."""
+    _shadowed: Mapping[str, Any] = {}
+    """The submodules whose names the class has too. In PyTorch the class's attribute wins."""
 
     _parameters: MutableMapping[str, Any] = registry(Members, "parameter")
     _buffers: MutableMapping[str, Any] = registry(Members, "buffer")
@@ -49,6 +51,11 @@ class Module(Stateful):
             super(ours.Module, self).__init__(*args, **kwargs)
             args, kwargs = (), {}
         super().__init__(*args, **kwargs)
+        for name in self._registered:  # A second call starts afresh.
+            delattr(self, name)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super(ours.Module, cls).__init_subclass__(**kwargs)  # Ours would guard `forward`, which PyTorch does not.
@@ -79,19 +86,23 @@ class Module(Stateful):
     if not TYPE_CHECKING:
 
         def __setattr__(self, name, value):
-            if isinstance(value, _REGISTERS):
-                is_buffer = isinstance(value, our_parameter.Buffer)
-                self._note_member(name, "buffer" if is_buffer else _kind_by_type(value))
-                if is_buffer:
-                    self._buffer_persists = {**self._buffer_persists, name: value.persistent}
-            elif name in self._registered:
-                _require_kind(name, value, self._registered[name])
-            object.__setattr__(self, name, value)
+            if not isinstance(value, _REGISTERS):
+                if name in self._registered:
+                    self._add_member(name, value, self._registered[name])
+                else:
+                    object.__setattr__(self, name, value)
+            elif isinstance(value, our_parameter.Buffer):
+                self.register_buffer(name, value, value.persistent)
+            else:
+                Module._put_member(self, name, value, _kind_by_type(value))
 
         def __delattr__(self, name):
-            super().__delattr__(name)
+            if name in self._shadowed:
+                self._shadowed = _without(self._shadowed, name)
+            else:
+                super().__delattr__(name)
             if name in self._registered:
-                self._registered = {other: kind for other, kind in self._registered.items() if other != name}
+                self._registered = _without(self._registered, name)
 
     def _note_member(self, name: str, kind: str) -> None:
         if self._registered.get(name) != kind:
@@ -104,13 +115,16 @@ class Module(Stateful):
     def _put_member(self, name: str, value: Any, kind: str) -> None:
         """Make any value a member, such as a computed tensor in the place of a parameter."""
         self._note_member(name, kind)
-        object.__setattr__(self, name, value)
+        if kind == "module" and hasattr(type(self), name):
+            self._shadowed = {**self._shadowed, name: value}
+        else:
+            object.__setattr__(self, name, value)
 
     def _kind_of(self, name: str, value: object) -> str:
         return self._registered.get(name) or _kind_by_type(value)
 
     def _members(self) -> Iterable[tuple[str, object]]:
-        values = vars(self)
+        values = {**vars(self), **self._shadowed} if self._shadowed else vars(self)
         return [(name, values[name]) for name in self._registered if name in values]
 
     def _own_parameters(self) -> list[tuple[str, Any]]:
@@ -256,6 +270,10 @@ class Module(Stateful):
 
     def type(self, dst_type: Any) -> Self:
         return self._apply(lambda tensor: tensor.type(dst_type))
+
+
+def _without(entries: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return {other: value for other, value in entries.items() if other != name}
 
 
 def _kind_by_type(value: object) -> str:

@@ -1,8 +1,9 @@
 """`torch.nn.parallel`."""
 
 import contextlib
+import types
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.distributed import parallel as ours
@@ -74,5 +75,13 @@ class DistributedDataParallel(DataParallel):
             self.require_backward_grad_sync = before
 
 
-_SUBMODULES = "data_parallel distributed"
+def _on_gpus(*args: object, **kwargs: object) -> NoReturn:
+    raise unsupported("spreading work over GPUs: it runs on the CPU")
+
+
+# Code imports these for a path that it takes only with several GPUs.
+data_parallel = gather = parallel_apply = replicate = scatter = scatter_kwargs = _on_gpus
+Broadcast = Gather = ReduceAddCoalesced = Scatter = types.SimpleNamespace(apply=_on_gpus)
+
+_SUBMODULES = "_functions data_parallel distributed parallel_apply replicate scatter_gather"
 publish(__name__)

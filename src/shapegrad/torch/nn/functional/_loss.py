@@ -126,6 +126,8 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     reduction = reduction_of(size_average, reduce, reduction)
+    if target.dtype.kind == "f" and target.dtype != input.dtype:
+        input = ops.astype(input, target.dtype)
     return ours.binary_cross_entropy_with_logits(input, target, weight, reduction=reduction, pos_weight=pos_weight)
 
 

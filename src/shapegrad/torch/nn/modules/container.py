@@ -35,7 +35,7 @@ class Sequential(ours.Sequential, _Container):
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
             return self._items[index]
-        part = Sequential(*self._items[index])
+        part = type(self)(*self._items[index])
         part._labels = tuple(self._names()[index])
         return part
 
@@ -88,6 +88,11 @@ def _trained(value: Any) -> Any:
     )
 
 
+def _in_order(entries: Any) -> Any:
+    is_sorted = isinstance(entries, dict) and not isinstance(entries, OrderedDict)
+    return {key: entries[key] for key in sorted(entries)} if is_sorted else entries
+
+
 class ParameterList(ours.ParameterList, Module):
     def _admit(self, item: Any) -> Any:
         return _trained(item)
@@ -102,8 +107,10 @@ class ParameterList(ours.ParameterList, Module):
 
 class ParameterDict(ours.ParameterDict, Module):
     def __init__(self, parameters: Any = None) -> None:
-        is_sorted = isinstance(parameters, dict) and not isinstance(parameters, OrderedDict)
-        super().__init__({key: parameters[key] for key in sorted(parameters)} if is_sorted else parameters)
+        super().__init__(_in_order(parameters))
+
+    def update(self, parameters: Any) -> None:
+        super().update(_in_order(parameters))
 
     def _admit(self, key: str, item: Any) -> Any:
         return _trained(item)

@@ -12,6 +12,7 @@ from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
 from shapegrad.torch._types import Device, require_cpu
 from shapegrad.torch.nn.modules.module import Layer
+from shapegrad.torch.nn.modules.utils import _pair, _single, _triple  # noqa: F401
 from shapegrad.torch.nn.parameter import Parameter
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
@@ -87,7 +88,7 @@ class _Conv(_ConvNd, convolution._Conv):
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         padded, padding = self._padded(input)
-        return convolve(padded, weight, bias, self._rank, self.stride, padding, self.dilation, self.groups)
+        return convolve(padded, weight, bias, type(self)._rank, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Any) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -97,6 +98,9 @@ class _ConvTransposeNd(_ConvNd, convolution._ConvTranspose):
     def _output_padding(self, input: Tensor, output_size: Sequence[int] | None, *settings: object) -> list[int]:
         """Subclasses pass the layer's own `settings`."""
         return list(self._extra(input, output_size))
+
+
+_ConvTransposeMixin = _ConvTransposeNd
 
 
 class _ConvTranspose(_ConvTransposeNd):

@@ -25,7 +25,8 @@ class Layer(Module):
     """The settings that `repr` shows, unless the layer of ours has its own list."""
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self.__constants__)
+        settings = [f"{name}={getattr(self, name)!r}" for name in self.__constants__]
+        return ", ".join(setting for setting in settings if setting != "inplace=False")
 
     if not TYPE_CHECKING:
 

@@ -59,6 +59,10 @@ class RNNBase(recurrent._Recurrent, Layer):
     def _flat_weights_names(self) -> list[str]:
         return [name for names in self._all_weights for name in names]
 
+    @property
+    def _flat_weights(self) -> list[Parameter]:
+        return [getattr(self, name) for name in self._flat_weights_names]
+
     def _run_any(self, input: Any, state: tuple[Tensor, ...] | None) -> tuple[Any, list[Any]]:
         if not isinstance(input, PackedSequence):
             return self._run(input, state)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from shapegrad.nn import utils as ours
+from shapegrad.nn.utils.weight_norms import with_magnitude
 from shapegrad.torch._calls import publish, retyped
 from shapegrad.torch._tensor import Tensor, adopt
 from shapegrad.torch.nn._module import Module
@@ -52,7 +53,10 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, f
 
 
 def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
-    return ours.weight_norm(module, name, dim)
+    ours.weight_norm(module, name, dim)
+    # Code that reads the weight and never calls the module needs its history.
+    setattr(module, name, with_magnitude(getattr(module, f"{name}_g"), getattr(module, f"{name}_v"), dim))
+    return module
 
 
 def spectral_norm(
