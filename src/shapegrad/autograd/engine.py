@@ -286,17 +286,19 @@ def propagate(
         parents = node.parents
         if parents is None:
             raise _freed(node)
-        gradient = pending.pop(node)
-        if type(gradient) is Placed or (node.operation.hooks and node not in targets):
-            gradient = _arrived(gradient, node.operation.hooks)
-        results = _differentiate(node, gradient, tuple(map(live.__contains__, parents)), inner)
+        results: list[tuple[int, Tensor]] = []
+        if (gradient := pending.pop(node, None)) is not None:  # Otherwise all that use it have omitted theirs.
+            if type(gradient) is Placed or (node.operation.hooks and node not in targets):
+                gradient = _arrived(gradient, node.operation.hooks)
+            results = _differentiate(node, gradient, tuple(map(live.__contains__, parents)), inner)
         if len(results) > 1:
             shared.note(results)
-        finished: dict[Edge, None] = {}
         for index, result in results:
             parent = parents[index]
             pending[parent] = _total(pending[parent], result) if parent in pending else result
-            if last_user.get(parent) is node:
+        finished: dict[Edge, None] = {}
+        for parent in parents:
+            if last_user.get(parent) is node and parent in pending:
                 finished[parent] = None
         if not (retain_graph or create_graph):
             node.drop_values()
@@ -376,7 +378,7 @@ def _differentiate(node: Node, gradient: Any, needed: tuple[bool, ...], mode: Mo
         expected = operation.inputs[index]
         if not isinstance(result, _GRADIENT_TYPES) or result.shape != expected.shape or result.dtype != expected.dtype:
             raise _wrong_gradient(operation.name, index, result, expected)
-    return results
+    return [each for each in results if each[0] not in ctx._omitted] if ctx._omitted else results
 
 
 def _through_definition(

@@ -23,6 +23,7 @@ class GradContext:
     __module__ = "shapegrad"
     __slots__ = (
         "_node",
+        "_omitted",
         "_shared",
         "arguments",
         "backward_input",
@@ -45,6 +46,8 @@ class GradContext:
     def __init__(self, node: Node, backward_input: Tensor, needs_gradient: tuple[bool, ...]) -> None:
         self._node = node
         self._shared: Any = None
+        self._omitted: list[int] = []
+        """The inputs that get no gradient after all, which differs from zeros for an optimiser."""
         self.arguments = node.operation.arguments
         self.backward_input = backward_input
         self.backward_output_index = 0
@@ -76,7 +79,7 @@ class GradContext:
         """Return the same request for other values, which have no history."""
         node = Node(self._node.operation, (), inputs, None if isinstance(output, Hollow) else output._data)
         twin = GradContext(node, gradient, self.needs_gradient)
-        twin.backward_output_index = self.backward_output_index
+        twin.backward_output_index, twin._omitted = self.backward_output_index, self._omitted
         return twin
 
     def once(self, compute: Callable[["GradContext"], T]) -> T:

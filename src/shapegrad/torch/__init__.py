@@ -114,7 +114,7 @@ _ALSO_FUNCTIONAL = """
 """
 _LAZY = {
     **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
-    **dict.fromkeys(("autograd", "func", "multiprocessing", "testing"), ""),
+    **dict.fromkeys(("autograd", "func", "multiprocessing", "quantization", "testing"), ""),
     **dict.fromkeys(("optim", "serialization", "utils"), ""),
     **dict.fromkeys(("load", "save"), "serialization"),
     **dict.fromkeys(("distributions", "fft", "linalg", "special"), ""),

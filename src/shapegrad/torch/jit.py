@@ -1,5 +1,6 @@
 """`torch.jit`. Scripting and tracing return what they are given, which then runs as plain Python."""
 
+import typing
 from typing import Any, Final, TypeVar
 
 from shapegrad.torch._calls import publish
@@ -30,4 +31,6 @@ __all__ = [
     "Final", "annotate", "export", "freeze", "ignore", "interface", "is_scripting", "is_tracing", "script",
     "script_if_tracing", "script_method", "trace", "unused",
 ]  # fmt: skip
+_SUBMODULES = "annotations"
+Dict, List, Optional, Tuple = typing.Dict, typing.List, typing.Optional, typing.Tuple  # noqa: UP006
 publish(__name__)

@@ -132,6 +132,8 @@ EXPRESSIONS = [
     "use_separate_proj_weight=True, q_proj_weight=t(4, 4), k_proj_weight=t(4, 4), v_proj_weight=t(4, 4))",
     "F.binary_cross_entropy_with_logits(t(3), p(3).double())",
     "torch.conv1d(t(1, 2, 3), t(1, 2, 2))",
+    *[f"nn.quantized.FloatFunctional().{call}" for call in ("add_relu(t(3), t(3))", "cat([t(1, 2), t(1, 1)], 1)")],
+    "torch.quantization.QuantStub()(t(2))",
     *("nn.init.dirac_(torch.empty(4, 3, 3), 2)", "(nn.init.sparse_(torch.empty(10, 3), 0.25) == 0).sum(0)"),
     *("nn.init.constant(torch.empty(2), 3)", "nn.init._calculate_fan_in_and_fan_out(t(2, 3, 4))"),
     *("nn.init.calculate_gain('conv3d')", "nn.modules.utils._pair(3)", "nn.modules.utils._triple([1, 2, 3])"),

@@ -73,6 +73,22 @@ def a_normalised_weight_is_read_without_a_call(torch, nn, x):
 
 
 @program
+def a_function_that_gives_no_gradient_leaves_none(torch, nn, x):
+    class First(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            return a + b
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient, None
+
+    cut, shared = filled(torch, nn.Linear(4, 4)), filled(torch, nn.Linear(4, 4))
+    (First.apply(x, cut(x).relu() + shared(x)) + shared(x)).sum().backward()
+    return cut.weight.grad, shared.weight.grad
+
+
+@program
 def a_computed_tensor_takes_a_parameters_place(torch, nn, x):
     first, second = filled(torch, nn.Linear(4, 3)), filled(torch, nn.Linear(4, 3))
     first._parameters["weight"] = x * 2

@@ -105,5 +105,5 @@ __all__ = [
     "Function", "Variable", "backward", "detect_anomaly", "enable_grad", "function", "functional", "grad", "gradcheck",
     "inference_mode", "no_grad", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip
-_SUBMODULES = "anomaly_mode grad_mode variable"
+_SUBMODULES = "anomaly_mode grad_mode gradcheck variable"
 publish(__name__)

@@ -125,6 +125,7 @@ class _Call:
         place = self._places[call.backward_output_index]
         gradient, like = call.once(self._backward)[place], call.forward_inputs[call.backward_output_index]
         if gradient is None:
+            call._omitted.append(call.backward_output_index)
             return ops.zeros(like.shape, dtype=like.dtype)
         if not isinstance(gradient, ours.Tensor):
             raise TypeError(f"{self._function.__name__}.backward gave a {type(gradient).__name__} for input {place}")
