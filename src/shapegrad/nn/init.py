@@ -108,7 +108,7 @@ def dirac_(tensor: _T, groups: int = 1) -> _T:
         raise ShapeError(f"dirac_ needs a convolution's weight that splits into {groups} groups, not {tensor.shape}")
     outputs, inputs, *kernel = tensor.shape
     values = np.zeros(tensor.shape, tensor.dtype)
-    centre = (slice(None), slice(None), *[taps // 2 for taps in kernel])
+    centre: tuple[slice | int, ...] = (slice(None), slice(None), *[taps // 2 for taps in kernel])
     values[centre] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     return _fill(tensor, wrap(values))
 
