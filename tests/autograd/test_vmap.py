@@ -328,13 +328,20 @@ def test_an_op_without_a_rule_is_looped_with_a_warning():
 
 def test_checkpoints_work_inside_and_outside():
     def block(w, x):
-        return sg.tanh(sg.tanh(x * w) * w)
+        return sg.tanh(sg.tanh(x * w) * w.exp())
 
     w, x = randn(3), randn(4, 3)
     assert_like_a_loop(lambda w, x: sg.checkpoint(block, w, x), w, x)
+    assert_like_a_loop(lambda w, x: sg.checkpoint(sg.jacobian(block), w, x), w, x)
     mapped = sg.vmap(writes_through_views, (None, 0, None))
     i = sg.tensor(1)
     close(sg.grad(lambda w: sg.checkpoint(mapped, w, x, i).sum())(w), sg.grad(lambda w: mapped(w, x, i).sum())(w))
+
+
+def test_a_checkpoint_inside_draws_the_same_numbers_for_a_backward_outside():
+    w = sg.ones(20, requires_grad=True)
+    y = sg.vmap(lambda x: sg.checkpoint(lambda: F.dropout(x) * (w * w)), randomness="different")(sg.ones(3, 20))
+    close(sg.gradients(y.sum())[w], 2 * y.sum(0))
 
 
 def test_gradients_inside_are_those_of_each_sample():

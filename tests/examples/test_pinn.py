@@ -13,7 +13,7 @@ def test_it_nears_the_known_solution_and_draws_it(tmp_path, monkeypatch, capsys)
     finally:
         sg.set_default_dtype(sg.float32)
     (error,) = re.findall(r"largest error: (\S+)", capsys.readouterr().out)
-    assert float(error) < 0.03
+    assert float(error) < 0.01
     assert (tmp_path / "pinn.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -87,6 +87,23 @@ def test_containers_parameters_and_checkpoints_see_the_given_tensors():
     assert all(a is b and a.grad is None for a, b in zip(before, model.parameters(), strict=True))
 
 
+def test_a_buffer_that_the_module_assigns_goes_to_the_dict():
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", sg.zeros(()))
+
+        def forward(self, x):
+            self.total = self.total + x
+            return x
+
+    module, state = Total(), {"total": sg.ones(())}
+    call = sg.compile(nn.functional_call)
+    for _ in range(4):
+        call(module, state, sg.tensor(2.0))
+    assert (state["total"].item(), module.total.item()) == (9, 0)
+
+
 def test_the_module_is_as_it_was_after_an_error():
     layer = nn.Linear(2, 2)
     kept = copy.copy(vars(layer))

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from shapegrad.backends.reference import Array, owner
+from shapegrad.batching.interpreter import Batching
 from shapegrad.core.clock import last_rebinding, tick, written_since
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import Interpreter, current_mode, enable_grad, interpreting, no_grad, use_backend
@@ -97,6 +98,7 @@ class _Segment:
         self._written = written
         self._overwritten = first.overwritten
         self._settings = _SETTINGS.get()
+        self._batchings = [each.resumption() for each in current_mode().interpreters if isinstance(each, Batching)]
         self._ops = _describe(first.nodes)
         self._time = tick()
         self._twins: dict[int, Node] = {}
@@ -104,7 +106,10 @@ class _Segment:
     def twin(self, index: int) -> Node:
         """Hand over the recomputed node, so that its values are freed with the gradient rule that used them."""
         if index not in self._twins:
-            self._twins = dict(enumerate(self._recompute()))
+            with ExitStack() as stack:
+                for resume in self._batchings:  # Backward may run outside a `vmap` that the call was in.
+                    stack.enter_context(resume())
+                self._twins = dict(enumerate(self._recompute()))
         twin = self._twins.pop(index)
         return twin if twin.recompute is None else twin.recompute()  # a checkpoint within this one
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -44,6 +46,10 @@ class Batching(Interpreter):
     def outside(self) -> Scope:
         """Return the context in which ops see whole batches."""
         return Scope(lambda mode: mode._replace(interpreters=mode.interpreters[: mode.interpreters.index(self)]))
+
+    def resumption(self) -> Callable[[], AbstractContextManager[None]]:
+        """Return a function that gives the context of this call again, in case that has ended."""
+        return functools.partial(_resumed, self._randomness, self.level, self.size)
 
     def mapped(self, x: Tensor) -> Mapped:
         if history.is_batched(x, self.level):
@@ -211,7 +217,9 @@ class Batching(Interpreter):
             raise RuntimeError("vmap: a batched gradient cannot be the `.grad` of a tensor that the samples all share")
 
 
-def _resumed(randomness: Randomness, level: object, size: int) -> Scope:
+def _resumed(randomness: Randomness, level: object, size: int) -> AbstractContextManager[None]:
+    if any(isinstance(each, Batching) and each.level is level for each in current_mode().interpreters):
+        return nullcontext()
     return interpreting(Batching(size, randomness, level))
 
 

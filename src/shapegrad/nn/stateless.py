@@ -22,22 +22,29 @@ def functional_call(
 
     `parameters` has names as in `named_parameters` and `named_buffers`; those that it lacks keep their tensors. A tied
     weight needs one of its names. Several dicts may be given in a tuple, and one argument without a tuple. Gradients
-    and writes reach the given tensors. The module holds them during the call, so threads must not share it meanwhile.
+    and writes reach the given tensors, and one that the module assigns anew is put in its dict. The module holds them
+    during the call, so threads must not share it meanwhile.
     """
     if not isinstance(module, Module):
         raise TypeError(f"functional_call takes a module, not {type(module).__name__}")
-    replacements = _replacements(module, [parameters] if isinstance(parameters, Mapping) else parameters)
-    with repeated_in_backward(lambda: _replaced(module, replacements)):
-        return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
-
-
-def _replacements(module: Module, tables: Sequence[Mapping[str, Tensor]]) -> dict[Tensor, Tensor]:
-    """Return the tensor that takes the place of each of the module's."""
+    tables = [parameters] if isinstance(parameters, Mapping) else parameters
     own = dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
+    replacements = _replacements(type(module).__name__, own, tables)
+    assigned: dict[Tensor, Tensor] = {}
+    with repeated_in_backward(lambda: _replaced(module, replacements, assigned)):
+        result = module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+    for table in tables if assigned else ():
+        for name in [name for name in table if own[name] in assigned]:
+            table[name] = assigned[own[name]]  # type: ignore[index]
+    return result
+
+
+def _replacements(kind: str, own: Mapping[str, Tensor], tables: Sequence[Mapping[str, Tensor]]) -> dict[Tensor, Tensor]:
+    """Return the tensor that takes the place of each of the module's."""
     given: dict[Tensor, tuple[str, Tensor]] = {}
     for name, value in [item for table in tables for item in table.items()]:
         if name not in own:
-            raise KeyError(f"functional_call: {type(module).__name__} has no parameter or buffer {name!r}")
+            raise KeyError(f"functional_call: {kind} has no parameter or buffer {name!r}")
         if not isinstance(value, Tensor):
             raise TypeError(f"functional_call: {name} must be a tensor, not {type(value).__name__}")
         if value.shape != own[name].shape:
@@ -60,7 +67,9 @@ def _as_kind_of(original: Tensor, value: Tensor) -> Tensor:
 
 
 @contextmanager
-def _replaced(module: Module, replacements: Mapping[Tensor, Tensor]) -> Iterator[None]:
+def _replaced(module: Module, replacements: Mapping[Tensor, Tensor], assigned: dict[Tensor, Tensor]) -> Iterator[None]:
+    """Swap the tensors in. Note in `assigned` what the module puts in their places meanwhile."""
+
     def swapped(value: Any) -> Any:
         if isinstance(value, Tensor):
             return replacements.get(value, value)
@@ -81,4 +90,6 @@ def _replaced(module: Module, replacements: Mapping[Tensor, Tensor]) -> Iterator
         yield
     finally:
         for each, name, value in originals:
+            if isinstance(value, Tensor) and (last := vars(each).get(name, value)) is not replacements[value]:
+                assigned[value] = last
             object.__setattr__(each, name, value)

@@ -39,6 +39,7 @@ def axes(w: Float[Tensor, "k d"], x: Float[Tensor, "b d"], y: Float[Tensor, "n d
     sg.vmap(project)(w, x)  # error: numbers of samples differ
     sg.vmap(project, (None, 1))(w, x)  # error: project: x has shape (b,)
     sg.vmap(project, (None, 2))(w, x)  # error: axis 2 is out of range
+    sg.vmap(sg.add)(x, 2.0)  # error: argument 1 holds no tensor to map
     sg.vmap(project, (None,))(w, x)  # error: in_axes has 1 items
 
 
@@ -78,6 +79,7 @@ def derivatives(w: Float[Tensor, "k d"], x: Float[Tensor, "d"], points: Float[Te
     m, n = sg.vmap(pull_back)(points @ w.T)  # is (b, k, d), (b, d)
     o = sg.grad(lambda t: sg.sin(t * x).sum())(1.0)  # is ()
     sg.jvp(project, (w, x), (w.T, x))  # error: sizes of the tangent and its primal differ
+    sg.grad(both)(w, x)  # error: not a tuple
     pull_back(w)  # error: the cotangent must have 1 axis
 
 

@@ -8,7 +8,16 @@ from shapegrad.checker.interp.stubs import replaces, stub
 from shapegrad.checker.libraries.shapegrad.structures import map_values
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import Table
-from shapegrad.checker.values.kinds import OTHER_KEYS, UNKNOWN, Tensor, Value, is_sequence, is_unknown
+from shapegrad.checker.values.kinds import (
+    OTHER_KEYS,
+    UNKNOWN,
+    Tensor,
+    Value,
+    is_guessed,
+    is_sequence,
+    is_unknown,
+    scalar_type,
+)
 from shapegrad.checker.values.objects import Instance, Native, Partial
 from shapegrad.shapes.axes import normalize_axis
 from shapegrad.shapes.errors import ShapeError
@@ -51,6 +60,10 @@ def _for_each_sample(
         return UNKNOWN
     axes = in_axes if is_sequence(in_axes) and not sequences.has_runs(in_axes) else None
     guides = axes or [UNKNOWN if is_sequence(in_axes) else in_axes] * len(arguments)
+    for position, (each, guide) in enumerate(zip(arguments, guides, strict=True)):
+        if isinstance(guide, int) and scalar_type(each) and not is_guessed(each):
+            error = ShapeError(f"vmap: argument {position} holds no tensor to map", hint="give it None in in_axes")
+            failures.report(frame, Finding(error))
     given = [
         each if guide is None else map_values(frame, sample, each, guide)
         for each, guide in zip(arguments, guides, strict=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from shapegrad.checker.interp import arrays, attributes, branches, calls, items, losses
+from shapegrad.checker.interp import arrays, attributes, branches, calls, failures, items, losses
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import stub
 from shapegrad.checker.libraries.shapegrad import tensors
@@ -13,8 +13,10 @@ from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List
 from shapegrad.checker.values.kinds import UNKNOWN, Maybe, Tensor, Value, is_sequence, is_unknown
 from shapegrad.checker.values.objects import Class, Instance, Native, Partial
+from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules.expectation import require_shape
 from shapegrad.shapes.spec import Spec
+from shapegrad.shapes.symbolic.solver import Finding
 
 
 def _like(frame: Frame, tree: Value) -> Value:
@@ -78,6 +80,9 @@ def _differentiate(
 ) -> Value:
     arguments = _as_tensors(frame, given, argnums)
     y, aux = _call(frame, f, arguments, keywords, has_aux)
+    if type(y) is tuple:
+        error = ShapeError("grad: the function must return a scalar, not a tuple", hint="has_aux=True takes a pair")
+        failures.report(frame, Finding(error))
     arrays.require_scalar(frame, y, "grad", "the function must return a scalar")
     gradient = _for_arguments(frame, lambda x, _: _like(frame, x), arguments, argnums)
     return (_with_aux(y, aux), gradient) if with_value else _with_aux(gradient, aux)
