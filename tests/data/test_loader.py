@@ -191,6 +191,25 @@ def test_an_order_that_cannot_be_repeated_is_reported():
         iter(loader)
 
 
+class Drawing(data.IterableDataset):
+    def __init__(self, generator=None):
+        self.generator = generator
+
+    def __iter__(self):
+        return (sg.rand(4, generator=self.generator) for _ in range(3))
+
+
+def test_a_stream_that_draws_as_it_goes_needs_a_generator_that_dropout_does_not_share(tmp_path):
+    def run(name, generator, stop=None):
+        return train(DataLoader(Drawing(generator)), tmp_path / name, stop)
+
+    with warnings.catch_warnings(action="error"):
+        assert run("own", sg.Generator(1), 2) + run("own", sg.Generator(2)) == run("unbroken", sg.Generator(1))
+    run("shared", None, 2)
+    with pytest.warns(UserWarning, match="cannot repeat the order"):
+        run("shared", None)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -61,7 +61,7 @@ def collated(items: Sequence[Any], finish: Callable[[Tensor], Tensor], place: st
 
     def part(key: str, read: Callable[[Any], Any]) -> Any:
         try:
-            parts = [read(item) for item in items]
+            parts = list(map(read, items))
         except (LookupError, AttributeError, TypeError) as error:
             error.add_note(f"default_collate: the first item of the batch has `{place}{key}`, and another has not")
             raise

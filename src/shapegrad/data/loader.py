@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from shapegrad.data.collation import default_collate, default_convert
 from shapegrad.data.datasets import Dataset, IterableDataset
-from shapegrad.data.origins import Origin, restore, rewound, states_of
+from shapegrad.data.origins import Origin, fingerprints, restore, rewound, states_of
 from shapegrad.data.passes import Passes, Place
 from shapegrad.data.pitfalls import generators_in
 from shapegrad.data.reading import Failure, Reader, Source
@@ -134,18 +134,23 @@ class DataLoader(Generic[_T_co]):
 
     def _resume(self, origin: Origin, position: int) -> Iterator[Any]:
         """Repeat the start of a pass. Only a stream has to read the batches that it passes over."""
-        with rewound(self._generators(), origin.states):
+        named, is_stream = self._generators(), isinstance(self.dataset, IterableDataset)
+        present = fingerprints(named)
+        with rewound(named, origin.states):
             checksum, keys = self._keys()
-            is_stream = isinstance(self.dataset, IterableDataset)
             rest = self._read(keys, 0, origin.seed) if is_stream else keys
-            for _ in zip(range(position), rest, strict=False):
+            next(rest, None)
+            started = fingerprints(named)
+            for _ in zip(range(position - 1), rest, strict=False):
                 pass
-        if (self.num_workers and not self.in_order) or (
-            origin.rank == self._shard()[0] and checksum != origin.checksum
-        ):
+            # Draws after the first batch are repeated only if nothing else drew from that generator in between.
+            is_shared = any(state not in (started[name], present[name]) for name, state in fingerprints(named).items())
+        starts_otherwise = origin.rank == self._shard()[0] and checksum != origin.checksum
+        if is_shared or starts_otherwise or (self.num_workers and not self.in_order):
             warnings.warn(
                 "this DataLoader cannot repeat the order of the epoch that was interrupted, so the rest of it may miss "
-                "some items and repeat others. Keep in_order=True, and call set_epoch on the sampler before the loop",
+                "some items and repeat others. Call set_epoch before the loop, keep in_order=True, and give a sampler "
+                "or a stream that draws as it goes a generator of its own",
                 stacklevel=3,
             )
         return rest if is_stream else self._read(rest, position, origin.seed)

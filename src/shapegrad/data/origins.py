@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,6 +22,11 @@ class Origin(NamedTuple):
 
 def states_of(named: Mapping[str, Any]) -> dict[str, Any]:
     return {name: generators.get_state(generator) for name, generator in named.items()}
+
+
+def fingerprints(named: Mapping[str, Any]) -> dict[str, bytes]:
+    """Return the states in a form that can be compared."""
+    return {name: pickle.dumps(state) for name, state in states_of(named).items()}
 
 
 def restore(named: Mapping[str, Any], states: Mapping[str, Any]) -> None:

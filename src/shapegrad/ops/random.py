@@ -16,6 +16,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core import _dispatch
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.flops import no_flops
@@ -113,7 +114,7 @@ def _normal(stream: np.random.Generator, shape: tuple[int, ...], dtype: str) -> 
     return stream.standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
 
 
-def _randint(key: Array, *, low: int, high: int, shape: tuple[int, ...], dtype: str) -> Any:
+def _randint(key: Array, shape: tuple[int, ...], dtype: str, *, low: int, high: int) -> Any:
     stream, count = _stream(key), math.prod(shape)
     if dtype == "int64" and 0 < count <= 3:  # NumPy takes longer to read a shape than to draw so few, one by one.
         return np.array([stream.integers(low, high) for _ in range(count)]).reshape(shape)
@@ -209,16 +210,18 @@ def _draw(primitive: Primitive, generator: Generator | None, **arguments: Any) -
         key = state.tolist()
         state[1] = key[1] + 1
     try:
-        _require_valid(primitive, *arguments.items())
-        return wrap(np.asarray(primitive.forward(key, **arguments), arguments["dtype"]))
+        return _dispatch.wrap(_sampler(primitive, **arguments)(key))
     except Exception:
         pass
     return primitive(wrap(np.array(key, np.uint64)), **arguments)  # It words the error, or converts the arguments.
 
 
 @functools.lru_cache(maxsize=256)
-def _require_valid(primitive: Primitive, *arguments: tuple[str, Any]) -> None:
-    primitive.infer([default_generator.state], dict(arguments))
+def _sampler(primitive: Primitive, shape: tuple[int, ...], dtype: str, **bounds: int) -> Callable[[list[int]], Array]:
+    """Return the kernel for these arguments, once the rule has passed them."""
+    primitive.infer([default_generator.state], {"shape": shape, "dtype": dtype, **bounds})
+    forward, kind = functools.partial(primitive.forward, **bounds) if bounds else primitive.forward, np.dtype(dtype)
+    return lambda key: np.asarray(forward(key, shape, dtype), kind)
 
 
 def draw_in_parts(

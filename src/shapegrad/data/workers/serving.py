@@ -10,7 +10,7 @@ import signal
 import socket
 import traceback
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,12 +19,13 @@ import numpy as np
 from shapegrad.backends.native import set_num_threads
 from shapegrad.core.default_dtype import set_default_dtype
 from shapegrad.core.dtypes import DType
+from shapegrad.data.origins import fingerprints
 from shapegrad.data.pitfalls import generators_in
 from shapegrad.data.reading import Failure, Reader, Signal, Source
 from shapegrad.data.workers import info
 from shapegrad.data.workers.channel import Channel, read_message
 from shapegrad.io import generators
-from shapegrad.ops.random import manual_seed
+from shapegrad.ops.random import default_generator, manual_seed
 
 _SEEDERS: dict[str, Callable[[int], object]] = {
     "random.shapegrad": manual_seed,
@@ -92,13 +93,12 @@ class _Worker:
         if "random.shapegrad" in self._streams:
             manual_seed(seed)  # A `worker_init_fn` reads it from there.
         if is_first and job.initialize is not None:
-            named = generators.GLOBAL.items()
-            before = _states(named)
+            before = fingerprints(generators.GLOBAL)
             try:
                 job.initialize(job.id)
             except Exception as error:
                 self._setup = Failure(error)
-            self._streams = [name for name, state in _states(named).items() if state == before[name]]
+            self._streams = [name for name, state in fingerprints(generators.GLOBAL).items() if state == before[name]]
 
     def _seed(self, *purpose: object) -> None:
         # NumPy and Python share an algorithm, so one seed would give both the same numbers.
@@ -115,15 +115,15 @@ class _Worker:
         """Also look for the two ways in which workers repeat one another, unless the program has seen to them."""
         self._is_new, source = False, self._job.source
         is_watched = not source.is_stream and self._job.initialize is None
-        own = list(generators_in(source.dataset, _DEEPEST_GENERATOR)) if is_watched else []
-        own = [(name, each) for name, each in own if each is not generators.GLOBAL["random.shapegrad"]]
-        before, batch = _states(own), self._read(number, key)
+        found = generators_in(source.dataset, _DEEPEST_GENERATOR) if is_watched else ()
+        own = {name: each for name, each in found if getattr(each, "state", None) is not default_generator.state}
+        before, batch = fingerprints(own), self._read(number, key)
         if info.was_asked or self._job.initialize or type(batch) in (Failure, Signal):
             return Reply(batch)
         if source.is_stream:
             with suppress(Exception):  # Sending it will tell.
                 return Reply(batch, checksum=zlib.crc32(pickle.dumps(batch)))
-        return Reply(batch, next((name for name, state in _states(own).items() if state != before[name]), ""))
+        return Reply(batch, next((name for name, state in fingerprints(own).items() if state != before[name]), ""))
 
     def _send(self, reply: Reply) -> None:
         try:
@@ -148,7 +148,3 @@ class _Worker:
 
 def _mixed(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()) // 2
-
-
-def _states(named: Iterable[tuple[str, Any]]) -> dict[str, bytes]:
-    return {name: pickle.dumps(generators.get_state(generator)) for name, generator in named}
