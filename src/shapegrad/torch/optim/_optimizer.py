@@ -58,7 +58,7 @@ class Fused(fused.FusedOptimizer, Optimizer):
     def __init_subclass__(cls, switches: str = "") -> None:
         """`switches` choose among PyTorch's implementations. Programs look for them in signatures and saved groups."""
         if switches:
-            cls.__init__ = _with_switches(cls.__bases__[-1].__init__, switches.split())  # type: ignore[method-assign,misc]
+            cls.__init__ = _with_switches(cls.__bases__[-1].__init__, switches.split())  # type: ignore[misc]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         return super().step(closure)
