@@ -131,6 +131,8 @@ def multinomial(
 
 
 def uniform_(input: Tensor, a: float = 0, to: float = 1, *, generator: random.Generator | None = None) -> Tensor:
+    if a > to:
+        raise RuntimeError(f"uniform_: the range from {a} to {to} is empty")
     return in_place_methods.uniform_(input, a, to, generator=generator)
 
 

@@ -132,6 +132,13 @@ def qualified_names(body: Iterable[ast.stmt], prefix: str = "") -> Iterator[tupl
             yield from qualified_names(statement.body, f"{prefix}{statement.name}.")
 
 
+def is_a_shape(node: ast.AST | None) -> bool:
+    """Tell whether an expression is spelled as an array's shape: `x.shape`, or PyTorch's `x.size()`."""
+    if isinstance(node, ast.Call):
+        return not node.args and not node.keywords and getattr(node.func, "attr", None) == "size"
+    return getattr(node, "attr", None) == "shape"
+
+
 def has_branches(loop: ast.For) -> bool:
     """Tell whether some part of a loop's body may be skipped at some turn."""
     return any(isinstance(node, (ast.If, ast.IfExp, ast.Try, ast.Match, ast.BoolOp)) for node in ast.walk(loop))

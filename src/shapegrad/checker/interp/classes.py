@@ -219,7 +219,7 @@ def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: 
         finish_record(frame, instance)
         return instance
     initialiser = member(frame, cls, "__init__")
-    if initialiser is MISSING and not arguments and _is_attribute_dict(frame, cls):
+    if initialiser is MISSING and not arguments and is_attribute_dict(frame, cls):
         instance.attributes.update(keywords)
         return instance
     if initialiser is UNKNOWN or (initialiser is MISSING and cls.is_open):
@@ -231,7 +231,7 @@ def instantiate(frame: Frame, cls: Class, arguments: Sequence[Value], keywords: 
     return instance
 
 
-def _is_attribute_dict(frame: Frame, cls: Class) -> bool:
+def is_attribute_dict(frame: Frame, cls: Class) -> bool:
     """Tell whether a class is a dict whose items are read as attributes, as configs often are."""
     is_dict = cls.node is not None and [getattr(base, "id", "") for base in cls.node.bases] == ["dict"]
     return is_dict and member(frame, cls, "__getattr__") is not MISSING

@@ -80,6 +80,14 @@ def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), calle
         losses.lose(frame, f"{{}} fails if it is reached ({finding.error.cause})")
 
 
+def refuse_example(frame: Frame, message: Value = None) -> None:
+    """Report that an op or a layer refuses an argument for its value, if an example is certain to get there."""
+    user = frame.user()
+    if user is not None and user.is_example and not frame.path.merging and not frame.path.decisions:
+        name = frame.function.title if frame.function else "the call"
+        report(frame, Finding(ShapeError(message if type(message) is str else f"{name} refuses an argument")))
+
+
 def lint(frame: Frame, code: str, cause: str, detail: str, hint: str) -> None:
     """Record what is legal, but hardly meant."""
     if failure := suspicion(frame, code, cause, detail, hint):

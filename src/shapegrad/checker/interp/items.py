@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from shapegrad.checker.frontend.survey import is_a_shape
 from shapegrad.checker.interp import arrays, attributes, branches, calls, classes, comparisons, failures, hints, losses
 from shapegrad.checker.interp.path import Frame, RaisedError
 from shapegrad.checker.values import sequences
@@ -64,6 +65,8 @@ def read(frame: Frame, owner: Value, key: Value) -> Value:
             raise RaisedError
         return UNKNOWN if found is MISSING else found
     if isinstance(owner, Instance):
+        if isinstance(key, str) and key in owner.attributes and classes.is_attribute_dict(frame, owner.cls):
+            return attributes.read(frame, owner, key)
         if owner.cls.record == "tuple":
             return _read_sequence(frame, classes.as_tuple(frame, owner), key)
         return calls.call(frame, attributes.read(frame, owner, "__getitem__"), [key], {})
@@ -97,7 +100,7 @@ def _read_sequence(frame: Frame, owner: Sequence[Value], key: Value) -> Value:
     if found is not MISSING:
         return found
     node = frame.node
-    if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+    if isinstance(node, ast.Subscript) and is_a_shape(node.value):
         failures.report(frame, Finding(BoundsError(f"axis {key} is out of range for {format_shape(owner)}")))
     elif "depth" in frame.path.consulted and not frame.is_library:
         raise RaisedError  # The list was taken to be too short.

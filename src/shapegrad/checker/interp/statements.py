@@ -104,11 +104,16 @@ def _assert(frame: Frame, statement: ast.Assert) -> None:
         raise assertions.violated(frame, statement.test, True)
 
 
+_REFUSALS = ("ValueError", "AssertionError", "RuntimeError")
+
+
 def _raise(frame: Frame, statement: ast.Raise) -> None:
     if frame.is_library and statement.exc is not None and not frame.path.suppressing:
         error = expressions.evaluate(frame, statement.exc)
         if isinstance(error, Stub) and isinstance(cause := getattr(error, "target", None), RuleError):
             failures.report(frame, Finding(cause))
+        elif isinstance(statement.exc, ast.Call) and getattr(statement.exc.func, "id", "") in _REFUSALS:
+            failures.refuse_example(frame, *[expressions.evaluate(frame, each) for each in statement.exc.args[:1]])
     raise RaisedError
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from shapegrad.checker.frontend.survey import is_a_shape
 from shapegrad.checker.interp import (
     arrays,
     attributes,
@@ -115,7 +116,7 @@ def _report_count(
     if source is None or frame.is_library:
         return
     shown = source.value if isinstance(source, ast.Subscript) else source
-    if isinstance(shown, ast.Attribute) and shown.attr == "shape":
+    if is_a_shape(shown):
         cause = f"cannot unpack {format_shape(entries)} into {wanted} sizes"
     elif are_pieces or (entries and all(type(entry) is Tensor for entry in entries) and _is_generated(source)):
         cause = f"cannot unpack {len(entries)} {'piece' if len(entries) == 1 else 'pieces'} into {wanted} names"

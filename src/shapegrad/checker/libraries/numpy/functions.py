@@ -150,6 +150,8 @@ def _on_numbers_too(name: str, python: str) -> None:
 
     def call(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
         only: Value = arguments[0] if len(arguments) == 1 and not keywords else None
+        if name in ("prod", "sum") and scalar_type(only):
+            return only
         numbers = (only if is_sequence(only) else [None]) if name in ("prod", "sum") else [only]
         if all(map(scalar_type, numbers)):
             return calls.call(frame, stubs.external(python), arguments, {})

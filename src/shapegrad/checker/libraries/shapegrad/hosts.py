@@ -52,8 +52,9 @@ class Host(Stub):
             if all(map(is_constant, constants)):
                 failures.report(frame, Finding(error))
                 raise RaisedError from None
-        except arrays.UNDECIDED:
-            pass
+        except arrays.UNDECIDED as error:
+            if type(error) is ValueError and all(map(is_constant, (*constants, *keywords.values()))):
+                failures.refuse_example(frame, str(error))
         losses.lose(frame, "an argument of {} is unknown", is_new=False)
         return UNKNOWN
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 
+from shapegrad.checker.frontend.survey import is_a_shape
 from shapegrad.checker.interp import arrays, attributes, calls, losses, names
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import ARRAY_TYPES, ARRAYS, VALUES, replaces, stub
@@ -75,7 +76,7 @@ def _construct(dtype: str, frame: Frame, /, *arguments: Value, device: Value = N
 def _is_given_a_size(frame: Frame) -> bool:
     """A tuple is data unless it is a `torch.Size`, which only its spelling tells the checker."""
     given = frame.node.args[0] if isinstance(frame.node, ast.Call) and frame.node.args else None
-    return getattr(given.func if isinstance(given, ast.Call) else given, "attr", None) in ("shape", "size", "Size")
+    return is_a_shape(given) or (isinstance(given, ast.Call) and getattr(given.func, "attr", None) == "Size")
 
 
 for _name, _dtype in _TYPED.items():
