@@ -1,11 +1,12 @@
 """How long an edit waits for its verdict in `shapegrad lsp`, and the server's memory. Run: python -m benchmarks.editing
 
-Each model is a file of about 300 lines, in a project of over 5,000 that it imports. Each edit gives a text that the
-server has not seen, and is timed from sending it until the diagnostics of its version are back.
+Each model is a file of about 300 lines, in a project of over 5,000 that it imports. An edit is timed from sending
+it until the diagnostics of its version are back.
 """
 
 import argparse
 import ast
+import itertools
 import json
 import os
 import random
@@ -28,7 +29,13 @@ SUBJECTS = {
     "llama": (MODELS / "llama.py", MODELS / "seq2seq.py"),
 }
 KINDS = ("statement", "statement", "error", "comment", "signature")
-"""Edits come in these proportions. Every one is followed by another that takes it back and adds a statement."""
+"""An edit adds a line of one of these kinds, and the next takes it out."""
+LINES = {
+    "statement": "probe = sg.zeros({}, 3).sum(1)",
+    "error": "sg.ones({}, 2) @ sg.ones(3)",
+    "comment": "# note {}",
+    "signature": "@sg.no_grad()",
+}
 
 
 class Client:
@@ -93,17 +100,12 @@ def edits(model: str) -> Iterator[tuple[str, str]]:
     """Yield the kind of each edit, and the text after it. They fall on all functions alike, constructors included."""
     rng, lines = random.Random(0), model.splitlines(keepends=True)
     functions = [node for node in ast.walk(ast.parse(model)) if isinstance(node, ast.FunctionDef)]
-    for number in range(0, sys.maxsize, 2):
-        function = rng.choice(functions)
-        place = rng.choice([each for each in function.body if each.lineno > function.lineno])
-        for kind, count in ((rng.choice(KINDS), number), ("statement", number + 1)):
-            edited, indent = list(lines), " " * place.col_offset
-            added = {"statement": f"probe = sg.zeros({count}, 3).sum(1)", "error": f"sg.ones({count}, 2) @ sg.ones(3)"}
-            if kind == "signature":
-                edited[function.lineno - 1] = f"{' ' * function.col_offset}@sg.no_grad()\n{edited[function.lineno - 1]}"
-            else:
-                edited.insert(place.lineno - 1, f"{indent}{added.get(kind, f'# note {count}')}\n")
-            yield kind, "".join(edited)
+    for number in itertools.count(4):
+        function, kind = rng.choice(functions), rng.choice(KINDS)
+        place = function if kind == "signature" else rng.choice(function.body)
+        added = " " * place.col_offset + LINES[kind].format(number)
+        yield kind, "".join([*lines[: place.lineno - 1], added, "\n", *lines[place.lineno - 1 :]])
+        yield "repair" if kind == "error" else kind, model
 
 
 def numpy_seconds() -> float:

@@ -31,6 +31,8 @@ def alone(x: Float[Tensor, "m n"], y=made(2)) -> Tensor:
     return x * 2
 def lost(x: Float[Tensor, "m n"]) -> Float[Tensor, "m n"]:
     return eval("x")
+def outer(x: Float[Tensor, "m n"]) -> Float[Tensor, "m n"]:
+    return lost(x)
 """
 MAIN = f"""{HEADER}from layers import Scale, turned
 def use(x: Float[Tensor, "b 3"]) -> Float[Tensor, "4 b"]:
@@ -93,6 +95,7 @@ class Files(dict):
         ("WIDTH = 4", "WIDTH = 4\n\n\n"),
         ("WIDTH = 4", "WIDTH = 4\ndef eval(text): return sg.zeros(1)"),
         ("def gram", "def turned(x): return x\ndef gram"),
+        ("    return eval", "\n    return eval"),
         ("import shapegrad as sg", "from math import *"),
         ("from jaxtyping import Float", "from typing import Annotated as Float"),
     ],
@@ -114,7 +117,7 @@ def test_an_edit_and_its_undoing_give_what_a_new_project_gives(old, new):
         ("return x.T", "return (x + 1).T", {"turned"}),
         ("return x.T", "return x", {"turned", "gram"}),
         ("x @ self.w", "x.relu() @ self.w", {"forward"}),
-        ("WIDTH = 4", "WIDTH = 4\n", {"lost"}),
+        ("WIDTH = 4", "WIDTH = 4\n", set()),
         ('"m m"', '"m _"', {"gram", "the top level"}),
     ],
 )

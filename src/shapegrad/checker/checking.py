@@ -49,18 +49,18 @@ class _Check:
     @contextlib.contextmanager
     def guarded(self, node: ast.AST) -> Iterator[None]:
         """A fault of the checker's own costs the verdict on one function."""
-        allowance[0], line = TERMS, getattr(node, "lineno", 1)
+        allowance[0] = TERMS
         try:
             yield
         except (BudgetError, RecursionError):
-            self.aborted[node] = Loss(line, losses.SPENT)
+            self.aborted[node] = Loss(node, losses.SPENT)
         except Exception as error:
             if self.raise_faults:
                 raise
             reason = f"shapegrad could not check this, by a fault of its own ({type(error).__name__}: {error})"
             if all(loss.reason == losses.SPENT for loss in self.aborted.values()):
                 self.report.notes.append(Note(locate(self.module.path, node), reason))
-            self.aborted[node] = Loss(line, reason)
+            self.aborted[node] = Loss(node, reason)
         finally:
             allowance[0] = math.inf
 
@@ -159,7 +159,7 @@ class _Check:
                 is_listed or self._uses_tensors(node, signature, explorations)
             ):
                 continue
-            proofs = [(each.loss, [*verdicts.requirements(each)]) for each in explorations]
+            proofs = [(each.loss, [*each.requirements]) for each in explorations]
             proofs = proofs or nested.get(node) or [self._as_called(node)]
             loss = self.aborted.get(node) or next((loss for loss, _ in proofs if loss is not None), None)
             status: Status = "error" if node in wrong else "proved" if loss is None else "unchecked"
@@ -187,7 +187,7 @@ class _Check:
     def _as_called(self, node: ast.AST) -> _Proof:
         """A helper that says nothing of its tensors is judged by the calls at which it was read."""
         if node not in self.called:
-            return Loss(getattr(node, "lineno", 1), "nothing that was checked reaches it"), []
+            return Loss(node, "nothing that was checked reaches it"), []
         site, loss, _ = self.called[node]
         line = getattr(site, "lineno", 1)
         return loss, [f"the arguments are as in the {f'call on line {line}' if line > 0 else 'given call'}"]

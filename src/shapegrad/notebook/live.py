@@ -20,6 +20,7 @@ from shapegrad.shapes import dtypes
 
 _UNKNOWN = "__unknown__"
 _HOOKS = ("_hook_chain", "_forward_hooks", "_forward_pre_hooks")
+_STORES = ("_parameters", "_buffers", "_modules")
 _MAX_ITEMS = 256
 _MAX_OBJECTS = 2000
 _MAX_DEPTH = 24
@@ -33,8 +34,8 @@ class Prelude:
         self._history = history
         self._definitions: list[Definition] = [*history.star_imports.values()]
         self._lines = ["from shapegrad.notebook import live_array as __array__, live_object as __object__"]
-        self._spelled: dict[int, str] = {}
-        """By `id`, the name under which each object was described."""
+        self._spelled: dict[int, tuple[str, object]] = {}
+        """By `id`, the name under which each object was described, and the object, which keeps that `id` taken."""
         self._redefined = {name for each in body if isinstance(each, DEFINITIONS) for name in bound_names(each)}
         self._seen = set(self._redefined)
         for statement in body:
@@ -66,12 +67,12 @@ class Prelude:
         if kind is float or kind is str:
             return repr(value) if (math.isfinite(value) if kind is float else len(value) <= _MAX_TEXT) else _UNKNOWN
         if id(value) not in self._spelled and depth < _MAX_DEPTH and len(self._spelled) < _MAX_OBJECTS:
-            self._spelled[id(value)] = _UNKNOWN  # It may hold itself.
+            self._spelled[id(value)] = _UNKNOWN, value  # It may hold itself.
             name = f"__live{len(self._spelled)}__"
             if (line := _import(value, name) or self._assignment(value, name, depth + 1)) is not None:
                 self._lines.append(line)
-                self._spelled[id(value)] = name
-        return self._spelled.get(id(value), _UNKNOWN)
+                self._spelled[id(value)] = name, value
+        return self._spelled.get(id(value), (_UNKNOWN,))[0]
 
     def _assignment(self, value: Any, name: str, depth: int) -> str | None:
         text = (
@@ -118,6 +119,10 @@ class Prelude:
         attributes.pop("training", None)
         if (cls := self._spell(kind, depth)) == _UNKNOWN:
             return None
+        if "_modules" in attributes:  # PyTorch keeps its members apart. Our containers have one of these two.
+            members = {name: each for store in _STORES for name, each in attributes.pop(store, {}).items()}
+            bases = {each.__name__ for each in kind.__mro__ if each.__module__ == "torch.nn.modules.container"}
+            attributes |= members | ({"_items": (*members.values(),), "_entries": members} if bases else {})
         return f"__object__({cls}, {self._table(attributes, depth)})"
 
 
@@ -143,6 +148,10 @@ def _array(value: Any) -> str | None:
         return repr(int(value))
     if kind is getattr(sys.modules.get("numpy"), "ndarray", None):  # A matrix or a masked array has other meanings.
         library = "numpy"
+    elif not lineage.isdisjoint(("torch.Tensor", "shapegrad.torch.Tensor")):
+        if "torch.nn.parameter.UninitializedTensorMixin" in lineage or getattr(value, "is_nested", False):
+            return None
+        library = "torch"
     elif "shapegrad.Tensor" in lineage:
         library = "shapegrad"
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterator
 
-from shapegrad.checker.contracts import excuses, reuse, second_call
+from shapegrad.checker.contracts import excuses, second_call, verdicts
 from shapegrad.checker.contracts.runs import Outcome
 from shapegrad.checker.contracts.summary import Summary
 from shapegrad.checker.contracts.trials import BUDGET, Choices, Trials
@@ -42,7 +42,7 @@ class Exploration(Trials):
             if self.spent is not None or (count and self._is_enough(choices, count, paths)):
                 break
             if paths >= MAX_PATHS or (len(queue) > _MAX_CHOICES and count >= _MAX_LOST_CHOICES):
-                self.spent = Loss(self.root.line, f"{losses.SPENT}: there are more than {MAX_PATHS} paths")
+                self.spent = Loss(self.root.node, f"{losses.SPENT}: there are more than {MAX_PATHS} paths")
                 break
             outcomes = self.follow(choices, is_lost=self._is_lost())
             paths += not outcomes[0].is_repeat
@@ -91,18 +91,16 @@ class Exploration(Trials):
         """Why the root is unchecked, if it is."""
         found = [outcome.path.loss for outcome in self.outcomes if outcome.path.loss is not None]
         found += [
-            Loss(each.trail[0].line, "a call meets an error")
-            for each in self.failures
-            if each.is_error and len(each.trail) > 1
+            Loss(each.node, "a call meets an error") for each in self.failures if each.is_error and len(each.trail) > 1
         ]
         if self.spent is not None or found:
             return self.spent or min(found, key=lambda loss: loss.line)
         is_dead = self.outcomes and not any(outcome.is_complete for outcome in self.outcomes)
-        return Loss(self.root.line, "every path that was tried raises") if is_dead else None
+        return Loss(self.root.node, "every path that was tried raises") if is_dead else None
 
     @functools.cached_property
-    def cites_lines(self) -> bool:
-        return bool(self.loss or self.failures) or any(reuse.cites_lines(each.path) for each in self.outcomes)
+    def requirements(self) -> tuple[str, ...]:
+        return verdicts.requirements(self.outcomes, self.assumptions)
 
     def _collect(self) -> None:
         """Keep the failures that stand, after comparing the paths."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from shapegrad.checker.contracts.summary import Summary
 from shapegrad.checker.interp.losses import Loss
-from shapegrad.checker.interp.path import Condition, Decision, Path
+from shapegrad.checker.interp.path import Condition, Decision
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import Choice, Coin, DType, Flag, Maybe, Ratio, Run, Tensor, Value
 from shapegrad.checker.values.objects import External, Instance, Partial
@@ -24,11 +24,6 @@ if TYPE_CHECKING:
 _RECORDS = frozenset({Tensor, Instance, Maybe, Choice, Run, Flag, Coin, Ratio, DType, External, Partial, Decision})
 
 
-def cites_lines(path: Path) -> bool:
-    """Tell whether a path has put line numbers into words, which an edit that moves code outdates."""
-    return bool(path.failures or path.losses or path.loss or any(path.suspects.values()))
-
-
 def has_same_contract(old: Exploration, new: Exploration | None) -> bool:
     """Tell whether no caller could tell two explorations of one root apart. In doubt, one could."""
     return old is new or (
@@ -40,8 +35,8 @@ def has_same_contract(old: Exploration, new: Exploration | None) -> bool:
     )
 
 
-def _cause(loss: Loss | None) -> tuple[int, str] | None:
-    return loss and (loss.line, loss.cause)
+def _cause(loss: Loss | None) -> object:
+    return loss and (loss.node, loss.reason, loss.place)
 
 
 class _Comparison:

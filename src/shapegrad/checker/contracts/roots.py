@@ -26,10 +26,6 @@ class Root(NamedTuple):
     call: ast.expr | None = None
 
     @property
-    def line(self) -> int:
-        return getattr(self.node, "lineno", 1)
-
-    @property
     def is_forward(self) -> bool:
         return bool(self.cls and self.cls.is_network and self.function and self.function.name == "forward")
 

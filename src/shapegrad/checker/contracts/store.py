@@ -99,7 +99,7 @@ class Store:
             root, basis = exploration.root, exploration.basis
             applied = [each.root for each in basis.contracts.values() if each is not None]
             is_outdated = any(map(is_gone, (root, *applied))) or not basis.bodies.isdisjoint(revision.bodies)
-            return not is_outdated and not (root.module in revision.moved and exploration.cites_lines)
+            return not is_outdated and not (root.module in revision.moved and exploration.failures)
 
         if not (revision.forgotten or revision.retired or revision.moved):
             return True

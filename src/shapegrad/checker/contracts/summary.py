@@ -80,7 +80,7 @@ def apply(callee: Frame, summary: Summary, *, is_example: bool, folded: bool = F
     if unification.has_unknown:
         losses.lose(caller, "an argument of {} has an unknown size", is_new=False)
     if summary.loss is not None:
-        losses.lose(caller, summary.loss.reason, summary.loss.place or losses.place_of(callee, summary.loss.line))
+        losses.lose(caller, summary.loss.reason, summary.loss.place or losses.place_of(callee, summary.loss.node))
     elif not is_proved:
         losses.lose(caller, "{} has a requirement on a size that is unknown", is_new=False)
     if type(result) is Tensor and result.shape is not None:

@@ -92,8 +92,8 @@ class Trials:
         try:
             outcome = runs.run(path, self.root, self._built, self._runs)
         except (BudgetError, RecursionError):
-            outcome, line = Outcome(path), path.root.outermost_line() if path.root else self.root.line
-            self.spent = self.spent or Loss(line, losses.SPENT)
+            outcome, node = Outcome(path), path.root.outermost().node if path.root else self.root.node
+            self.spent = self.spent or Loss(node, losses.SPENT)
             path.budget = 0
         finally:
             self.terms, allowance[0] = allowance[0], outer
@@ -226,7 +226,7 @@ class Trials:
             new_path = functools.partial(self._path, trial=Trial(rank=2))
             self.failures += second_call.failures(new_path, first.path.choices, self.root, first.build)
         except (BudgetError, RecursionError):
-            self.spent = Loss(self.root.line, losses.SPENT)
+            self.spent = Loss(self.root.node, losses.SPENT)
         finally:
             allowance[0] = outer
 
@@ -240,7 +240,7 @@ def _keep_recurring(outcome: Outcome, others: Sequence[Failure]) -> None:
     path = outcome.path
     if dropped := [each for each in path.failures if not _recurs(each, others)]:
         path.failures = [each for each in path.failures if _recurs(each, others)]
-        path.loss = path.loss or Loss(dropped[0].trail[0].line, "an argument's type is unknown")
+        path.loss = path.loss or Loss(dropped[0].node, "an argument's type is unknown")
         outcome.summary = None
 
 

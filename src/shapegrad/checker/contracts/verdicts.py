@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from shapegrad.checker.contracts.exploration import Exploration
 from shapegrad.checker.contracts.runs import Outcome
 from shapegrad.checker.interp.path import Condition, Decision
 from shapegrad.shapes.symbolic.facts import is_evident
@@ -12,9 +11,9 @@ from shapegrad.shapes.symbolic.sizes import Symbol, as_atom, in_names, is_vague
 from shapegrad.shapes.symbolic.spelling import sides_of, spell_step
 
 
-def requirements(exploration: Exploration) -> tuple[str, ...]:
+def requirements(tried: Sequence[Outcome], assumptions: Sequence[str]) -> tuple[str, ...]:
     """Return what a proof rests on, as Python conditions. One that only some paths need names the others first."""
-    complete = [outcome for outcome in exploration.outcomes if outcome.is_complete and not outcome.is_repeat]
+    complete = [outcome for outcome in tried if outcome.is_complete and not outcome.is_repeat]
     needing: dict[str, list[Outcome]] = {}
     for outcome in complete:
         path = outcome.path
@@ -26,9 +25,9 @@ def requirements(exploration: Exploration) -> tuple[str, ...]:
         for text in dict.fromkeys([*spell_conditions(path.conditions), *path.assumptions, *pinned]):
             needing.setdefault(text, []).append(outcome)
     texts = [_conditional(text, outcomes, complete) for text, outcomes in needing.items()]
-    raising = [outcome for outcome in exploration.outcomes if not outcome.is_complete and not outcome.errors]
+    raising = [outcome for outcome in tried if not outcome.is_complete and not outcome.errors]
     texts += [" or ".join(exits) for outcome in raising if complete and (exits := _ways_out([outcome], complete))]
-    return tuple(dict.fromkeys([*filter(None, texts), *exploration.assumptions]))
+    return tuple(dict.fromkeys([*filter(None, texts), *assumptions]))
 
 
 def spell_conditions(conditions: Iterable[Condition]) -> Iterator[str]:

@@ -105,8 +105,10 @@ class Loader:
         for module, source in edited.items():
             if module not in revision.forgotten and not self._revise(module, source, pinned, revision):
                 revision.forgotten.add(module)
-        if edited:
+        if revision.forgotten:
             self._forget(revision.forgotten)
+        for module in edited:
+            self._imports.pop(module, None)
         return revision
 
     def _revise(self, module: Module, source: bytes | str | None, pinned: Container[ast.AST], into: Revision) -> bool:

@@ -25,6 +25,8 @@ class Failure(NamedTuple):
     diagnostic: Diagnostic
     trail: tuple[Location, ...]
     """The calls in the user's code that lead to the error, outermost first."""
+    node: ast.AST
+    """The first of those."""
     functions: tuple[Function | None, ...]
     """The function in which each of those calls stands."""
     sizes: tuple[Dim, ...]
@@ -120,6 +122,7 @@ def describe(
     return Failure(
         Diagnostic(trail[0], code, message, tuple(notes)),
         trail,
+        frames[0].node,
         tuple(each.function for each in frames),
         tuple(map(path.facts.normal, finding.sizes)),
         finding.relates,

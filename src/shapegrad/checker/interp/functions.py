@@ -141,7 +141,7 @@ def _read(callee: Frame, function: Function, signature: Signature) -> Value:
         return run(callee)
     finally:
         if len(path.failures) > failed:
-            loss: Loss | None = Loss(getattr(callee.node, "lineno", 1), "it fails in a call that has an error")
+            loss: Loss | None = Loss(callee.node, "it fails in a call that has an error")
         else:
             loss = path.loss and path.loss.within(callee)
         if function.node not in path.entered or (loss and not path.entered[function.node].loss):

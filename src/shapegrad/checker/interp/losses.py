@@ -14,20 +14,34 @@ SPENT = "the checker's budget is spent"
 _MAX_QUOTED = 40
 
 
+class Place(NamedTuple):
+    """A spot in a callee. Like a `Loss`, it holds a node, and so stays true when an edit moves the code."""
+
+    name: str
+    path: str
+    node: ast.AST
+
+    def __str__(self) -> str:
+        return f"{self.name} ({os.path.basename(self.path)}:{getattr(self.node, 'lineno', 1)})"
+
+
 class Loss(NamedTuple):
-    line: int
+    node: ast.AST
     """In the function that is being checked."""
     reason: str
-    place: str = ""
-    """The callee in which it happened, if it was one."""
-
-    lines: tuple[tuple[Frame, int], ...] = ()
+    place: Place | None = None
+    """Set if it happened in a callee."""
+    trail: tuple[tuple[Frame, ast.AST], ...] = ()
     """Where each function on the way stood."""
+
+    @property
+    def line(self) -> int:
+        return getattr(self.node, "lineno", 1)
 
     def within(self, frame: Frame) -> Loss:
         """Return this loss as one of the functions on its way sees it."""
-        line = next((line for each, line in self.lines if each is frame), self.line)
-        return Loss(line, self.reason, "" if self.lines and self.lines[0][0] is frame else self.place)
+        node = next((node for each, node in self.trail if each is frame), self.node)
+        return Loss(node, self.reason, None if self.trail and self.trail[0][0] is frame else self.place)
 
     @property
     def cause(self) -> str:
@@ -37,7 +51,7 @@ class Loss(NamedTuple):
         return f"line {self.line}: {self.cause}"
 
 
-def lose(frame: Frame, reason: str, place: str = "", *, is_new: bool = True) -> None:
+def lose(frame: Frame, reason: str, place: Place | None = None, *, is_new: bool = True) -> None:
     """Note that something was not followed. Unless it `is_new`, it may only follow from an earlier loss.
 
     `{}` in `reason` stands for the user's expression.
@@ -54,11 +68,11 @@ def lose(frame: Frame, reason: str, place: str = "", *, is_new: bool = True) -> 
     if path.loss is None or (is_new and is_shown):
         if user is not None:
             reason = reason.replace("{}", quoted(user.node))
-            place = place or (place_of(user) if user.caller is not None else "")
+            place = place or (place_of(user) if user.caller is not None else None)
         if user is not None and path.observations is not None and is_shown:
-            path.observations.lose(user.node, f"{reason}, in {place}" if place and user.caller is None else reason)
-        lines = tuple([(each, getattr(each.node, "lineno", 1)) for each in frame.stack() if not each.is_library])
-        path.loss = path.loss or Loss(frame.outermost_line(), reason, place, lines)
+            path.observations.lose(Loss(user.node, reason, place if user.caller is None else None))
+        trail = tuple([(each, each.node) for each in frame.stack() if not each.is_library])
+        path.loss = path.loss or Loss(frame.outermost().node, reason, place, trail)
 
 
 def lose_operand(frame: Frame) -> None:
@@ -69,9 +83,9 @@ def lose_operand(frame: Frame) -> None:
     lose(frame, f"the shape of {quoted(culprit) if culprit else 'an operand of {}'} is unknown", is_new=False)
 
 
-def place_of(frame: Frame, line: int = 0) -> str:
+def place_of(frame: Frame, node: ast.AST | None = None) -> Place:
     name = f"`{frame.function.title}`" if frame.function else "the module"
-    return f"{name} ({os.path.basename(frame.module.path)}:{line or getattr(frame.node, 'lineno', 1)})"
+    return Place(name, frame.module.path, node or frame.node)
 
 
 def quoted(node: ast.AST) -> str:

@@ -392,7 +392,7 @@ def by_annotations(callee: Frame, loss: Loss) -> Value:
     assert callee.caller is not None and callee.function is not None and callee.function.signature is not None
     if not match_arguments(callee, callee.function.signature):
         return failed_result(callee.function.signature)
-    losses.lose(callee.caller, loss.reason, loss.place or losses.place_of(callee, loss.line))
+    losses.lose(callee.caller, loss.reason, loss.place or losses.place_of(callee, loss.node))
     declarations.forget_changes(callee)
     return promised_result(callee, callee.function.signature)
 

@@ -13,6 +13,7 @@ from shapegrad.shapes.spec import format_shape
 from shapegrad.shapes.symbolic.sizes import Poly
 
 if TYPE_CHECKING:
+    from shapegrad.checker.interp.losses import Loss
     from shapegrad.checker.interp.path import Frame
     from shapegrad.shapes.symbolic.facts import Facts
 
@@ -27,7 +28,7 @@ class Observations:
         self._values: dict[ast.AST, Value] = {}
         """Those of the expressions, parameters and targets that gave tensors or sizes."""
         self._revealed: dict[ast.AST, list[str]] = {}
-        self._losses: dict[int, tuple[ast.AST, str]] = {}
+        self._losses: dict[int, Loss] = {}
         self.items: dict[ast.AST, set[str]] = {}
         """The kinds of dtype that each call of `item()` was met with."""
 
@@ -61,8 +62,8 @@ class Observations:
     def item(self, frame: Frame, x: Tensor) -> None:
         self.items.setdefault(frame.node, set()).add(dtypes.kind(x.dtype))
 
-    def lose(self, node: ast.AST, reason: str) -> None:
-        self._losses.setdefault(getattr(node, "lineno", 1), (node, reason))
+    def lose(self, loss: Loss) -> None:
+        self._losses.setdefault(loss.line, loss)
 
     def add(self, later: Observations) -> None:
         for node, entry in later._bound.items():
@@ -73,7 +74,8 @@ class Observations:
             self._revealed[node] = list(dict.fromkeys([*self._revealed.get(node, ()), *texts]))
         for node, kinds in later.items.items():
             self.items.setdefault(node, set()).update(kinds)
-        self._losses = {**later._losses, **self._losses}
+        for loss in later._losses.values():
+            self.lose(loss)
 
     def shapes(self, path: str) -> list[LineShape]:
         entries = sorted(self._bound.items(), key=lambda item: locate(path, item[0]))
@@ -97,7 +99,7 @@ class Observations:
         ]
 
     def losses(self, path: str) -> list[Note]:
-        return [Note(locate(path, node), reason) for node, reason in self._losses.values()]
+        return [Note(locate(path, loss.node), loss.cause) for loss in self._losses.values()]
 
 
 def _holds_tensor(value: Value) -> bool:
