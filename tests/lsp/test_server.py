@@ -218,6 +218,8 @@ async def test_a_cure_that_only_leads_to_another_error_is_not_offered(edit):
             'from jaxtyping import Float\nimport numpy as np\ndef f() -> Float[np.ndarray, "2 2"]:',
         ),
         (function(MATRICES, "", "if x.sum() > 0:\n        return x\n    return w"), None),
+        (function(MATRICES, "Tensor | None", "return x"), None),
+        (HEADER + "def f(x: Tensor) -> Tensor:\n    return x.T\nf(sg.ones(2, 3))\nf(sg.ones(4, 5))\n", None),
         (function(MATRICES, "", "return eval('x')"), None),
     ],
 )

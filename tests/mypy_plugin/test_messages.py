@@ -54,8 +54,9 @@ def test_comments_silence_the_same_errors_as_in_the_command(folder):
 def test_source_is_read_as_python_reads_it(folder):
     for name, source in SAVED_AS.items():
         folder.write(f"{name}.py", source)
-    lines = [line for line in folder.mypy(".") if ": error: " in line]
-    assert errors(lines) == sorted(f"{name}.py:6 [shape]" for name in SAVED_AS)
+    lines = [line for line in folder.mypy("--show-column-numbers", ".") if ": error: " in line]
+    column = len('    return ("é", ') + 1  # Characters, and not bytes.
+    assert sorted(line.partition(": ")[0] for line in lines) == sorted(f"{name}.py:6:{column}" for name in SAVED_AS)
     assert all("(é, o) @ (b, é)" in line for line in lines)
 
 

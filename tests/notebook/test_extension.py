@@ -4,6 +4,11 @@ import nbclient
 import nbformat
 import pytest
 
+from shapegrad.checker import Project
+from shapegrad.checker.frontend.notebooks import Notebook
+from shapegrad.notebook.history import History, parse_cell
+from shapegrad.notebook.live import Prelude
+
 CELLS = {
     "before": "import numpy as np\ndef double(x):\n    return np.concatenate([x, x])",
     "load": "%load_ext shapegrad\nimport shapegrad as sg\nfrom shapegrad import Tensor, nn\nfrom jaxtyping import *",
@@ -25,6 +30,8 @@ CELLS = {
     "surgery": "setattr(net, 'lay' + 'ers', nn.Linear(5, 2))",
     "recall": "sg.reveal_shape(net(x));",
     "stale": "class Net(nn.Module):\n    def forward(self, x):\n        return x @ x\nnet(x);",
+    "patch": "Net.forward = lambda self, x: x\ndef first(x):\n    return x @ x\nfirst = len",
+    "patched": "Net()(x), first(x);",
     "watched": (
         "class Spy:\n    def __getattribute__(self, name):\n        print('touched')\n"
         "spy = Spy()\nloop = [spy]\nloop.append(loop)"
@@ -80,6 +87,18 @@ def test_a_live_model_has_the_layers_that_it_really_has(outputs):
     assert "Revealed shape is (3, 2)" in printed(outputs["recall"])
 
 
-@pytest.mark.parametrize("name", ["load", "data", "fits", "mended", "model", "stale", "untouched", "broken", "after"])
+@pytest.mark.parametrize(
+    "name", ["load", "data", "fits", "mended", "model", "stale", "patched", "untouched", "broken", "after"]
+)
 def test_nothing_else_is_printed(outputs, name):
     assert printed(outputs[name]) == ""
+
+
+@pytest.mark.torch
+def test_live_pytorch_tensors_and_models_are_read():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Flatten(), torch.nn.Linear(100, 2))
+    history = History({"model": model, "x": torch.zeros(2, 3, 9, 9)})
+    cells = [*Prelude(history, parse_cell(cell := "model(x.max(0, keepdim=True).values)")[0]).cells(), (1, cell)]
+    (error,) = Project(lambda name: None, lambda path: Notebook("", cells).source).check("a.py", "a").errors
+    assert "(1, 196), (2, 100)" in error.message

@@ -9,7 +9,7 @@ from shapegrad.backends.native.view import View
 from shapegrad.capture.native.executable import Executable
 from shapegrad.capture.native.lowering import Lowered, Stage
 from shapegrad.capture.native.schedule import Call
-from shapegrad.capture.tables import Table, count, size
+from shapegrad.capture.tables import Table, count, size, table
 
 PROFILED_CALLS = 12
 _SHOWN_SHAPES = 3
@@ -39,7 +39,7 @@ def explain(name: str, executable: Executable, profiles: Sequence[tuple[Lowered,
         "state and constants": sum(array.nbytes for array in (*schedule.state.values(), *schedule.constants.values())),
     }
     shares = ", ".join(f"{part} {size(nbytes)}" for part, nbytes in parts.items())
-    return Table.of(header, rows, 3, lines, [f"Peak memory: {size(sum(parts.values()))} ({shares})"])
+    return table(Table, lines, header, rows, [f"Peak memory: {size(sum(parts.values()))} ({shares})"], left=3)
 
 
 def _flops(call: Call) -> int:

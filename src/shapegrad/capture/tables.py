@@ -2,34 +2,15 @@
 
 import html
 from collections.abc import Sequence
-from typing import Self
+from typing import TypeVar
+
+Rows = Sequence[Sequence[str]]
 
 
 class Table(str):
     """Text with a table in it. A notebook shows it as HTML."""
 
     _html: str
-
-    @classmethod
-    def of(
-        cls, header: Sequence[str], rows: Sequence[Sequence[str]], left: int, above: Sequence[str], below: Sequence[str]
-    ) -> Self:
-        """The first `left` columns are aligned left, and the others right. Lines stand `above` and `below`."""
-        rows = [[*map(printable, row)] for row in rows]
-        self = cls("\n".join([*map(printable, above), *_lines(header, rows, left), *below]))
-
-        def row(tag: str, cells: Sequence[str]) -> str:
-            styles = [f"text-align: {'left' if at < left else 'right'}; white-space: pre" for at in range(len(cells))]
-            parts = [
-                f'<{tag} style="{style}">{markup(cell)}</{tag}>' for style, cell in zip(styles, cells, strict=True)
-            ]
-            return f"<tr>{''.join(parts)}</tr>"
-
-        body = "\n".join(row("td", cells) for cells in rows)
-        grid = f"<table><thead>{row('th', header)}</thead><tbody>\n{body}\n</tbody></table>"
-        before, after = ("".join(f"<div>{markup(line)}</div>" for line in lines) for lines in (above, below))
-        self._html = before + grid + after
-        return self
 
     def __repr__(self) -> str:
         return str.__str__(self)
@@ -39,16 +20,41 @@ class Table(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{self._html}</div>'
 
 
-def printable(text: str) -> str:
+_T = TypeVar("_T", bound=Table)
+
+
+def table(
+    kind: type[_T], above: Sequence[str], header: Sequence[str], rows: Rows, below: Sequence[str], *, left: int
+) -> _T:
+    """Return a table between lines of text. Its first `left` columns are aligned left, and the others right."""
+    rows = [[*map(_printable, row)] for row in rows]
+    text = kind("\n".join([*map(_printable, above), *_lines(header, rows, left), *below]))
+    before, after = ("".join(f"<div>{markup(line)}</div>" for line in lines) for lines in (above, below))
+    text._html = before + _grid(header, rows, left) + after
+    return text
+
+
+def _grid(header: Sequence[str], rows: Rows, left: int) -> str:
+    styles = [f"text-align: {'left' if at < left else 'right'}; white-space: pre" for at in range(len(header))]
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        parts = [f'<{tag} style="{style}">{markup(cell)}</{tag}>' for style, cell in zip(styles, cells, strict=True)]
+        return f"<tr>{''.join(parts)}</tr>\n"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
+
+
+def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def markup(text: str) -> str:
     """Return text as it stands in HTML or XML."""
-    return html.escape(printable(text))
+    return html.escape(_printable(text))
 
 
-def _lines(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> list[str]:
+def _lines(header: Sequence[str], rows: Rows, left: int) -> list[str]:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:

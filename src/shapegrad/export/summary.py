@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import owner
-from shapegrad.capture.tables import Table, count, size
+from shapegrad.capture.tables import Table, count, size, table
 from shapegrad.core import trees
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.mode import Interpreter, interpreting
@@ -169,6 +169,6 @@ def _report(model: Module, rows: list[_Row]) -> Summary:
         f"FLOPs: {count(totals['flops'])} in one forward pass",
         f"Memory: {size(totals['parameter_bytes'])} of parameters, {size(totals['activation_bytes'])} of activations",
     ]
-    report = Summary.of(["Layer", "Output shape", "Parameters", "FLOPs", "Memory"], cells, 2, [], lines)
+    report = table(Summary, [], ["Layer", "Output shape", "Parameters", "FLOPs", "Memory"], cells, lines, left=2)
     vars(report).update(totals)
     return report

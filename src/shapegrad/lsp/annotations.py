@@ -15,6 +15,9 @@ from shapegrad.shapes import dtypes
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CATEGORIES = {"float": "Float", "int": "Int", "bool": "Bool", "complex": "Complex"}
+_ARRAY = r"(?:\w+\.)?(?:Tensor|ndarray)"
+_BARE = re.compile(rf"{_ARRAY}|[tT]uple\[(?:\s*{_ARRAY},?)+\s*\]")
+"""The annotations that a shape string takes nothing away from."""
 _NAME = re.compile(r"(?<![\w.])[^\W\d][\w.]*")
 
 
@@ -90,7 +93,8 @@ class Annotator:
         returned = [each.value for each, _ in scope_statements(function.body) if isinstance(each, ast.Return)]
         values = [node and self._analysis.value_of(node) for node in returned]
         arrays = [x for value in values for x in (value.arrays or (None,) if value else (None,))]
-        if not arrays or shape_hints(function.returns) or any(x is None or x.sizes is None for x in arrays):
+        is_bare = function.returns is None or _BARE.fullmatch(self._text.of(function.returns))
+        if not arrays or not is_bare or any(x is None or x.sizes is None for x in arrays):
             return []
         spelled = {self._annotation(value) for value in values if value}
         if len(spelled) != 1 or (annotation := spelled.pop()) is None:
@@ -118,7 +122,7 @@ class Annotator:
             if value and hints and any(each and each.library == x.library for each in value.arrays):
                 return self._text.of(hints[0].array)
         declared = self._function.returns
-        is_array = declared is not None and re.search(r"(Tensor|ndarray)$", self._text.of(declared))
+        is_array = declared is not None and re.fullmatch(_ARRAY, self._text.of(declared))
         return self._text.of(declared) if declared is not None and is_array else None
 
     def _category(self, x: Array, like: ShapeHint | None) -> str:

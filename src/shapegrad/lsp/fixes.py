@@ -94,10 +94,13 @@ def fixes(analysis: Analysis, within: Span, try_out: Callable[[Text], Analysis |
 
 
 def _is_better(before: Analysis, after: Analysis | None, function: Function | None, error: Diagnostic | None) -> bool:
-    """An error that is gone because the checker has lost sight of the code is not cured."""
+    """An error that is gone because the checker has lost sight of the code is not cured.
+
+    A cure may bring to light an error in another function. A fix that cures nothing may not.
+    """
     if after is None:
         return False
-    index = [node for node, _ in qualified_names(before.tree.body)].index(function) if function else None
+    index = [node for node, _ in qualified_names(before.tree.body)].index(function) if function and error else None
 
     def count(analysis: Analysis, findings: Sequence[Diagnostic | Note]) -> int:
         if index is None:

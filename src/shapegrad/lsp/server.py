@@ -126,8 +126,8 @@ class Server(LanguageServer):
         del self._marked[uri]
         self._uncollected += 1
         document, folders = self._files.documents[uri], [*self.workspace.folders, self.workspace.root_uri]
-        self._files.folders = [path for each in folders if each and (path := uris.to_fs_path(each))]
         try:
+            self._files.folders = [path for each in folders if each and (path := uris.to_fs_path(each))]
             self._files.analyse(document)
             diagnostics = display.diagnostics() if (display := self._display(document)) else []
         except Exception as fault:

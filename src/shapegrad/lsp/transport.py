@@ -9,7 +9,6 @@ import threading
 from typing import BinaryIO
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
 from pygls.io_ import StdoutWriter
 from pygls.protocol import JsonRPCProtocol
 
@@ -58,7 +57,7 @@ class Transport:
             return True
         try:
             self._protocol.handle_message(self._protocol.structure_message({"params": None, **message}))
-        except (JsonRpcException, AttributeError, TypeError, ValueError):
+        except Exception:
             if "id" in message and "method" in message:
                 self._refuse(message["id"], types.ErrorCodes.InvalidParams, f"malformed request {message['method']!r}")
         return True

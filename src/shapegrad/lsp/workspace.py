@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from shapegrad.checker import Project, Report, Settings, SettingsError, find_settings
-from shapegrad.checker.frontend.sources import configured_folders, listed_search_path, locate, read_bytes
+from shapegrad.checker.frontend.sources import configured_folders, is_installed, listed_search_path, locate, read_bytes
 from shapegrad.checker.ignores import unsilenced
 from shapegrad.checker.report import Expression
 from shapegrad.lsp.text import Span, Text
@@ -106,8 +106,9 @@ class Workspace:
                 yield other
 
     def analyse(self, document: Document) -> None:
+        """An installed package's file, which the user only visits, is left alone."""
         document.analysis = None
-        if (text := document.parsed) is not None:
+        if not is_installed(document.path) and (text := document.parsed) is not None:
             document.analysis = self._home(document.path).analyse(document.path, text, is_trial=False)
 
     def trial(self, document: Document, text: Text) -> Analysis | None:

@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from shapegrad.checker.frontend.notebooks import without_magics
-from shapegrad.checker.frontend.survey import DEFINITIONS, bound_names
+from shapegrad.checker.frontend.survey import DEFINITIONS, bound_names, scope_statements
 
 IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -36,8 +36,8 @@ class History:
     def __init__(self, variables: dict[str, Any]) -> None:
         self.variables = variables
         self.star_imports: dict[str, Definition] = {}
-        self._definitions: dict[str, tuple[Definition, object]] = {}
-        """Each with the object that it made."""
+        self._definitions: dict[str, tuple[Definition, object, dict[str, int]]] = {}
+        """Each with the object that it made, and that one's members: a later cell may give a class another method."""
         self._before: dict[str, object] = {}
 
     def mark(self) -> None:
@@ -47,20 +47,28 @@ class History:
     def record(self, cell: int, text: str) -> None:
         """Note the definitions of a cell that has run."""
         body, lines = parse_cell(text)
-        for statement in body:
+        for statement, _ in scope_statements(body):
             for name in bound_names(statement):
                 value = self.variables.get(name)
                 is_new = value is not None and value is not self._before.get(name)
                 if name == "*":
                     self.star_imports[ast.dump(statement)] = _definition(cell, lines, statement)
-                elif is_new and _defines(statement, name, value):
-                    self._definitions[name] = _definition(cell, lines, _binding_only(name, statement)), value
+                elif is_new and statement in body and _defines(statement, name, value):
+                    definition = _definition(cell, lines, _binding_only(name, statement))
+                    self._definitions[name] = definition, value, _members(value)
+                elif is_new:
+                    self._definitions.pop(name, None)
         self._before = {}
 
     def definition(self, name: str) -> Definition | None:
         """Return the statement that made a variable's present value, if that is code or a type."""
-        definition, value = self._definitions.get(name, (None, None))
-        return definition if self.variables.get(name) is value else None
+        definition, value, members = self._definitions.get(name, (None, None, {}))
+        return definition if self.variables.get(name) is value and _members(value) == members else None
+
+
+def _members(value: object) -> dict[str, int]:
+    members = vars(value) if issubclass(type(value), type) else {}
+    return {name: id(each) for name, each in members.items() if callable(each) or not name.startswith("__")}
 
 
 def _definition(cell: int, lines: list[str], statement: ast.stmt) -> Definition:

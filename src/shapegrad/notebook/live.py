@@ -14,6 +14,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from shapegrad.checker.frontend.revision import mentioned_names
+from shapegrad.checker.frontend.sources import is_installed
 from shapegrad.checker.frontend.survey import DEFINITIONS, bound_names
 from shapegrad.notebook.history import IMPORTS, Definition, History
 from shapegrad.shapes import dtypes
@@ -111,8 +112,8 @@ class Prelude:
         else:
             attributes = dict(object.__getattribute__(value, "__dict__"))
         package = kind.__module__.partition(".")[0]
-        is_installed = "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-        if (is_installed and package not in ("shapegrad", "torch")) or package in sys.stdlib_module_names:
+        path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+        if (is_installed(path) and package not in ("shapegrad", "torch")) or package in sys.stdlib_module_names:
             return None
         if any(map(attributes.get, _HOOKS)):
             return None  # A hook may replace the arguments or the result.

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from shapegrad.checker.frontend.sources import locate
+from shapegrad.checker.frontend.sources import is_installed, locate
 from shapegrad.checker.frontend.survey import (
     DEFINITIONS,
     Changes,
@@ -115,7 +115,7 @@ class Module:
         self.text = source.encode(errors="replace") if isinstance(source, str) else source
         self.is_library = is_library
         self.is_dialect = is_library and is_in_dialect(name)
-        self.is_installed = "-packages" in path
+        self.is_installed = is_installed(path)
         self._changes: dict[ast.AST, Changes] = {}
         self.is_package = os.path.splitext(os.path.basename(path))[0] == "__init__"
         self.package = name if self.is_package else name.rpartition(".")[0]

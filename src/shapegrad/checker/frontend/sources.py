@@ -48,6 +48,10 @@ def locate(path: str) -> tuple[str, str]:
     return root, ".".join(dotted) or "__init__"
 
 
+def is_installed(path: str) -> bool:
+    return "-packages" in path
+
+
 def read_bytes(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()
