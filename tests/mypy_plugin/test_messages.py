@@ -55,8 +55,8 @@ def test_source_is_read_as_python_reads_it(folder):
     for name, source in SAVED_AS.items():
         folder.write(f"{name}.py", source)
     lines = [line for line in folder.mypy("--show-column-numbers", ".") if ": error: " in line]
-    column = len('    return ("é", ') + 1  # Characters, and not bytes.
-    assert sorted(line.partition(": ")[0] for line in lines) == sorted(f"{name}.py:6:{column}" for name in SAVED_AS)
+    columns = {name: (1 if name == "tabs" else 4) + len('return ("é", ') + 1 for name in SAVED_AS}  # In characters.
+    assert {line.partition(": ")[0] for line in lines} == {f"{name}.py:6:{at}" for name, at in columns.items()}
     assert all("(é, o) @ (b, é)" in line for line in lines)
 
 
