@@ -85,6 +85,16 @@ def test_extreme_logits_keep_their_digits():
     assert D.kl_divergence(D.Bernoulli(0.5), D.Bernoulli(logits=30.0)).item() == pytest.approx(15 - math.log(2))
 
 
+def test_extreme_degrees_of_freedom_stay_accurate_and_finite():
+    assert D.StudentT(1e6).log_prob(sg.tensor(0.0)).item() == pytest.approx(-math.log(2 * math.pi) / 2, abs=1e-5)
+    assert sg.grad(lambda df: D.StudentT(df).rsample((100,)).tanh().sum())(sg.tensor(1e-6)).isfinite()
+
+
+def test_labels_may_be_too_narrow_to_count_the_categories():
+    label = sg.tensor(1, dtype="uint8")
+    assert D.Categorical(sg.ones(300)).log_prob(label).item() == pytest.approx(-math.log(300))
+
+
 def test_even_odds_have_the_right_curvature():
     def log_prob(logit):
         return D.Bernoulli(logits=logit).log_prob(sg.tensor(1.0))

@@ -4,6 +4,7 @@ import pytest
 
 import shapegrad as sg
 from shapegrad import nn
+from shapegrad.checker import Project, search_path
 
 MIXES = [
     ("b t c -> b u c", "t u", "u", {"t": 6, "u": 3}),
@@ -51,3 +52,12 @@ def test_einmix_keeps_the_variance():
 def test_a_bad_pattern_is_refused_when_the_layer_is_built(build, message):
     with pytest.raises((einops.EinopsError, sg.ShapeError), match=message):
         build()
+
+
+def test_the_checker_follows_einmix_in_pytorch_code(tmp_path):
+    (path := tmp_path / "mixer.py").write_text(
+        "import torch\nfrom einops.layers.torch import EinMix\n"
+        "y = EinMix('b t c -> b u c', 't u', t=6, u=3)(torch.ones(2, 6, 4)).sum(dim=0)\n"
+    )
+    report = Project(search_path([]), raise_faults=True).check(str(path), "mixer")
+    assert [each.shape for each in report.shapes] == ["(3, 4)"]

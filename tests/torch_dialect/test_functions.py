@@ -85,7 +85,7 @@ LEFT_OPEN = (
     *("var(t(2, 3), axis=())", "std(t(2, 3), axis=())", "nanmean(array"),  # PyTorch's gradient is not finite.
 )
 """Calls whose results PyTorch does not define."""
-RANDOM = ("rand", "normal", "bernoulli", "multinomial", "poisson", "binomial", "empty")
+RANDOM = ("rand", "normal", "bernoulli", "multinomial", "poisson", "binomial")
 
 
 def assert_same_distribution(ours, theirs):

@@ -42,6 +42,10 @@ def lgamma(x: Array) -> Array:
     return apply_to_each(_lgamma, x)
 
 
+def betaln(a: Array, b: Array) -> Any:
+    return lgamma(a) + lgamma(b) - lgamma(a.astype(np.float64) + b)
+
+
 def erfc(x: Array) -> Array:
     return apply_to_each(math.erfc, x)
 

@@ -158,7 +158,9 @@ class integer_interval(_Between):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return super().check(value) & (value % 1 == 0) if value.dtype.kind == "f" else super().check(value)
+        if value.dtype.kind == "f":
+            return super().check(value) & (value % 1 == 0)
+        return super().check(ops.astype(value, "int64", copy=False))  # A bound may not fit a narrower integer.
 
 
 class _Vector(Constraint):

@@ -171,10 +171,10 @@ class StudentT(_LocationScale):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, half = self._extended_shape(sample_shape), self.df / 2
-        spread = ops.astype(ops.exp((ops.log(half) - log_gamma(half, shape)) / 2), half.dtype)
-        return self.loc + self.scale * ops.clip(spread, None, ops.finfo(half.dtype).tiny ** -0.5) * ops.randn(
-            shape, dtype=half.dtype
-        )
+        log_spread = (ops.log(half) - log_gamma(half, shape)) / 2
+        # With very few degrees of freedom, most samples would overflow.
+        spread = ops.exp(ops.clip(log_spread, None, math.log(ops.finfo(half.dtype).max) - 4))
+        return self.loc + self.scale * ops.astype(spread, half.dtype) * ops.randn(shape, dtype=half.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return -(self.df + 1) / 2 * ops.log1p(ops.square(self._standardised(value)) / self.df) - self._log_normaliser()
@@ -184,8 +184,7 @@ class StudentT(_LocationScale):
         return half * (ops.digamma(half) - ops.digamma(self.df / 2)) + self._log_normaliser()
 
     def _log_normaliser(self) -> Tensor:
-        gammas = ops.lgamma(self.df / 2) - ops.lgamma((self.df + 1) / 2)
-        return ops.log(self.scale) + ops.log(math.pi * self.df) / 2 + gammas
+        return ops.log(self.scale) + ops.log(self.df) / 2 + special.betaln(self.df / 2, 0.5)
 
 
 class Uniform(Distribution):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeAlias, TypeVar, overload
 
+import numpy as np
+
 from shapegrad import ops
 from shapegrad.core.mode import enable_grad
 from shapegrad.core.tensor import Tensor
@@ -51,7 +53,7 @@ def stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def _from_number(number: float, dtype: Any) -> Tensor:
-    if isinstance(number, (str, list, tuple)) or number is None:
+    if isinstance(number, (str, list, tuple, np.ndarray)) or number is None:
         raise ValueError(f"a parameter must be a tensor or a number, not a {type(number).__name__}")
     return ops.full((), number, dtype=dtype)
 

@@ -28,6 +28,11 @@ def _polygamma_gradient(ctx: GradContext) -> Tensor:
     return times(ctx, _POLYGAMMA(ctx.forward_inputs[0], order=ctx.arguments.get("order", -1) + 1))
 
 
+def _betaln_gradient(ctx: GradContext) -> Tensor:
+    a, b = ctx.forward_inputs
+    return times(ctx, digamma(b if ctx.backward_output_index else a) - digamma(a + b))
+
+
 def _erfc_gradient(ctx: GradContext) -> Tensor:
     return times(ctx, -2 / _ROOT_PI * exp(-square(ctx.forward_inputs[0])))
 
@@ -99,6 +104,7 @@ def _no_second_derivative(ctx: GradContext) -> NoReturn:
 
 _LGAMMA = _special("lgamma", special.lgamma, _polygamma_gradient)
 _POLYGAMMA = _special("polygamma", special.polygamma, _polygamma_gradient)
+_BETALN = _special("betaln", special.betaln, _betaln_gradient)
 _ERFC = _special("erfc", special.erfc, _erfc_gradient)
 _ERFCX = _special("erfcx", special.erfcx, _erfcx_gradient, Saves.ALL)
 _ERFINV = _special("erfinv", special.erfinv, _erfinv_gradient, Saves.OUTPUT)
@@ -162,9 +168,9 @@ def multigammaln(x: Tensor, /, p: int) -> Tensor:
     return total
 
 
-def betaln(a: Tensor, b: Tensor, /) -> Tensor:
+def betaln(a: Operand, b: Operand, /) -> Tensor:
     """Return the logarithm of the magnitude of the beta function."""
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
+    return _BETALN(a, b)
 
 
 def gammainc(a: Operand, x: Operand, /) -> Tensor:

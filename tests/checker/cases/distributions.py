@@ -84,8 +84,12 @@ def any_batch(mean: Float[Tensor, "*batch d"]) -> Float[Tensor, "*batch"]:  # pr
     return d.log_prob(d.rsample()) + kl_divergence(d, d)
 
 
-def given(d: Normal, x: Float[Tensor, "b n"]) -> Tensor:
-    return d.log_prob(x).sum(-1)
+def given(d: Normal, e: Categorical, x: Float[Tensor, "n"], i: Int[Tensor, "n"]) -> Float[Tensor, "b n"]:  # unchecked: unknown
+    return d.log_prob(x) + e.log_prob(i) + e.entropy() + d.rsample((3,))[0] + kl_divergence(d, Normal(0.0, 1.0))
+
+
+def given_vectors(d: D.MultivariateNormal, e: Independent, x: Float[Tensor, "n"]) -> Float[Tensor, "b"]:  # unchecked: unknown
+    return d.log_prob(x) + e.log_prob(x)
 
 
 class Squash(D.Transform):

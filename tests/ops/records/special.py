@@ -36,7 +36,7 @@ RECORDS = [
     record("ndtri", case(t(2, 3, low=0, high=1))),
     record("entr", case(positive(2, 3))),
     record("xlog1py", case(t(2, 3), positive(2, 3)), case(t(2, 1), positive(3))),
-    record("betaln", *SHAPES[:2], tolerance=30),
+    record("betaln", *SHAPES),
     record("gammainc", *SHAPES, order=1),
     record("gammaincc", *SHAPES, order=1),
     record("zeta", case(2.5, positive(2, 3)), case(t(2, 1, low=1.5, high=9, dtype="int64", then=np.ceil), positive(3))),

@@ -8,7 +8,7 @@ import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from shapegrad.checker.interp import arrays, attributes, calls, hooks, losses
+from shapegrad.checker.interp import arrays, attributes, calls, hooks, losses, names
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import VALUES, stub
 from shapegrad.checker.libraries.shapegrad import layers, tensors
@@ -155,6 +155,13 @@ for _name, _function in (("Rearrange", _rearrange), ("Reduce", _reduce)):
     VALUES.update(
         dict.fromkeys([f"einops.layers.{each}.{_name}" for each in ("torch", "shapegrad")], _layer(_name, _function))
     )
+
+
+@stub("einops.layers.torch.EinMix")
+def _ein_mix(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
+    """Ours has the same arguments and parameters."""
+    ours = attributes.read(frame, names.module_named(frame, "shapegrad.nn.einops"), "EinMix")
+    return calls.call(frame, ours, arguments, keywords)
 
 
 @arrays.recovering
