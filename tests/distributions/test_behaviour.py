@@ -95,6 +95,12 @@ def test_labels_may_be_too_narrow_to_count_the_categories():
     assert D.Categorical(sg.ones(300)).log_prob(label).item() == pytest.approx(-math.log(300))
 
 
+def test_a_nearly_singular_gaussian_does_not_diverge_from_itself():
+    x = sg.linspace(0, 1, 40)
+    d = D.MultivariateNormal(x, sg.exp(-((x[:, None] - x) ** 2)) + 1e-5 * sg.eye(40))
+    assert D.kl_divergence(d, d).item() == pytest.approx(0, abs=1e-3)
+
+
 def test_even_odds_have_the_right_curvature():
     def log_prob(logit):
         return D.Bernoulli(logits=logit).log_prob(sg.tensor(1.0))

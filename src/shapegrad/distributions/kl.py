@@ -240,7 +240,9 @@ def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
 
 @_rule(Gaussian)
 def _gaussian(p: Gaussian, q: Gaussian) -> Tensor:
-    trace = ops.sum(q.precision_matrix * p.covariance_matrix, (-2, -1))
+    # By the columns of the factor, and not by the precision, which would lose twice as many digits.
+    columns = ops.moveaxis(ops.broadcast_to(p.scale_tril, (*common_batch(p, q), *p.event_shape * 2)), -1, 0)
+    trace = ops.sum(q._mahalanobis(columns), 0)
     return (trace + q._mahalanobis(p.loc - q.loc) - p.event_shape[0]) / 2 + q._half_log_det() - p._half_log_det()
 
 

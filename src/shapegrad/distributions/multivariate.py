@@ -30,8 +30,7 @@ class Gaussian(Distribution):
     support = constraints.real_vector
     has_rsample = True
     loc: Tensor
-    covariance_matrix: lazy_property[Tensor]
-    precision_matrix: lazy_property[Tensor]
+    scale_tril: lazy_property[Tensor]
 
     @property
     def mean(self) -> Tensor:

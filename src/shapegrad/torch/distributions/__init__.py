@@ -51,6 +51,10 @@ class Distribution(ours.Distribution):
         return super()._enumerated(adopt(values), expand)
 
     if TYPE_CHECKING:
+        loc: Any
+        scale: Any
+        probs: Any
+        logits: Any
 
         @property
         def mean(self) -> Tensor: ...
