@@ -138,3 +138,8 @@ def test_a_bucket_closes_at_its_capacity_or_at_another_dtype():
     parameters = [sg.zeros(size) for size in (2, 2, 9, 1)] + [sg.zeros(1, dtype=sg.float64)]
     buckets = fill_buckets(parameters, capacity=16)
     assert [[each.size for each in bucket.parameters] for bucket in buckets] == [[2, 2], [9], [1], [1]]
+
+
+def test_the_dialects_wrapper_averages_gradients(launch):
+    run = launch(2, "pytorch_wrapper.py")
+    assert run.returncode == 0, run.stderr

@@ -17,6 +17,7 @@ from shapegrad.nn.module import Module
 from shapegrad.nn.padding import *
 from shapegrad.nn.parameter import Buffer, Parameter
 from shapegrad.nn.reshaping import Flatten, Identity, Unflatten
+from shapegrad.nn.sequence.adaptive_softmax import AdaptiveLogSoftmaxWithLoss
 from shapegrad.nn.sequence.attention import MultiheadAttention
 from shapegrad.nn.sequence.cells import GRUCell, LSTMCell, RNNCell
 from shapegrad.nn.sequence.embedding import Embedding, EmbeddingBag
@@ -75,6 +76,7 @@ __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
+    "AdaptiveLogSoftmaxWithLoss",
     "AdaptiveMaxPool1d",
     "AdaptiveMaxPool2d",
     "AdaptiveMaxPool3d",

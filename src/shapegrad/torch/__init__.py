@@ -110,7 +110,7 @@ detach = _calls.unary(Tensor.detach)
 _ALSO_FUNCTIONAL = """
     adaptive_avg_pool1d avg_pool1d bilinear celu channel_shuffle conv1d conv2d conv3d conv_transpose1d conv_transpose2d
     conv_transpose3d cosine_similarity group_norm hardshrink layer_norm max_pool1d max_pool2d max_pool3d
-    pairwise_distance pixel_shuffle pixel_unshuffle prelu rms_norm selu threshold
+    pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu rms_norm selu threshold
 """
 _LAZY = {
     **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),

@@ -5,8 +5,12 @@ from typing import Any, Final, TypeVar
 
 from shapegrad.torch._calls import publish
 from shapegrad.torch._settings import never
+from shapegrad.torch.nn import Module
 
 _T = TypeVar("_T")
+
+
+class ScriptModule(Module): ...
 
 
 def script(obj: _T, *args: object, **kwargs: object) -> _T:
@@ -28,8 +32,8 @@ def annotate(the_type: object, the_value: _T) -> _T:
 
 
 __all__ = [
-    "Final", "annotate", "export", "freeze", "ignore", "interface", "is_scripting", "is_tracing", "script",
-    "script_if_tracing", "script_method", "trace", "unused",
+    "Final", "ScriptModule", "annotate", "export", "freeze", "ignore", "interface", "is_scripting", "is_tracing",
+    "script", "script_if_tracing", "script_method", "trace", "unused",
 ]  # fmt: skip
 _SUBMODULES = "annotations"
 Dict, List, Optional, Tuple = typing.Dict, typing.List, typing.Optional, typing.Tuple  # noqa: UP006

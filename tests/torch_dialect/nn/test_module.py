@@ -262,6 +262,12 @@ def forward_is_not_guarded(torch, nn, x):
 
 
 @program
+def an_adaptive_softmax_scores_every_class(torch, nn, x):
+    layer = filled(torch, nn.AdaptiveLogSoftmaxWithLoss(4, 9, [2, 5], 2.0))
+    return layer.log_prob(x), layer.predict(x), layer(x[0], torch.tensor(6)).loss
+
+
+@program
 def gradients_are_clipped(torch, nn, x):
     model = perceptron(torch)
     model(x.detach())[0].sum().backward()

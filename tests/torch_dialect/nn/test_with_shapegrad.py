@@ -1,6 +1,8 @@
 """The dialect's modules among our own, and under `sg.compile` and export."""
 
 import copy
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -140,3 +142,17 @@ def test_a_wrapper_for_several_processes_prefixes_its_keys():
 def test_a_gpu_is_refused(attempt):
     with pytest.raises(NotImplementedError, match="runs on the CPU"):
         attempt()
+
+
+def test_einops_layers_and_deep_imports_work_under_shapegrad_run(tmp_path):
+    pytest.importorskip("einops")
+    (script := tmp_path / "script.py").write_text(
+        "import torch.nn.utils.weight_norm\n"
+        "from einops.layers.torch import Rearrange, Reduce\n"
+        "from torch.nn.modules.pixelshuffle import PixelShuffle\n"
+        "from torch.nn.parallel.scatter_gather import gather\n"
+        "layers = torch.nn.utils.weight_norm(torch.nn.Linear(3, 4)), Rearrange('b (h p) -> b h p', p=2)\n"
+        "print(torch.nn.Sequential(*layers, Reduce('b h p -> b h', 'max'))(torch.ones(5, 3)).size())\n"
+    )
+    run = subprocess.run([sys.executable, "-m", "shapegrad", "run", script], capture_output=True, text=True, timeout=60)
+    assert run.stdout == "torch.Size([5, 2])\n", run.stderr

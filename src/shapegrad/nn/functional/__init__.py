@@ -4,7 +4,7 @@
 
 from shapegrad.core import spelling as _spelling
 from shapegrad.nn.functional.activation import *
-from shapegrad.nn.functional.distance import cosine_similarity, normalize, pairwise_distance
+from shapegrad.nn.functional.distance import cosine_similarity, normalize, pairwise_distance, pdist
 from shapegrad.nn.functional.linear import bilinear, linear
 from shapegrad.nn.functional.loss import *
 from shapegrad.nn.functional.margin_loss import *
@@ -129,6 +129,7 @@ __all__ = [
     "one_hot",
     "pad",
     "pairwise_distance",
+    "pdist",
     "pixel_shuffle",
     "pixel_unshuffle",
     "poisson_nll_loss",

@@ -80,7 +80,7 @@ def _on_gpus(*args: object, **kwargs: object) -> NoReturn:
 
 
 # Code imports these for a path that it takes only with several GPUs.
-data_parallel = gather = parallel_apply = replicate = scatter = scatter_kwargs = _on_gpus
+data_parallel = gather = get_a_var = parallel_apply = replicate = scatter = scatter_kwargs = _on_gpus
 Broadcast = Gather = ReduceAddCoalesced = Scatter = types.SimpleNamespace(apply=_on_gpus)
 
 _SUBMODULES = "_functions data_parallel distributed parallel_apply replicate scatter_gather"

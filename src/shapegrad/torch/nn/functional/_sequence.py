@@ -19,11 +19,13 @@ __all__ = [
     "normalize",
     "one_hot",
     "pairwise_distance",
+    "pdist",
     "scaled_dot_product_attention",
 ]
 
 bilinear = retyped(ours.bilinear)
 one_hot = retyped(ours.one_hot)
+pdist = retyped(ours.pdist)
 scaled_dot_product_attention = retyped(ours.scaled_dot_product_attention)
 
 

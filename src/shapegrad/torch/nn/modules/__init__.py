@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from shapegrad.torch._calls import publish
 from shapegrad.torch.nn.modules.activation import *
+from shapegrad.torch.nn.modules.adaptive import *
 from shapegrad.torch.nn.modules.batchnorm import *
 from shapegrad.torch.nn.modules.container import *
 from shapegrad.torch.nn.modules.conv import *
