@@ -8,6 +8,7 @@ import scipy.stats
 
 import shapegrad as sg
 from shapegrad import distributions as D
+from shapegrad.graph.python.control import unobserved
 from tests.distributions.cases import ARRAYS, DISTRIBUTIONS, namespace
 
 COUNT = 4000
@@ -116,17 +117,20 @@ def test_a_compiled_function_draws_the_numbers_that_eager_code_does(source):
     names = namespace(sg, "float32")
     build = eval(f"lambda {', '.join(ARRAYS)}: {source}", {"D": D})
 
+    in_python = []
+
     def draw(*tensors):
+        unobserved(in_python.append, None)
         d = build(*tensors)
         d = d.expand((2, *d.batch_shape))
         sample = d.rsample((4,)) if d.has_rsample else d.sample((4,))
         return sample, d.log_prob(sample)
 
     runs = []
-    for function in (draw, compiled := sg.compile(draw)):
+    for function in (draw, sg.compile(draw)):
         sg.manual_seed(1)
         runs.append([function(*[names[name].detach() for name in ARRAYS]) for _ in range(3)])
-    assert "eager" not in compiled.explain()
+    assert len(in_python) == 3 + 1
     assert runs[1][1][0].tolist() != runs[1][2][0].tolist()
     for ours, expected in zip(runs[1][2], runs[0][2], strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-3, atol=1e-3)

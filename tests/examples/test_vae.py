@@ -1,6 +1,8 @@
 import re
 import sys
 
+import pytest
+
 from examples import vae
 from shapegrad.checker import Project, search_path
 
@@ -8,6 +10,7 @@ WITHOUT_A_CODE = -252.7
 """The mean log-likelihood of the digits if each pixel is binomial with its own mean."""
 
 
+@pytest.mark.filterwarnings("error::shapegrad.CaptureWarning")
 def test_it_learns_a_code_and_draws_it(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["vae.py", "--epochs", "8", "--picture", str(tmp_path / "vae.png")])
     vae.main()

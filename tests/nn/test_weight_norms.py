@@ -9,6 +9,7 @@ import pytest
 
 import shapegrad as sg
 from shapegrad import nn, optim
+from shapegrad.graph.python.control import unobserved
 from shapegrad.nn.utils import parametrizations, parametrize
 
 FORMS = ["weight_norm", "spectral_norm", "parametrizations.weight_norm", "parametrizations.spectral_norm"]
@@ -71,17 +72,18 @@ def test_a_compiled_step_trains_as_an_eager_one(form):
     eager = apply(nn, form, nn.Linear(4, 3))
     compiled, x = copy.deepcopy(eager), sg.randn(5, 4)
     for layer, wrap in ((eager, lambda step: step), (compiled, sg.compile)):
-        optimizer = optim.SGD(layer.parameters(), lr=0.1)
+        optimizer, in_python = optim.SGD(layer.parameters(), lr=0.1), []
 
         @wrap
-        def step(x, layer=layer, optimizer=optimizer):
+        def step(x, layer=layer, optimizer=optimizer, in_python=in_python):
+            unobserved(in_python.append, None)
             optimizer.zero_grad()
             layer(x).sin().sum().backward()
             optimizer.step()
 
         for _ in range(5):
             step(x)
-    assert "eager" not in step.explain()
+    assert len(in_python) <= 2
     assert_same_state(compiled, eager)
 
 

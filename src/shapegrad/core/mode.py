@@ -168,6 +168,14 @@ def is_grad_enabled() -> bool:
     return MODE.get().recording
 
 
+def is_interpreted() -> bool:
+    """Tell whether anything watches this thread's ops.
+
+    Code that `sg.compile` follows asks this, and does not read the mode, which would become a guard that never holds.
+    """
+    return bool(MODE.get().interpreters)
+
+
 def use_backend(name: Literal["native", "numpy"]) -> Scope:
     """Return a context manager, or decorator, under which ops run on the C core or on NumPy."""
     if name not in BACKENDS:

@@ -10,7 +10,7 @@ from typing import Literal, ParamSpec, TypeVar
 
 import numpy as np
 
-from shapegrad.core.mode import current_mode
+from shapegrad.core.mode import is_interpreted
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.nn.parameter import Parameter
 from shapegrad.ops.assignment import assign_
@@ -217,7 +217,7 @@ def _fill_at_random(
     if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
         scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
     # An interpreter, such as a capture, must see the draw as an op.
-    if tensor.numel() <= _BLOCK or tensor.dtype.kind not in "fc" or current_mode().interpreters:
+    if tensor.numel() <= _BLOCK or tensor.dtype.kind not in "fc" or is_interpreted():
         draw = rand_like if kind == "uniform" else randn_like
         return _fill(tensor, draw(tensor, generator=generator) * scale + shift)
     samples = draw_in_parts(kind, tensor.dtype, generator)

@@ -20,7 +20,7 @@ from shapegrad.core import _dispatch
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.core.flops import no_flops
-from shapegrad.core.mode import current_mode
+from shapegrad.core.mode import is_interpreted
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.arguments import as_shape, as_tuple, dtype_name
@@ -203,7 +203,7 @@ def _draw(primitive: Primitive, generator: Generator | None, **arguments: Any) -
     A data set makes a few tiny draws for each item. So where nothing watches the ops, their kernels run at once.
     """
     source = default_generator if generator is None else generator
-    if current_mode().interpreters or not isinstance(source, Generator):
+    if is_interpreted() or not isinstance(source, Generator):
         return primitive(next_key(generator), **arguments)
     with _COUNTING:
         state = source.state._data
