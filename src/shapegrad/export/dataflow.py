@@ -59,8 +59,10 @@ class _Follower(Interpreter):
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        enter, leave = partial(unobserved, self._enter), partial(unobserved, self._leave)
-        with hooked(self._model, enter, leave), evaluating(self._model):
+        def unseen(hook: Callable[..., None]) -> Callable[..., None]:
+            return partial(unobserved, hook)
+
+        with hooked(self._model, unseen(self._enter), unseen(self._leave)), evaluating(self._model):
             yield
 
     def _begin(self, inputs: Iterable[Tensor]) -> None:

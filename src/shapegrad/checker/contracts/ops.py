@@ -181,7 +181,7 @@ _cases: dict[object, _Case | None] = {}
 def trim() -> None:
     """Bound what is kept from edit to edit. Each number that is typed gives new cases."""
     _traits.cache_clear()
-    for key in [*_cases][_KEPT_CASES:]:
+    for key in [*_cases][:-_KEPT_CASES]:
         del _cases[key]
 
 

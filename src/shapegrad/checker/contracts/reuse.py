@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from shapegrad.checker.contracts.roots import Root
 from shapegrad.checker.contracts.summary import Summary
+from shapegrad.checker.frontend.revision import Revision
 from shapegrad.checker.interp.losses import Loss
-from shapegrad.checker.interp.path import Condition, Decision
+from shapegrad.checker.interp.path import Condition, Decision, Path
 from shapegrad.checker.values.heap import List, Table
 from shapegrad.checker.values.kinds import Choice, Coin, DType, Flag, Maybe, Ratio, Run, Tensor, Value
-from shapegrad.checker.values.objects import External, Instance, Partial
+from shapegrad.checker.values.objects import Class, External, Instance, Partial
 from shapegrad.shapes.symbolic.facts import Facts
 from shapegrad.shapes.symbolic.provenance import factors_of
 from shapegrad.shapes.symbolic.sizes import Poly
@@ -22,6 +24,28 @@ if TYPE_CHECKING:
     from shapegrad.checker.contracts.exploration import Exploration
 
 _RECORDS = frozenset({Tensor, Instance, Maybe, Choice, Run, Flag, Coin, Ratio, DType, External, Partial, Decision})
+
+
+def may_hold(exploration: Exploration, revision: Revision) -> bool:
+    """Tell whether edits have left alone all but the contracts that it applied. An error has its lines as numbers."""
+    root, basis = exploration.root, exploration.basis
+    roots = [root, *[each.root for each in basis.contracts.values() if each is not None]]
+    return (
+        not any(_is_gone(each, revision) for each in roots)
+        and basis.bodies.isdisjoint(revision.bodies)
+        and not (exploration.failures and root.module in revision.moved)
+    )
+
+
+def may_stand(cls: Class, building: Path, revision: Revision) -> bool:
+    """The same for an instance that was built from symbols. The bodies that it read are pinned."""
+    has_lines = building.failures and building.module in revision.moved
+    return not (has_lines or _is_gone(Root(building.module, None, cls), revision))
+
+
+def _is_gone(root: Root, revision: Revision) -> bool:
+    homes = {root.module, getattr(root.cls and root.cls.members, "module", None)}
+    return bool(homes & revision.forgotten or {root.node, root.cls and root.cls.node} & revision.retired)
 
 
 def has_same_contract(old: Exploration, new: Exploration | None) -> bool:

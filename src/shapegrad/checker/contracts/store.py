@@ -90,33 +90,21 @@ class Store:
 
     def update(self, revision: Revision) -> bool:
         """Forget what edits have outdated. Return False if that is everything."""
-
-        def is_gone(root: Root) -> bool:
-            homes = {root.module, getattr(root.cls and root.cls.members, "module", None)}
-            return bool(homes & revision.forgotten or {root.node, root.cls and root.cls.node} & revision.retired)
-
-        def holds(exploration: Exploration) -> bool:
-            root, basis = exploration.root, exploration.basis
-            applied = [each.root for each in basis.contracts.values() if each is not None]
-            is_outdated = any(map(is_gone, (root, *applied))) or not basis.bodies.isdisjoint(revision.bodies)
-            return not is_outdated and not (root.module in revision.moved and exploration.failures)
-
         if not (revision.forgotten or revision.retired or revision.moved):
             return True
         known = {**self._earlier, **self._explored}
-        self._earlier, self._explored = {key: each for key, each in known.items() if holds(each)}, {}
+        self._earlier, self._explored = {key: each for key, each in known.items() if reuse.may_hold(each, revision)}, {}
         unbuilt = {each.root.cls for key, each in known.items() if key not in self._earlier and not each.root.function}
         self.builds = {
             cls: builds
             for cls, builds in self.builds.items()
-            if cls not in unbuilt and builds and not is_gone(Root(builds[0].path.module, None, cls))
+            if cls not in unbuilt and all(reuse.may_stand(cls, each.path, revision) for each in builds)
         }
-        if revision.forgotten or any(module.start in revision.retired for module in self._annotated):
+        if revision.forgotten or any(module.start in revision.retired for module in revision.edited):
             self.given = {}
         ops.trim()
-        self.no_facts.forget_deductions()
-        for build in (each for builds in self.builds.values() for each in builds):
-            build.path.facts.forget_deductions()
+        for facts in (self.no_facts, *[each.path.facts for builds in self.builds.values() for each in builds]):
+            facts.forget_deductions()
         before = {module: self._annotated.pop(module) for module in revision.edited & self._annotated.keys()}
         self._annotated = {module: each for module, each in self._annotated.items() if module not in revision.forgotten}
         return all(self.is_annotated(module) == was for module, was in before.items())
