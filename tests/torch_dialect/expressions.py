@@ -7,6 +7,7 @@ ARRAYS = {**FLOATS, **INDICES}
 """`x`, `y`, the positive `p` and the indices `i` are `(3, 4)`, and `s` is `(3, 3)`."""
 
 _TEXT = """
+    x.clone().addcmul_(2, y, p); x.clone().add_(-0.1, y); x.add(2, y)
     x.size(); x.size(-1); x.size(dim=0); x.shape[1:].numel(); x.view(x.size(0), 2, -1); x.view(x.size()[:1] + (2, 2))
     x.reshape(shape=(2, 6)); x.repeat(2, 1); x[0].repeat((2, 1, 3)); x.expand(2, -1, -1); x.flatten(start_dim=0)
     x.squeeze(0); x[:1].squeeze(0); x[:1, :1].squeeze(); x[:1, None].squeeze(dim=(0, 2)); x.unsqueeze(dim=1); x[None].T

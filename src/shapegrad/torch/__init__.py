@@ -5,6 +5,7 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
 import shapegrad._einops
+import shapegrad.torch._absent
 import shapegrad.torch._methods  # noqa: F401
 from shapegrad.backends.native import get_num_threads, set_num_threads
 from shapegrad.core.default_dtype import get_default_dtype, set_default_dtype
@@ -112,17 +113,11 @@ _ALSO_FUNCTIONAL = """
     conv_transpose3d cosine_similarity group_norm hardshrink layer_norm max_pool1d max_pool2d max_pool3d
     pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu rms_norm selu threshold
 """
-_LAZY = {
-    **dict.fromkeys(("amp", "backends", "cuda", "distributed", "jit", "nn"), ""),
-    **dict.fromkeys(("autograd", "func", "multiprocessing", "quantization", "testing"), ""),
-    **dict.fromkeys(("optim", "serialization", "utils"), ""),
-    **dict.fromkeys(("load", "save"), "serialization"),
-    **dict.fromkeys(("distributions", "fft", "linalg", "special"), ""),
-    "autocast": "amp",
+_ELSEWHERE = {
     **dict.fromkeys(_ALSO_FUNCTIONAL.split(), "nn.functional"),
-    "vmap": "func",
+    **{"autocast": "amp", "load": "serialization", "save": "serialization", "vmap": "func"},
 }
-"""Submodules, and names with the submodule that has each. They load at first use."""
+"""Names with the namespace that has each. Like the namespaces, they load at first use."""
 
 __all__ = [
     "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator", "HalfTensor", "IntTensor",
@@ -151,10 +146,9 @@ if not TYPE_CHECKING:
         __all__ += _family.__all__
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            _calls.lacking(__name__, name)
-        module = _importlib.import_module(f"{__name__}.{_LAZY[name] or name}")
-        globals()[name] = value = getattr(module, name) if _LAZY[name] else module
+        if name not in _ELSEWHERE:
+            return _calls.submodule(__name__, name)
+        globals()[name] = value = getattr(_importlib.import_module(f"{__name__}.{_ELSEWHERE[name]}"), name)
         return value
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
 from numpy.linalg import LinAlgError
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _Class = TypeVar("_Class", bound=type)
+
+
+_FACTORS = {"add": "alpha", "sub": "alpha", "addcmul": "value", "addcdiv": "value"}
+"""Older code passes these second, as in `p.add_(-lr, gradient)`."""
 
 
 class Unsupported:
@@ -61,7 +66,17 @@ def publish(module_name: str) -> None:
     for name in members.get("_SUBMODULES", "").split():
         sys.modules[f"{module_name}.{name}"] = module
         members.setdefault(name.partition(".")[0], module)
-    members.setdefault("__getattr__", functools.partial(lacking, module_name))
+    members.setdefault("__getattr__", functools.partial(submodule, module_name))
+
+
+def submodule(package: str, name: str) -> ModuleType:
+    """Load a namespace at its first use."""
+    path = f"{package}.{name}"
+    is_package = "__path__" in vars(sys.modules[package])
+    if path not in sys.modules and not (is_package and name.isidentifier() and importlib.util.find_spec(path)):
+        lacking(package, name)
+    module = vars(sys.modules[package])[name] = importlib.import_module(path)
+    return module
 
 
 def lacking(owner: str, name: str) -> NoReturn:
@@ -107,9 +122,12 @@ def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Se
             if isinstance(value, Unsupported):
                 raise unsupported(repr(value)) from None
         error.__class__ = _as_runtime_error(cast(Any, type(error)))
-    elif is_unbound(error) and names:
+    elif is_unbound(error):
         count = len(values) - len(names)
-        return _respelled(function, error, list(values[:count]), dict(zip(names, values[count:], strict=True)))
+        args, keywords = list(values[:count]), dict(zip(names, values[count:], strict=True))
+        if (factor := _FACTORS.get(function.__name__.rstrip("_"))) and count > 2 and isinstance(args[1], int | float):
+            return _wrapped(function)(args[0], *args[2:], **keywords, **{factor: args[1]})
+        return _respelled(function, error, args, keywords)
     return error
 
 

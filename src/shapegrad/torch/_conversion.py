@@ -126,6 +126,10 @@ def is_contiguous(input: Tensor, memory_format: _types.memory_format = _types.me
     return bool(array.flags.c_contiguous)
 
 
+def get_device(input: Tensor) -> int:
+    return -1
+
+
 def data_ptr(input: Tensor) -> int:
     return int(input._data.ctypes.data)
 

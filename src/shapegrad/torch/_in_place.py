@@ -30,7 +30,9 @@ def in_place(op: Callable[Concatenate[Tensor, _P], Tensor]) -> Callable[Concaten
 
     def method(input: Tensor, /, *args: _P.args, **kwargs: _P.kwargs) -> Tensor:
         operands: list[Any] = [_kept(each, input) for each in args]
-        return store(input, op(_kept(input, input), *operands, **kwargs))
+        return store(
+            input, op(_kept(input, input), *operands, **{name: _kept(each, input) for name, each in kwargs.items()})
+        )
 
     return method
 
@@ -78,6 +80,14 @@ def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 
 def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     return in_place_methods.sub_(input, other, alpha=alpha)
+
+
+def addcmul_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    return add_(input, _kept(tensor1, input) * _kept(tensor2, input), alpha=value)
+
+
+def addcdiv_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    return add_(input, _kept(tensor1, input) / _kept(tensor2, input), alpha=value)
 
 
 def fill_diagonal_(input: Tensor, fill_value: Operand) -> Tensor:

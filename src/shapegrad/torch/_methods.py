@@ -20,6 +20,7 @@ from shapegrad.torch import (
 )
 from shapegrad.torch._calls import Lacking, binary, published, retyped, unary
 from shapegrad.torch._in_place import in_place, reshaping
+from shapegrad.torch._settings import never
 from shapegrad.torch._tensor import Tensor
 from shapegrad.torch._types import CPU, layout
 
@@ -102,6 +103,8 @@ class TensorMethods:
     stride = _conversion.stride
     is_contiguous = _conversion.is_contiguous
     data_ptr = _conversion.data_ptr
+    get_device = _conversion.get_device
+    is_pinned = is_distributed = never
     bool = _conversion.cast("bool")
     byte = _conversion.cast("uint8")
     char = _conversion.cast("int8")
@@ -413,8 +416,8 @@ class TensorMethods:
     mul_ = binary(Ours.mul_)
     abs_ = in_place(abs)
     acos_ = in_place(acos)
-    addcdiv_ = in_place(addcdiv)
-    addcmul_ = in_place(addcmul)
+    addcdiv_ = _in_place.addcdiv_
+    addcmul_ = _in_place.addcmul_
     addmm_ = in_place(addmm)
     asin_ = in_place(asin)
     atan_ = in_place(atan)
@@ -487,10 +490,9 @@ class TensorMethods:
 
 
 _LACKING = """
-    apply_ as_strided as_subclass coalesce dequantize geometric_ indices index_reduce lu map_ names nanmedian
-    pin_memory put put_
-    record_stream refine_names select_scatter set_ share_memory_ slice_scatter storage storage_offset to_dense to_sparse
-    untyped_storage values
+    apply_ as_strided as_subclass coalesce dequantize eig frexp gcd geometric_ histogram index_reduce indices istft lcm
+    lu lu_solve map_ names nanmedian pin_memory put put_ record_stream refine_names select_scatter set_ share_memory_
+    slice_scatter storage storage_offset to_dense to_sparse triangular_solve untyped_storage values
 """
 for _name in _LACKING.split():
     setattr(Tensor, _name, Lacking(_name))

@@ -17,10 +17,12 @@ def script(obj: _T, *args: object, **kwargs: object) -> _T:
     return obj
 
 
-trace = script_method = script_if_tracing = export = unused = interface = freeze = _overload_method = (
-    _unwrap_optional
-) = script
+trace = script_method = script_if_tracing = export = unused = interface = freeze = script
+_overload_method = _unwrap_optional = script
 is_scripting = is_tracing = never
+
+
+class ScriptModule(Module): ...
 
 
 def ignore(drop: Any = False, **kwargs: object) -> Any:

@@ -17,10 +17,11 @@ _find_in_library = search_path([os.path.abspath(os.path.join(__file__, *[os.pard
 _READ = re.compile(
     r"shapegrad(\._api|\._methods|\.core\.picked|\.(ops|nn|linalg|fft|random|einops|special|distributions)\b.*)?"
 )
-_READ_IN_DIALECT = re.compile(
-    r"shapegrad\.torch(?!\.(_tensor|_calls|nn\._module|nn\.parameter|nn\.init|nn\.modules\.lazy|autograd|_gradients|cuda|amp|backends"
-    r"|distributed|multiprocessing|random|optim|serialization|utils\.data)\b).*"
-)
+_STUBBED_IN_DIALECT = """
+    _calls _gradients _tensor accelerator amp autograd backends compiler cuda distributed mps multiprocessing nn._module
+    nn.init nn.modules.lazy nn.parameter onnx optim profiler random serialization utils.data utils.tensorboard
+""".split()
+_READ_IN_DIALECT = re.compile(rf"shapegrad\.torch(?!\.({'|'.join(map(re.escape, _STUBBED_IN_DIALECT))})\b).*")
 _SUBMODULES = re.compile(rb'^_SUBMODULES = \(?\s*"+([^"]*)', re.MULTILINE)
 _STUBBED = frozenset(
     {"shapegrad.nn.module", "shapegrad.nn.parameter", "shapegrad.nn.init", "shapegrad.nn.utils.parameters"}

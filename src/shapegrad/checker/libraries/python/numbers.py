@@ -93,6 +93,8 @@ def _float(frame: Frame, number: Value = 0.0) -> Value:
 def _real(name: str, frame: Frame, *arguments: Value) -> Value:
     if (exact := _exactly(getattr(math, name), *arguments)) is not MISSING:
         return exact
+    for each in arguments:
+        arrays.require_scalar(frame, each, name)
     return SOME_FLOAT
 
 

@@ -13,7 +13,7 @@ from shapegrad.shapes.symbolic.sizes import opaque
 _DEVICE = f"{DIALECT}.cuda.device"
 VALUES[f"{DIALECT}._types.device"] = External(_DEVICE)
 VALUES[f"{DIALECT}._settings.Version"] = External(_DEVICE)
-_QUIET = ("cuda", "amp", "backends", "distributed", "random", "multiprocessing")
+_QUIET = ("cuda", "amp", "backends", "distributed", "random", "multiprocessing", "accelerator", "mps", "profiler")
 
 
 @stub(*[f"{DIALECT}.{namespace}.*" for namespace in _QUIET], takes_runs=True)
@@ -25,6 +25,7 @@ def _no_tensor(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
 
 
 @stub(*[f"{DIALECT}.{namespace}.{name}" for namespace in _QUIET for name in ("is_available", "is_initialized")])
+@stub(f"{DIALECT}.onnx.is_in_onnx_export", f"{DIALECT}.compiler.is_compiling")
 @replaces(f"{DIALECT}._settings.never")
 def _either(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
     return SOME_BOOL
@@ -35,6 +36,7 @@ def _count(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
     return opaque()
 
 
+@stub(f"{DIALECT}.profiler.record_function", f"{DIALECT}.compiler.disable")
 @stub(*[f"{DIALECT}.{each}.{name}" for each in ("amp", "cuda") for name in ("autocast", "custom_fwd", "custom_bwd")])
 def scope(frame: Frame, function: Value = MISSING, /, *arguments: Value, **options: Value) -> Value:
     """A context manager that is a decorator too, with or without arguments."""

@@ -145,6 +145,11 @@ def _stride(frame: Frame, x: Value, dim: Value = None) -> Value:
     return tuple(sequences.any_number_of(SOME_INT)) if dim is None else opaque()
 
 
+@replaces(f"{_TENSOR}.get_device", f"{_TENSOR}.record_stream")
+def _place(frame: Frame, x: Value, stream: Value = None) -> Value:
+    return FOREIGN
+
+
 @replaces(f"{_TENSOR}.is_contiguous", f"{DIALECT}._elementwise.equal")
 def _either(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
     return SOME_BOOL
