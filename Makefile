@@ -23,6 +23,7 @@ lint: setup
 	clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
 	mypy --strict src
 	mypy --strict tests/nn/typed_usage.py
+	mypy --strict tests/torch_dialect/typed_usage.py
 	lint-imports
 
 bench: $(VENV)/.shapegrad $(VENV)/.bench

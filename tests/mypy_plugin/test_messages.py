@@ -109,3 +109,10 @@ def test_an_unchecked_function_is_an_error_where_proofs_are_asked_for(folder):
     assert errors(folder.mypy("--enable-error-code", "shape-unchecked", "a.py")) == ["a.py:5 [shape-unchecked]"]
     folder.write("pyproject.toml", "[tool.shapegrad]\nrequire-proved = true\n")
     assert errors(folder.mypy("a.py")) == ["a.py:5 [shape-unchecked]"]
+
+
+def test_pytorch_code_is_checked_unless_that_is_switched_off(folder):
+    folder.write("model.py", "import torch\n\ntorch.ones(2, 3).max(dim=1)[0] @ torch.ones(3)\n")
+    assert errors(folder.mypy("--ignore-missing-imports", "model.py")) == ["model.py:3 [shape]"]
+    folder.write("pyproject.toml", "[tool.shapegrad]\ntorch = false\n")
+    assert errors(folder.mypy("--ignore-missing-imports", "model.py")) == []

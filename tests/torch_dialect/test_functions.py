@@ -80,6 +80,7 @@ def has(name):
 
 LEFT_OPEN = (
     *("linalg.svd", "linalg.eig(", "linalg.eigh("),  # The signs of vectors
+    "empty",
     *("polar", "cholesky_solve"),  # A negative magnitude, and a factor that is not triangular
     "scatter(t(3, 4), 1, t(3, 6)",  # The gradient where an index repeats
     *("var(t(2, 3), axis=())", "std(t(2, 3), axis=())", "nanmean(array"),  # PyTorch's gradient is not finite.

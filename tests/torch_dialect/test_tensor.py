@@ -12,7 +12,9 @@ import shapegrad.torch as torch
 
 def test_a_result_is_of_the_dialects_type_if_any_operand_is():
     ours, theirs = sg.tensor([[1.0, 3.0]]), torch.tensor([[1.0, 3.0]])
-    assert [type(each) for each in (ours + ours, ours + theirs, sg.exp(theirs), theirs[0])] == [sg.Tensor] + [torch.Tensor] * 3
+    assert [type(each) for each in (ours + ours, ours + theirs, sg.exp(theirs), theirs[0])] == [sg.Tensor] + [
+        torch.Tensor
+    ] * 3
     assert (ours.var().item(), theirs.var().item(), sg.var(theirs).item()) == (1, 2, 1)
     assert (ours.size, theirs.size()) == (2, (1, 2))
 
@@ -56,7 +58,7 @@ def test_a_bad_shape_is_a_runtime_error_and_a_bad_axis_an_index_error():
     ],
 )
 def test_what_is_not_supported_says_so(code):
-    with pytest.raises((AttributeError, TypeError, NotImplementedError), match="shapegrad.torch does not support"):
+    with pytest.raises((AttributeError, TypeError, NotImplementedError), match=r"shapegrad\.torch does not support"):
         eval(code, {"torch": torch, "x": torch.ones(2)})
 
 
@@ -71,7 +73,10 @@ def test_there_is_no_gpu():
 def test_tensors_shapes_and_functions_survive_a_copy_and_a_pickle():
     x = torch.ones(2, requires_grad=True)
     x.note = "kept"
-    for tensor, shape, function in (copy.deepcopy((x, x.shape, torch.sum)), pickle.loads(pickle.dumps((x, x.shape, torch.sum)))):
+    for tensor, shape, function in (
+        copy.deepcopy((x, x.shape, torch.sum)),
+        pickle.loads(pickle.dumps((x, x.shape, torch.sum))),
+    ):
         assert (type(tensor), tensor.requires_grad, tensor.note) == (torch.Tensor, True, "kept")
         assert (type(shape), function) == (torch.Size, torch.sum)
 

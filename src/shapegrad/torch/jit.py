@@ -22,9 +22,6 @@ _overload_method = _unwrap_optional = script
 is_scripting = is_tracing = never
 
 
-class ScriptModule(Module): ...
-
-
 def ignore(drop: Any = False, **kwargs: object) -> Any:
     return drop if callable(drop) else script
 

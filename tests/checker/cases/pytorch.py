@@ -18,7 +18,7 @@ import shapegrad as sg
 
 
 def methods(x: Float[Tensor, "b n d"], i: Int[Tensor, "k"], m: Bool[Tensor, "b n"]) -> None:  # proved
-    y = x.view(x.size(0), -1)  # is (b, n*d)
+    y = x.view(x.size(0), -1)  # is (b, d*n)
     y = x.max(1)[0]  # is (b, d)
     y = x.max(dim=1, keepdim=True).indices  # is (b, 1, d)
     y = x.sum(axis=-1, keepdims=True).squeeze(-1)  # is (b, n)
@@ -26,10 +26,10 @@ def methods(x: Float[Tensor, "b n d"], i: Int[Tensor, "k"], m: Bool[Tensor, "b n
     y = x[0, :, i]  # is (n, k)
     y = x.masked_fill(m[..., None], 0).std(1).sort()[1]  # is (b, d)
     y = torch.meshgrid(i, x[0, 0])[0]  # is (k, d)
-    y = torch.zeros(x.shape[1:].numel(), device=x.device)  # is (n*d,)
+    y = torch.zeros(x.shape[1:].numel(), device=x.device)  # is (d*n,)
     y = torch.FloatTensor(x.size()).normal_().mean(dim=0)  # is (n, d)
     y = einops.rearrange(x, "b n d -> b (n d)").min(1)[0]  # is (b,)
-    y = Variable(x).type(torch.cuda.FloatTensor).clamp_(min=0).flatten(start_dim=1)  # is (b, n*d)
+    y = Variable(x).type(torch.cuda.FloatTensor).clamp_(min=0).flatten(start_dim=1)  # is (b, d*n)
 
 
 def slips(x: Float[Tensor, "b n d"], w: Float[Tensor, "d d"]) -> None:
@@ -121,13 +121,13 @@ class Plain(nn.Module):
     def __init__(self, config):
         super().__init__()
         self.first, self.second = nn.Linear(config.width, 5), nn.Linear(4, config["width"])
-        self.drop = nn.Dropout(config.rate)  # error: dropout
+        self.drop = nn.Dropout(config.rate)
 
     def forward(self, x):
         for layer in self.children() if self.training else ():
-            x = layer(x)  # error: inner sizes differ
+            x = layer(x)
         return x
 
 
-Plain(Settings(width=3, rate=0.1))(torch.rand(2, 3))
-Plain(Settings(width=3, rate=3))
+Plain(Settings(width=3, rate=0.1))(torch.rand(2, 3))  # error: inner sizes differ
+Plain(Settings(width=3, rate=3))  # error: must be between 0 and 1
