@@ -21,7 +21,9 @@ def mlp(lib: Any, width: int) -> tuple[Any, Any]:
 
 def cnn(lib: Any) -> tuple[Any, Any]:
     nn = lib.nn
-    blocks = [(nn.Conv2d(i, o, 3, padding=1), nn.BatchNorm2d(o), nn.ReLU(), nn.MaxPool2d(2)) for i, o in ((1, 16), (16, 32))]
+    blocks = [
+        (nn.Conv2d(i, o, 3, padding=1), nn.BatchNorm2d(o), nn.ReLU(), nn.MaxPool2d(2)) for i, o in ((1, 16), (16, 32))
+    ]
     return nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(32 * 49, 10)), lib.randn(32, 1, 28, 28)
 
 

@@ -333,7 +333,7 @@ class Primitive(_dispatch.Dispatcher):
 def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
         shape = tuple(value.shape)
-        return Spec(shape, NAMES[value.dtype], yields=not shape and value._yields_as_scalar)
+        return Spec(shape, NAMES[value.dtype], yields=not shape and value._is_dialect)
     return Spec((), default_of(SCALARS[type(value)]), weak=True)
 
 

@@ -115,7 +115,7 @@ class _Writer:
         specs = [
             Spec((), default_of(SCALARS[type(each)]), weak=True)
             if view is None
-            else Spec(to_terms(view.shape), view.dtype, yields=not view.shape and each._yields_as_scalar)
+            else Spec(to_terms(view.shape), view.dtype, yields=not view.shape and each._is_dialect)
             for each, view in zip(inputs, views, strict=True)
         ]
         found = primitive.rule(TracingSolver(environment), *specs, **arguments)

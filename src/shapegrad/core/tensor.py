@@ -108,6 +108,9 @@ class Tensor(ArrayProtocols, TensorMethods):
                 raise ShapeError(f"grad: shapes differ: the tensor is {self.shape}, the gradient {grad.shape}")
             if grad.dtype != self.dtype:
                 raise DTypeError(f"grad: dtypes differ: the tensor is {self.dtype}, the gradient {grad.dtype}")
+            if self._is_dialect and not grad._is_dialect:
+                given, grad = grad, _dispatch.wrap_like(grad._data, self)
+                grad._node, grad._window = given._node, given._window
         for interpreter in current_mode().interpreters:
             interpreter.will_set_grad(self, grad)
         self._grad = grad
@@ -138,8 +141,8 @@ class Tensor(ArrayProtocols, TensorMethods):
             self._data, self._grad, self._window = value._data, self._grad if alike else None, None
             last_rebinding[0] = tick()
 
-    _yields_as_scalar = False
-    """Whether, without axes, it gives way in promotion to a tensor that has some, as in PyTorch."""
+    _is_dialect = False
+    """Whether it is of the PyTorch dialect's type. Its gradient is then too, and without axes it promotes as there."""
 
     _spares_saved_output = False
     """Whether a write leaves a copy to the op that made it. PyTorch's `relu6` and `elu` save their input instead."""

@@ -35,7 +35,7 @@ _REFUSED = {
     "autograd.profiler": "emit_nvtx profile",
     "cuda.comm": "broadcast gather reduce_add scatter",
 }
-_HARMLESS = {
+_HARMLESS: dict[str, dict[str, object]] = {
     "onnx": {"is_in_onnx_export": never},
     "fx": {"wrap": lambda function: function},
     "profiler": {"record_function": record_function},

@@ -20,6 +20,8 @@ def backward(
     create_graph: bool = False,
     inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
+    if inputs is None and isinstance(tensors, ours.Tensor) and not isinstance(gradient, (tuple, list)):
+        return engine.backward(tensors, gradient, retain_graph=retain_graph, create_graph=create_graph)  # type: ignore[arg-type]
     outputs = [tensors] if isinstance(tensors, ours.Tensor) else list(tensors)
     seeds: Any = None if gradient is None else list(gradient) if isinstance(gradient, (tuple, list)) else [gradient]
     if inputs is None:

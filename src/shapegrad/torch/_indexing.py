@@ -17,9 +17,10 @@ from shapegrad.torch._tensor import Operand, Tensor, adopt
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
-    if isinstance(key, (int, slice)):
-        return indexing.getitem(input, key)
-    return indexing.getitem(*_as_numpys(input, key))
+    for each in key if isinstance(key, tuple) else (key,):
+        if not (isinstance(each, (slice, int)) or each is None or each is Ellipsis):
+            return indexing.getitem(*_as_numpys(input, key))
+    return indexing.getitem(input, key)
 
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
@@ -41,12 +42,10 @@ def _as_numpys(input: Tensor, key: Any) -> tuple[ours.Tensor, Any]:
         key = tuple(key)
     if not isinstance(key, tuple):
         return input, as_mask(key)
-    for each in key:
-        if isinstance(each, (ours.Tensor, list, tuple, range, np.ndarray)):
-            break
-    else:
-        return input, key
-    if not any(_is_position(each) for each in key):
+    has_lists = any(
+        isinstance(each, (ours.Tensor, list, tuple, range, np.ndarray)) and not _is_position(each) for each in key
+    )
+    if not has_lists or not any(_is_position(each) for each in key):
         return input, tuple([as_mask(each) for each in key])
     first: list[Any] = []
     rest: list[Any] = []

@@ -32,8 +32,7 @@ def size(input: Tensor, dim: int | None = None) -> Size | int:
     return shape[dim] if -len(shape) <= dim < len(shape) else shape[normalize_axis(dim, len(shape))]
 
 
-def numel(input: Tensor) -> int:
-    return shorthands.numel(input)
+numel = shorthands.numel
 
 
 def reshape(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
@@ -113,13 +112,20 @@ moveaxis = movedim
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """An empty vector, such as `torch.Tensor()`, joins tensors of any shape."""
-    if any(each.ndim == 1 for each in tensors) and any(each.ndim > 1 for each in tensors):
-        dtype = ops.result_type(*tensors)
-        tensors = [each.type(dtype) for each in tensors if each.ndim != 1 or each.shape[0] != 0]
+    for each in tensors:
+        if each.ndim == 1:
+            return ops.concat(_without_empty_vectors(tensors), dim)
     return ops.concat(tensors, dim)
 
 
 concat = concatenate = cat
+
+
+def _without_empty_vectors(tensors: Sequence[Tensor]) -> Sequence[ours.Tensor]:
+    if not any(each.ndim > 1 for each in tensors):
+        return tensors
+    dtype = ops.result_type(*tensors)
+    return [ops.astype(each, dtype, copy=False) for each in tensors if each.ndim != 1 or each.shape[0] != 0]
 
 
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:

@@ -61,7 +61,7 @@ class Tensor(_Base):
     """One of our tensors, whose methods mean what PyTorch's do. `_methods.py` has them."""
 
     __module__ = "shapegrad.torch"
-    _yields_as_scalar = _spares_saved_output = True
+    _is_dialect = _spares_saved_output = True
     _construct: Callable[..., Tensor]
     """What `Tensor(...)` does, from `_creation.py`."""
 
@@ -81,19 +81,14 @@ class Tensor(_Base):
         def data(self) -> Tensor: ...
         @data.setter
         def data(self, value: ours.Tensor) -> None: ...
+        @property
+        def grad(self) -> Tensor | None: ...
+        @grad.setter
+        def grad(self, grad: ours.Tensor | None) -> None: ...
         def detach(self) -> Tensor: ...
 
-    @property
-    def grad(self) -> Tensor | None:
-        return _get_grad(self)
-
-    @grad.setter
-    def grad(self, grad: ours.Tensor | None) -> None:
-        _set_grad(self, adopt(grad) if type(grad) is ours.Tensor else grad)
-
-    @grad.deleter
-    def grad(self) -> None:
-        _set_grad(self, None)
+    else:
+        grad = ours.Tensor.grad.deleter(lambda self: setattr(self, "grad", None))
 
     def __str__(self) -> str:
         return repr(self)
@@ -104,9 +99,6 @@ class Tensor(_Base):
     def __index__(self) -> int:
         is_one_integer = self._data.size == 1 and self._data.dtype.kind in "biu"
         return int(self._read_scalar("__index__()")) if is_one_integer else super().__index__()
-
-
-_get_grad, _set_grad = (getattr(vars(ours.Tensor)["grad"], name) for name in ("fget", "fset"))
 
 
 def adopt(x: ours.Tensor, kind: type[Any] = Tensor) -> Tensor:

@@ -30,7 +30,8 @@ scaled_dot_product_attention = retyped(ours.scaled_dot_product_attention)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    require_rank(weight.ndim, (1, 2), "the weight of linear")
+    if weight.ndim > 2:
+        require_rank(weight.ndim, (1, 2), "the weight of linear")
     return fused_matmul(input, weight, transpose_b=True, bias=bias)
 
 
