@@ -15,6 +15,7 @@ import pytest
 
 import shapegrad as sg
 import shapegrad.torch as dialect
+from tests.fuzz.pytorch_files import pickled, plain, zipped
 from tests.torch_dialect.comparing import assert_same, flat, outcome
 
 pytestmark = pytest.mark.torch
@@ -305,10 +306,56 @@ def test_settings_are_read_only_on_request_and_code_never(torch, tmp_path):
         dialect.load(path, weights_only=False)
 
 
+class Language(dialect.nn.Module):
+    built = 0
+
+    def __init__(self):
+        super().__init__()
+        Language.built += 1
+        nn = dialect.nn
+        self.embedding, self.rnn, self.head = nn.Embedding(5, 4), nn.GRU(4, 4), nn.Linear(4, 5)
+        self.layers = nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8), nn.BatchNorm1d(3))
+        self.head.weight, self.last, self.links = self.embedding.weight, dialect.tanh, [self]
+        self.register_buffer("scale", dialect.rand(5), persistent=False)
+
+    def forward(self, ids):
+        return self.last(self.head(self.rnn(self.layers(self.embedding(ids)))[0])) * self.scale
+
+
+def test_a_whole_model_is_rebuilt_on_request_without_its_constructor(tmp_path):
+    model, ids, path = Language().eval(), dialect.tensor([[1, 2, 4]]), tmp_path / "model.pt"
+    dialect.save(model, path)
+    built, kinds = Language.built, [type(each) for each in model.modules()]
+    with dialect.serialization.safe_globals(kinds[:-1]), pytest.raises(pickle.UnpicklingError, match="BatchNorm1d"):
+        dialect.load(path)
+    with dialect.serialization.safe_globals([*kinds, dialect.nn.functional.relu]):
+        copies = [dialect.load(path), dialect.load(path, weights_only=False)]
+    for found in copies:
+        assert found(ids).tolist() == model(ids).tolist() and list(found.state_dict()) == list(model.state_dict())
+        assert found.head.weight is found.embedding.weight and found.links[0] is found and Language.built == built
+        assert all(each.requires_grad for each in found.parameters())
+    with pytest.raises(pickle.UnpicklingError, match="Language"):
+        dialect.load(path)
+
+
+@pytest.mark.parametrize(
+    ("instructions", "cause"),
+    [
+        (b"cposix\ngetpid\n", "it holds posix.getpid"),
+        (b"cshapegrad.io.weights\nsave\n", "it holds shapegrad.io.weights.save"),
+        (b"cshapegrad.ops.creation\nzeros\nK\1\x85R", "calls something"),
+        (b"cshapegrad.nn.module\nModule\n)\x81}" + plain("_parameters") + b"}sb", "that PyTorch saved"),
+    ],
+)
+def test_without_weights_only_a_file_still_calls_nothing(instructions, cause):
+    with pytest.raises(pickle.UnpicklingError, match=cause):
+        dialect.load(io.BytesIO(zipped(pickled(instructions), {})), weights_only=False)
+
+
 def test_a_save_that_fails_names_the_value_and_keeps_the_old_file(tmp_path):
     dialect.save([np.float64(0.5)], tmp_path / "file.pt")
-    with pytest.raises(TypeError, match=r"\['model'\] is a ReLU.*state_dict"):
-        dialect.save({"model": dialect.nn.ReLU()}, tmp_path / "file.pt")
+    with pytest.raises(TypeError, match=r"\['optimizer'\] is a SGD.*state_dict"):
+        dialect.save({"optimizer": dialect.optim.SGD([dialect.ones(1)])}, tmp_path / "file.pt")
     assert dialect.load(tmp_path / "file.pt", map_location=lambda storage, place: storage) == [0.5]
 
 

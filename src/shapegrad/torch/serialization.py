@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import collections
 import dataclasses
+import inspect
 import os
 import pickle
 import sys
@@ -24,7 +25,7 @@ from shapegrad.io.errors import CheckpointError
 from shapegrad.io.foreign import read_foreign
 from shapegrad.io.pytorch.allowed import Meanings
 from shapegrad.io.pytorch.writing import Call, write_torch
-from shapegrad.nn import parameter
+from shapegrad.nn import Module, parameter
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Size, Tensor, adopt_all
 from shapegrad.torch._types import device, require_cpu
@@ -33,7 +34,8 @@ from shapegrad.torch.nn.parameter import Parameter
 _NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
 _PATHS = ("pathlib.PosixPath", "pathlib._local.PosixPath")
 _PLAIN_NEW: tuple[object, ...] = (object.__new__, types.SimpleNamespace.__new__)
-_safe: list[type] = []
+_OPS = ("shapegrad.ops.", "shapegrad.nn.functional.", "shapegrad.torch.nn.functional", "shapegrad.torch._elementwise")
+_safe: list[Any] = []
 
 
 class _Unreadable(CheckpointError, pickle.UnpicklingError, RuntimeError):
@@ -57,16 +59,32 @@ class _Meanings(Meanings):
         except RuntimeError as error:
             raise ValueError(error) from None
 
-    def record(self, module: str, name: str) -> type | None:
-        kind = vars(sys.modules[module]).get(name) if module in sys.modules else None
-        is_allowed = isinstance(kind, type) and (kind in _safe or (not self._weights_only and _is_record(kind)))
-        return kind if is_allowed else None
+    def imported(self, module: str, name: str) -> Any:
+        found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+        if any(found is each for each in _safe):
+            return found
+        if isinstance(found, type):
+            return found if not self._weights_only and _is_record(found) else None
+        # A layer holds our op where the program has allowed the dialect's function.
+        return found if (_safe or not self._weights_only) and _is_op(found) else None
+
+    def restore(self, record: Any, attributes: dict[str, Any]) -> None:
+        if isinstance(record, Module) and "_parameters" in attributes:
+            raise ValueError("it holds a whole model that PyTorch saved; save its state_dict() there instead")
+        super().restore(record, attributes)
 
 
 def _is_record(kind: type) -> bool:
-    """Tell whether an instance is nothing but its attributes, as a configuration is."""
-    is_plain = not any(hasattr(kind, name) for name in ("__slots__", "__setstate__", "__del__", "forward"))
-    return kind in _NAMESPACES or (dataclasses.is_dataclass(kind) and is_plain and kind.__qualname__ == kind.__name__)
+    """Tell whether an instance is nothing but its attributes, as a configuration or a module is."""
+    if kind.__qualname__ != kind.__name__ or kind.__new__ not in _PLAIN_NEW or hasattr(kind, "__del__"):
+        return False
+    is_plain = dataclasses.is_dataclass(kind) and not any(hasattr(kind, name) for name in ("__slots__", "__setstate__"))
+    return is_plain or kind in _NAMESPACES or issubclass(kind, Module)
+
+
+def _is_op(value: Any) -> bool:
+    """Tell whether this is a function that only computes, such as the activation that a layer holds."""
+    return inspect.isroutine(value) and "<" not in value.__qualname__ and str(value.__module__).startswith(_OPS)
 
 
 def _describe(value: Any) -> Call | None:
@@ -87,7 +105,8 @@ def _describe(value: Any) -> Call | None:
         return Call("numpy._core.multiarray._reconstruct", (Call("numpy.ndarray"), (0,), b"b"), state)
     if _is_record(kind := type(value)) or kind in _safe:
         return Call(f"{kind.__module__}.{kind.__qualname__}", (), vars(value))
-    return None
+    is_named = _is_op(value) or (inspect.isroutine(value) and any(value is each for each in _safe))
+    return Call(f"{value.__module__}.{value.__qualname__}") if is_named else None
 
 
 def save(
@@ -121,13 +140,19 @@ def load(
         with open(f, "rb") if is_path else nullcontext(f) as file:  # type: ignore[arg-type]
             return read_foreign(file, f, _Meanings(weights_only is not False), None)  # type: ignore[arg-type]
     except CheckpointError as error:
-        hint = "\nWith weights_only=False, paths, namespaces and imported dataclasses are read too. Code never is."
+        hint = (
+            "\nWith weights_only=False, paths, namespaces, and dataclasses and modules that are imported are read too."
+        )
         raise _Unreadable(f"{error}{hint * ('plain containers' in str(error) and weights_only is not False)}") from None
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:
-    """A class is made without its constructor, and given its saved attributes. A function is never called."""
-    _safe.extend(each for each in safe_globals if isinstance(each, type) and each.__new__ in _PLAIN_NEW)
+    """A class is made without its constructor, and given its saved attributes. A function is only handed on."""
+    _safe.extend(
+        each
+        for each in safe_globals
+        if inspect.isroutine(each) or (isinstance(each, type) and each.__new__ in _PLAIN_NEW)
+    )
 
 
 @contextmanager

@@ -47,9 +47,12 @@ class Meanings:
     def device(self, name: str) -> object:
         return name
 
-    def record(self, module: str, name: str) -> Any:
-        """Return a further class that is allowed, whose instances are nothing but their attributes."""
+    def imported(self, module: str, name: str) -> Any:
+        """Return a class whose instances are nothing but their attributes, a function to hand on uncalled, or None."""
         return None
+
+    def restore(self, record: Any, attributes: dict[str, Any]) -> None:
+        vars(record).update(attributes)
 
 
 @dataclass(eq=False)
@@ -109,9 +112,12 @@ class Allowed:
             return _DTYPES[text]
         if (storage := _STORAGE.fullmatch(text)) or text == "torch.storage.UntypedStorage":
             return Name(text, kind=KINDS[storage[1]] if storage else "uint8")
-        if (record := self._meanings.record(module, name)) is not None:
+        if (record := self._meanings.imported(module, name)) is not None:
+            if not isinstance(record, type):
+                return record
             self._records += (record,) * (record not in self._records)
-            return Name(text, lambda: record.__new__(record))
+            kind: Any = record
+            return Name(text, lambda: kind.__new__(kind))
         hint = next(hint for pattern, hint in _HINTS.items() if re.search(pattern, text))
         shown = ascii(f"{module}.{name}"[:200])[1:-1]
         raise ValueError(f"it holds {shown}, and only tensors and plain containers are read; {hint}")
@@ -142,7 +148,7 @@ class Allowed:
             checked: Any = 1, tuple(shape), values.dtype, is_column_major is True, values.tobytes()
             target.__setstate__(checked)
         elif type(target) in self._records:
-            vars(target).update({str.__str__(name): value for name, value in dict.items(state)})
+            self._meanings.restore(target, {str.__str__(name): value for name, value in dict.items(state)})
         elif not isinstance(target, Tensor | collections.OrderedDict):
             raise ValueError(f"it is damaged: it sets the state of a {type(target).__name__}")
 

@@ -66,10 +66,9 @@ class _Pickler:
         elif value is None or isinstance(value, bool | int | float | str):
             self._chunks.append(_literal(value))
         elif type(value) is Call:
-            self._call(value, place)
+            self._call(value, value, place)
         elif (call := self._describe(value) or _as_call(value)) is not None:
-            self._call(call, place)
-            self._remember(value)
+            self._call(call, value, place)
             self._items(value.items() if type(value) is collections.OrderedDict else (), place)
         elif isinstance(value, Tensor):
             self._tensor(value)
@@ -104,11 +103,12 @@ class _Pickler:
             self.save(value, f"{place}[{key!r}]")
             self._chunks.append(pickle.SETITEM)
 
-    def _call(self, call: Call, place: str) -> None:
+    def _call(self, call: Call, value: object, place: str) -> None:
         self._chunks.append(_name(call.name))
         if call.arguments is not None:
             action = pickle.NEWOBJ if isinstance(call.state, dict) else pickle.REDUCE
             self._all(pickle.MARK, call.arguments, pickle.TUPLE + action, place)
+        self._remember(value)  # Its state may lead back to it.
         if call.state is not None:
             self.save(call.state, place)
             self._chunks.append(pickle.BUILD)
