@@ -24,6 +24,7 @@ lint: setup
 	mypy --strict src
 	mypy --strict tests/nn/typed_usage.py
 	mypy --strict tests/torch_dialect/typed_usage.py
+	mypy --strict tests/torch_dialect/nn/typed_usage.py
 	lint-imports
 
 bench: $(VENV)/.shapegrad $(VENV)/.bench
