@@ -147,7 +147,7 @@ def test_a_gpu_is_refused(attempt):
 def test_einops_layers_and_deep_imports_work_under_shapegrad_run(tmp_path):
     pytest.importorskip("einops")
     (script := tmp_path / "script.py").write_text(
-        "import torch.nn.utils.weight_norm\n"
+        "import torch.functional, torch._jit_internal, torch.jit.annotations, torch.nn.utils.weight_norm\n"
         "from einops.layers.torch import Rearrange, Reduce\n"
         "from torch.nn.modules.pixelshuffle import PixelShuffle\n"
         "from torch.nn.parallel.scatter_gather import gather\n"
