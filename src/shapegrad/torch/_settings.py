@@ -9,8 +9,10 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from shapegrad import ops
+from shapegrad.autograd.anomaly import Detector
 from shapegrad.core.default_dtype import set_default_dtype
 from shapegrad.core.dtypes import as_dtype
+from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import spec_of
 from shapegrad.shapes.solver import Solver
 from shapegrad.torch._conversion import dtype_of
@@ -85,6 +87,10 @@ set_float32_matmul_precision = use_deterministic_algorithms = set_num_interop_th
 is_autocast_enabled = is_autocast_cpu_enabled = never
 
 
+def is_anomaly_enabled() -> bool:
+    return any(isinstance(each, Detector) for each in current_mode().interpreters)
+
+
 @overload
 def compile(model: _F, **options: object) -> _F: ...
 @overload
@@ -99,7 +105,7 @@ def compile(model: Any = None, **options: object) -> Any:
 
 
 __all__ = [
-    "compile", "get_default_device", "is_autocast_cpu_enabled", "is_autocast_enabled", "promote_types", "result_type",
-    "set_default_device", "set_default_tensor_type", "set_float32_matmul_precision", "set_num_interop_threads",
-    "set_printoptions", "use_deterministic_algorithms",
+    "compile", "get_default_device", "is_anomaly_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
+    "promote_types", "result_type", "set_default_device", "set_default_tensor_type", "set_float32_matmul_precision",
+    "set_num_interop_threads", "set_printoptions", "use_deterministic_algorithms",
 ]  # fmt: skip

@@ -37,6 +37,8 @@ def slips(x: Float[Tensor, "b n d"], w: Float[Tensor, "d d"]) -> None:
     x.repeat(2, 1)  # error: 2 counts are too few
     x.size(3)  # error: out of range
     x.mean(dim=1) @ x  # error: matmul
+    w + w.max(1)  # error: not a tuple of them
+    nn.Linear(3, 3)(nn.LSTM(2, 3)(torch.ones(5, 2)))  # error: not a tuple of them
     rows, columns = x.size()  # error: cannot unpack (b, n, d) into 2 sizes
 
 

@@ -6,19 +6,19 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from shapegrad.checker.interp import arrays, hooks, losses
+from shapegrad.checker.interp import arrays, failures, hooks, losses
 from shapegrad.checker.interp.path import Frame, RaisedError
 from shapegrad.checker.interp.stubs import stub
 from shapegrad.checker.libraries.shapegrad import hosts
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.kinds import MISSING, OTHER_KEYS, SOME_BOOL, UNKNOWN, Run, Tensor, Value, present
-from shapegrad.checker.values.objects import Native, Partial, Stub
+from shapegrad.checker.values.objects import Instance, Native, Partial, Stub
 from shapegrad.shapes import dtypes
-from shapegrad.shapes.errors import RuleError
+from shapegrad.shapes.errors import RuleError, ShapeError
 from shapegrad.shapes.spec import Spec
 from shapegrad.shapes.symbolic.provenance import InsertedOne
 from shapegrad.shapes.symbolic.sizes import Dim, Poly, Symbol, UndecidedError, as_atom, is_vague, opaque, symbols_of
-from shapegrad.shapes.symbolic.solver import SymbolicSolver
+from shapegrad.shapes.symbolic.solver import Finding, SymbolicSolver
 
 Results: TypeAlias = tuple[Tensor, ...] | None
 """None where not even their number is known."""
@@ -70,6 +70,12 @@ def apply(frame: Frame, primitive: Primitive, inputs: Sequence[Value], keywords:
         losses.lose_operand(frame)
         return None
     operands = [present(value) for value in inputs]
+    if any(map(_is_several_tensors, operands)):
+        hint = "take one of them, as in `x.max(1)[0]` or `output, state = rnn(x)`"
+        failures.report(
+            frame, Finding(ShapeError(f"{primitive.name}: expected a tensor, not a tuple of them", hint=hint))
+        )
+        raise RaisedError
     specs = [arrays.spec_of(value) for value in operands]
     try:
         arguments = {name: hosts.to_host(frame, value) for name, value in keywords.items()}
@@ -80,6 +86,12 @@ def apply(frame: Frame, primitive: Primitive, inputs: Sequence[Value], keywords:
     except UndecidedError as error:
         losses.lose(frame, f"{primitive.name}: {error}", is_new=None not in specs)
         return None
+
+
+def _is_several_tensors(value: Value) -> bool:
+    is_named = type(value) is Instance and value.cls.record == "tuple" and value.cls.is_library
+    items = list(value.attributes.values()) if is_named else value if type(value) is tuple else ()
+    return bool(items) and type(items[0]) is Tensor and items[0].shape is not None
 
 
 def _on_specs(

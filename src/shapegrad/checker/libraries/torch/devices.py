@@ -26,7 +26,7 @@ def _no_tensor(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
 
 @stub(*[f"{DIALECT}.{namespace}.{name}" for namespace in _QUIET for name in ("is_available", "is_initialized")])
 @stub(f"{DIALECT}.onnx.is_in_onnx_export", f"{DIALECT}.compiler.is_compiling")
-@replaces(f"{DIALECT}._settings.never")
+@replaces(f"{DIALECT}._settings.never", f"{DIALECT}._settings.is_anomaly_enabled")
 def _either(frame: Frame, /, *arguments: Value, **options: Value) -> Value:
     return SOME_BOOL
 
