@@ -75,9 +75,13 @@ def squeeze(input: Tensor, *dims: int | Sequence[int], dim: Dims = None) -> Tens
     if len(axes) == 1 and axes[0] is None:
         return ops.squeeze(input)
     for axis in sorted(normalize_axes(axes, input.ndim or 1), reverse=True):
-        if input.ndim and input.shape[axis] == 1:
+        if input.ndim and _is_one(input.shape[axis]):
             input = ops.squeeze(input, axis)
     return input
+
+
+def _is_one(size: int) -> bool:
+    return size == 1
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:

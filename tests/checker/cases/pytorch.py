@@ -42,6 +42,21 @@ def slips(x: Float[Tensor, "b n d"], w: Float[Tensor, "d d"]) -> None:
     rows, columns = x.size()  # error: cannot unpack (b, n, d) into 2 sizes
 
 
+def a_loss(x: Float[Tensor, "b 1"], y: Float[Tensor, "b"]) -> None:
+    F.mse_loss(x.squeeze(1), y)
+    F.l1_loss(y, y.mean())
+    F.mse_loss(x, y)  # error: shape-broadcast
+
+
+class Value(nn.Module):
+    def __init__(self, outputs: int = 1):
+        super().__init__()
+        self.head = nn.Linear(4, outputs)
+
+    def forward(self, x: Float[Tensor, "b 4"]) -> Float[Tensor, "b"]:  # unchecked: unknown
+        return self.head(x.squeeze(0)).squeeze(-1)
+
+
 class Net(nn.Module):
     def __init__(self, width: int, kernel: int = 3):
         super().__init__()

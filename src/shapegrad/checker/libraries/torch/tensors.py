@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import functools
+from itertools import zip_longest
 
 from shapegrad.checker.frontend.survey import is_a_shape
-from shapegrad.checker.interp import arrays, attributes, calls, losses, names
+from shapegrad.checker.interp import arrays, attributes, calls, comparisons, failures, losses, names
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import ARRAY_TYPES, ARRAYS, VALUES, replaces, stub
 from shapegrad.checker.libraries.python.stdlib import unchanged
@@ -30,7 +31,8 @@ from shapegrad.checker.values.kinds import (
 )
 from shapegrad.checker.values.objects import External, Partial, dtype_name
 from shapegrad.shapes import dtypes
-from shapegrad.shapes.symbolic.sizes import opaque
+from shapegrad.shapes.spec import format_shape
+from shapegrad.shapes.symbolic.sizes import Dim, Symbol, as_atom, opaque
 
 DIALECT = "shapegrad.torch"
 _TENSOR = f"{DIALECT}._methods.Tensor"
@@ -138,6 +140,30 @@ def _to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
 def _as_mask(frame: Frame, mask: Value) -> Value:
     """Integers of an unknown width are taken for positions."""
     return Tensor(mask.shape, "bool") if isinstance(mask, Tensor) and mask.dtype == "uint8" else mask
+
+
+@replaces(f"{DIALECT}._shapes._is_one")
+def _is_one(frame: Frame, size: Value) -> Value:
+    """An axis of an annotation stands for any size, so it stays. Another, such as a width, may be meant as 1."""
+    known = comparisons.equal(frame, size, 1)
+    if isinstance(known, bool):
+        return known
+    frame.path.guesses += 1
+    is_an_axis = isinstance(name := as_atom(frame.path.facts.normal(size)), Symbol) and name.kind == "axis"
+    return False if is_an_axis else SOME_BOOL
+
+
+@replaces(f"{DIALECT}.nn.functional._loss._warn_of_broadcast")
+def _warn_of_broadcast(frame: Frame, input: Value, target: Value) -> None:
+    frame.path.guesses += 1
+    shapes = [x.shape for x in (input, target) if isinstance(x, Tensor) and x.shape is not None]
+    if len(shapes) == 2 and frame.path.is_annotated and all(_stretches(*pair) for pair in (shapes, shapes[::-1])):
+        cause = f"a loss broadcasts both its input and its target: {', '.join(map(format_shape, shapes))}"
+        failures.lint(frame, "shape-broadcast", cause, "", "give them one shape, with `squeeze` or `unsqueeze`")
+
+
+def _stretches(shape: tuple[Dim, ...], other: tuple[Dim, ...]) -> bool:
+    return any(mine == 1 != theirs for mine, theirs in zip_longest(shape[::-1], other[::-1], fillvalue=1))
 
 
 @replaces(f"{_TENSOR}.stride")

@@ -44,12 +44,16 @@ triplet_margin_with_distance_loss = retyped(ours.triplet_margin_with_distance_lo
 def _broadcast(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     if input.shape == target.shape:
         return input, target
+    _warn_of_broadcast(input, target)
+    return ops.broadcast_arrays(input, target)
+
+
+def _warn_of_broadcast(input: Tensor, target: Tensor) -> None:
     warnings.warn(
         f"Using a target size ({target.shape}) that is different to the input size ({input.shape}): "
         "the two are broadcast, which is seldom meant",
-        stacklevel=3,
+        stacklevel=4,
     )
-    return ops.broadcast_arrays(input, target)
 
 
 def _weighted(losses: core.Tensor, weight: Tensor, reduction: str) -> Tensor:
