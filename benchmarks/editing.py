@@ -97,9 +97,10 @@ def write_project(folder: Path, parts: tuple[Path, ...]) -> tuple[str, int]:
 
 
 def edits(model: str) -> Iterator[tuple[str, str]]:
-    """Yield the kind of each edit, and the text after it. They fall on all functions alike, constructors included."""
+    """Yield the kind of each edit, and the text after it. Functions, methods and constructors get them alike."""
     rng, lines = random.Random(0), model.splitlines(keepends=True)
-    functions = [node for node in ast.walk(ast.parse(model)) if isinstance(node, ast.FunctionDef)]
+    members = [node.body if isinstance(node, ast.ClassDef) else [node] for node in ast.parse(model).body]
+    functions = [node for nodes in members for node in nodes if isinstance(node, ast.FunctionDef)]
     for number in itertools.count(4):
         function, kind = rng.choice(functions), rng.choice(KINDS)
         place = function if kind == "signature" else rng.choice(function.body)
