@@ -268,6 +268,19 @@ def an_adaptive_softmax_scores_every_class(torch, nn, x):
 
 
 @program
+def an_encoder_leaves_zeros_at_padding_only_in_inference(torch, nn, x):
+    def encoded(padding, heads=2, training=False, grad=False, nested=True, **options):
+        layer = nn.TransformerEncoderLayer(4, heads, 4, 0.0, batch_first=True, **options)
+        encoder = filled(torch, nn.TransformerEncoder(layer, 1, nn.LayerNorm(4), nested)).train(training)
+        with torch.set_grad_enabled(grad):
+            return encoder(torch.stack([x, x]), src_key_padding_mask=torch.tensor([[0, 0, 0], padding]) > 0)
+
+    others = [{"heads": 1}, {"training": True}, {"grad": True}, {"nested": False}, {"norm_first": True}]
+    others += [{"bias": False}, {"activation": nn.GELU()}, {"activation": torch.tanh}]
+    return encoded([0, 0, 1]), encoded([0, 1, 0]), [encoded([0, 1, 1], **options) for options in others]
+
+
+@program
 def gradients_are_clipped(torch, nn, x):
     model = perceptron(torch)
     model(x.detach())[0].sum().backward()

@@ -36,6 +36,7 @@ class TransformerEncoder(Module):
         self.layers = self._ModuleList([copy.deepcopy(encoder_layer) for _ in range(num_layers)])
         self.num_layers = num_layers
         self.norm = norm
+        self.enable_nested_tensor = enable_nested_tensor
 
     def forward(
         self,
@@ -47,6 +48,9 @@ class TransformerEncoder(Module):
         x = src
         for layer in self.layers:
             x = layer(x, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
+        return self._finish(x, mask, src_key_padding_mask)
+
+    def _finish(self, x: Tensor, mask: Tensor | None, padding: Tensor | None) -> Tensor:
         return x if self.norm is None else self.norm(x)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from shapegrad import nn as ours
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.nn.sequence import transformer_layers
+from shapegrad.ops.elementwise import where
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor, adopt
 from shapegrad.torch._types import Device, require_cpu
@@ -75,6 +76,21 @@ class TransformerDecoderLayer(ours.TransformerDecoderLayer, Layer):
 
 class TransformerEncoder(ours.TransformerEncoder, Layer):
     _ModuleList = ModuleList
+
+    def _finish(self, x: Any, mask: Any, padding: Any) -> Tensor:
+        """In inference PyTorch skips padding that is all at the ends, and leaves zeros there."""
+        if padding is not None and mask is None and x.ndim == 3 and not x.requires_grad and self._would_nest():
+            padded = padding != 0
+            x = where((padded & (padded[:, 1:] >= padded[:, :-1]).all())[..., None], 0, x)
+        return super()._finish(x, mask, padding)
+
+    def _would_nest(self) -> bool:
+        layer = self.layers[0]
+        if not self.enable_nested_tensor or not isinstance(layer, TransformerEncoderLayer) or layer.training:
+            return False
+        attention, activation = layer.self_attn, getattr(layer.activation, "__name__", type(layer.activation).__name__)
+        is_usual = attention.batch_first and attention.in_proj_bias is not None and attention.num_heads % 2 == 0
+        return is_usual and not layer.norm_first and activation.lower() in ("relu", "gelu")
 
 
 class TransformerDecoder(ours.TransformerDecoder, Layer):
