@@ -281,6 +281,21 @@ def an_encoder_leaves_zeros_at_padding_only_in_inference(torch, nn, x):
 
 
 @program
+def a_getattr_sees_each_reading_of_a_member(torch, nn, x):
+    class Scaled(nn.Linear):
+        def __getattr__(self, name):
+            if name == "weight" and name in self.__dict__["_parameters"]:
+                return self._parameters[name] * 2
+            return super().__getattr__(name)
+
+    layer = filled(torch, Scaled(4, 2))
+    layer.register_buffer("shift", x[0].detach())
+    layer.shift = layer.shift + 1
+    twin = copy.deepcopy(layer).double()
+    return layer(x), twin(x.double()), twin.state_dict()
+
+
+@program
 def gradients_are_clipped(torch, nn, x):
     model = perceptron(torch)
     model(x.detach())[0].sum().backward()

@@ -52,6 +52,26 @@ def test_a_compiled_step_trains_as_eager_code_does():
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_compiled_module_follows_hooks_and_buffers_that_are_assigned():
+    class Tracking(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.utils.spectral_norm(nn.Linear(3, 3))
+            self.cell = nn.utils.weight_norm(nn.GRU(3, 3), "weight_hh_l0")
+            self.register_buffer("average", torch.zeros(3))
+
+        def forward(self, x):
+            x = self.cell(self.layer(x))[0]
+            self.average = 0.5 * self.average + x.detach().mean(0)
+            return x - self.average
+
+    eager = Tracking()
+    compiled = sg.compile(copy.deepcopy(eager))
+    for x in torch.randn(4, 2, 3):
+        np.testing.assert_allclose(compiled(x).detach(), eager(x).detach(), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
 def test_a_compiled_activation_writes_to_its_argument():
     activate = sg.compile(lambda x: F.relu(x, inplace=True) + 1)
     for _ in range(3):

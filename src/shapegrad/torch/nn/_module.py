@@ -1,7 +1,7 @@
 """`torch.nn.Module`.
 
-Members are plain attributes, as in our own `Module`, so reading one costs nothing. But as in PyTorch, only what was
-registered is a member, and in the order of its registration.
+Members are plain attributes where that shows no difference, so reading one costs nothing. But as in PyTorch, only what
+was registered is a member, and in the order of its registration.
 """
 
 from __future__ import annotations
@@ -35,8 +35,10 @@ class Module(Stateful):
     call_super_init = False
     _registered: Mapping[str, str] = {}
     """The kind of each member."""
-    _shadowed: Mapping[str, Any] = {}
-    """The submodules whose names the class has too. In PyTorch the class's attribute wins."""
+    _hidden: Mapping[str, Any] = {}
+    """The members that are no plain attributes, because the class has that name too or `_intercepts`."""
+    _intercepts = False
+    """Whether the class has its own `__getattr__`, which in PyTorch sees each reading of a member."""
 
     _parameters: MutableMapping[str, Any] = registry(Members, "parameter")
     _buffers: MutableMapping[str, Any] = registry(Members, "buffer")
@@ -53,12 +55,16 @@ class Module(Stateful):
         super().__init__(*args, **kwargs)
         for name in self._registered:  # A second call starts afresh.
             delattr(self, name)
+        if self._intercepts:  # Such code often looks there.
+            vars(self).update(_parameters=self._parameters, _buffers=self._buffers, _modules=self._modules)
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         vars(self).update(state)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super(ours.Module, cls).__init_subclass__(**kwargs)  # Ours would guard `forward`, which PyTorch does not.
+        _, *overrides = [base.__module__ for base in reversed(cls.__mro__) if "__getattr__" in vars(base)]
+        cls._intercepts = bool(overrides) and not any(name.startswith("shapegrad.") for name in overrides)
 
     @overload
     def __call__(self: ours.HasForward[_P, core.Tensor], *args: _P.args, **kwargs: _P.kwargs) -> Tensor: ...
@@ -79,8 +85,8 @@ class Module(Stateful):
 
     def __getattr__(self, name: str) -> Any:
         """Subclasses that add attributes of their own fall back on this."""
-        if name in vars(self):
-            return vars(self)[name]
+        if name in self._hidden:
+            return self._hidden[name]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
     if not TYPE_CHECKING:
@@ -97,8 +103,9 @@ class Module(Stateful):
                 Module._put_member(self, name, value, _kind_by_type(value))
 
         def __delattr__(self, name):
-            if name in self._shadowed:
-                self._shadowed = _without(self._shadowed, name)
+            if name in self._hidden:
+                self._hidden = _without(self._hidden, name)
+                self._forget_buffer(name)
             else:
                 super().__delattr__(name)
             if name in self._registered:
@@ -115,8 +122,9 @@ class Module(Stateful):
     def _put_member(self, name: str, value: Any, kind: str) -> None:
         """Make any value a member, such as a computed tensor in the place of a parameter."""
         self._note_member(name, kind)
-        if kind == "module" and hasattr(type(self), name):
-            self._shadowed = {**self._shadowed, name: value}
+        if self._intercepts or (kind == "module" and hasattr(type(self), name)):
+            vars(self).pop(name, None)
+            self._hidden = {**self._hidden, name: value}
         else:
             object.__setattr__(self, name, value)
 
@@ -124,7 +132,7 @@ class Module(Stateful):
         return self._registered.get(name) or _kind_by_type(value)
 
     def _members(self) -> Iterable[tuple[str, object]]:
-        values = {**vars(self), **self._shadowed} if self._shadowed else vars(self)
+        values = {**vars(self), **self._hidden} if self._hidden else vars(self)
         return [(name, values[name]) for name in self._registered if name in values]
 
     def _own_parameters(self) -> list[tuple[str, Any]]:
@@ -226,7 +234,7 @@ class Module(Stateful):
                     parameter.grad = None if gradient is None else fn(adopt(gradient.detach()))
         for name, buffer in self._own_buffers():
             if (converted := fn(buffer if isinstance(buffer, Tensor) else adopt(buffer.detach()))) is not buffer:
-                vars(self)[name] = converted
+                setattr(self, name, converted)
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
