@@ -1,5 +1,6 @@
 """Discrete Fourier transforms, as in the array API standard, with gradients."""
 
+import shapegrad._methods  # noqa: F401
 from shapegrad.core import spelling as _spelling
 from shapegrad.ops.fourier import (
     fft,

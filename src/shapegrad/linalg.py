@@ -2,6 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
+import shapegrad._methods  # noqa: F401
 from shapegrad.core import spelling as _spelling
 from shapegrad.ops.decompositions import (
     cholesky,

@@ -1,6 +1,8 @@
 import copy
 import itertools
 import random
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -259,3 +261,8 @@ def test_a_compiled_function_never_repeats_a_batch():
 def test_bad_arguments_are_named(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+def test_a_program_may_import_nothing_else():
+    program = "from shapegrad.data import DataLoader; print(next(iter(DataLoader([1, 2], 2))).sum())"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3\n"

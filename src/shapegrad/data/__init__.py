@@ -1,5 +1,6 @@
 """Feeding a model: `Batches` for arrays, and PyTorch's `Dataset` and `DataLoader` for all else."""
 
+import shapegrad._methods  # noqa: F401
 from shapegrad.data.batches import Batches
 from shapegrad.data.collation import default_collate, default_convert
 from shapegrad.data.datasets import (
