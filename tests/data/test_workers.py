@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import traceback
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +14,9 @@ import pytest
 import shapegrad as sg
 from shapegrad import data
 from shapegrad.data import DataLoader, get_worker_info
+from shapegrad.distributed import collectives
+
+RNG = random.Random(0)
 
 
 class Calling(data.Dataset):
@@ -127,7 +131,7 @@ def test_a_timeout_ends_the_pass_and_the_next_has_new_workers(tmp_path):
 def test_persistent_workers_serve_passes_that_are_left_early_or_nested():
     loader = loader_of(lambda index: (index, os.getpid()), 9, batch_size=None, persistent_workers=True)
     processes = {process for _, process in loader}
-    for _ in range(3):
+    for _ in range(260):  # More replies than a socket holds.
         assert next(iter(loader))[0] == 0
     assert {process for _, process in loader} == processes
     assert [(a, b) for (a, _), (b, _) in zip(loader, loader, strict=True)] == [(index, index) for index in range(9)]
@@ -168,7 +172,22 @@ def test_workers_that_would_repeat_one_another_are_reported():
     with pytest.warns(UserWarning, match="every item comes 2 times"):
         list(DataLoader(Whole(), num_workers=2, multiprocessing_context="fork"))
     with pytest.warns(UserWarning, match=r"copy of `dataset.function.rng`"):
-        list(loader_of(Noise()))
+        list(loader_of(Noise(), worker_init_fn=np.random.seed))
+    with pytest.warns(UserWarning, match=r"copy of `collate_fn.rng`"):
+        list(loader_of(int, collate_fn=Noise()))
+    with pytest.warns(UserWarning, match=r"copy of `.*test_workers.RNG`"):
+        list(loader_of(lambda index: RNG.random()))
+    with warnings.catch_warnings(action="error"):
+        list(loader_of(lambda index: RNG.random(), worker_init_fn=lambda id: RNG.seed(get_worker_info().seed)))
+
+
+def test_ranks_that_take_their_own_part_get_their_own_numbers(monkeypatch):
+    numbers = set()
+    for rank in range(2):
+        monkeypatch.setattr(collectives, "rank", lambda rank=rank: rank)
+        sg.manual_seed(0)
+        numbers.update(sg.concat(list(loader_of(draws))).flatten().tolist())
+    assert len(numbers) == 24
 
 
 SCRIPT = """

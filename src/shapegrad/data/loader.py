@@ -22,6 +22,7 @@ from shapegrad.data.samplers import (
     SequentialSampler,
     count_batches,
     draw_seed,
+    process_rank,
 )
 from shapegrad.io import generators
 from shapegrad.io.errors import CheckpointError
@@ -170,7 +171,7 @@ class DataLoader(Generic[_T_co]):
             if self._idle
             else Pool(source, self.num_workers, self.worker_init_fn, self.multiprocessing_context)
         )
-        pool.begin(seed, rank=self._shard()[0])
+        pool.begin(seed, self._shard()[0] or process_rank(), self.timeout)
         home = self._idle if self.persistent_workers else None
         return Requests(pool, enumerate(keys, first), self.prefetch_factor or 2, self.timeout, self.in_order, home)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
@@ -181,6 +182,15 @@ class DistributedSampler(Sampler[int]):
 
     def __len__(self) -> int:
         return self.num_samples
+
+
+def process_rank() -> int:
+    """Return the rank, without starting MPI in a program that has no use for `sg.distributed`."""
+    if "shapegrad.distributed.collectives" not in sys.modules:
+        return 0
+    from shapegrad.distributed import collectives
+
+    return collectives.rank()
 
 
 def shuffled(items: int, seed: int, number: int) -> Array:

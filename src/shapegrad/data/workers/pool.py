@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from shapegrad.core.default_dtype import get_default_dtype
+from shapegrad.data.origins import fingerprints
 from shapegrad.data.reading import Source
 from shapegrad.data.workers.channel import Channel, read_message
-from shapegrad.data.workers.serving import Begin, Job, Reply, serve
+from shapegrad.data.workers.serving import Begin, Job, Reply, copied_generators, serve
 
 _POLL_SECONDS = 0.1
 """A dead worker's socket stays open if a process that it started lives on, so a wait also asks the system."""
@@ -34,8 +35,6 @@ class Worker:
     channel: Channel
     owed: int = 0
     """How many replies are to come."""
-    stale: int = 0
-    """How many of those belong to a pass that was left early."""
 
     def fileno(self) -> int:
         return self.channel.fileno()
@@ -50,6 +49,7 @@ class Pool:
         starter: Any = context if isinstance(context, BaseContext) else multiprocessing.get_context(context)
         self.workers: list[Worker] = []
         self._stop = weakref.finalize(self, _stop, self.workers, os.getpid())
+        self._source = source
         self._checksums: set[int] = set()
         self._warnings: set[str] = set()
         for id in range(count):
@@ -67,9 +67,10 @@ class Pool:
     def stop(self) -> None:
         self._stop()
 
-    def begin(self, seed: int, rank: int) -> None:
+    def begin(self, seed: int, rank: int, timeout: float) -> None:
         for worker in self.workers:
-            worker.stale = worker.owed
+            while worker.owed:  # To a pass that was left early. Left unread, replies would fill the socket.
+                self._next_reply([worker], timeout)[1].close()
             self._send(worker, Begin(seed, rank))
 
     def ask(self, worker: Worker, number: int, key: object) -> None:
@@ -84,6 +85,10 @@ class Pool:
 
     def receive(self, candidates: Collection[Worker], timeout: float) -> tuple[Worker, Any]:
         """Return the next batch of whichever of these workers has one first."""
+        worker, file = self._next_reply(candidates, timeout)
+        return worker, self._unpacked(read_message(file))
+
+    def _next_reply(self, candidates: Collection[Worker], timeout: float) -> tuple[Worker, IO[bytes]]:
         deadline = time.monotonic() + timeout
         while True:
             ready: list[Any] = wait(candidates, min(timeout or _POLL_SECONDS, _POLL_SECONDS))  # type: ignore[arg-type]
@@ -93,10 +98,7 @@ class Pool:
                 except EOFError:
                     self._report_death(worker)
                 worker.owed -= 1
-                if not worker.stale:
-                    return worker, self._unpacked(read_message(file))
-                worker.stale -= 1
-                file.close()
+                return worker, file
             for worker in self.workers:
                 if not worker.process.is_alive():
                     self._report_death(worker)
@@ -104,11 +106,12 @@ class Pool:
                 self._abort(f"DataLoader timed out after {timeout} seconds without a batch")
 
     def _unpacked(self, reply: Reply) -> Any:
-        if reply.copied_generator:
+        ours = fingerprints(copied_generators(self._source)) if reply.drawn_from else {}
+        for name in [name for name, state in reply.drawn_from if ours.get(name) == state]:
             self._warn(
-                f"each DataLoader worker has a copy of `dataset{reply.copied_generator}`, so they all draw the same "
-                "numbers, in every epoch. Draw from np.random, random or shapegrad's own generator, which are seeded "
-                "for you, or make a new generator from get_worker_info().seed in a worker_init_fn"
+                f"each DataLoader worker has a copy of `{name}`, so they all draw the same numbers, in every epoch. "
+                "Draw from np.random, random or shapegrad's own generator, which are seeded for you, or make a new "
+                "generator from get_worker_info().seed in a worker_init_fn"
             )
         if reply.checksum in self._checksums:
             self._warn(

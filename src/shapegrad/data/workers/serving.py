@@ -8,15 +8,18 @@ import pickle
 import random
 import signal
 import socket
+import sys
 import traceback
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shapegrad.backends.native import set_num_threads
+from shapegrad.core.callers import is_installed, is_standard
 from shapegrad.core.default_dtype import set_default_dtype
 from shapegrad.core.dtypes import DType
 from shapegrad.data.origins import fingerprints
@@ -53,10 +56,24 @@ class Begin(NamedTuple):
 
 class Reply(NamedTuple):
     batch: Any
-    copied_generator: str = ""
-    """In a worker's first reply, the name of a generator of the data set's from which the batch drew."""
+    drawn_from: Sequence[tuple[str, bytes]] = ()
+    """In a worker's first reply, those of `copied_generators` from which the batch drew, with their earlier states."""
     checksum: int | None = None
     """Of its first batch, if that is from a stream which did not ask which worker it is in."""
+
+
+def copied_generators(source: Source) -> dict[str, Any]:
+    """Return the generators that nobody seeds for a worker: the source's, and the globals of the user's modules."""
+    found = [
+        *generators_in(source.dataset, _DEEPEST_GENERATOR, "dataset"),
+        *generators_in(source.collate, _DEEPEST_GENERATOR, "collate_fn"),
+    ]
+    for name, module in list(sys.modules.items()):
+        names = vars(module) if type(module) is ModuleType else {}
+        if name == "__main__" or ((path := names.get("__file__")) and not (is_standard(path) or is_installed(path))):
+            found += [(f"{name}.{key}", each) for key, each in names.items() if generators.has_state(each)]
+    seeded = default_generator.state
+    return {name: each for name, each in found if getattr(each, "state", None) is not seeded}
 
 
 def serve(end: socket.socket, job: Job) -> None:
@@ -88,7 +105,7 @@ class _Worker:
         job, is_first = self._job, not hasattr(self, "_reader")
         self._pass, self._reader = begin, Reader(job.source)
         seed = _mixed(*begin) // 2 + job.id
-        info.current, info.was_asked = info.WorkerInfo(job.id, job.num_workers, seed, job.source.dataset), False
+        info.current = info.WorkerInfo(job.id, job.num_workers, seed, job.source.dataset)
         self._seed("worker", job.id)
         if "random.shapegrad" in self._streams:
             manual_seed(seed)  # A `worker_init_fn` reads it from there.
@@ -114,16 +131,15 @@ class _Worker:
     def _first_reply(self, number: int, key: Any) -> Reply:
         """Also look for the two ways in which workers repeat one another, unless the program has seen to them."""
         self._is_new, source = False, self._job.source
-        is_watched = not source.is_stream and self._job.initialize is None
-        found = generators_in(source.dataset, _DEEPEST_GENERATOR) if is_watched else ()
-        own = {name: each for name, each in found if getattr(each, "state", None) is not default_generator.state}
+        own = {} if source.is_stream else copied_generators(source)  # Streams may shuffle alike, and then take a part.
+        info.was_asked = False
         before, batch = fingerprints(own), self._read(number, key)
-        if info.was_asked or self._job.initialize or type(batch) in (Failure, Signal):
+        if info.was_asked or type(batch) in (Failure, Signal):
             return Reply(batch)
-        if source.is_stream:
+        if source.is_stream and not self._job.initialize:
             with suppress(Exception):  # Sending it will tell.
                 return Reply(batch, checksum=zlib.crc32(pickle.dumps(batch)))
-        return Reply(batch, next((name for name, state in fingerprints(own).items() if state != before[name]), ""))
+        return Reply(batch, [(name, before[name]) for name, now in fingerprints(own).items() if now != before[name]])
 
     def _send(self, reply: Reply) -> None:
         try:
