@@ -27,6 +27,11 @@ def column_against_vector(x):
     return (errors**2).mean()
 
 
+def column_of_an_untrained_model(x):
+    errors = 1e-4 * x[:, 0, :1] - (x[:, 1, 0] + 1e4)  # subtract
+    return (errors**2).mean()
+
+
 def second_loss_is_wrong(x):
     first = (x**2).mean()
     return first + x.max()  # max
@@ -45,6 +50,7 @@ def heads_in_the_wrong_order(x):
         (centred, "mean"),
         (scrambled, "reshape"),
         (column_against_vector, "subtract"),
+        (column_of_an_untrained_model, "subtract"),
         (second_loss_is_wrong, "max"),
         (heads_in_the_wrong_order, "multiply"),
     ],
@@ -76,6 +82,7 @@ def test_correct_programs_pass():
     assert sg.batchcheck(lambda batch: {"best": batch["x"].argmax(-1), "loss": batch["x"].mean().item()}, {"x": x})
     assert sg.batchcheck(lambda x: (x.sum((1, 2), keepdims=True).squeeze(), w), [x.numpy()])
     assert sg.batchcheck(lambda x: x.log().half(), [x])
+    assert sg.batchcheck(lambda x: sg.diagonal(x[:, 0] @ x[:, 1].T).mean(), [x])
     assert sg.batchcheck(lambda x, table: x @ table, [x[..., :4], sg.randn(4, 4)], in_axes=(0, None))
 
 
@@ -95,6 +102,7 @@ def test_mixing_outside_ops_is_still_a_failure():
     ("f", "x", "kind", "match"),
     [
         (F.dropout, sg.ones(3, 20), ValueError, r"draws random numbers.*eval\(\)"),
+        (lambda x: x * np.random.rand(), sg.ones(3, 2), ValueError, "another result when it is called again"),
         (sg.sin, sg.ones(1, 2), ValueError, "a batch of 1"),
         (sg.sin, sg.ones(()), ValueError, "no input is a tensor with a batch axis"),
         (lambda x: None, sg.ones(2), TypeError, "must return tensors"),

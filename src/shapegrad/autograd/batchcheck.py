@@ -54,14 +54,20 @@ def batchcheck(
 
     batch, *alone = [run(index) for index in (None, *range(mapped[0].size))]
     tolerance = _Tolerance(batch.epsilon**0.5 if rtol is None else rtol, atol)
-    if (difference := _first_difference(batch, alone, tolerance)) is None:
+    if (difference := _first_difference(batch, alone, tolerance) or _mean_of_pairs(batch, alone)) is None:
         return True
     if batch.draw is not None:
         raise ValueError(
             f"batchcheck: the function draws random numbers at {batch.draw}, so a batch cannot be compared with its "
             "samples; call eval(), or pass the noise as an input"
         )
+    first = batch
     batch, *alone = [run(index, keeps_values=True) for index in (None, *range(mapped[0].size))]
+    if not all(map(tolerance.repeats, first.results, batch.results)):
+        raise ValueError(
+            "batchcheck: the function gives another result when it is called again, so a batch cannot be compared "
+            "with its samples; reset in it whatever it keeps between calls, or pass NumPy's noise as an input"
+        )
     step = _first_mixing(batch, alone, batch.leading_to(batch.results[difference[0]].step), tolerance)
     cause = f"samples first mix in `{step.name}`, at {step.line}" if step else "no single op mixes the samples"
     raise BatchcheckError(f"batchcheck: {cause}; {difference[1]}")
@@ -84,6 +90,7 @@ class _Step(NamedTuple):
     name: str
     line: str
     values: Array
+    """Zeros of their shape, unless the trace keeps values."""
     sources: list[int]
     """The steps that gave its inputs."""
 
@@ -125,6 +132,7 @@ class _Trace(Run):
             restore(self.overwritten)
             self.nodes.clear()
             self.read.clear()
+            self._derived.clear()
         if not self.results or any(each.values.dtype.kind not in "biufc" for each in self.results):
             raise TypeError(f"batchcheck: the function must return tensors or numbers, not {type(result).__name__}")
 
@@ -143,6 +151,14 @@ class _Trace(Run):
             found.update(self.steps[index].sources if index in found else ())
         return found
 
+    def averaged_sizes(self, last: int | None) -> dict[str, int]:
+        """Return, by line, the most elements that a mean has taken on the way to a step."""
+        sizes, leading = dict[str, int](), () if last is None else self.leading_to(last)
+        for index, step in enumerate(self.steps):
+            for source in step.sources if step.name == "mean" and index in leading else ():
+                sizes[step.line] = max(sizes.get(step.line, 0), self.steps[source].values.size)
+        return sizes
+
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         try:
             results = super().process(primitive, inputs, arguments)
@@ -155,11 +171,12 @@ class _Trace(Run):
         for x in changed:
             if x.dtype.kind in "fc":
                 self.epsilon = max(self.epsilon, float(np.finfo(x.dtype.name).eps))
-        if self._keeps_values and changed:
+        if changed:
             keys = [id(owner(x._data)) for x in inputs if isinstance(x, Tensor)]
             if sources := [self._derived[key][1] for key in keys if key in self._derived]:
                 known = [step for step in sources if step is not None]
-                self.steps.append(_Step(primitive.name, user_line(with_source=True), changed[0]._data.copy(), known))
+                values = changed[0]._data.copy() if self._keeps_values else np.broadcast_to(0, changed[0].shape)
+                self.steps.append(_Step(primitive.name, user_line(with_source=True), values, known))
                 for x in (*results, *changed):
                     self._derive(x, len(self.steps) - 1)
         return results
@@ -186,6 +203,9 @@ class _Tolerance(NamedTuple):
     def agree(self, found: Array, expected: Array, parts: Array) -> bool:
         return found.shape == expected.shape and not self.misses(found, expected, parts).any()
 
+    def repeats(self, first: _Result, second: _Result) -> bool:
+        return self.agree(second.values, first.values, first.values)
+
     def is_shared(self, found: Array, parts: Array) -> bool:
         return all(self.agree(found, part, part) for part in parts)
 
@@ -206,6 +226,19 @@ def _first_difference(batch: _Trace, alone: Sequence[_Trace], tolerance: _Tolera
     for place, result in enumerate(batch.results):
         if difference := _difference(result, [each.results[place].values for each in alone], tolerance):
             return place, f"{result.path} {difference}"
+    return None
+
+
+def _mean_of_pairs(batch: _Trace, alone: Sequence[_Trace]) -> tuple[int, str] | None:
+    """Return the first result that averages a value for each pair of samples.
+
+    That is a column broadcast against a vector. The tolerance hides it while a model's outputs are still near 0.
+    """
+    for place, result in enumerate(batch.results):
+        whole, *parts = [each.averaged_sizes(each.results[place].step) for each in (batch, *alone)]
+        for line, size in whole.items():
+            if size and all(size == len(alone) ** 2 * part.get(line, 0) for part in parts):
+                return place, f"{result.path} is a mean over all pairs of samples"
     return None
 
 
