@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -208,3 +209,21 @@ def test_an_input_that_is_not_in_the_graph_is_an_error_unless_allowed():
 def test_misuse_names_its_cause(call, kind, match):
     with pytest.raises(kind, match=match):
         call(sg.tensor(X))
+
+
+def test_forward_mode_calls_no_gradient_hook():
+    def doubled(x):
+        y = x * 2
+        y.register_hook(lambda gradient: gradient * 3)
+        return y
+
+    assert sg.jvp(doubled, (sg.ones(2),), (sg.ones(2),))[1].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("cut", [lambda x: sg.tensor([x[0] * x[1], x[1]]), lambda x: sg.tensor(np.sin(x))])
+def test_a_derivative_that_is_cut_off_by_numpy_is_reported(cut):
+    with pytest.warns(UserWarning, match=r"test_jacobians.py.*for a constant"):
+        sg.jacobian(cut)(sg.ones(2))
+    with warnings.catch_warnings(action="error"):
+        sg.jacobian(lambda x: x * cut(x.detach()))(sg.ones(2))
+        cut(sg.ones(2, requires_grad=True))

@@ -11,6 +11,7 @@ from shapegrad.autograd.structures import filled, map_values, values_of
 from shapegrad.core import trees
 from shapegrad.core.creation import tensor
 from shapegrad.core.mode import enable_grad
+from shapegrad.core.protocols import DIFFERENTIATING
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.creation import zeros_like
 from shapegrad.shapes.errors import DTypeError, ShapeError
@@ -39,8 +40,12 @@ class RecordedCall:
         self._is_single = not isinstance(argnums, Sequence)
         self._positions = [self._position(each, len(args)) for each in _listed(argnums)]
         self._watched = {at: map_values(self._watch, args[at], None, "") for at in dict.fromkeys(self._positions)}
-        with enable_grad():
-            result = f(*[self._watched.get(at, value) for at, value in enumerate(args)], **kwargs)
+        token = DIFFERENTIATING.set(True)
+        try:
+            with enable_grad():
+                result = f(*[self._watched.get(at, value) for at, value in enumerate(args)], **kwargs)
+        finally:
+            DIFFERENTIATING.reset(token)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{name}: with has_aux the function must return a pair, not {type(result).__name__}")
         self.result: Any = result[0] if has_aux else result

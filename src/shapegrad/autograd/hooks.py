@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable
 
 from shapegrad.autograd.accumulation import accumulate
+from shapegrad.autograd.custom import TRANSPOSING
 from shapegrad.autograd.engine import Gradients, gradient_filters
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import enable_grad, no_grad
@@ -26,7 +27,7 @@ class Hook:
 
     def __call__(self, gradient: Tensor) -> Tensor:
         # Copies both ways: other gradients may share this memory, and the function may keep or change what it sees.
-        result = None if self._function is None else self._function(copy(gradient))
+        result = None if self._function is None or TRANSPOSING.get() else self._function(copy(gradient))
         if result is None:
             return gradient
         if not isinstance(result, Tensor):
@@ -80,7 +81,7 @@ class _Keeper:
         self._tensor = weakref.ref(x)  # The tensor holds its node, and the node this hook.
 
     def __call__(self, gradient: Tensor) -> Tensor:
-        if (x := self._tensor()) is not None:
+        if (x := self._tensor()) is not None and not TRANSPOSING.get():
             accumulate([(x, copy(gradient))])
         return gradient
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import enum
+import warnings
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.callers import user_line
 from shapegrad.core.mode import current_mode
 from shapegrad.core.samples import is_sample, unreadable, whole
 from shapegrad.shapes.dtypes import KINDS, default_of
@@ -15,6 +18,9 @@ from shapegrad.shapes.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+DIFFERENTIATING = ContextVar("shapegrad.differentiating", default=False)
+"""Whether a transform such as `sg.grad` is calling its function."""
 
 
 class DeviceType(enum.IntEnum):
@@ -52,6 +58,12 @@ class ArrayProtocols:
         array = self._read(call).view()
         if self.requires_grad:
             array.flags.writeable = False
+            if DIFFERENTIATING.get() and current_mode().recording:
+                warnings.warn(
+                    f"no derivative passes through NumPy or sg.tensor([...]), as at {user_line()}, so it takes that "
+                    "for a constant; use shapegrad's ops, such as sg.stack, or detach() the tensor if that is meant",
+                    stacklevel=1,
+                )
         return array
 
     def item(self) -> float:
