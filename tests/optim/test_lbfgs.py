@@ -129,3 +129,16 @@ def test_the_closure_compiles_and_the_step_refuses():
 def test_bad_arguments_are_named(call, kind, message):
     with pytest.raises(kind, match=message):
         call(sg.ones(2))
+
+
+def test_a_closure_without_a_usable_gradient_moves_nothing():
+    point = sg.ones(2, requires_grad=True)
+    optimizer = optim.LBFGS([point], line_search_fn="strong_wolfe")
+    with pytest.raises(RuntimeError, match="call backward"):
+        optimizer.step(point.sum)
+
+    def closure():
+        (loss := (-point).sqrt().sum()).backward()
+        return loss
+
+    assert optimizer.step(closure).isnan() and point.tolist() == [1, 1]

@@ -118,6 +118,8 @@ class _Objective:
             result = self._closure()
         if result is None:
             raise TypeError("the closure of LBFGS.step must return the loss")
+        if all(each.grad is None for each in self._parameters):
+            raise RuntimeError("the closure of LBFGS.step gave no parameter a gradient; call backward() in it")
         self.evaluations += 1
         gradients = (
             np.zeros_like(each._data) if each.grad is None else each.grad._read("LBFGS.step()")
@@ -166,7 +168,7 @@ def _iterate(
     """`state` has PyTorch's keys: `d` and `t` are the latest step's direction and length."""
     tolerance = group["tolerance_change"]
     for iteration in range(1, int(group["max_iter"]) + 1):
-        if _largest(gradient) <= group["tolerance_grad"]:
+        if not group["tolerance_grad"] < _largest(gradient) < np.inf:  # From a NaN, no direction leads anywhere.
             return
         length = group["lr"]
         if state["n_iter"]:
