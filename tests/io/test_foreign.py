@@ -46,9 +46,10 @@ def test_what_pytorch_saves_comes_back(load, is_zip, protocol):
     plain = [1, -(2**70), 0.5, 2j, None, True, "é", b"\xff", b"", bytearray(b"a"), {3}, (1, [2]), {(1, "a"): {}}]
     plain += [collections.Counter([5, 5]), np.float32(0.25), np.bool_(True)]
     others = [torch.Size([2]), torch.device("cuda", 1), torch.int16]
-    array = np.arange(6, dtype=">i2").reshape(2, 3).T
+    plain += [torch.__version__ if protocol > 1 else "", collections.defaultdict(int, a=1), collections.defaultdict(list)]
+    arrays = [np.arange(6, dtype=">i2").reshape(2, 3).T, np.arange(24).reshape(2, 3, 4).transpose(1, 2, 0), np.ones(0)]
     value = {"state": collections.OrderedDict(tensors), "plain": plain, "others": others}
-    found = load(saved(torch, value | ({"array": array} if protocol < 5 else {}), is_zip, pickle_protocol=protocol))
+    found = load(saved(torch, value | {"arrays": arrays}, is_zip, pickle_protocol=protocol))
 
     state = found["state"]
     assert list(state) == list(tensors) and type(state) is collections.OrderedDict
@@ -57,7 +58,8 @@ def test_what_pytorch_saves_comes_back(load, is_zip, protocol):
         np.testing.assert_array_equal(state[name].numpy(), expected, name, strict=True)
         assert type(state[name]) is sg.Tensor and not state[name].requires_grad
     assert found["plain"] == plain and found["others"] == [(2,), "cuda:1", sg.int16]
-    assert protocol == 5 or found["array"].tolist() == array.tolist()
+    assert (found["plain"][-2]["new"], found["plain"][-1]["new"]) == (0, [])
+    assert [each.tolist() for each in found["arrays"]] == [each.tolist() for each in arrays]
     state["whole"].neg_()
     assert state["part"][0, 0].item() == -7
     with pytest.raises(ValueError, match="cannot write"):

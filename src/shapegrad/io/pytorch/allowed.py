@@ -24,7 +24,13 @@ from shapegrad.io.pytorch.storages import KINDS, Storage
 
 _STORAGE = re.compile(rf"torch(?:\.cuda)?\.({'|'.join(KINDS)})(?:Storage|Tensor)")
 _DTYPES = {f"torch.{name}": dtype for dtype, name in NAMES.items()} | {"torch.bfloat16": np.dtype("float32")}
-_SYNONYMS = {"__builtin__": "builtins", "numpy.core.multiarray": "numpy._core.multiarray"}
+_SYNONYMS = {
+    "__builtin__": "builtins",
+    "numpy.core.multiarray": "numpy._core.multiarray",
+    "numpy.core.numeric": "numpy._core.numeric",
+}
+_FACTORIES = {f"builtins.{kind.__name__}": kind for kind in (dict, list, set, int, float)} | {"builtins.long": int}
+"""What a `defaultdict` may make. Protocol 2 spells `int` as Python 2's `long`."""
 _HINTS = {
     r"torch\.nn\.modules|torchvision|__main__\.": "if that is a model, save its state_dict() instead",
     r"sparse|qtensor|QU?Int|meta_tensor|float[48]|complex32|ComplexHalf|nested": "shapegrad has no such tensors",
@@ -78,6 +84,8 @@ class Allowed:
         self._records: tuple[type, ...] = ()
         self._later: list[Callable[[], object]] = []
         self._calls: dict[str, Callable[..., object] | None] = {
+            **dict.fromkeys(_FACTORIES),
+            "collections.defaultdict": _default_dict,
             "collections.OrderedDict": partial(_mapping, collections.OrderedDict),
             "collections.Counter": partial(_mapping, collections.Counter),
             "builtins.set": lambda items=(): set(keys(_listed(items))),
@@ -86,6 +94,7 @@ class Allowed:
             "builtins.bytes": lambda: b"",
             "builtins.bytearray": lambda *text: bytearray(_bytes(*text)),
             "_codecs.encode": _bytes,
+            "torch.torch_version.TorchVersion": str.__str__,
             "torch.Size": lambda sizes: meanings.size(_sizes(sizes)),
             "torch.device": lambda kind, index=None: meanings.device(kind + ("" if index is None else f":{index:d}")),
             "torch._utils._rebuild_tensor": self._tensor,
@@ -100,6 +109,7 @@ class Allowed:
             "numpy.dtype": _numpy_dtype,
             "numpy._core.multiarray.scalar": lambda dtype, data: _numpy_values(dtype, data).reshape(())[()],
             "numpy._core.multiarray._reconstruct": lambda kind, shape, code: np.empty(0),
+            "numpy._core.numeric._frombuffer": _numpy_array,
             **dict.fromkeys(("torch.Tensor", "torch.nn.parameter.Buffer", "numpy.ndarray")),
             **meanings.functions,
         }
@@ -244,10 +254,16 @@ def _mapping(kind: type[dict[Any, Any]], items: object = ()) -> dict[Any, Any]:
     return mapping
 
 
+def _default_dict(factory: Any = None) -> dict[Any, Any]:
+    if factory is not None and factory.text not in _FACTORIES:
+        raise ValueError(f"it holds a defaultdict of {factory.text}, and only tensors and plain containers are read")
+    return collections.defaultdict(factory and _FACTORIES[factory.text])
+
+
 def _bytes(text: object = b"", encoding: str = "latin1") -> bytes:
     """Protocol 2 has no bytes, and spells them as text."""
-    if type(text) is bytes:
-        return text
+    if isinstance(text, bytes | bytearray):
+        return bytes(text)
     if type(text) is not str or encoding not in ("latin1", "latin-1"):
         raise ValueError("it is damaged: its bytes are not spelled in Latin-1")
     return text.encode("latin1")
@@ -260,6 +276,12 @@ def _numpy_dtype(code: object, align: object = False, copy: object = True) -> _N
             f"it holds a NumPy array of dtype {code if type(code) is str else '?'!r:.20}, and not of numbers"
         )
     return _NumpyDType(known[code])
+
+
+def _numpy_array(data: object, dtype: _NumpyDType, shape: object, order: object, axes: object = None) -> Array:
+    """Protocol 5 spells an array so. With `axes`, its memory is that of another order of them."""
+    array = _numpy_values(dtype, data).copy().reshape(_sizes(shape), order="F" if order == "F" else "C")
+    return array if axes is None else array.transpose(_sizes(axes))
 
 
 def _numpy_values(dtype: _NumpyDType, data: object) -> Array:
