@@ -159,7 +159,7 @@ class Compiled(Generic[P, R]):
         """A copy has no captures. A decorated function is found by its name, as functions are."""
         name = self._name()
         is_global = getattr(self._function, "__globals__", {}).get(name) is self
-        return name if is_global else (compile, (self._function,))
+        return name if is_global else (falling_back if self._captures.falls_back else compile, (self._function,))
 
     def __repr__(self) -> str:
         return f"compile({self._function!r})"
@@ -205,6 +205,11 @@ class CompiledModule(Compiled[P, R]):
 
     __module__ = "shapegrad"
     _OWN = ("_function", "_captures")
+
+    @property
+    def _orig_mod(self) -> Any:
+        """The module itself, by the name that PyTorch code knows."""
+        return self._function
 
     def __getattr__(self, name: str) -> Any:
         if name in self._OWN:
