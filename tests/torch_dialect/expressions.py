@@ -59,7 +59,12 @@ _TEXT = """
     x.detach().clone().resize_(2, 2); x.clone().pow_(2); x.clone().clamp_(min=0)
     x.clone().scatter_(dim=0, index=i[:1], src=y[:1]); x.clone().copy_(i); i.clone().copy_(x); x.clone().div_(p)
     x.clone().gt_(0).detach(); x.clone().detach_(); s.clone().fill_diagonal_(0)
-    torch.result_type(i, 1.5) == torch.float
+    torch.result_type(i, 1.5) == torch.float; torch.mul(2, 3); torch.true_divide(1, 2); [0] * i.max()
+    torch.tensor([x.sum(), 1]); torch.tensor([[i.sum(), x[0, 0]]]); torch.as_tensor([x.sum(), y.double().sum()])
+    torch.tensor([x[0, :1], y[0, :1]]); torch.LongTensor([i[:1, :1], i[0, 0]]); torch.Size(i[0]) == (*i[0].tolist(),)
+    torch.zeros(2, dtype=float); torch.tensor([0.1], dtype=float); x.sum(dtype=float); torch.ones_like(x, dtype=int)
+    torch.linspace(0, 4, 3, dtype=int); x.to(dtype=float); x.to(float); isinstance(x.dtype, torch.dtype)
+    (x > 0).to_sparse().to_dense()
 """
 EXPRESSIONS = [each.strip() for each in _TEXT.replace("\n", ";").split(";") if each.strip()]
 EXPRESSIONS += [each.replace("lib.", "torch.") for each in SHARED if "//" not in each]

@@ -43,6 +43,9 @@ def test_a_bad_shape_is_a_runtime_error_and_a_bad_axis_an_index_error():
     assert isinstance(pickle.loads(pickle.dumps(caught.value)), sg.ShapeError)
     with pytest.raises(IndexError):
         x.sum(dim=2)
+    for call in (x.item, x.__bool__, lambda: (-x).multinomial(1)):
+        with pytest.raises(RuntimeError):
+            call()
     with pytest.raises(sg.ShapeError) as caught:
         sg.ones(2, 3) @ sg.ones(2, 3)
     assert not isinstance(caught.value, RuntimeError)
@@ -55,6 +58,7 @@ def test_a_bad_shape_is_a_runtime_error_and_a_bad_axis_an_index_error():
         *("x.to(torch.bfloat16)", "torch.ones(1, dtype=torch.bfloat16)", "torch.zeros(1, layout=torch.sparse_coo)"),
         *("x.sum(colour=1)", "torch.autocast('cpu')", "x.view(torch.int32)", "torch.hub.load('a', 'b')"),
         *("torch.cuda.FloatTensor(1)", "torch.distributed.init_process_group()", "torch.empty(1, pin_memory=True)"),
+        *("x.float_power", "type('Traced', (torch.Tensor,), {'__torch_function__': None})([1.0])"),
     ],
 )
 def test_what_is_not_supported_says_so(code):
@@ -98,6 +102,18 @@ def test_compile_falls_back_with_a_warning_where_a_value_is_read():
     compiled = torch.compile(lambda x: x * 2 if x.sum() > 0 else x)
     with pytest.warns(sg.CaptureWarning, match="runs eagerly"):
         assert [compiled(torch.tensor(each)).item() for each in (1.0, -1.0, 2.0)] == [2, -1, 4]
+
+
+class Gate(torch.nn.Module):
+    def forward(self, x):
+        return x if x.sum() > 0 else -x
+
+
+def test_a_copy_of_a_compiled_module_falls_back_too():
+    compiled = copy.deepcopy(torch.compile(Gate()))
+    assert type(compiled._orig_mod) is Gate
+    with pytest.warns(sg.CaptureWarning, match="runs eagerly"):
+        assert [compiled(torch.tensor(each)).item() for each in (-1.0, 2.0)] == [1, 2]
 
 
 def test_a_function_of_the_dialects_tensors_is_exported(tmp_path):

@@ -59,10 +59,10 @@ def _call_operator(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, 
         if ufunc in _COMPARISONS:
             # A NumPy scalar has become a 0-d array on the way, and must still count as a Python number.
             return getattr(self, _COMPARISONS[ufunc])(np.asarray(inputs[0])[()] if inputs[0].ndim == 0 else inputs[0])
-    return _call_ufunc(self, ufunc, method, *inputs, **kwargs)
+    return call_ufunc(self, ufunc, method, *inputs, **kwargs)
 
 
-def _call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+def call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
     _last_lookup.place = None
     if method == "__call__" and not kwargs:
         return ufunc(*[each._share(f"np.{ufunc.__name__}()") if isinstance(each, Tensor) else each for each in inputs])
@@ -76,7 +76,7 @@ def _call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **k
     return _call(getattr(ufunc, method), ufunc.__name__, inputs, kwargs, written)
 
 
-def _call_function(
+def call_function(
     self: Tensor, function: Callable[..., Any], types: object, args: Sequence[Any], kwargs: Mapping[str, Any], /
 ) -> Any:
     """Run the function itself, which would call our methods with keywords such as `out` if it were given tensors."""
@@ -133,15 +133,15 @@ def _call(
 _last_lookup = threading.local()
 
 
-class _UfuncHook:
+class UfuncHook:
     """Tells `array + tensor`, which is a tensor, from `np.add(array, tensor)`, which is an array.
 
     NumPy makes the same call for both, but for an operator it has already looked this hook up once, to see whether to
     give way. It looks on the type. A masked array looks on the tensor, and gives way only if it finds none.
     """
 
-    def __init__(self, *, tells_apart: bool) -> None:
-        self._tells_apart = tells_apart
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call, self._tells_apart = call, _operators_look_twice()
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         if instance is not None:
@@ -149,7 +149,7 @@ class _UfuncHook:
         frame = sys._getframe().f_back
         place = (id(frame), frame and frame.f_lasti)
         earlier, _last_lookup.place = getattr(_last_lookup, "place", None), place
-        return _call_operator if earlier == place or not self._tells_apart else _call_ufunc
+        return _call_operator if earlier == place or not self._tells_apart else self._call
 
 
 def _operators_look_twice() -> bool:
@@ -166,6 +166,6 @@ def _operators_look_twice() -> bool:
 
 
 PROTOCOLS: dict[str, object] = {
-    "__array_ufunc__": _UfuncHook(tells_apart=_operators_look_twice()),
-    "__array_function__": _call_function,
+    "__array_ufunc__": UfuncHook(call_ufunc),
+    "__array_function__": call_function,
 }

@@ -5,7 +5,6 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
 import shapegrad._einops
-import shapegrad.torch._absent
 import shapegrad.torch._methods  # noqa: F401
 from shapegrad.backends.native import get_num_threads, set_num_threads
 from shapegrad.core.default_dtype import get_default_dtype, set_default_dtype

@@ -3,7 +3,7 @@
 import functools
 import sys
 from contextlib import ContextDecorator
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import NoReturn
 
 from shapegrad.torch._calls import lacking, unsupported
@@ -23,6 +23,11 @@ class record_function(ContextDecorator):
         pass
 
 
+def _unchanged(function: object = None, /, **options: object) -> object:
+    """A decorator, with or without options, that advises a tracer. Compiled code gives the eager result regardless."""
+    return _unchanged if function is None else function
+
+
 _REFUSED = {
     "hub": "download_url_to_file get_dir load load_state_dict_from_url",
     "utils.model_zoo": "load_url",
@@ -37,17 +42,43 @@ _REFUSED = {
 }
 _HARMLESS: dict[str, dict[str, object]] = {
     "onnx": {"is_in_onnx_export": never},
-    "fx": {"wrap": lambda function: function},
+    "fx": {"wrap": _unchanged},
     "profiler": {"record_function": record_function},
     "autograd.profiler": {"record_function": record_function},
     "accelerator": {"is_available": never, "current_accelerator": without_effect, "device_count": lambda: 0},
     "mps": {"is_available": never, "manual_seed": without_effect, "empty_cache": without_effect},
     "xpu": {"is_available": never},
     "version": {"cuda": None, "hip": None},
-    "compiler": {"is_compiling": never, "is_dynamo_compiling": never},
+    "compiler": {"is_compiling": never, "is_dynamo_compiling": never, "disable": _unchanged, "reset": without_effect},
+    "_dynamo": {"is_compiling": never, "disable": _unchanged, "reset": without_effect, "config": SimpleNamespace()},
     "_C": {"_get_tracing_state": without_effect, "_log_api_usage_once": without_effect},
 }
 """What holds where there is no accelerator, tracer or profiler."""
+
+
+class _Lacking:
+    """A method that PyTorch's tensors have and these lack. Unlike `__getattr__`, it slows no other attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        lacking("Tensor", self._name)
+
+
+_METHODS = """
+    _version absolute_ acosh_ addbmm_ addmv_ addr_ apply_ arccos_ arccosh_ arcsin_ arcsinh_ arctan2_ arctan_ arctanh_
+    as_strided as_strided_ as_subclass asinh_ atan2_ atanh_ bitwise_left_shift_ bitwise_right_shift_ bitwise_xor_
+    cholesky_inverse coalesce copysign_ cosh_ cumprod_ deg2rad_ dequantize diagonal_scatter digamma_ divide_ dsplit eig
+    erfc_ exp2_ fix_ float_power frexp gcd geometric_ greater_ greater_equal_ hardshrink heaviside_ histogram hypot_
+    igamma igammac index_reduce index_reduce_ indices is_conj is_inference is_nonzero is_same_size is_set_to is_shared
+    is_signed istft lcm ldexp less_ less_equal_ lgamma_ logical_xor_ logit_ lu lu_solve map_ multiply_ names nanmedian
+    nanquantile narrow_copy negative_ new_empty_strided not_equal_ pin_memory polygamma prelu put put_ rad2deg_
+    record_stream refine_names register_post_accumulate_grad_hook resize resize_as retains_grad select_scatter set_ sgn_
+    share_memory_ sinh_ slice_scatter storage storage_offset subtract_ swapaxes_ swapdims_ triangular_solve
+    untyped_storage values volatile xlogy_
+"""
+METHODS = {name: _Lacking(name) for name in _METHODS.split()}
 
 
 def _refuse(name: str, /, *args: object, **kwargs: object) -> NoReturn:

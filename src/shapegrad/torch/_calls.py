@@ -83,16 +83,6 @@ def lacking(owner: str, name: str) -> NoReturn:
     raise AttributeError(str(unsupported(f"`{owner.removeprefix('shapegrad.')}.{name}`")))
 
 
-class Lacking:
-    """A method that PyTorch's tensors have and these lack. Unlike `__getattr__`, it slows no other attribute."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
-        lacking("Tensor", self._name)
-
-
 def publish_class(cls: _Class) -> _Class:
     """Wrap the functions that a class itself defines."""
     for name, member in list(vars(cls).items()):
@@ -122,6 +112,8 @@ def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Se
             if isinstance(value, Unsupported):
                 raise unsupported(repr(value)) from None
         error.__class__ = _as_runtime_error(cast(Any, type(error)))
+    elif type(error) is ValueError:  # A kernel's, about values. The class of a built-in error cannot be changed.
+        raise _as_runtime_error(ValueError)(*error.args).with_traceback(error.__traceback__) from None
     elif is_unbound(error):
         count = len(values) - len(names)
         args, keywords = list(values[:count]), dict(zip(names, values[count:], strict=True))
@@ -133,7 +125,7 @@ def _recover(function: Any, error: Exception, values: tuple[Any, ...], names: Se
 
 @functools.cache
 def _as_runtime_error(kind: Any) -> type[RuleError]:
-    """PyTorch raises a RuntimeError for a shape, a dtype or a singular matrix. Whoever catches ours still does."""
+    """PyTorch raises a RuntimeError for a bad shape, dtype or value. Whoever catches ours still does."""
     if issubclass(kind, RuntimeError):
         return kind
     members = {"__module__": kind.__module__, "__reduce__": lambda error: (_revived, (kind, *error.args))}

@@ -17,7 +17,7 @@ from shapegrad.torch import _types
 from shapegrad.torch._calls import Unsupported, unsupported
 from shapegrad.torch._creation import construct
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import CPU, Device, require_cpu
+from shapegrad.torch._types import CPU, Device, exact, require_cpu
 from shapegrad.torch._types import dtype as DType
 
 
@@ -74,13 +74,15 @@ def to(
         elif isinstance(each, bool):
             flags.append(each)
         elif each in (int, float, bool):
-            dtype = np.dtype(each)
+            dtype = each
         else:
             require_cpu(each)
     require_cpu(device)
     copy = copy or flags[1:] == [True]
     return (
-        input if dtype is None and not copy else ops.astype(input, input.dtype if dtype is None else dtype, copy=copy)
+        input
+        if dtype is None and not copy
+        else ops.astype(input, input.dtype if dtype is None else exact(dtype), copy=copy)
     )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, overload
 
+import numpy as np
+
 from shapegrad import ops, special
 from shapegrad.core import tensor as ours
 from shapegrad.ops import conversion
@@ -88,7 +90,6 @@ logical_xor = binary(ops.logical_xor)
 lt = less = binary(ops.lt)
 maximum = binary(ops.maximum)
 minimum = binary(ops.minimum)
-mul = multiply = binary(ops.mul)
 ne = not_equal = binary(ops.ne)
 nextafter = binary(ops.nextafter)
 pow = binary(ops.pow)
@@ -96,7 +97,6 @@ remainder = binary(ops.remainder)
 xlogy = binary(ops.xlogy)
 
 conj_physical = unary(ops.conj)
-true_divide = binary(ops.divide)
 
 
 def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
@@ -111,12 +111,22 @@ def rsub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     return sub(other, input, alpha=alpha)
 
 
+def mul(input: Operand, other: Operand) -> Tensor:
+    return adopt(ops.multiply(input, other))
+
+
+def reflected_multiply(input: Tensor, other: Operand) -> Tensor:
+    """Python then repeats a sequence, as in `[0] * lengths.max()`."""
+    return NotImplemented if isinstance(other, (list, tuple, str)) else ops.multiply(other, input)
+
+
 def div(input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"] | None = None) -> Tensor:
     return adopt(ops.div(input, other, rounding_mode=rounding_mode))
 
 
 subtract = sub
-divide = div
+multiply = mul
+divide = true_divide = div
 
 
 def positive(input: Tensor) -> Tensor:
@@ -235,9 +245,9 @@ def equal(input: Tensor, other: Tensor) -> bool:
     return input.shape == other.shape and bool(ops.all(input == other))
 
 
-def as_mask(mask: Tensor) -> Tensor:
+def as_mask(mask: Any) -> Any:
     """Older code keeps its masks in bytes."""
-    return mask.bool() if isinstance(mask, ours.Tensor) and mask.dtype == "uint8" else mask
+    return mask.astype("bool") if isinstance(mask, (ours.Tensor, np.ndarray)) and mask.dtype == "uint8" else mask
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:

@@ -13,6 +13,10 @@ from shapegrad.torch._tensor import Tensor, adopt
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
+def listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, ours.Tensor) else list(tensors)
+
+
 def backward(
     tensors: Tensor | Sequence[Tensor],
     gradient: Tensor | Sequence[Tensor | None] | None = None,
@@ -22,8 +26,7 @@ def backward(
 ) -> None:
     if inputs is None and isinstance(tensors, ours.Tensor) and not isinstance(gradient, (tuple, list)):
         return engine.backward(tensors, gradient, retain_graph=retain_graph, create_graph=create_graph)  # type: ignore[arg-type]
-    outputs = [tensors] if isinstance(tensors, ours.Tensor) else list(tensors)
-    seeds: Any = None if gradient is None else list(gradient) if isinstance(gradient, (tuple, list)) else [gradient]
+    outputs, seeds = listed(tensors), None if gradient is None else listed(gradient)
     if inputs is None:
         return engine.backward_from_all(outputs, seeds, retain_graph, create_graph)
     found = engine.gradients(

@@ -38,7 +38,7 @@ def _as_numpys(input: Tensor, key: Any) -> tuple[ours.Tensor, Any]:
 
     There, integers apply before lists do: `x[0, :, [1, 2]]` has the list's axis last, and not first.
     """
-    if isinstance(key, list) and any(not isinstance(each, (int, np.integer)) for each in key) and len(key) < 32:
+    if isinstance(key, list) and len(key) < 32 and not all(isinstance(each, (int, np.generic)) for each in key):
         key = tuple(key)
     if not isinstance(key, tuple):
         return input, as_mask(key)

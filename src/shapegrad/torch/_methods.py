@@ -7,18 +7,20 @@ from shapegrad._methods import TensorMethods as Ours
 from shapegrad.core.members import add_methods, read_only
 from shapegrad.ops import operators
 from shapegrad.torch import (
+    _absent,
     _conversion,
     _creation,
     _elementwise,
     _gradients,
     _in_place,
     _indexing,
+    _numpy,
     _products,
     _reductions,
     _sampling,
     _shapes,
 )
-from shapegrad.torch._calls import Lacking, binary, published, retyped, unary
+from shapegrad.torch._calls import binary, published, retyped, unary
 from shapegrad.torch._in_place import in_place, reshaping
 from shapegrad.torch._settings import never
 from shapegrad.torch._tensor import Tensor
@@ -45,7 +47,7 @@ class TensorMethods:
     __rsub__ = binary(Ours.__rsub__)
     __isub__ = binary(Ours.__isub__)
     __mul__ = binary(Ours.__mul__)
-    __rmul__ = binary(Ours.__rmul__)
+    __rmul__ = _elementwise.reflected_multiply
     __imul__ = binary(Ours.__imul__)
     __truediv__ = binary(Ours.__truediv__)
     __rtruediv__ = binary(Ours.__rtruediv__)
@@ -86,7 +88,7 @@ class TensorMethods:
     __neg__ = unary(Ours.__neg__)
     __abs__ = unary(Ours.__abs__)
     __invert__ = unary(Ours.__invert__)
-    __pos__ = cpu = _elementwise.positive
+    __pos__ = cpu = to_dense = _elementwise.positive
     __reversed__ = _shapes.flipud
     __getitem__ = _indexing.getitem
     __setitem__ = _indexing.setitem
@@ -173,7 +175,7 @@ class TensorMethods:
     clamp_max = _elementwise.clamp_max
     clamp_min = _elementwise.clamp_min
     clip = _elementwise.clip
-    clone = _elementwise.clone
+    clone = to_sparse = _elementwise.clone
     conj = _elementwise.conj
     conj_physical = _elementwise.conj_physical
     copysign = _elementwise.copysign
@@ -489,12 +491,8 @@ class TensorMethods:
     unsqueeze_ = reshaping(unsqueeze)
 
 
-_LACKING = """
-    apply_ as_strided as_subclass coalesce dequantize eig frexp gcd geometric_ histogram index_reduce indices istft lcm
-    lu lu_solve map_ names nanmedian pin_memory put put_ record_stream refine_names select_scatter set_ share_memory_
-    slice_scatter storage storage_offset to_dense to_sparse triangular_solve untyped_storage values
-"""
-for _name in _LACKING.split():
-    setattr(Tensor, _name, Lacking(_name))
 add_methods(Tensor, TensorMethods, published)
-Tensor._construct = functools.partial(_creation.construct, float)
+for _name, _member in (_numpy.PROTOCOLS | _absent.METHODS).items():
+    setattr(Tensor, _name, _member)
+Tensor._construct = functools.partial(_creation.construct, None)
+Tensor._read_scalar = published(Tensor._read_scalar)  # type: ignore[method-assign]

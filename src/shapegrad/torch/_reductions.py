@@ -12,6 +12,7 @@ from shapegrad.ops.statistics import vector_norm
 from shapegrad.torch._calls import unsupported
 from shapegrad.torch._tensor import Dims, Tensor
 from shapegrad.torch._types import dtype as DType
+from shapegrad.torch._types import exact
 
 
 class Picked(NamedTuple):
@@ -32,7 +33,7 @@ def _axes(input: Tensor, dim: Any) -> Any:
 
 
 def _total_dtype(input: Tensor, dtype: DType | None) -> Any:
-    return "int64" if dtype is None and input.dtype == "uint8" else dtype
+    return "int64" if dtype is None and input.dtype == "uint8" else exact(dtype)
 
 
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
@@ -44,7 +45,7 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
 
 
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
-    return ops.mean(input, _axes(input, dim), keepdim, dtype=dtype)
+    return ops.mean(input, _axes(input, dim), keepdim, dtype=exact(dtype))
 
 
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
@@ -56,7 +57,7 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DT
 
 
 def _in(input: Tensor, dtype: DType | None) -> Tensor:
-    return input if dtype is None else ops.astype(input, dtype, copy=False)
+    return input if dtype is None else ops.astype(input, exact(dtype), copy=False)
 
 
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:

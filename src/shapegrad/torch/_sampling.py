@@ -11,7 +11,7 @@ from shapegrad.ops import in_place_methods, random
 from shapegrad.ops.assignment import assign_
 from shapegrad.torch._creation import made
 from shapegrad.torch._tensor import Operand, Tensor, adopt
-from shapegrad.torch._types import Device
+from shapegrad.torch._types import Device, exact
 from shapegrad.torch._types import dtype as DType
 
 
@@ -22,7 +22,7 @@ def rand(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return made(ops.rand(*size, generator=generator, dtype=dtype), device, requires_grad)
+    return made(ops.rand(*size, generator=generator, dtype=exact(dtype)), device, requires_grad)
 
 
 def randn(
@@ -32,7 +32,7 @@ def randn(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return made(ops.randn(*size, generator=generator, dtype=dtype), device, requires_grad)
+    return made(ops.randn(*size, generator=generator, dtype=exact(dtype)), device, requires_grad)
 
 
 def rand_like(
@@ -43,7 +43,7 @@ def rand_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return made(ops.rand_like(input, generator=generator, dtype=dtype), device, requires_grad)
+    return made(ops.rand_like(input, generator=generator, dtype=exact(dtype)), device, requires_grad)
 
 
 def randn_like(
@@ -54,7 +54,7 @@ def randn_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return made(ops.randn_like(input, generator=generator, dtype=dtype), device, requires_grad)
+    return made(ops.randn_like(input, generator=generator, dtype=exact(dtype)), device, requires_grad)
 
 
 def randint(
@@ -67,7 +67,7 @@ def randint(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return made(ops.randint(low, high, size, generator=generator, dtype=dtype), device, requires_grad)
+    return made(ops.randint(low, high, size, generator=generator, dtype=exact(dtype)), device, requires_grad)
 
 
 def randint_like(
@@ -80,7 +80,7 @@ def randint_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return made(ops.randint_like(input, low, high, generator=generator, dtype=dtype), device, requires_grad)
+    return made(ops.randint_like(input, low, high, generator=generator, dtype=exact(dtype)), device, requires_grad)
 
 
 def randperm(
@@ -92,7 +92,7 @@ def randperm(
     requires_grad: bool = False,
 ) -> Tensor:
     order = ops.randperm(n, generator=generator)
-    return made(order if dtype is None else ops.astype(order, dtype), device, requires_grad)
+    return made(order if dtype is None else ops.astype(order, exact(dtype)), device, requires_grad)
 
 
 def normal(
@@ -106,7 +106,7 @@ def normal(
     requires_grad: bool = False,
 ) -> Tensor:
     """Unlike ours, it is not reparameterised: `mean` and `std` get gradients of zero."""
-    sample = ops.normal(mean, std, size, generator=generator, dtype=dtype)
+    sample = ops.normal(mean, std, size, generator=generator, dtype=exact(dtype))
     return made(ops.where(True, sample.detach(), sample) if sample.requires_grad else sample, device, requires_grad)
 
 

@@ -74,10 +74,11 @@ def squeeze(input: Tensor, *dims: int | Sequence[int], dim: Dims = None) -> Tens
     axes = as_shape(dims or (dim,))
     if len(axes) == 1 and axes[0] is None:
         return ops.squeeze(input)
+    result = input
     for axis in sorted(normalize_axes(axes, input.ndim or 1), reverse=True):
         if input.ndim and _is_one(input.shape[axis]):
-            input = ops.squeeze(input, axis)
-    return input
+            result = ops.squeeze(result, axis)
+    return result if result.ndim < input.ndim else input[...]
 
 
 def _is_one(size: int) -> bool:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, overload
 
 import shapegrad._methods  # noqa: F401
 from shapegrad.core import _dispatch
 from shapegrad.core import tensor as ours
 from shapegrad.core.trees import map_leaves
+from shapegrad.torch._calls import unsupported
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -30,6 +32,9 @@ class Size(tuple[int, ...]):
 
     __module__ = "shapegrad.torch"
     __slots__ = ()
+
+    def __new__(cls, sizes: Iterable[SupportsIndex] = (), /) -> Self:
+        return super().__new__(cls, map(operator.index, sizes))
 
     def numel(self) -> int:
         return math.prod(self)
@@ -66,6 +71,8 @@ class Tensor(_Base):
     """What `Tensor(...)` does, from `_creation.py`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if hasattr(cls, "__torch_function__"):
+            raise unsupported(f"`__torch_function__`, which {cls.__name__} defines")
         return adopt(Tensor._construct(*args, **kwargs), cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

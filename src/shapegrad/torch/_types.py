@@ -5,13 +5,16 @@ from __future__ import annotations
 import builtins
 import enum
 import re
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from shapegrad.torch._calls import Unsupported, unsupported
 
-dtype: TypeAlias = np.dtype[Any]
+if TYPE_CHECKING:
+    dtype: TypeAlias = np.dtype[Any]
+else:
+    dtype = np.dtype
 Device: TypeAlias = "device | str | builtins.int | None"
 
 bfloat16: Any = Unsupported("bfloat16")
@@ -19,6 +22,11 @@ complex32: Any = Unsupported("complex32")
 qint8: Any = Unsupported("qint8")
 quint8: Any = Unsupported("quint8")
 sparse_coo: Any = Unsupported("sparse_coo")
+
+
+def exact(given: Any) -> Any:
+    """Return the dtype that an argument means. Python's `float` is float64 here, and not the default as in ours."""
+    return np.dtype(given) if isinstance(given, type) else given
 
 
 class memory_format(enum.Enum):

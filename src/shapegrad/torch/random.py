@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 from shapegrad.ops import random
-from shapegrad.torch._calls import publish
-from shapegrad.torch._tensor import Tensor, adopt
+from shapegrad.torch._calls import publish, unsupported
+from shapegrad.torch._creation import from_numpy
+from shapegrad.torch._tensor import Tensor
 from shapegrad.torch._types import CPU, Device, require_cpu
 
 _DEFAULT_SEED = 67280421310721
@@ -25,7 +27,13 @@ class Generator(random.Generator):
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def get_state(self) -> Tensor:
-        return adopt(super().get_state())
+        """It is in bytes, which code converts it back to after loading it."""
+        return from_numpy(super().get_state().numpy().view("uint8"))
+
+    def set_state(self, new_state: Tensor) -> Self:
+        if new_state.dtype != "uint8" or new_state.shape != self.get_state().shape:
+            raise unsupported("a generator's state that `get_state` did not give here, such as PyTorch's own")
+        return super().set_state(from_numpy(new_state.numpy().copy().view("uint64")))
 
 
 default_generator = Generator()

@@ -3,6 +3,7 @@
 import contextlib
 
 import einops
+import numpy as np
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
@@ -148,3 +149,10 @@ class Plain(nn.Module):
 
 Plain(Settings(width=3, rate=0.1))(torch.rand(2, 3))  # error: inner sizes differ
 Plain(Settings(width=3, rate=3))  # error: must be between 0 and 1
+
+
+def from_data(x: Float[Tensor, "3 4"]) -> None:
+    y = torch.tensor([x[0, :1], x[1, :1]])  # is (2,)
+    y = x.new_tensor([x[0, :1], x[1, :1]])  # is (2,)
+    y = torch.tensor([np.zeros(1), np.zeros(1)])  # is (2, 1)
+    y = np.abs(x).transpose(0, 1) @ x

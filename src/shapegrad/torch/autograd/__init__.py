@@ -10,7 +10,7 @@ from shapegrad.autograd import gradcheck as checking
 from shapegrad.core import tensor as ours
 from shapegrad.core.mode import MODE, Scope
 from shapegrad.torch._calls import publish
-from shapegrad.torch._gradients import backward, enable_grad, inference_mode, no_grad, set_grad_enabled
+from shapegrad.torch._gradients import backward, enable_grad, inference_mode, listed, no_grad, set_grad_enabled
 from shapegrad.torch._tensor import Tensor, adopt
 from shapegrad.torch.autograd import function, functional
 from shapegrad.torch.autograd.function import Function
@@ -30,10 +30,6 @@ class Variable(metaclass=_AnyTensor):
         return adopt(data.detach()).requires_grad_(requires_grad)
 
 
-def _listed(tensors: Any) -> list[Any]:
-    return [tensors] if isinstance(tensors, ours.Tensor) else list(tensors)
-
-
 def grad(
     outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Iterable[Tensor],
@@ -44,9 +40,9 @@ def grad(
     allow_unused: bool | None = None,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
-    wanted, seeds = _listed(inputs), None if grad_outputs is None else _listed(grad_outputs)
+    wanted, seeds = listed(inputs), None if grad_outputs is None else listed(grad_outputs)
     found = engine.gradients(
-        _listed(outputs),
+        listed(outputs),
         seeds,
         inputs=wanted,
         allow_unused=bool(allow_unused or materialize_grads),
@@ -67,7 +63,7 @@ def gradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
 ) -> bool:
-    given = [inputs] if isinstance(inputs, ours.Tensor) else list(inputs)
+    given = listed(inputs)
     places = [place for place, x in enumerate(given) if isinstance(x, ours.Tensor) and x.requires_grad]
 
     def of_tracked(*tensors: ours.Tensor) -> Any:

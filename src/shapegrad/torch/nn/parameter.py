@@ -22,6 +22,11 @@ class Parameter(Tensor, ours.Parameter):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """All is done in `__new__`, which is where PyTorch's subclasses take their own arguments."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts without a gradient."""
+        rebuild, (*arguments, _), state = super().__reduce__()
+        return rebuild, (*arguments, None), state
+
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
 

@@ -10,7 +10,7 @@ from shapegrad.checker.interp import arrays, calls, stubs
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.libraries.shapegrad import tensors
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.kinds import UNKNOWN, Tensor, Value, is_sequence, present, scalar_type
+from shapegrad.checker.values.kinds import TORCH, UNKNOWN, Tensor, Value, is_sequence, present, scalar_type
 from shapegrad.checker.values.objects import External, Instance, Native, dtype_name
 from shapegrad.checker.values.walking import tensors_in
 from shapegrad.shapes import dtypes
@@ -81,7 +81,8 @@ def native(name: str, function: Callable[..., Value], dtype: DTypeRule, operands
 
     def call(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
         asked = keywords.pop("dtype", None)
-        if holds_records(asked):
+        # For one of PyTorch's tensors, many functions give a tensor and not an array.
+        if holds_records(asked) or any(type(x) is Tensor and x.library == TORCH for x in map(present, arguments)):
             return calls.unfollowed(frame, [*arguments, *keywords.values()], may_change=False)
         try:
             result = recovering(frame, *arguments, **keywords)

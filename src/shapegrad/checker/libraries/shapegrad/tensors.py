@@ -202,18 +202,22 @@ def _as_array(frame: Frame, data: Value, /, *, dtype: Value = None, **options: V
     return _tensor(frame, data, dtype)
 
 
-def from_data(frame: Frame, data: Value, depth: int = 0) -> Tensor:
-    """Return the tensor that a number, a tensor or nested sequences of them make."""
+def from_data(frame: Frame, data: Value, depth: int = 0, *, as_numbers: str = "") -> Tensor:
+    """Return the tensor that a number, a tensor or nested sequences of them make.
+
+    In a sequence, a tensor of the library `as_numbers` counts as one number.
+    """
     data = present(data)
     if isinstance(data, Tensor):
-        return Tensor(data.shape, data.dtype)
+        return Tensor(() if depth and data.library == as_numbers else data.shape, data.dtype)
     if (kind := scalar_type(data)) and not is_guessed(data.numerator if type(data) is Ratio else data):
         return Tensor((), dtypes.default_of(kind))
     if not is_sequence(data) or depth > MAX_RANK:
         losses.lose(frame, "the data in {} is unknown")
         return Tensor(None)
     frame.path.spend(1 + len(data) // 8)
-    parts = [from_data(frame, each, depth + 1) for each in flattened(data)] or [Tensor((), dtypes.default_of("float"))]
+    parts = [from_data(frame, each, depth + 1, as_numbers=as_numbers) for each in flattened(data)]
+    parts = parts or [Tensor((), dtypes.default_of("float"))]
     lengths = {part.shape[0] for part in parts if part.shape and isinstance(part.shape[0], int)}
     if len(lengths) > 1 and not sequences.has_runs(data):
         failures.report(frame, Finding(ShapeError("tensor: the rows of the data differ in length")))

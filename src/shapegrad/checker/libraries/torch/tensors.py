@@ -41,6 +41,7 @@ _TYPED = {
     **{"LongTensor": "int64", "HalfTensor": "float16", "FloatTensor": "float32", "DoubleTensor": "float64"},
     **{"BFloat16Tensor": "float", "Tensor": "float"},
 }
+_WIDEST = {"builtins.float": DType("float64"), "builtins.complex": DType("complex128")}
 _WHEREABOUTS = {
     **dict.fromkeys(("is_cuda", "is_cpu", "is_mps", "is_meta", "is_sparse"), SOME_BOOL),
     **{"device": FOREIGN, "layout": FOREIGN, "grad_fn": Maybe(FOREIGN)},
@@ -71,7 +72,7 @@ def _construct(dtype: str, frame: Frame, /, *arguments: Value, device: Value = N
         losses.lose(frame, "the tuple in {} may be a shape, or data")
         x = Tensor(None)
     else:
-        x = tensors.from_data(frame, arguments[0])
+        x = _from_data(frame, arguments[0])
     return Tensor(x.shape if isinstance(x, Tensor) else None, dtype, library=TORCH)
 
 
@@ -100,9 +101,20 @@ def same(frame: Frame, x: Value, /, *arguments: Value, **options: Value) -> Valu
     return x
 
 
-@replaces(f"{DIALECT}._creation.as_tensor")
-def _as_tensor(frame: Frame, data: Value, dtype: Value = None, device: Value = None) -> Tensor:
-    return _converted(tensors.from_data(frame, data), None if dtype is None else dtype_name(dtype))
+@replaces(f"{DIALECT}._types.exact")
+def _exact(frame: Frame, dtype: Value) -> Value:
+    return _WIDEST.get(dtype.name, dtype) if isinstance(dtype, External) else dtype
+
+
+@replaces(f"{DIALECT}._creation.as_tensor", f"{DIALECT}._creation.tensor")
+def _from_data(frame: Frame, data: Value, dtype: Value = None, *flags: Value, **options: Value) -> Tensor:
+    x = tensors.from_data(frame, data, as_numbers=TORCH)
+    return _converted(x, None if dtype is None else dtype_name(_exact(frame, dtype)))
+
+
+@replaces(f"{_TENSOR}.new_tensor")
+def _new_tensor(frame: Frame, x: Value, data: Value, dtype: Value = None, *flags: Value, **options: Value) -> Tensor:
+    return _from_data(frame, data, DType(_converted(x, None).dtype) if dtype is None else dtype)
 
 
 def _converted(x: Value, dtype: str | None) -> Tensor:
@@ -117,7 +129,7 @@ def _to(frame: Frame, x: Value, /, *targets: Value, dtype: Value = None, **optio
             dtype = DType(each.dtype) if isinstance(each, Tensor) else each
         elif dtype is None and each is not FOREIGN and (is_unknown(each) or is_guessed(each)):
             dtype = UNKNOWN
-    return _converted(x, None if dtype is None else dtype_name(dtype))
+    return _converted(x, None if dtype is None else dtype_name(_exact(frame, dtype)))
 
 
 @replaces(f"{_TENSOR}.type")
