@@ -46,7 +46,11 @@ def test_what_pytorch_saves_comes_back(load, is_zip, protocol):
     plain = [1, -(2**70), 0.5, 2j, None, True, "é", b"\xff", b"", bytearray(b"a"), {3}, (1, [2]), {(1, "a"): {}}]
     plain += [collections.Counter([5, 5]), np.float32(0.25), np.bool_(True)]
     others = [torch.Size([2]), torch.device("cuda", 1), torch.int16]
-    plain += [torch.__version__ if protocol > 1 else "", collections.defaultdict(int, a=1), collections.defaultdict(list)]
+    plain += [
+        torch.__version__ if protocol > 1 else "",
+        collections.defaultdict(int, a=1),
+        collections.defaultdict(list),
+    ]
     arrays = [np.arange(6, dtype=">i2").reshape(2, 3).T, np.arange(24).reshape(2, 3, 4).transpose(1, 2, 0), np.ones(0)]
     value = {"state": collections.OrderedDict(tensors), "plain": plain, "others": others}
     found = load(saved(torch, value | {"arrays": arrays}, is_zip, pickle_protocol=protocol))
