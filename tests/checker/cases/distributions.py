@@ -116,3 +116,7 @@ class Squashed(D.TransformedDistribution):
 def soft_actor(mean: Float[Tensor, "b a"], std: Float[Tensor, "b a"]) -> Float[Tensor, "b 1"]:  # proved
     d = Squashed(mean, std)
     return d.log_prob(d.rsample()).sum(-1, keepdims=True)
+
+
+def shares_of_the_batch(counts: Float[Tensor, "b k"]) -> Tensor:
+    return D.Dirichlet(counts.T).rsample()  # error: softmax runs across the batch axis

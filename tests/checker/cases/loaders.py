@@ -175,3 +175,20 @@ def fetched_together() -> None:
     for x in DataLoader(AtOnce(), batch_size=2, drop_last=True):
         rows = x  # is (2, 5)
         print(rows)
+
+
+class Padded:
+    def __init__(self, items) -> None:
+        self.x = sg.stack([x for x, _ in items])
+
+
+def batches_that_are_objects(x: Float[Tensor, "100 6"], y: Float[Tensor, "100"]) -> None:
+    for pair in DataLoader(TensorDataset(x, y), 8, collate_fn=lambda items: Pair(*data.default_collate(items))):
+        pair[0] @ sg.zeros(5, 5)  # error: inner sizes differ
+    for batch in DataLoader(TensorDataset(x, y), 8, collate_fn=Padded):
+        batch.x @ sg.zeros(5, 5)  # error: inner sizes differ
+
+
+def too_few_names(x: Float[Tensor, "100 4"]) -> None:
+    for inputs, labels in DataLoader(TensorDataset(x, x, x), 8):  # error: cannot unpack 3 pieces into 2 names
+        print(inputs, labels)

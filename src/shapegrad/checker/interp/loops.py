@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from shapegrad.checker.frontend.survey import all_statements, bound_names, changed_names, has_branches, target_names
-from shapegrad.checker.interp import branches, expressions, items, statements, targets
+from shapegrad.checker.interp import attributes, branches, expressions, items, statements, targets
 from shapegrad.checker.interp.path import Exit, Frame, RaisedError
 from shapegrad.checker.interp.widening import Widening, has_grown, is_unchanged
 from shapegrad.checker.values import sequences
 from shapegrad.checker.values.heap import List, Snapshot, Table
-from shapegrad.checker.values.kinds import UNKNOWN, Run, Tensor, Value, is_size
+from shapegrad.checker.values.kinds import MISSING, UNKNOWN, Run, Tensor, Value, is_size
 from shapegrad.checker.values.objects import Function, Instance, Partial
 from shapegrad.checker.values.walking import reachable
 from shapegrad.shapes.symbolic.sizes import (
@@ -171,6 +171,14 @@ def _are_data(entries: Sequence[Value]) -> bool:
     return not any(type(each) in (Run, Tensor, Instance, Function, Partial) for each in reachable(entries))
 
 
+def _may_be_a_layer(frame: Frame, item: Value) -> bool:
+    """An object that holds tensors, and is neither a network nor callable, is data such as a batch."""
+    if not isinstance(item, Instance):
+        return False
+    is_callable = item.cls.is_network or attributes.find(frame, item, "__call__") is not MISSING
+    return is_callable or not any(type(each) is Tensor for each in reachable(list(item.attributes.values())))
+
+
 class _Loop:
     def __init__(self, frame: Frame, target: ast.expr | None, body: Body, statement: ast.stmt | None = None) -> None:
         self.frame = frame
@@ -249,7 +257,7 @@ class _Loop:
         """The first turn is exact, since it often sets things up. One more stands for all the others."""
         path = self.frame.path
         # A list of layers of unknown length may well hold one at most.
-        doubt = int(is_vague(run.count) and any(isinstance(item, Instance) for item in run.items))
+        doubt = int(is_vague(run.count) and any(_may_be_a_layer(self.frame, item) for item in run.items))
         before, facts = path.heap.snapshot(), path.facts
         path.merging += 1
         path.suppressing += doubt

@@ -95,6 +95,8 @@ def _unpack(frame: Frame, targets: Sequence[ast.expr], value: Value, source: ast
         if spare == 0 and star is None:
             return list(entries)
         if star is None or spare < -1:
+            is_batch = type(value) is List and len(entries) > 1 and all(type(entry) is Tensor for entry in entries)
+            source, are_pieces = (source or targets[0], True) if is_batch and targets else (source, are_pieces)
             _report_count(frame, len(targets) - (star is not None), entries, source, are_pieces=are_pieces)
             return [UNKNOWN] * len(targets)
     if star is None:
@@ -112,7 +114,7 @@ def _unpack(frame: Frame, targets: Sequence[ast.expr], value: Value, source: ast
 def _report_count(
     frame: Frame, wanted: int, entries: Sequence[Value], source: ast.expr | None, *, are_pieces: bool
 ) -> None:
-    """mypy sees the length of most tuples, but not that of a shape or of a tensor's pieces."""
+    """mypy sees the length of most tuples, but not that of a shape, a tensor's pieces or a batch's parts."""
     if source is None or frame.is_library:
         return
     shown = source.value if isinstance(source, ast.Subscript) else source

@@ -29,7 +29,7 @@ def _on_op(frame: Frame, op: Op) -> None:
                     frame,
                     CODE,
                     f"{what} runs across the batch axis {shape[axis]}",
-                    f"the input is {format_shape(op.operands[0].shape or shape)}",
+                    f"the input is {format_shape((op.operands and op.operands[0].shape) or shape)}",
                     hint,
                 )
     return None
