@@ -53,9 +53,9 @@ def test_a_cell_that_is_not_python_is_reported_and_the_rest_checked(run):
     ("text", "cause"),
     [
         ("", "a notebook is JSON"),
-        ("[]", "no notebook of format 4"),
-        ('{"worksheets": []}', "no notebook of format 4"),
-        ('{"cells": [{"cell_type": "code", "source": 1}]}', "no notebook of format 4"),
+        ("[]", "no notebook of format"),
+        ('{"worksheets": [{}]}', "no notebook of format"),
+        ('{"cells": [{"cell_type": "code", "source": 1}]}', "no notebook of format"),
         (notebook("1", language="julia"), "language is julia"),
     ],
 )
@@ -75,11 +75,41 @@ def test_what_is_no_python_notebook_is_refused(run, text, cause):
         ("%time x = f()\n%timeit x = g()", "0;    x = f()\n__magic__"),
         ("\n%%capture\nx = 1", "\n\nx = 1"),
         ("%%bash\nx = 1", "\n"),
+        ("#@title A\n%%bash\nls /", "\n\n"),
+        ("%time for i in x: f(i)", "for i in x: f(i)"),
+        (">>> if x:\n...     y", "if x:\n    y"),
         ("  x = 1\n  await y", "x = 1\nawait y"),
     ],
 )
 def test_magics_are_skipped_and_lines_keep_their_numbers(cell, python):
     assert "\n".join(without_magics(cell.split("\n"))) == (python or cell)
+
+
+def test_an_unfinished_notebook_does_not_fail_its_folder(run):
+    files = {"a.py": "", "empty.ipynb": "", "exercise.ipynb": notebook("x = 1", "y = # your code")}
+    code, lines = run("check .", files)
+    assert code == 0
+    assert lines[0].startswith("empty.ipynb: note: not checked: ")
+    assert lines[1] == "exercise.ipynb:cell 2:1: note: not checked: invalid syntax"
+    assert run("check . exercise.ipynb")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_known"),
+    [("%run other.py", False), ("%store -r x", False), ("x = np.ones(4); print x", False), ("%ls", True), ("(", True)],
+)
+def test_a_variable_is_unknown_after_what_may_have_assigned_to_it(run, cell, is_known):
+    cells = "import numpy as np\nx = np.ones(3)", cell, "x + np.ones(4)", "np.ones(2) + np.ones(3)"
+    assert run("check .", {"nb.ipynb": notebook(*cells)})[1][-2].startswith(f"Found {1 + is_known} error")
+
+
+def test_format_3_is_read(run):
+    cells = [
+        {"cell_type": "heading"},
+        {"cell_type": "code", "input": ["import numpy\n", "numpy.eye(2) @ numpy.eye(3)"]},
+    ]
+    old = json.dumps({"nbformat": 3, "metadata": {"kernelspec": None}, "worksheets": [{"cells": cells}]})
+    assert run("check nb.ipynb", {"nb.ipynb": old})[1][0].startswith("nb.ipynb:cell 2:2: error: matmul")
 
 
 def test_columns_count_characters(run):

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from shapegrad.checker import Diagnostic, Location, Note, Report, Verdict
 from shapegrad.checker.columns import Columns
-from shapegrad.checker.frontend.notebooks import Notebook
+from shapegrad.checker.frontend.notebooks import Notebook, is_notebook
 from shapegrad.cli.files import UNREADABLE, Checked, Checker, python_files
 from shapegrad.cli.terminal import UsageError, inert, paint
 
@@ -33,8 +33,12 @@ def check(options: argparse.Namespace) -> int:
     requires_proof = options.require_proved or checker.settings.require_proved
     results: list[Checked] = []
     recount = Columns(checker.text_of)
+    named = {*map(os.path.abspath, options.paths)}
     for path in files:
-        report, errors, verdicts, notebook = checker.check(path, requires_proof=requires_proof)
+        checked = checker.check(path, requires_proof=requires_proof)
+        # Notebooks are saved with unfinished cells, and the rest of them runs.
+        is_draft = is_notebook(path) and os.path.abspath(path) not in named
+        report, errors, verdicts, notebook = checked.lenient() if is_draft else checked
         errors, notes = [*map(recount, errors)], [*report.notes, *(report.losses if options.strict else ())]
         results.append(Checked(Report(), errors, verdicts, notebook))
         messages: list[Diagnostic | Note] = [*errors, *map(recount, notes)]

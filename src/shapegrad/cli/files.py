@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shapegrad.checker import Diagnostic, Location, Project, Report, SettingsError, Verdict, find_settings
+from shapegrad.checker import Diagnostic, Location, Note, Project, Report, SettingsError, Verdict, find_settings
 from shapegrad.checker.frontend.notebooks import Notebook, NotPythonError, is_notebook, read_notebook
 from shapegrad.checker.frontend.sources import configured_folders, listed_search_path, locate, read_bytes, read_text
 from shapegrad.checker.ignores import unsilenced
@@ -58,6 +58,12 @@ class Checked(NamedTuple):
     @property
     def exit_code(self) -> int:
         return max((2 if error.code in (UNREADABLE, SYNTAX) else 1 for error in self.errors), default=0)
+
+    def lenient(self) -> Checked:
+        """Return the same findings, with a note in place of an error for what could not be read."""
+        unread = [each for each in self.errors if each.code in (UNREADABLE, SYNTAX)]
+        self.report.notes += [Note(each.location, f"not checked: {each.message}") for each in unread]
+        return self._replace(errors=[each for each in self.errors if each not in unread])
 
 
 class Checker:

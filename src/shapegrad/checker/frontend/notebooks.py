@@ -11,11 +11,19 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterable
+from typing import Any
+
+from shapegrad.checker.frontend.survey import DEFINITIONS, bound_names, scope_statements
 
 _RUNS_ITS_BODY = ("time", "capture", "prun", "debug")
 """The cell magics whose body is Python, and runs among the notebook's variables."""
 _AUTOMAGIC = r"(?:pip|conda|mamba|uv|cd|ls|ll|cat|cp|mv|rm|mkdir|run|matplotlib|load_ext|env|time|timeit) +[^ =]"
 _MAGIC = re.compile(rf"(\s*)(?:(%time +)(?=\w)|[%!?]|{_AUTOMAGIC}|[\w.*]+\?\??\s*$|([^=#]+=)\s*[%!])")
+_REBINDING = re.compile(r"\s*%?(?:run|store +-r)\b")
+"""The magics that may give any variable another value."""
+_COMPOUND = re.compile(r"(?:async|for|while|if|with)\b")
+_PROMPT = re.compile(r"^(?:>>>|\.\.\.)(?: |$)")
+_SKIPPED, _REBINDS = "__magic__", "__rebinds__"
 
 
 class Notebook:
@@ -36,10 +44,14 @@ class Notebook:
             self._starts.append(len(code))
             self._numbers.append(number)
             try:
-                code += without_magics(lines)
+                plain = without_magics(lines)
             except SyntaxError as error:
                 self.unparsed.append((len(code) + min(error.lineno or 1, len(lines)), error.msg))
-                code += [""] * len(lines)
+                plain = [_forgetting(_variables(code) & {*re.findall(r"\w+", text)}), *[""] * (len(lines) - 1)]
+            if any(line.endswith(_REBINDS) for line in plain):
+                forgetting = _forgetting(_variables([*code, *plain]))
+                plain = [re.sub(f"{_REBINDS}$", forgetting, line) for line in plain]
+            code += plain
             self.lines += lines
         self.source = "".join(f"{line}\n" for line in code)
 
@@ -59,6 +71,19 @@ class Notebook:
         return re.sub(pattern, lambda match: self.spell(int(match[1] or match[2]), ", line "), message)
 
 
+def _variables(code: list[str]) -> set[str]:
+    """Return the names that top-level code assigns to."""
+    with warnings.catch_warnings(action="ignore"):
+        statements = [each for each, _ in scope_statements(ast.parse("\n".join(code) + "\n").body)]
+    others = (*DEFINITIONS, ast.Import, ast.ImportFrom)
+    return {name for each in statements if not isinstance(each, others) for name in bound_names(each)}
+
+
+def _forgetting(names: set[str]) -> str:
+    """Return a statement after which nothing is known of some variables."""
+    return " = ".join([*sorted(names), _SKIPPED])
+
+
 class NotPythonError(OSError):
     """A notebook in another language."""
 
@@ -73,20 +98,24 @@ def read_notebook(path: str) -> Notebook:
         data = file.read()
     try:
         document = json.loads(data)
-        metadata = document.get("metadata", {})
-        language = metadata.get("kernelspec", {}).get("language") or metadata.get("language_info", {}).get("name")
-        if not (language or "python").lower().startswith("python"):
+        if not (language := _language(document.get("metadata") or {})).lower().startswith("python"):
             raise NotPythonError(errno.EINVAL, f"the notebook's language is {language}, and only Python is checked")
+        sheets, field = (document["worksheets"], "input") if "worksheets" in document else ([document], "source")
         cells = [
-            (number, "".join(cell["source"]))
-            for number, cell in enumerate(document["cells"], 1)
+            (number, "".join(cell[field]))
+            for number, cell in enumerate((cell for sheet in sheets for cell in sheet["cells"]), 1)
             if cell["cell_type"] == "code"
         ]
     except (ValueError, RecursionError) as error:
         raise OSError(errno.EINVAL, f"a notebook is JSON, and this is not ({error})") from None
     except (AttributeError, KeyError, TypeError):
-        raise OSError(errno.EINVAL, "it is no notebook of format 4, which has a list of cells") from None
+        raise OSError(errno.EINVAL, "it is no notebook of format 3 or 4, which have lists of cells") from None
     return Notebook(path, cells)
+
+
+def _language(metadata: dict[str, Any]) -> str:
+    kernel, about = metadata.get("kernelspec") or {}, metadata.get("language_info") or {}
+    return str(kernel.get("language") or about.get("name") or metadata.get("language") or "python")
 
 
 def without_magics(cell: list[str]) -> list[str]:
@@ -95,7 +124,9 @@ def without_magics(cell: list[str]) -> list[str]:
     A line is taken for a magic only where Python stumbles on it, so `% n` inside brackets and `!` in a string stay.
     """
     lines = list(cell)
-    first = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    first = next((at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), 0)
+    if lines[first].startswith(">>>"):
+        lines = [_PROMPT.sub("", line) for line in lines]
     if magic := re.match(r"\s*%%(\w*)", lines[first]):
         lines[first] = ""
         return without_magics(lines) if magic[1] in _RUNS_ITS_BODY else [""] * len(lines)
@@ -107,12 +138,14 @@ def without_magics(cell: list[str]) -> list[str]:
             raise error
         indent, timing, assigned = magic.groups()
         if timing:
-            lines[at] = f"{indent}{'0;':<{len(timing)}}{lines[at][magic.end() :]}"
+            timed = lines[at][magic.end() :]
+            lines[at] = indent + ("" if _COMPOUND.match(timed) else "0;".ljust(len(timing))) + timed
             continue
         last = at
         while lines[last].endswith("\\") and last + 1 < len(lines):
             last += 1
-        lines[at : last + 1] = [f"{indent}{assigned or ''}__magic__", *[""] * (last - at)]
+        stand_in = _REBINDS if _REBINDING.match(lines[at]) else _SKIPPED
+        lines[at : last + 1] = [f"{indent}{assigned or ''}{stand_in}", *[""] * (last - at)]
     return lines
 
 
