@@ -38,6 +38,13 @@ CELLS = {
     ),
     "untouched": "loop;",
     "broken": "x = (",
+    "defaults": (
+        "n = 3\ndef ones(k=n):\n    return np.ones(k)\nclass Table:\n    w = np.ones(n)\n"
+        "open('other.py', 'w').write('a = a[:3]')\nday = np.timedelta64(1, 'D')"
+    ),
+    "rebound": "n = 4\ndef twos(k=n):\n    return np.ones(k)\nn = 5",
+    "bound once": "ones() + Table.w + np.ones(3), twos() + np.ones(4), day;",
+    "script": "%run -i other.py\na @ a;",
     "unload": "%unload_ext shapegrad",
     "after": "x @ x",
 }
@@ -88,7 +95,21 @@ def test_a_live_model_has_the_layers_that_it_really_has(outputs):
 
 
 @pytest.mark.parametrize(
-    "name", ["load", "data", "fits", "mended", "model", "stale", "patched", "untouched", "broken", "after"]
+    "name",
+    [
+        "load",
+        "data",
+        "fits",
+        "mended",
+        "model",
+        "stale",
+        "patched",
+        "untouched",
+        "broken",
+        "bound once",
+        "script",
+        "after",
+    ],
 )
 def test_nothing_else_is_printed(outputs, name):
     assert printed(outputs[name]) == ""

@@ -6,6 +6,7 @@ import ast
 import copy
 import re
 import warnings
+from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -22,6 +23,17 @@ class Definition(NamedTuple):
     statement: ast.stmt
 
 
+class _Made(NamedTuple):
+    """A definition, and what must stay as it was for its source to describe its object."""
+
+    definition: Definition
+    value: object
+    members: dict[str, int]
+    """A later cell may give a class another method."""
+    inputs: dict[str, object]
+    """A witness for each variable that was read once and for all, as by a default or a list of bases."""
+
+
 def parse_cell(text: str) -> tuple[list[ast.stmt], list[str]]:
     """Return a cell's statements and lines, without magics. One that is not Python has neither: IPython says why."""
     try:
@@ -36,8 +48,7 @@ class History:
     def __init__(self, variables: dict[str, Any]) -> None:
         self.variables = variables
         self.star_imports: dict[str, Definition] = {}
-        self._definitions: dict[str, tuple[Definition, object, dict[str, int]]] = {}
-        """Each with the object that it made, and that one's members: a later cell may give a class another method."""
+        self._definitions: dict[str, _Made] = {}
         self._before: dict[str, object] = {}
 
     def mark(self) -> None:
@@ -53,17 +64,45 @@ class History:
                 is_new = value is not None and value is not self._before.get(name)
                 if name == "*":
                     self.star_imports[ast.dump(statement)] = _definition(cell, lines, statement)
-                elif is_new and statement in body and _defines(statement, name, value):
+                elif is_new and _defines(statement, name, value) and _has_last_word(statement, body):
                     definition = _definition(cell, lines, _binding_only(name, statement))
-                    self._definitions[name] = definition, value, _members(value)
+                    inputs = {each: _witness(self.variables.get(each)) for each in _inputs(statement)}
+                    self._definitions[name] = _Made(definition, value, _members(value), inputs)
                 elif is_new:
                     self._definitions.pop(name, None)
         self._before = {}
 
     def definition(self, name: str) -> Definition | None:
         """Return the statement that made a variable's present value, if that is code or a type."""
-        definition, value, members = self._definitions.get(name, (None, None, {}))
-        return definition if self.variables.get(name) is value and _members(value) == members else None
+        made = self._definitions.get(name)
+        if made is None or self.variables.get(name) is not made.value or _members(made.value) != made.members:
+            return None
+        is_current = all(_witness(self.variables.get(each)) == was for each, was in made.inputs.items())
+        return made.definition if is_current else None
+
+
+def _witness(value: object) -> object:
+    """Return what tells a value from its successor, without keeping an array alive."""
+    return repr(value) if type(value) in (float, str) else hex(value) if type(value) is int else id(value)
+
+
+def _inputs(node: ast.AST) -> Iterator[str]:
+    """Yield the names that running a statement reads. The body of a function is not run."""
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+        yield node.id
+    is_function = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda))
+    for field, value in ast.iter_fields(node):
+        for child in () if is_function and field == "body" else value if isinstance(value, list) else [value]:
+            if isinstance(child, ast.AST):
+                yield from _inputs(child)
+
+
+def _has_last_word(statement: ast.stmt, body: list[ast.stmt]) -> bool:
+    """Tell whether a statement always runs, and the rest of its cell leaves alone what it has read."""
+    if statement not in body:
+        return False
+    later = {name for each, _ in scope_statements(body[body.index(statement) :]) for name in bound_names(each)}
+    return later.isdisjoint(_inputs(statement))
 
 
 def _members(value: object) -> dict[str, int]:

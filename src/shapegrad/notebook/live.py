@@ -145,7 +145,7 @@ def _is_dotted(name: str) -> bool:
 def _array(value: Any) -> str | None:
     kind = type(value)
     lineage = {f"{each.__module__}.{each.__name__}" for each in kind.__mro__}
-    if "numpy.integer" in lineage:
+    if "numpy.integer" in lineage and "numpy.timedelta64" not in lineage:
         return repr(int(value))
     if kind is getattr(sys.modules.get("numpy"), "ndarray", None):  # A matrix or a masked array has other meanings.
         library = "numpy"
