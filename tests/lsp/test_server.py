@@ -44,7 +44,11 @@ async def test_an_edit_refreshes_the_open_files_that_depend_on_it(edit, tmp_path
     (inside,) = [each.location for each in error.related_information if each.message == "in `turned`"]
     assert (inside.uri, layers.at(inside.range)) == (layers.uri, "x @ x")
     layers.replace("[1]", "[1")
-    assert len(await user.diagnostics()) == 1
+    layers.replace("def turned", "\ndef turned")
+    (error,) = await user.diagnostics()
+    assert "x @ x" in [
+        layers.at(each.location.range) for each in error.related_information if each.location.uri == layers.uri
+    ]
     layers.close()
     await user.unasked_diagnostics(0)
 
@@ -57,6 +61,12 @@ async def test_a_change_on_disk_is_seen(edit, client, tmp_path):
         event = types.FileEvent((tmp_path / "layers.py").as_uri(), types.FileChangeType.Changed)
         client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
         assert (await user.hover("gram")).startswith(f"gram: {status}")
+
+
+async def test_only_installed_packages_are_left_alone(edit):
+    wrong = PROJECT.replace("w.T", "w")
+    assert await edit(wrong, "my-packages/model.py").diagnostics()
+    assert not await edit(wrong, "site-packages/model.py").diagnostics()
 
 
 async def test_each_assignment_shows_its_shape(edit):
@@ -219,6 +229,7 @@ async def test_a_cure_that_only_leads_to_another_error_is_not_offered(edit):
         ),
         (function(MATRICES, "", "if x.sum() > 0:\n        return x\n    return w"), None),
         (function(MATRICES, "Tensor | None", "return x"), None),
+        (function(MATRICES, "", "yield w\n    return x"), None),
         (HEADER + "def f(x: Tensor) -> Tensor:\n    return x.T\nf(sg.ones(2, 3))\nf(sg.ones(4, 5))\n", None),
         (function(MATRICES, "", "return eval('x')"), None),
     ],

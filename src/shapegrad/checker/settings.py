@@ -40,7 +40,9 @@ def find_settings(folder: str) -> Settings:
         raise SettingsError(f"{path}: {error}") from None
 
 
-def _read(table: Mapping[str, object]) -> Settings:
+def _read(table: object) -> Settings:
+    if not isinstance(table, Mapping):
+        raise ValueError(f"[tool.shapegrad] is a table of settings, not {table!r}")
     settings = Settings()
     for key, value in table.items():
         name = key.replace("-", "_")

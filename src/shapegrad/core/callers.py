@@ -34,4 +34,4 @@ def is_standard(path: str) -> bool:
 
 
 def is_installed(path: str) -> bool:
-    return "-packages" in path
+    return "site-packages" in path or "dist-packages" in path

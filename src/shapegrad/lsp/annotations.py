@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shapegrad.checker.frontend.survey import bound_names, scope_statements
+from shapegrad.checker.frontend.survey import bound_names, is_generator, scope_statements
 from shapegrad.checker.report import Array, Expression
 from shapegrad.lsp.text import Span, Text
 from shapegrad.lsp.workspace import Analysis
@@ -94,7 +94,7 @@ class Annotator:
         values = [node and self._analysis.value_of(node) for node in returned]
         arrays = [x for value in values for x in (value.arrays or (None,) if value else (None,))]
         is_bare = function.returns is None or _BARE.fullmatch(self._text.of(function.returns))
-        if not arrays or not is_bare or any(x is None or x.sizes is None for x in arrays):
+        if not arrays or not is_bare or is_generator(function) or any(x is None or x.sizes is None for x in arrays):
             return []
         spelled = {self._annotation(value) for value in values if value}
         if len(spelled) != 1 or (annotation := spelled.pop()) is None:

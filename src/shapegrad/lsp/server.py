@@ -25,7 +25,7 @@ from shapegrad.checker import Location
 from shapegrad.checker.frontend.sources import read_text
 from shapegrad.lsp.display import SOURCE, Display
 from shapegrad.lsp.fixes import fixes
-from shapegrad.lsp.text import Span, Text
+from shapegrad.lsp.text import Drift, Span, Text
 from shapegrad.lsp.transport import Transport
 from shapegrad.lsp.workspace import Document, Workspace
 
@@ -149,7 +149,10 @@ class Server(LanguageServer):
         return Display(document.analysis, document.text, document.uri, self._elsewhere)
 
     def _elsewhere(self, location: Location) -> types.Location:
-        text = self._files.text_at(location.path) or self._text(read_text(location.path))
+        if (document := self._files.document_at(location.path)) and document.parsed:
+            span = Drift(document.parsed, document.text).span(document.parsed.span(location))
+            return types.Location(document.uri, document.text.range(span or document.text.span(location)))
+        text = self._text(read_text(location.path))
         return types.Location(uris.from_fs_path(os.path.abspath(location.path)) or "", text.range(text.span(location)))
 
     def _checked(self, identifier: types.TextDocumentIdentifier) -> Document | None:

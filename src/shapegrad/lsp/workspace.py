@@ -78,8 +78,8 @@ class _Home:
     def _read(self, path: str) -> bytes | str:
         if path in self._supposed:
             return self._supposed[path]
-        text = self._workspace.text_at(path)
-        return read_bytes(path) if text is None else text.code
+        document = self._workspace.document_at(path)
+        return document.parsed.code if document and document.parsed else read_bytes(path)
 
 
 class Workspace:
@@ -92,10 +92,9 @@ class Workspace:
         self._homes: dict[str | None, _Home] = {}
         self._real_path = functools.lru_cache(maxsize=4096)(os.path.realpath)
 
-    def text_at(self, path: str) -> Text | None:
-        """Return what the checker takes for a file's source, if the file is open."""
+    def document_at(self, path: str) -> Document | None:
         real = self._real_path(path)
-        return next((each.parsed for each in self.documents.values() if self._real_path(each.path) == real), None)
+        return next((each for each in self.documents.values() if self._real_path(each.path) == real), None)
 
     def dependents(self, document: Document) -> Iterator[Document]:
         """Yield the other open files whose findings may change with this one."""

@@ -49,7 +49,7 @@ def locate(path: str) -> tuple[str, str]:
 
 
 def is_installed(path: str) -> bool:
-    return "-packages" in path
+    return "site-packages" in path or "dist-packages" in path
 
 
 def read_bytes(path: str) -> bytes:
