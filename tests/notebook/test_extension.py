@@ -44,6 +44,9 @@ CELLS = {
     ),
     "rebound": "n = 4\ndef twos(k=n):\n    return np.ones(k)\nn = 5",
     "bound once": "ones() + Table.w + np.ones(3), twos() + np.ones(4), day;",
+    "modes": "idle, learning = nn.BatchNorm1d(3).eval(), nn.BatchNorm1d(3)",
+    "inference": "idle(sg.ones(1, 3));",
+    "training": "learning(sg.ones(1, 3));",
     "script": "%run -i other.py\na @ a;",
     "unload": "%unload_ext shapegrad",
     "after": "x @ x",
@@ -85,6 +88,11 @@ def test_a_definition_is_checked_though_nothing_calls_it(outputs):
 
 def test_a_definition_that_never_ran_does_not_count(outputs):
     assert printed(outputs["survivor"]) == f"{place('survivor', 1)}: note: Revealed shape is (3, 3)\n"
+
+
+def test_a_live_model_is_in_its_real_mode(outputs):
+    assert printed(outputs["inference"]) == ""
+    assert "more than one value" in printed(outputs["training"])
 
 
 def test_a_live_model_has_the_layers_that_it_really_has(outputs):

@@ -117,7 +117,6 @@ class Prelude:
             return None
         if any(map(attributes.get, _HOOKS)):
             return None  # A hook may replace the arguments or the result.
-        attributes.pop("training", None)
         if (cls := self._spell(kind, depth)) == _UNKNOWN:
             return None
         if "_modules" in attributes:  # PyTorch keeps its members apart. Our containers have one of these two.

@@ -39,3 +39,10 @@ def from_numpy() -> None:
         nn.Linear(5, 2)(x.float() * best[:, None])  # error: (8, 6)
     rows = torch.utils.data.dataloader.default_collate([1, 2, 3]).sum(dim=0, keepdim=True)  # is (1,)
     AveragedModel(nn.Linear(5, 2))(rows)  # error: (1,)
+
+
+def one_sample() -> None:
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
+    model(torch.ones(1, 3))  # error: more than one value
+    model.eval()
+    y = model(torch.ones(1, 3))  # is (1, 4)

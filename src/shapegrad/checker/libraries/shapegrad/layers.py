@@ -17,7 +17,8 @@ _HOOKED = "<hooked>"
 
 def _is_training(frame: Frame, module: Instance) -> Value:
     if frame.is_library:
-        return True  # Our layers give the same shapes either way.
+        # Our layers give the same shapes either way, but only training refuses a batch of one.
+        return not frame.path.mode_was_set
     if frame.path.mode_is_free:
         return Flag("self.training", default=True, selects=False)
     # A module starts in training mode, and in an example nothing is hidden that could change that.

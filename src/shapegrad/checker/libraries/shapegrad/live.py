@@ -20,4 +20,6 @@ def _object(frame: Frame, cls: Value, attributes: Table) -> Value:
         return UNKNOWN
     instance = Instance(cls, None)
     instance.attributes.update(attributes)
+    if "training" in attributes and cls.is_network:
+        frame.path.mode_was_set |= instance.attributes.pop("training") is not True
     return instance
