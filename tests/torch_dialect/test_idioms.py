@@ -51,10 +51,18 @@ def a_generators_state_is_in_bytes(torch, x):
     return torch.equal(first, torch.rand(2))
 
 
+def pythons_float_is_float64_in_a_layer(torch, x):
+    nn = torch.nn
+    kinds = (nn.Linear, nn.Embedding, nn.LSTM, nn.GRUCell, nn.GroupNorm, nn.MultiheadAttention)
+    layers = [kind(2, 2, dtype=float) for kind in kinds]
+    layers += [nn.Conv1d(2, 2, 1, dtype=float), nn.BatchNorm1d(2, dtype=float), nn.PReLU(dtype=float)]
+    return [[each.dtype == torch.float64 for each in layer.parameters()] for layer in layers]
+
+
 PROGRAMS = [
     *(numpy_gives_tensors, numpy_gives_indices_and_data, a_constructor_shares_memory_of_its_dtype),
     *(a_view_that_changes_nothing_is_still_another_tensor, a_copy_of_a_parameter_has_no_gradient),
-    a_generators_state_is_in_bytes,
+    *(a_generators_state_is_in_bytes, pythons_float_is_float64_in_a_layer),
 ]
 
 

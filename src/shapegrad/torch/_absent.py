@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from shapegrad.torch._calls import lacking, unsupported
 from shapegrad.torch._settings import never, without_effect
+from shapegrad.torch._types import device, dtype
 
 
 class record_function(ContextDecorator):
@@ -48,6 +49,7 @@ _HARMLESS: dict[str, dict[str, object]] = {
     "accelerator": {"is_available": never, "current_accelerator": without_effect, "device_count": lambda: 0},
     "mps": {"is_available": never, "manual_seed": without_effect, "empty_cache": without_effect},
     "xpu": {"is_available": never},
+    "types": {"Number": int | float, "Device": object, "_device": device, "_dtype": dtype, "_size": tuple},
     "version": {"cuda": None, "hip": None},
     "compiler": {"is_compiling": never, "is_dynamo_compiling": never, "disable": _unchanged, "reset": without_effect},
     "_dynamo": {"is_compiling": never, "disable": _unchanged, "reset": without_effect, "config": SimpleNamespace()},

@@ -10,7 +10,7 @@ from shapegrad.ops import fourier as ours
 from shapegrad.torch._calls import publish
 from shapegrad.torch._creation import made
 from shapegrad.torch._tensor import Dims, Tensor
-from shapegrad.torch._types import Device
+from shapegrad.torch._types import Device, exact
 from shapegrad.torch._types import dtype as DType
 
 __all__ = [
@@ -68,13 +68,13 @@ ihfftn = _along_several(_ihfftn)
 def fftfreq(
     n: int, d: float = 1.0, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
-    return made(ours.fftfreq(n, d, dtype=dtype), device, requires_grad)
+    return made(ours.fftfreq(n, d, dtype=exact(dtype)), device, requires_grad)
 
 
 def rfftfreq(
     n: int, d: float = 1.0, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
-    return made(ours.rfftfreq(n, d, dtype=dtype), device, requires_grad)
+    return made(ours.rfftfreq(n, d, dtype=exact(dtype)), device, requires_grad)
 
 
 def fftshift(input: Tensor, dim: Dims = None) -> Tensor:

@@ -10,7 +10,7 @@ from shapegrad.nn import parameter as ours
 from shapegrad.ops.creation import empty
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
@@ -56,7 +56,7 @@ class UninitializedParameter(_Uninitialized, Parameter):  # type: ignore[misc]
 
     def __new__(cls, requires_grad: bool = True, device: Device = None, dtype: DTypeLike | None = None) -> Self:
         require_cpu(device)
-        return ours.Parameter.__new__(cls, empty(0, dtype=dtype)).requires_grad_(requires_grad)
+        return ours.Parameter.__new__(cls, empty(0, dtype=exact(dtype))).requires_grad_(requires_grad)
 
 
 class UninitializedBuffer(_Uninitialized, Buffer):  # type: ignore[misc]
@@ -64,7 +64,7 @@ class UninitializedBuffer(_Uninitialized, Buffer):  # type: ignore[misc]
 
     def __new__(cls, device: Device = None, dtype: DTypeLike | None = None, persistent: bool = True) -> Self:
         require_cpu(device)
-        return ours.Buffer.__new__(cls, empty(0, dtype=dtype))
+        return ours.Buffer.__new__(cls, empty(0, dtype=exact(dtype)))
 
     def __init__(self, device: Device = None, dtype: DTypeLike | None = None, persistent: bool = True) -> None:
         self.persistent = persistent

@@ -10,6 +10,7 @@ from shapegrad.ops.dropout import drop_channels
 from shapegrad.shapes.axes import require_rank
 from shapegrad.torch._calls import retyped
 from shapegrad.torch._tensor import Tensor
+from shapegrad.torch._types import exact
 
 __all__ = [
     "alpha_dropout",
@@ -165,15 +166,15 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
 
 
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
-    return ours.softmax(input, _implicit_dim(input) if dim is None else dim, dtype=dtype)
+    return ours.softmax(input, _implicit_dim(input) if dim is None else dim, dtype=exact(dtype))
 
 
 def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
-    return ours.log_softmax(input, _implicit_dim(input) if dim is None else dim, dtype=dtype)
+    return ours.log_softmax(input, _implicit_dim(input) if dim is None else dim, dtype=exact(dtype))
 
 
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
-    return ours.softmax(-input, _implicit_dim(input) if dim is None else dim, dtype=dtype)
+    return ours.softmax(-input, _implicit_dim(input) if dim is None else dim, dtype=exact(dtype))
 
 
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:

@@ -7,7 +7,7 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.shapes.axes import require_rank
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn import functional as F
 from shapegrad.torch.nn.modules.linear import Linear, NonDynamicallyQuantizableLinear
 from shapegrad.torch.nn.modules.module import Layer
@@ -283,7 +283,7 @@ class MultiheadAttention(ours.MultiheadAttention, Layer):
     ) -> None:
         require_cpu(device)
         super().__init__(
-            embed_dim, num_heads, dropout, bias, add_bias_kv, add_zero_attn, kdim, vdim, batch_first, dtype=dtype
+            embed_dim, num_heads, dropout, bias, add_bias_kv, add_zero_attn, kdim, vdim, batch_first, dtype=exact(dtype)
         )
         self._qkv_same_embed_dim = self._joint
         for name in ("q_proj_weight", "k_proj_weight", "v_proj_weight") if self._joint else ("in_proj_weight",):

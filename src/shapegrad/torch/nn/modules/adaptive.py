@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shapegrad import nn as ours
 from shapegrad.core.dtypes import DTypeLike
 from shapegrad.torch._calls import publish
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn.modules.container import ModuleList, Sequential
 from shapegrad.torch.nn.modules.linear import Linear
 from shapegrad.torch.nn.modules.module import Layer
@@ -27,7 +27,7 @@ class AdaptiveLogSoftmaxWithLoss(ours.AdaptiveLogSoftmaxWithLoss, Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(in_features, n_classes, cutoffs, div_value, head_bias, dtype=dtype)
+        super().__init__(in_features, n_classes, cutoffs, div_value, head_bias, dtype=exact(dtype))
 
 
 publish(__name__)

@@ -8,7 +8,7 @@ from shapegrad.nn.vision import normalization
 from shapegrad.shapes.axes import require_rank
 from shapegrad.torch._calls import publish, unsupported
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.parameter import Parameter
 
@@ -38,7 +38,7 @@ class _NormBase(normalization._TrackingNorm, Layer):
     ) -> None:
         require_cpu(device)
         normalization._TrackingNorm.__init__(
-            self, num_features, eps, momentum, affine, track_running_stats, dtype=dtype
+            self, num_features, eps, momentum, affine, track_running_stats, dtype=exact(dtype)
         )
         if not bias:
             self.register_parameter("bias", None)

@@ -10,7 +10,7 @@ from shapegrad.nn.functional.vision.convolution import convolve, margins
 from shapegrad.nn.vision import convolution
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.modules.utils import _pair, _single, _triple  # noqa: F401
 from shapegrad.torch.nn.parameter import Parameter
@@ -47,7 +47,7 @@ class _ConvNd(convolution._Convolution, Layer):
         self.output_padding: Any = output_padding
         self.padding_mode = padding_mode
         convolution._Convolution.__init__(
-            self, in_channels, out_channels, kernel_size, stride, dilation, groups, bias, dtype, transposed
+            self, in_channels, out_channels, kernel_size, stride, dilation, groups, bias, exact(dtype), transposed
         )
         widths = margins(padding, self.kernel_size, self.stride, self.dilation)
         self._reversed_padding_repeated_twice = [width for pair in reversed(widths) for width in pair]

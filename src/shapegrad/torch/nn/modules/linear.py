@@ -6,7 +6,7 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.nn import linear as ours
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn import functional as F
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.parameter import Parameter
@@ -35,7 +35,7 @@ class Linear(ours.Linear, Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(in_features, out_features, bias, dtype=dtype)
+        super().__init__(in_features, out_features, bias, dtype=exact(dtype))
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -58,7 +58,7 @@ class Bilinear(ours.Bilinear, Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(in1_features, in2_features, out_features, bias, dtype=dtype)
+        super().__init__(in1_features, in2_features, out_features, bias, dtype=exact(dtype))
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         return F.bilinear(input1, input2, self.weight, self.bias)

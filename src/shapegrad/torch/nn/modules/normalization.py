@@ -5,7 +5,7 @@ from shapegrad.core.dtypes import DTypeLike
 from shapegrad.nn.functional.vision.arguments import Sizes
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn import functional as F
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.parameter import Parameter
@@ -27,7 +27,7 @@ class LayerNorm(ours.LayerNorm, Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(normalized_shape, eps, elementwise_affine, bias, dtype=dtype)
+        super().__init__(normalized_shape, eps, elementwise_affine, bias, dtype=exact(dtype))
         self.reset_parameters()
 
 
@@ -43,7 +43,7 @@ class RMSNorm(ours.RMSNorm, Layer):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(normalized_shape, eps, elementwise_affine, dtype=dtype)
+        super().__init__(normalized_shape, eps, elementwise_affine, dtype=exact(dtype))
         self.reset_parameters()
 
 
@@ -63,7 +63,7 @@ class GroupNorm(ours.GroupNorm, Layer):
         bias: bool = True,
     ) -> None:
         require_cpu(device)
-        super().__init__(num_groups, num_channels, eps, affine, dtype=dtype)
+        super().__init__(num_groups, num_channels, eps, affine, dtype=exact(dtype))
         if not bias:
             self.register_parameter("bias", None)
         self.reset_parameters()

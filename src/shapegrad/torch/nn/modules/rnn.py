@@ -9,7 +9,7 @@ from shapegrad.nn.sequence import cells, recurrent
 from shapegrad.ops.manipulation import stack
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.parameter import Parameter
 from shapegrad.torch.nn.utils.rnn import PackedSequence, packed
@@ -37,7 +37,7 @@ class RNNBase(recurrent._Recurrent, Layer):
     ) -> None:
         require_cpu(device)
         self.mode = mode
-        options = (num_layers, bias, batch_first, dropout, bidirectional, proj_size, dtype)
+        options = (num_layers, bias, batch_first, dropout, bidirectional, proj_size, exact(dtype))
         recurrent._Recurrent.__init__(self, _CELLS[mode], input_size, hidden_size, *options)
 
     @property
@@ -155,7 +155,7 @@ class RNNCell(ours.RNNCell, RNNCellBase):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(input_size, hidden_size, bias, nonlinearity, dtype=dtype)
+        super().__init__(input_size, hidden_size, bias, nonlinearity, dtype=exact(dtype))
 
 
 class GRUCell(ours.GRUCell, RNNCellBase):
@@ -168,7 +168,7 @@ class GRUCell(ours.GRUCell, RNNCellBase):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(input_size, hidden_size, bias, dtype=dtype)
+        super().__init__(input_size, hidden_size, bias, dtype=exact(dtype))
 
 
 class LSTMCell(ours.LSTMCell, RNNCellBase):
@@ -181,7 +181,7 @@ class LSTMCell(ours.LSTMCell, RNNCellBase):
         dtype: DTypeLike | None = None,
     ) -> None:
         require_cpu(device)
-        super().__init__(input_size, hidden_size, bias, dtype=dtype)
+        super().__init__(input_size, hidden_size, bias, dtype=exact(dtype))
 
     def forward(self, input: Tensor, hx: Sequence[Tensor] | None = None) -> tuple[Tensor, Tensor]:
         state = self._step(input, None if hx is None else stack([hx[0], hx[1]]))

@@ -8,7 +8,7 @@ from shapegrad.nn.sequence import embedding
 from shapegrad.ops.expectation import expect_shape
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn import functional as F
 from shapegrad.torch.nn.modules.module import Layer
 from shapegrad.torch.nn.parameter import Parameter
@@ -40,7 +40,7 @@ class _Table(embedding._Table, Layer):
         self.sparse = sparse
         # No table is drawn only to be dropped.
         embedding._Table.__init__(
-            self, num_embeddings, embedding_dim if _weight is None else 0, padding_idx, dtype=dtype
+            self, num_embeddings, embedding_dim if _weight is None else 0, padding_idx, dtype=exact(dtype)
         )
         self.embedding_dim = embedding_dim
         if _weight is not None:

@@ -10,7 +10,7 @@ from shapegrad.nn.sequence import transformer_layers
 from shapegrad.ops.elementwise import where
 from shapegrad.torch._calls import publish
 from shapegrad.torch._tensor import Tensor, adopt
-from shapegrad.torch._types import Device, require_cpu
+from shapegrad.torch._types import Device, exact, require_cpu
 from shapegrad.torch.nn.modules.activation import MultiheadAttention
 from shapegrad.torch.nn.modules.container import ModuleList
 from shapegrad.torch.nn.modules.dropout import Dropout
@@ -49,7 +49,7 @@ class TransformerEncoderLayer(ours.TransformerEncoderLayer, Layer):
     ) -> None:
         require_cpu(device)
         options = (dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, bias)
-        super().__init__(d_model, nhead, *options, dtype=dtype)
+        super().__init__(d_model, nhead, *options, dtype=exact(dtype))
 
 
 class TransformerDecoderLayer(ours.TransformerDecoderLayer, Layer):
@@ -71,7 +71,7 @@ class TransformerDecoderLayer(ours.TransformerDecoderLayer, Layer):
     ) -> None:
         require_cpu(device)
         options = (dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, bias)
-        super().__init__(d_model, nhead, *options, dtype=dtype)
+        super().__init__(d_model, nhead, *options, dtype=exact(dtype))
 
 
 class TransformerEncoder(ours.TransformerEncoder, Layer):
@@ -135,7 +135,7 @@ class Transformer(ours.Transformer, Layer):
     @staticmethod
     def generate_square_subsequent_mask(sz: int, device: Device = None, dtype: DTypeLike | None = None) -> Tensor:
         require_cpu(device)
-        return adopt(ours.Transformer.generate_square_subsequent_mask(sz, dtype=dtype))
+        return adopt(ours.Transformer.generate_square_subsequent_mask(sz, dtype=exact(dtype)))
 
 
 def _get_clones(module: Any, N: int) -> ModuleList:
