@@ -123,3 +123,9 @@ def every_array_argument_counts(x: Float[np.ndarray, "n d"]) -> None:
 
 def one_that_no_stub_reads(x: Float[np.ndarray, "n d"]) -> None:  # unchecked: `np.add(...)` is not followed
     np.add(x, x, x.T)
+
+
+def resized_in_place() -> None:
+    a = np.ones((5, 3))
+    a.resize((3, 3))
+    a @ a

@@ -85,6 +85,10 @@ def _astype(frame: Frame, x: Tensor, dtype: Value, **options: Value) -> Tensor:
     return Tensor(bridge.array(frame, x).shape, bridge.dtype_of(dtype), library=NUMPY)
 
 
+def _resize(frame: Frame, x: Tensor, /, *sizes: Value, **options: Value) -> None:
+    x.shape = None  # It changes in place, for all who hold it.
+
+
 _METHODS: dict[str, Callable[..., Value]] = {
     "__getitem__": _index,
     "__setitem__": _write,
@@ -94,6 +98,7 @@ _METHODS: dict[str, Callable[..., Value]] = {
     "reshape": functools.partial(_gathered, "reshape"),
     "transpose": functools.partial(_gathered, "transpose"),
     "flatten": _numpy("ravel"),
+    "resize": _resize,
     "fill": lambda frame, x, value: None,
     "sort": lambda frame, x, axis=-1: None,
     **{name: _numpy(name) for name in _FUNCTIONS},
