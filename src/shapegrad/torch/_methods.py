@@ -495,4 +495,4 @@ add_methods(Tensor, TensorMethods, published)
 for _name, _member in (_numpy.PROTOCOLS | _absent.METHODS).items():
     setattr(Tensor, _name, _member)
 Tensor._construct = functools.partial(_creation.construct, None)
-Tensor._read_scalar = published(Tensor._read_scalar)  # type: ignore[method-assign]
+Tensor._read_scalar = published(Tensor._read_scalar)
