@@ -181,9 +181,10 @@ class Match:
         return self.fit(options[0], value, what) if options else value
 
     def _tensor(self, hint: Shaped, x: Tensor, what: str) -> Tensor:
+        dtype = dtype_of(hint.category.members) if x.dtype == dtypes.UNKNOWN or self.failed else x.dtype
         if not admits(hint.category.members, x.dtype):
             self._fail(Finding(DTypeError(f"{what} has dtype {x.dtype}, expected {hint.category.name}")), x)
-        dtype = dtype_of(hint.category.members) if x.dtype == dtypes.UNKNOWN or self.failed else x.dtype
+            dtype = dtypes.UNKNOWN  # Either may be the wrong one, so neither may cause a second error.
         if x.shape is None or self.failed:
             if not (len(hint.axes) == 1 and hint.axes[0].variadic and hint.axes[0].kind == "anonymous"):
                 self._lose(f"the shape of {_subject(what)} is unknown")
