@@ -6,6 +6,7 @@ The pin shows in a diff what becomes public. What was released is in tests/relea
 import ast
 import importlib
 import inspect
+import pkgutil
 import re
 import textwrap
 from collections.abc import Callable, Iterator
@@ -128,7 +129,18 @@ def pin() -> str:
         for entry in entries(module):
             lines.append(f"{prefix}.{entry.name}{entry.parameters}")
             lines += [f"{prefix}.{entry.name}.{member.name}{member.parameters}" for member in entry.members]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *dialect_names()]) + "\n"
+
+
+def dialect_names() -> list[str]:
+    """Return a line for each namespace of the dialect. PyTorch's documentation says what its names mean."""
+    root = importlib.import_module("shapegrad.torch")
+    names = [each.name for each in pkgutil.walk_packages(root.__path__, f"{root.__name__}.") if "._" not in each.name]
+    # The writer's namespace needs tensorboardX.
+    modules = [root, *[importlib.import_module(name) for name in names if not name.endswith("tensorboard")]]
+    return [
+        f"{module.__name__}: {' '.join(sorted(module.__all__))}" for module in modules if hasattr(module, "__all__")
+    ]
 
 
 def reference() -> str:

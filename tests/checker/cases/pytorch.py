@@ -147,8 +147,25 @@ class Plain(nn.Module):
         return x
 
 
+def rows_and_columns(x):
+    size = x.size()
+    rows, columns = size
+    return size[2]
+
+
+def examples():
+    rows_and_columns(torch.rand(2, 3))  # error: index 2 is out of range for 2 items
+
+
+def more_examples():
+    rows_and_columns(torch.rand(2, 3, 4))  # error: 3 items are unpacked into 2 names
+
+
 Plain(Settings(width=3, rate=0.1))(torch.rand(2, 3))  # error: inner sizes differ
-Plain(Settings(width=3, rate=3))  # error: must be between 0 and 1
+
+
+def a_refused_argument():
+    Plain(Settings(width=3, rate=3))  # error: must be between 0 and 1
 
 
 def from_data(x: Float[Tensor, "3 4"]) -> None:

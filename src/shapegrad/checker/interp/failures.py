@@ -82,12 +82,14 @@ def report(frame: Frame, finding: Finding, operands: Sequence[Value] = (), calle
         losses.lose(frame, f"{{}} fails if it is reached ({finding.error.cause})")
 
 
-def refuse_example(frame: Frame, message: Value = None) -> None:
-    """Report that an op or a layer refuses an argument for its value, if an example is certain to get there."""
-    user = frame.user()
-    if user is not None and user.is_example and not frame.path.merging and not frame.path.decisions:
-        name = frame.function.title if frame.function else "the call"
-        report(frame, Finding(ShapeError(message if type(message) is str else f"{name} refuses an argument")))
+def refuse_example(frame: Frame, message: Value = None) -> bool:
+    """Report what raises for another reason than a shape rule, if an example is certain to get there. Tell if it is."""
+    user, path = frame.user(), frame.path
+    if user is None or not user.is_example or path.merging or path.decisions or path.losses:
+        return False
+    name = frame.function.title if frame.function else "the call"
+    report(frame, Finding(ShapeError(message if type(message) is str else f"{name} refuses an argument")))
+    return True
 
 
 def lint(frame: Frame, code: str, cause: str, detail: str, hint: str) -> None:

@@ -104,7 +104,7 @@ def _read_sequence(frame: Frame, owner: Sequence[Value], key: Value) -> Value:
         failures.report(frame, Finding(BoundsError(f"axis {key} is out of range for {format_shape(owner)}")))
     elif "depth" in frame.path.consulted and not frame.is_library:
         raise RaisedError  # The list was taken to be too short.
-    else:
+    elif frame.is_library or not failures.refuse_example(frame, f"index {key} is out of range for {len(owner)} items"):
         losses.lose(frame, "{} is out of range")
     return UNKNOWN
 

@@ -123,7 +123,8 @@ def _report_count(
     elif are_pieces or (entries and all(type(entry) is Tensor for entry in entries) and _is_generated(source)):
         cause = f"cannot unpack {len(entries)} {'piece' if len(entries) == 1 else 'pieces'} into {wanted} names"
     else:
-        losses.lose(frame, f"{len(entries)} items are unpacked into {wanted} names")
+        if not failures.refuse_example(frame, cause := f"{len(entries)} items are unpacked into {wanted} names"):
+            losses.lose(frame, cause)
         return
     frame.node = source
     failures.report(frame, Finding(ShapeError(cause)))
