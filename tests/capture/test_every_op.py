@@ -10,8 +10,9 @@ from tests.ops.resizing import annotated, resized
 
 pytestmark = pytest.mark.filterwarnings("error::shapegrad.CaptureWarning", "ignore:.*depends on a tensor.s values")
 
-# These make an optimiser on every call, which cannot be replayed. test_training_steps.py covers their ops.
-RECORDS = [record for record in all_records() if record.name not in ("sgd", "adam", "rmsprop")]
+# These make an optimiser on every call, which cannot be replayed. The tests of whole steps cover their ops.
+OPTIMIZERS = {name.lower() for name in sg.optim.__all__}
+RECORDS = [record for record in all_records() if record.name not in OPTIMIZERS]
 
 
 def run(function, arrays):
