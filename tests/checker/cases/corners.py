@@ -29,6 +29,24 @@ def batches_by_hand(x: Float[Tensor, "n 6"]) -> None:
         x[start : start + 16] + sg.zeros(16, 6)  # error: the last batch may be short
 
 
+def only_the_first_batch(x: Float[Tensor, "1000 6"]) -> None:
+    for (rows,) in sg.data.Batches(x, batch_size=16):
+        rows + sg.zeros(16, 6)
+        rows + sg.zeros(16, 5)  # error: 6
+        break
+
+
+def only_a_few_batches(x: Float[Tensor, "1000 6"], y: Float[Tensor, "1000 6"]) -> None:
+    for step, (rows, targets) in enumerate(zip(x.split(16), y.split(16))):
+        rows - targets + sg.zeros(16, 6)
+        if step == 2:
+            break
+    for start in range(0, len(x), 16):
+        x[start : start + 16] + sg.zeros(16, 6)
+        if start > 100:
+            break
+
+
 class History(nn.Module):
     def __init__(self) -> None:
         super().__init__()

@@ -144,6 +144,14 @@ def has_branches(loop: ast.For) -> bool:
     return any(isinstance(node, (ast.If, ast.IfExp, ast.Try, ast.Match, ast.BoolOp)) for node in ast.walk(loop))
 
 
+def may_stop_early(loop: ast.For) -> bool:
+    """Tell whether a loop may end before its last item."""
+    is_cut = any(
+        isinstance(node, ast.Call) and ast.unparse(node.func).endswith("islice") for node in ast.walk(loop.iter)
+    )
+    return is_cut or any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop))
+
+
 def only_holds_values(cls: ast.ClassDef) -> bool:
     """Tell whether a class has no plain methods, and its constructor calls nothing but built-ins and `super()`."""
     for method in cls.body:

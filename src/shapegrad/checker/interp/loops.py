@@ -7,7 +7,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from shapegrad.checker.frontend.survey import all_statements, bound_names, changed_names, has_branches, target_names
+from shapegrad.checker.frontend.survey import (
+    all_statements,
+    bound_names,
+    changed_names,
+    has_branches,
+    may_stop_early,
+    target_names,
+)
 from shapegrad.checker.interp import attributes, branches, expressions, items, statements, targets
 from shapegrad.checker.interp.path import Exit, Frame, RaisedError
 from shapegrad.checker.interp.widening import Widening, has_grown, is_unchanged
@@ -37,6 +44,8 @@ _MAX_WHILE_TURNS = 64
 
 def execute_for(frame: Frame, statement: ast.For) -> Exit | None:
     entries = items.entries(frame, expressions.evaluate(frame, statement.iter))
+    if sequences.has_runs(entries) and may_stop_early(statement):
+        entries = sequences.some_batches(entries)
     _mark_counter(statement, entries)
     loop = _Loop(frame, statement.target, lambda: statements.execute(frame, statement.body), statement)
     return _finish(frame, statement, lambda: loop.through(entries))
@@ -47,6 +56,7 @@ def _mark_counter(statement: ast.For, entries: Sequence[Value]) -> None:
     run = entries[0] if len(entries) == 1 else None
     if isinstance(run, Run) and run.counter is not None:
         run.counter.turns, run.counter.is_exhaustive = run.count, not has_branches(statement)
+        run.counter.may_stop_early = may_stop_early(statement)
 
 
 def _is_strided(run: Run) -> bool:

@@ -144,6 +144,22 @@ def _batch_at(facts: Facts, x: Tensor, index: int) -> Tensor:
     return x.reshaped(tuple([substitute(size, lengths) for size in x.shape or ()])) if lengths else x
 
 
+def some_batches(entries: Sequence[Value]) -> list[Value]:
+    """Return the entries as a loop meets them that may never reach a short last batch."""
+    lengths: dict[Symbol, Dim] = {}
+
+    def unsure(value: Value) -> Value:
+        if type(value) is tuple:
+            return tuple(map(unsure, value))
+        if type(value) is not Tensor or value.shape is None:
+            return value
+        names = [name for size in value.shape for name in sorted(symbols_of(size)) if name.most is not None]
+        lengths.update({name: opaque(least=1) for name in names if name not in lengths})
+        return value.reshaped(tuple([substitute(size, lengths) for size in value.shape])) if names else value
+
+    return [Run(unsure(entry.items), entry.count, entry.counter) if type(entry) is Run else entry for entry in entries]
+
+
 def sliced(facts: Facts, entries: Sequence[Value], key: slice) -> Sequence[Value]:
     entries = spelled_out(facts, entries)
     bounds: list[Value] = [facts.normal(bound) for bound in (key.start, key.stop, key.step)]

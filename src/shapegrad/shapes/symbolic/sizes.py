@@ -71,6 +71,8 @@ class Symbol(str):
     """Set on a loop's counter: how many turns the loop has."""
     is_exhaustive = False
     """Set on the counter of a loop whose every line runs at every turn."""
+    may_stop_early = False
+    """Set on the counter of a loop that may end before its last turn."""
 
     @property
     def is_named(self) -> bool:

@@ -279,7 +279,7 @@ class SymbolicSolver(Solver):
     def _cuts_batches(self, size: Dim, start: Dim, length: Dim) -> bool:
         """Tell whether this is `[i : i + length]` for `i in range(0, size, length)`."""
         counter = as_atom(divide_exactly(start, length) or 0) if length != 0 else None
-        if not isinstance(counter, Symbol) or counter.turns is None:
+        if not isinstance(counter, Symbol) or counter.turns is None or counter.may_stop_early:
             return False
         return self.facts.is_equal(counter.turns, (size + length - 1) // length)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from shapegrad.checker.frontend.survey import has_branches
+from shapegrad.checker.frontend.survey import has_branches, may_stop_early
 from shapegrad.checker.interp import arrays, attributes, branches, calls, declarations, hints, items, losses
 from shapegrad.checker.interp.bindings import Bindings
 from shapegrad.checker.interp.path import Frame
@@ -255,8 +255,7 @@ def _reaches_every_batch(frame: Frame) -> bool:
     for loop in frame.module.statements:
         if isinstance(loop, ast.For) and (frame.node is loop or frame.node in ast.walk(loop.iter)):
             callees = {ast.unparse(node.func) for node in ast.walk(loop.iter) if isinstance(node, ast.Call)}
-            leaves = any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop))
-            return not (leaves or has_branches(loop) or any(name.endswith(("zip", "islice")) for name in callees))
+            return not (may_stop_early(loop) or has_branches(loop) or any(name.endswith("zip") for name in callees))
     return False
 
 
