@@ -6,6 +6,7 @@ Such an array has a sample's shape, and is a view of the first sample, so it sha
 
 from __future__ import annotations
 
+import functools
 import weakref
 
 import numpy as np
@@ -18,21 +19,16 @@ class SampleError(RuntimeError):
 
 
 class Sample(weakref.ref[Array]):
-    __slots__ = ("batch", "key", "level")
+    __slots__ = ("batch", "level")
 
     batch: Array
     """All samples, along axis 0. Under nested calls of `vmap` it stands for a sample in turn."""
     level: object
     """Tells the calls of `vmap` apart."""
-    key: int
 
 
 samples: dict[int, Sample] = {}
 """By the `id` of the array."""
-
-
-def _forget(sample: Sample, table: dict[int, Sample] = samples) -> None:  # The module's globals may be gone at exit.
-    table.pop(sample.key, None)
 
 
 def sample_of(batch: Array, level: object) -> Array:
@@ -45,8 +41,9 @@ def sample_of(batch: Array, level: object) -> Array:
 def declare_sample(array: Array, batch: Array, level: object) -> None:
     # Plans are cached by layout, and alignment is part of that. So no kernel meets the array without a check.
     array.flags.aligned = False
-    sample = Sample(array, _forget)
-    sample.batch, sample.level, sample.key = batch, level, id(array)
+    # The callback runs no Python code: Ctrl-C in it would be lost, and leave this id to the next array.
+    sample = Sample(array, functools.partial(samples.pop, id(array)))
+    sample.batch, sample.level = batch, level
     samples[id(array)] = sample
 
 
