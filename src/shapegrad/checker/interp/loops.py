@@ -44,19 +44,20 @@ _MAX_WHILE_TURNS = 64
 
 def execute_for(frame: Frame, statement: ast.For) -> Exit | None:
     entries = items.entries(frame, expressions.evaluate(frame, statement.iter))
-    if sequences.has_runs(entries) and may_stop_early(statement):
+    stops_early = sequences.has_runs(entries) and may_stop_early(statement)
+    if stops_early:
         entries = sequences.some_batches(entries)
-    _mark_counter(statement, entries)
+    _mark_counter(statement, entries, stops_early=stops_early)
     loop = _Loop(frame, statement.target, lambda: statements.execute(frame, statement.body), statement)
     return _finish(frame, statement, lambda: loop.through(entries))
 
 
-def _mark_counter(statement: ast.For, entries: Sequence[Value]) -> None:
-    """Note on the counter of a loop without branches that every line runs at every turn."""
+def _mark_counter(statement: ast.For, entries: Sequence[Value], *, stops_early: bool) -> None:
+    """Note on a loop's counter whether every line runs at every turn, and whether the last turn may never come."""
     run = entries[0] if len(entries) == 1 else None
     if isinstance(run, Run) and run.counter is not None:
         run.counter.turns, run.counter.is_exhaustive = run.count, not has_branches(statement)
-        run.counter.may_stop_early = may_stop_early(statement)
+        run.counter.may_stop_early = stops_early
 
 
 def _is_strided(run: Run) -> bool:

@@ -225,9 +225,8 @@ def package_attribute(frame: Frame, package: Value, name: str) -> Value:
         return UNKNOWN
     if is_stubbed(package.name):
         return stubs.external(_stub_name(package.name, name))
-    if is_ours(package.name) and not is_in_dialect(
-        package.name
-    ):  # Our stubs go by their public names, wherever they are defined.
+    # Our stubs go by their public names, wherever they are defined.
+    if is_ours(package.name) and not is_in_dialect(package.name):
         return stubs.external(f"shapegrad.{name}")
     dotted = f"{package.name}.{name}"  # A folder without `__init__.py` is external, but its modules need not be.
     return frame.module.loader.follow(dotted, frame.module) or stubs.external(dotted)

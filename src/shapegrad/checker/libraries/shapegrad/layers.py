@@ -129,7 +129,8 @@ def _unknown(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
     return UNKNOWN
 
 
-def _any_number_of(item: Value) -> Native:
+def listing(item: Value) -> Native:
+    """Return a method that gives any number of such items."""
     return Native(lambda *arguments, **keywords: List(sequences.any_number_of(item)))
 
 
@@ -145,8 +146,8 @@ MODULE = VALUES["shapegrad.Module"] = Class(
         **dict.fromkeys(("register_forward_hook", "register_forward_pre_hook"), Native(_add_hook)),
         **dict.fromkeys(("apply", "to", "cpu", "half", "float", "double", "requires_grad_"), Native(_first_argument)),
         **dict.fromkeys(("zero_grad", "load_state_dict"), Native(_nothing)),
-        **dict.fromkeys(("parameters", "buffers"), _any_number_of(Tensor(None))),
-        **dict.fromkeys(("named_parameters", "named_buffers"), _any_number_of((SOME_STR, Tensor(None)))),
+        **dict.fromkeys(("parameters", "buffers"), listing(Tensor(None))),
+        **dict.fromkeys(("named_parameters", "named_buffers"), listing((SOME_STR, Tensor(None)))),
     },
 )
 MODULE.is_network = True

@@ -126,7 +126,7 @@ def _as_ours(value: Value) -> Value:
 
 
 @replaces(f"{_TENSOR}.numpy")
-def _to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
+def to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
     return Tensor(x.shape, x.dtype, library="numpy") if isinstance(x, Tensor) else UNKNOWN
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from shapegrad.checker.interp import attributes, calls, items
 from shapegrad.checker.interp.path import Frame
 from shapegrad.checker.interp.stubs import CALLS, VALUES, stub
-from shapegrad.checker.libraries.shapegrad.layers import MODULE
+from shapegrad.checker.libraries.shapegrad.layers import MODULE, listing
 from shapegrad.checker.libraries.torch.tensors import DIALECT, same
 from shapegrad.checker.values import sequences
-from shapegrad.checker.values.heap import List, Table
+from shapegrad.checker.values.heap import Table
 from shapegrad.checker.values.kinds import (
     FOREIGN,
     OTHER_KEYS,
@@ -77,20 +77,16 @@ def _view(method: str) -> Native:
     )
 
 
-def _any_number_of(item: Value) -> Native:
-    return Native(lambda *arguments, **keywords: List(sequences.any_number_of(item)))
-
-
 _SOME_TENSOR = Tensor(None, library=TORCH)
 TORCH_MODULE = VALUES[f"{DIALECT}.nn.Module"] = Class(
     "Module",
     {
         **dict.fromkeys(_CONVERSIONS, Native(same)),
-        **dict.fromkeys(("parameters", "buffers"), _any_number_of(_SOME_TENSOR)),
-        **dict.fromkeys(("named_parameters", "named_buffers"), _any_number_of((SOME_STR, _SOME_TENSOR))),
+        **dict.fromkeys(("parameters", "buffers"), listing(_SOME_TENSOR)),
+        **dict.fromkeys(("named_parameters", "named_buffers"), listing((SOME_STR, _SOME_TENSOR))),
         # Code walks all modules to draw their weights, which changes no shape.
-        "modules": _any_number_of(FOREIGN),
-        "named_modules": _any_number_of((SOME_STR, FOREIGN)),
+        "modules": listing(FOREIGN),
+        "named_modules": listing((SOME_STR, FOREIGN)),
         **dict.fromkeys(_BACKWARD_HOOKS, Native(lambda frame, module, hook, prepend=False: FOREIGN)),
         "_modules": Descriptor("property", Native(_submodules)),
         "children": _view("values"),

@@ -62,6 +62,7 @@ VALUES[f"{DIALECT}._tensor.Size"] = External("builtins.tuple")
 VALUES[f"{DIALECT}._types.dtype"] = External("numpy.dtype")
 VALUES[f"{DIALECT}._types.bfloat16"] = DType("float")
 stub(*[f"{DIALECT}._calls.{name}" for name in ("unary", "binary", "retyped", "published", "publish_class")])(unchanged)
+replaces(f"{_TENSOR}.numpy")(tensors.to_numpy)
 
 
 def _construct(dtype: str, frame: Frame, /, *arguments: Value, device: Value = None) -> Tensor:
@@ -141,11 +142,6 @@ def _type(frame: Frame, x: Value, dtype: Value = None, non_blocking: Value = Fal
 @replaces(f"{_TENSOR}.bfloat16")
 def _to_bfloat16(frame: Frame, x: Value) -> Tensor:
     return _converted(x, "float")
-
-
-@replaces(f"{_TENSOR}.numpy")
-def _to_numpy(frame: Frame, x: Value, **options: Value) -> Value:
-    return Tensor(x.shape, x.dtype, library="numpy") if isinstance(x, Tensor) else UNKNOWN
 
 
 @replaces(f"{DIALECT}._elementwise.as_mask")
