@@ -1,5 +1,7 @@
 """The top-level names. `shapegrad/__init__.py` loads them at first use."""
 
+from typing import TYPE_CHECKING
+
 import shapegrad._einops
 import shapegrad._methods  # noqa: F401
 from shapegrad import ops
@@ -21,6 +23,7 @@ from shapegrad.core.creation import from_dlpack, from_numpy, tensor
 from shapegrad.core.default_dtype import get_default_dtype, set_default_dtype
 from shapegrad.core.dtypes import (
     DType,
+    as_dtype,
     bool,
     complex64,
     complex128,
@@ -62,6 +65,16 @@ cfloat = complex64
 cdouble = complex128
 inference_mode = no_grad
 
+if TYPE_CHECKING:
+    bfloat16: DType
+else:
+
+    def __getattr__(name: str) -> DType:
+        if name != "bfloat16":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return as_dtype(name)
+
+
 __all__ = [
     "AnomalyError",
     "BatchcheckError",
@@ -80,6 +93,7 @@ __all__ = [
     "VmapWarning",
     "assert_shape",
     "batchcheck",
+    "bfloat16",
     "bool",
     "cdouble",
     "cfloat",

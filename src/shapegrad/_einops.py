@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from shapegrad import ops
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.tensor import Tensor
 
 _BACKENDS = "einops._backends"
@@ -35,7 +36,7 @@ class _Backend:
         return reduced
 
     def is_float_type(self, x: Tensor) -> bool:
-        return x.dtype.kind in "fc"
+        return kind_of(x.dtype) in "fc"
 
 
 def _define(backends: ModuleType) -> None:

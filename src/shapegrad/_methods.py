@@ -122,6 +122,7 @@ class TensorMethods:
     int = shorthands.to_int32
     long = shorthands.to_int64
     half = shorthands.to_float16
+    bfloat16 = shorthands.to_bfloat16
     float = shorthands.to_float32
     double = shorthands.to_float64
     type = shorthands.to_dtype

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shapegrad.backends.dtypes import named
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.annotation import (
     CATEGORIES,
@@ -106,7 +107,7 @@ def test_dtype_names_admit_what_jaxtyping_admits():
     for name in filter(lambda name: hasattr(jaxtyping, name), CATEGORIES):
         for dtype in dtypes.BITS:
             assert admits(CATEGORIES[name], dtype) == isinstance(
-                np.zeros(1, dtype), getattr(jaxtyping, name)[np.ndarray, "..."]
+                np.zeros(1, named(dtype)), getattr(jaxtyping, name)[np.ndarray, "..."]
             )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.core.callers import user_line
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import Interpreter, Scope, interpreting
 from shapegrad.core.primitive import Primitive
@@ -77,7 +78,7 @@ class Detector(Interpreter):
 def _has_nan(x: Tensor | complex) -> bool:
     if not isinstance(x, Tensor):
         return x != x
-    return x.dtype.kind in "fc" and bool(np.isnan(whole(x._data)).any())
+    return kind_of(x.dtype) in "fc" and bool(np.isnan(whole(x._data)).any())
 
 
 def _place() -> str:

@@ -11,6 +11,7 @@ from shapegrad.autograd.structures import map_values, values_of
 from shapegrad.autograd.vmap import MappedTensor, mapped_tensors, with_tensors
 from shapegrad.backends.reference import Array, owner
 from shapegrad.core.callers import user_line
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
@@ -133,7 +134,7 @@ class _Trace(Run):
             self.nodes.clear()
             self.read.clear()
             self._derived.clear()
-        if not self.results or any(each.values.dtype.kind not in "biufc" for each in self.results):
+        if not self.results or any(kind_of(each.values.dtype) not in "biufc" for each in self.results):
             raise TypeError(f"batchcheck: the function must return tensors or numbers, not {type(result).__name__}")
 
     def _derive(self, x: Tensor, step: int | None) -> None:
@@ -169,7 +170,7 @@ class _Trace(Run):
             self.draw = self.draw or user_line()
         changed = [*results[:1], *[inputs[index] for index in primitive.written(len(inputs), arguments)]]
         for x in changed:
-            if x.dtype.kind in "fc":
+            if kind_of(x.dtype) in "fc":
                 self.epsilon = max(self.epsilon, float(np.finfo(x.dtype.name).eps))
         if changed:
             keys = [id(owner(x._data)) for x in inputs if isinstance(x, Tensor)]
@@ -194,7 +195,7 @@ class _Tolerance(NamedTuple):
 
     def misses(self, found: Array, expected: Array, parts: Array) -> Array:
         """Return where two arrays of one shape differ. `parts` are the values that make up `expected`."""
-        if found.dtype.kind not in "fc" and expected.dtype.kind not in "fc":
+        if kind_of(found.dtype) not in "fc" and kind_of(expected.dtype) not in "fc":
             return np.asarray(found != expected)
         sizes = np.abs(parts[np.isfinite(parts)].astype(np.complex128))
         floor = self.absolute + self.relative * (float(sizes.mean()) if sizes.size else 0)

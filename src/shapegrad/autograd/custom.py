@@ -11,6 +11,7 @@ import numpy as np
 from shapegrad.backends.reference import Array, owner
 from shapegrad.batching.user_code import batched_like, for_each_sample, innermost_batching
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.graph import Node, Operation, announce
 from shapegrad.core.hollow import Hollow, unsaved
 from shapegrad.core.mode import Interpreter, current_mode, interpreting, no_grad
@@ -102,7 +103,7 @@ def _attach(
     output: Tensor,
 ) -> Tensor:
     parents = tuple(map(edge_of, inputs))
-    if current_mode().recording and output.dtype.kind in "fc" and any(parent is not None for parent in parents):
+    if current_mode().recording and kind_of(output.dtype) in "fc" and any(parent is not None for parent in parents):
         *hollow_inputs, hollow_output = (unsaved(name, each.shape, each.dtype) for each in (*inputs, output))
         operation = Operation(name, gradient, arguments, tuple(hollow_inputs), hollow_output)
         arrays = tuple(each._data for each in inputs)
@@ -120,7 +121,7 @@ class _Escapes(Interpreter):
 
     def _follow(self, tensors: Sequence[Tensor]) -> None:
         for each in tensors:
-            if each.dtype.kind in "fc" and not isinstance(each, Hollow):
+            if kind_of(each.dtype) in "fc" and not isinstance(each, Hollow):
                 self._derived[id(owner(each._data))] = each._data
 
     def _is_derived(self, tensor: Tensor) -> bool:

@@ -10,6 +10,7 @@ from shapegrad.autograd.engine import has_outer_source, pull_back, watch
 from shapegrad.autograd.structures import filled, map_values, values_of
 from shapegrad.core import trees
 from shapegrad.core.creation import tensor
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import enable_grad
 from shapegrad.core.protocols import DIFFERENTIATING
 from shapegrad.core.tensor import Tensor
@@ -58,7 +59,7 @@ class RecordedCall:
 
     def _watch(self, path: str, value: Any, _: None) -> Tensor:
         x = value if isinstance(value, Tensor) else tensor(value)
-        if x.dtype.kind not in "fc":
+        if kind_of(x.dtype) not in "fc":
             place = f", as in {path}" if path else ""
             raise DTypeError(f"{self.name}: only a float or complex argument has a gradient, not {x.dtype}{place}")
         x, target = watch(x)
@@ -110,7 +111,7 @@ class RecordedCall:
 
         Backward is linear in the outputs' gradients. So differentiating it for those, at any values, transposes it.
         """
-        inexact = [y for y in self.outputs if y.dtype.kind in "fc"]
+        inexact = [y for y in self.outputs if kind_of(y.dtype) in "fc"]
         seeds = [watch(zeros_like(y)) for y in inexact]
         token = TRANSPOSING.set(True)
         try:
@@ -122,7 +123,7 @@ class RecordedCall:
         def push_forward(tangents: Sequence[tuple[int, Tensor]]) -> list[Tensor]:
             pairs = [(gradients[index], tangent) for index, tangent in tangents]
             found = iter(pull_back(pairs, [node for _, node in seeds], retain_graph=True, own=self._targets))
-            return [next(found) if y.dtype.kind in "fc" else zeros_like(y) for y in self.outputs]
+            return [next(found) if kind_of(y.dtype) in "fc" else zeros_like(y) for y in self.outputs]
 
         return push_forward
 
@@ -130,7 +131,7 @@ class RecordedCall:
         """Return each float or complex tensor of `tree`, with the tangent or cotangent at its place in `others`."""
         pairs = []
         for path, x, other in values_of(tree, others, owner):
-            if x.dtype.kind in "fc":
+            if kind_of(x.dtype) in "fc":
                 if other is None or trees.is_container(other):
                     raise TypeError(f"{self.name}: the {what} of {path} must be a tensor, not {type(other).__name__}")
                 given = other if isinstance(other, Tensor) else tensor(other, x.dtype)

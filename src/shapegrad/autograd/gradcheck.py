@@ -9,6 +9,7 @@ import numpy as np
 
 from shapegrad.autograd.engine import pull_back, watch
 from shapegrad.backends.reference import Array
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.shapes.errors import DTypeError
@@ -39,7 +40,7 @@ def gradcheck(
     if not eps > 0:
         raise ValueError(f"gradcheck: eps must be positive, not {eps}")
     values = [inputs] if isinstance(inputs, Tensor) else list(inputs)
-    inexact = {index: x for index, x in enumerate(values) if isinstance(x, Tensor) and x.dtype.kind in "fc"}
+    inexact = {index: x for index, x in enumerate(values) if isinstance(x, Tensor) and kind_of(x.dtype) in "fc"}
     checked = [index for index, x in inexact.items() if x.requires_grad] or list(inexact)
     if not checked:
         raise DTypeError("gradcheck: no input is a float or complex tensor")
@@ -109,7 +110,7 @@ class _Check:
         outputs = result if isinstance(result, Sequence) else [result]
         if not all(isinstance(output, Tensor) for output in outputs):
             raise TypeError(f"gradcheck: the function must return tensors, not {type(result).__name__}")
-        return [output for output in outputs if output.dtype.kind in "fc"]
+        return [output for output in outputs if kind_of(output.dtype) in "fc"]
 
     def _derivatives(self, index: int, direction: Array) -> list[Array]:
         """Return how each output changes as input `index` moves along `direction`."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, overload
 from shapegrad.autograd.differentiation import Argnums, RecordedCall, named_after
 from shapegrad.autograd.structures import filled
 from shapegrad.autograd.vmap import vmap
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.creation import eye, ones_like
 from shapegrad.ops.manipulation import reshape
@@ -71,7 +72,7 @@ def _gradient(call: RecordedCall) -> Any:
         raise TypeError(f"grad: the function must return a tensor, not {type(y).__name__}{hint}")
     if y.numel() != 1:
         raise ShapeError(f"grad: the function must return a scalar, not shape {y.shape}")
-    if y.dtype.kind != "f":
+    if kind_of(y.dtype) != "f":
         raise DTypeError(f"grad: the function must return a real float, not {y.dtype}")
     return call.like_arguments(call.pull_back([(y, None)], retain_graph=False))
 
@@ -186,6 +187,6 @@ def _for_each_element(product: Callable[[Tensor], list[Tensor]], x: Tensor, axis
 
 def _require_real(tensors: Sequence[Tensor], what: str, cure: str) -> None:
     for x in tensors:
-        if x.dtype.kind != "f":
+        if kind_of(x.dtype) != "f":
             hint = cure if x.dtype.kind == "c" else "return other results with has_aux=True"
             raise DTypeError(f"jacobian: {what} must be a real float, not {x.dtype}", hint=hint)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype
+from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype, kind_of
 from shapegrad.core.mode import no_grad
 from shapegrad.core.protocols import DeviceType
 from shapegrad.core.row_major import note_layout
@@ -39,7 +39,7 @@ def tensor(
         array = np.asarray(data)
     except ValueError as error:
         raise ShapeError("tensor: the rows of the data differ in length", str(error)) from None
-    if array.dtype.kind not in "biufc":
+    if kind_of(array.dtype) not in "biufc":
         raise DTypeError(f"tensor: the data must be numbers that fit 64 bits, but NumPy reads it as {array.dtype}")
     if wanted is None:
         wanted = as_dtype(array.dtype.newbyteorder("="))

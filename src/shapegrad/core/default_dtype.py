@@ -1,6 +1,6 @@
 """The dtype of a float that nothing else decides."""
 
-from shapegrad.core.dtypes import NAMES, DType, DTypeLike, as_dtype
+from shapegrad.core.dtypes import NAMES, DType, DTypeLike, as_dtype, kind_of
 from shapegrad.core.primitive import forget_plans
 from shapegrad.shapes.dtypes import DEFAULT_FLOAT
 from shapegrad.shapes.errors import DTypeError
@@ -12,8 +12,8 @@ def set_default_dtype(dtype: DTypeLike, /) -> None:
     It is float32 until this is called. With float64, Python's complex numbers become complex128.
     """
     chosen = as_dtype(dtype)
-    if chosen.kind != "f":
-        raise DTypeError(f"the default dtype must be float16, float32 or float64, not {chosen}")
+    if kind_of(chosen) != "f":
+        raise DTypeError(f"the default dtype must be bfloat16, float16, float32 or float64, not {chosen}")
     DEFAULT_FLOAT.settings += 1
     if NAMES[chosen] != DEFAULT_FLOAT.name:
         DEFAULT_FLOAT.name = NAMES[chosen]

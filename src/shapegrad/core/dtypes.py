@@ -1,10 +1,13 @@
-"""The dtypes that a tensor may have. They are NumPy's own, which jaxtyping reads."""
+"""The dtypes that a tensor may have. They are NumPy dtypes, which jaxtyping reads."""
 
 import builtins
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from shapegrad.backends.dtypes import NAMES as NAMES
+from shapegrad.backends.dtypes import kind_of as kind_of
+from shapegrad.backends.dtypes import named
 from shapegrad.shapes.dtypes import BITS, default_of
 from shapegrad.shapes.errors import DTypeError
 
@@ -26,9 +29,6 @@ float64 = np.dtype(np.float64)
 complex64 = np.dtype(np.complex64)
 complex128 = np.dtype(np.complex128)
 
-NAMES: dict[np.dtype[Any], str] = {np.dtype(name): name for name in BITS}
-"""Each dtype's name, as rules take it. `dtype.name` would cost microseconds."""
-
 SCALARS: dict[type, str] = {kind: kind.__name__ for kind in (builtins.bool, int, float, complex)}
 """The kind of each type of Python scalar."""
 
@@ -36,7 +36,7 @@ SCALARS: dict[type, str] = {kind: kind.__name__ for kind in (builtins.bool, int,
 def as_dtype(dtype: DTypeLike) -> DType:
     """Return one of our dtypes. Python's `float` means the default dtype, as its values do."""
     try:
-        found = np.dtype(default_of(SCALARS[dtype]) if isinstance(dtype, type) and dtype in SCALARS else dtype)
+        found = named(default_of(SCALARS[dtype]) if isinstance(dtype, type) and dtype in SCALARS else dtype)
     except (TypeError, ValueError, SyntaxError):
         raise DTypeError(f"{dtype!r} is not a dtype") from None
     if dtype is None or found not in NAMES:

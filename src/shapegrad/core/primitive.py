@@ -28,7 +28,7 @@ from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
 from shapegrad.formulas.numbers import KINDS, example, pinned
-from shapegrad.shapes.dtypes import default_of
+from shapegrad.shapes.dtypes import default_of, kind
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
 from shapegrad.shapes.rules.indexing import Slice
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
@@ -256,7 +256,7 @@ class Primitive(_dispatch.Dispatcher):
         saves_output = Saves.OUTPUT in self.saves or any(
             size is DATA_DEPENDENT for result in results[:1] for size in result.shape
         )
-        has_gradient = self.gradient and not self.writes and results[0].dtype.startswith(("float", "complex"))
+        has_gradient = self.gradient and not self.writes and kind(results[0].dtype) in ("float", "complex")
         operation = [results[0]] if has_gradient else None
         aliases = bool(self.view or self.mirrored or writes)
         return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)

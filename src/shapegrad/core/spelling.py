@@ -94,7 +94,7 @@ def with_hints(value: Any) -> Any:
 def add_hints(module_name: str) -> None:
     """Wrap the public functions of a module, and the constructors of its classes."""
     module = sys.modules[module_name]
-    for name in module.__all__:
+    for name in filter(vars(module).__contains__, module.__all__):
         value = getattr(module, name)
         if not isinstance(value, type):
             setattr(module, name, with_hints(value))

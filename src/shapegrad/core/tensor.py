@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from shapegrad.backends.reference import Array
 from shapegrad.core import _dispatch
 from shapegrad.core.clock import last_rebinding, tick
-from shapegrad.core.dtypes import DType
+from shapegrad.core.dtypes import DType, kind_of
 from shapegrad.core.graph import LEAF, Node
 from shapegrad.core.mode import current_mode
 from shapegrad.core.protocols import ArrayProtocols
@@ -80,7 +80,7 @@ class Tensor(ArrayProtocols, TensorMethods):
             return self
         if not self.is_leaf:
             raise RuntimeError("only a leaf can stop requiring a gradient; use detach() on a computed tensor")
-        if self.dtype.kind not in "fc":
+        if kind_of(self.dtype) not in "fc":
             raise DTypeError(f"only a float or complex tensor can require a gradient, not {self.dtype}")
         for interpreter in current_mode().interpreters:
             interpreter.will_set_requires_grad(self)
@@ -131,7 +131,7 @@ class Tensor(ArrayProtocols, TensorMethods):
         alike = value.shape == self.shape and value.dtype == self.dtype
         if not self.is_leaf and not alike:
             raise RuntimeError("only a leaf's data can take another shape or dtype")
-        if self._node is LEAF and value.dtype.kind not in "fc":
+        if self._node is LEAF and kind_of(value.dtype) not in "fc":
             raise DTypeError(f"a tensor that requires a gradient cannot take {value.dtype} data")
         if alike and self._data.flags.writeable and not value._data.flags.writeable:
             value = value.detach().clone()  # Such as a broadcast one, on which a parameter could not be trained.

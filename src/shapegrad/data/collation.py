@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.core.creation import tensor
-from shapegrad.core.dtypes import NAMES
+from shapegrad.core.dtypes import NAMES, kind_of
 from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.ops.inspection import asarray
 from shapegrad.ops.manipulation import stack
@@ -41,7 +41,7 @@ def _unchanged(x: Tensor) -> Tensor:
 
 def converted(data: Any, finish: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(data, np.ndarray | np.generic):
-        return finish(asarray(data)) if data.dtype.kind in "biufc" else data
+        return finish(asarray(data)) if kind_of(data.dtype) in "biufc" else data
     return _rebuilt(data, lambda key, read: converted(read(data), finish))
 
 
@@ -82,7 +82,7 @@ def _stacked(items: Sequence[Any], place: str) -> Tensor:
             f"default_collate: `{place}` is a {type(first).__name__} in one item, and a {odd.__name__} in another"
         )
     is_array = isinstance(first, np.ndarray | np.generic)
-    if is_array and first.dtype.kind not in "biufc":
+    if is_array and kind_of(first.dtype) not in "biufc":
         raise TypeError(f"default_collate: `{place}` is an array of {first.dtype}, which no tensor can hold")
     try:
         # NumPy joins its own arrays at once, where making a tensor of each would take longer than the rest of a load.

@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.distributed.launch import current_world
@@ -23,7 +24,7 @@ def _all_reduce(ticket: Array, x: Array, *, op: str) -> tuple[()]:
     if world := current_world():
         values = np.array(x, _WIDENED.get(x.dtype, x.dtype), order="C")
         purpose = f"all_reduce ({op}) of {x.dtype} {x.shape}"
-        if op in ("max", "min") and values.dtype.kind == "f":
+        if op in ("max", "min") and kind_of(values.dtype) == "f":
             # MPI's comparisons of NaN, and of -0.0 with 0.0, depend on the order of the ranks.
             values[np.isnan(values)] = np.copysign(np.nan, 1 if op == "max" else -1)
             world.wait(world.start_all_reduce(_reorder_bits(values), op, purpose))

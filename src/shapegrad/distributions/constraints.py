@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from shapegrad import ops
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributions.parameters import filled
 from shapegrad.ops.decompositions import eigvalsh
@@ -158,7 +159,7 @@ class integer_interval(_Between):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        if value.dtype.kind == "f":
+        if kind_of(value.dtype) == "f":
             return super().check(value) & (value % 1 == 0)
         return super().check(ops.astype(value, "int64", copy=False))  # A bound may not fit a narrower integer.
 
@@ -169,7 +170,7 @@ class _Vector(Constraint):
 
 class _Simplex(_Vector):
     def check(self, value: Tensor) -> Tensor:
-        rounding = max(_ROUNDING, 4 * ops.finfo(value.dtype).eps) if value.dtype.kind == "f" else 0
+        rounding = max(_ROUNDING, 4 * ops.finfo(value.dtype).eps) if kind_of(value.dtype) == "f" else 0
         return ops.all(value >= 0, -1) & (abs(ops.sum(value, -1) - 1) <= rounding)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar, overload
 import numpy as np
 
 from shapegrad import ops
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import enable_grad
 from shapegrad.core.tensor import Tensor
 
@@ -39,7 +40,7 @@ class lazy_property(Generic[_T]):
 
 def broadcast_all(*values: Value) -> tuple[Tensor, ...]:
     """Return tensors of one shape. A number takes the dtype of the first float tensor, or else the default."""
-    dtypes = [each.dtype for each in values if isinstance(each, Tensor) and each.dtype.kind == "f"]
+    dtypes = [each.dtype for each in values if isinstance(each, Tensor) and kind_of(each.dtype) == "f"]
     tensors = [
         each if isinstance(each, Tensor) else _from_number(each, dtypes[0] if dtypes else float) for each in values
     ]
@@ -61,7 +62,7 @@ def _from_number(number: float, dtype: Any) -> Tensor:
 def floating(x: Tensor) -> Tensor:
     if not isinstance(x, Tensor):
         raise ValueError(f"this parameter must be a tensor, not a {type(x).__name__}")
-    return x if x.dtype.kind == "f" else ops.astype(x, float)
+    return x if kind_of(x.dtype) == "f" else ops.astype(x, float)
 
 
 def filled(like: Tensor, value: float) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Literal, ParamSpec, TypeVar
 
 import numpy as np
 
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import is_interpreted
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.nn.parameter import Parameter
@@ -68,7 +69,7 @@ def skip_init(module_cls: Callable[_P, _Module], /, *args: _P.args, **kwargs: _P
 
 
 def _is_skipped(tensor: Tensor) -> bool:
-    return isinstance(tensor, Parameter) and tensor.dtype.kind in "fc" and _SKIPPING.get()
+    return isinstance(tensor, Parameter) and kind_of(tensor.dtype) in "fc" and _SKIPPING.get()
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -217,7 +218,7 @@ def _fill_at_random(
     if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
         scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
     # An interpreter, such as a capture, must see the draw as an op.
-    if tensor.numel() <= _BLOCK or tensor.dtype.kind not in "fc" or is_interpreted():
+    if tensor.numel() <= _BLOCK or kind_of(tensor.dtype) not in "fc" or is_interpreted():
         draw = rand_like if kind == "uniform" else randn_like
         return _fill(tensor, draw(tensor, generator=generator) * scale + shift)
     samples = draw_in_parts(kind, tensor.dtype, generator)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapegrad.backends.reference import Array, owner
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.errors import CheckpointError
@@ -123,4 +124,4 @@ def _misfit(values: Array, target: Tensor) -> str:
 @np.errstate(invalid="ignore")
 def _converts_exactly(values: Array, target: Tensor) -> bool:
     """Masks and counters are often published as floats."""
-    return values.dtype.kind in "iuf" and np.array_equal(values.astype(target.dtype), values)
+    return kind_of(values.dtype) in "iuf" and np.array_equal(values.astype(target.dtype), values)

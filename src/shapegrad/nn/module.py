@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, overl
 from numpy.typing import ArrayLike
 
 from shapegrad.autograd.accumulation import clear_grad
-from shapegrad.core.dtypes import DTypeLike, as_dtype
+from shapegrad.core.dtypes import DTypeLike, as_dtype, kind_of
 from shapegrad.core.guards import guard_forward
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import unobserved
@@ -285,10 +285,10 @@ class Module:
         if isinstance(dtype, str) and dtype.startswith(("cuda", "mps")):
             raise ValueError(f'shapegrad runs on the CPU, so the only device is "cpu", not {dtype!r}')
         target = as_dtype(dtype)
-        if target.kind not in "fc":
+        if kind_of(target) not in "fc":
             raise TypeError(f"a module converts only to a float or complex dtype, not {target}")
         for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.dtype != target and tensor.dtype.kind in ("f", target.kind):
+            if tensor.dtype != target and kind_of(tensor.dtype) in ("f", kind_of(target)):
                 gradient, tensor.grad = tensor.grad, None
                 tensor.data = wrap(tensor._data.astype(target))
                 if gradient is not None:
@@ -302,6 +302,10 @@ class Module:
     def half(self) -> Self:
         """Convert to float16, and return this module."""
         return self.to("float16")
+
+    def bfloat16(self) -> Self:
+        """Convert to bfloat16, and return this module."""
+        return self.to("bfloat16")
 
     def float(self) -> Self:
         """Convert to float32, and return this module."""

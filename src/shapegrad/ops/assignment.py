@@ -15,6 +15,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.clock import written_since
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.flops import no_flops
 from shapegrad.core.graph import LEAF, Node, Operation, announce
 from shapegrad.core.hollow import unsaved
@@ -136,7 +137,7 @@ def _gathered(value: Any, x: Tensor) -> Tensor:
 
 
 def _is_tracked(x: Tensor, value: object) -> bool:
-    if not current_mode().recording or x.dtype.kind not in "fc":
+    if not current_mode().recording or kind_of(x.dtype) not in "fc":
         return False
     return x.requires_grad or (isinstance(value, Tensor) and value.requires_grad)
 

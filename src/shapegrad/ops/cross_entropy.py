@@ -10,6 +10,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import conversion, creation, elementwise, logic, manipulation
@@ -26,7 +27,7 @@ def _shares(
     classes = logits.shape[axis]
     dtype = np.result_type(logits, np.float32)
     weight = np.ones(classes, dtype) if weight is None else weight
-    if target.dtype.kind == "f":
+    if kind_of(target.dtype) == "f":
         probabilities = np.moveaxis(widened(target), axis, -1)
         counted = np.ones(probabilities.shape[:-1], np.bool_)
         divisor = np.float64(counted.size)
@@ -84,7 +85,7 @@ def _classes_last(x: Tensor) -> Tensor:
 def _probabilities(logits: Tensor, target: Tensor, ignore_index: int, smoothing: float) -> tuple[Tensor, Tensor]:
     """Return the target as probabilities with their classes last, plain and smoothed. Ignored samples have zeros."""
     classes = logits.shape[rules.class_axis(logits.ndim)]
-    if target.dtype.kind == "f":
+    if kind_of(target.dtype) == "f":
         plain = _classes_last(target)
         return plain, plain * (1 - smoothing) + smoothing / max(classes, 1)
     labels = target[..., None]
@@ -94,7 +95,7 @@ def _probabilities(logits: Tensor, target: Tensor, ignore_index: int, smoothing:
 
 
 def _divisor(plain: Tensor, target: Tensor, weight: Tensor | None) -> Tensor | int:
-    if target.dtype.kind == "f":
+    if kind_of(target.dtype) == "f":
         return plain.numel() // max(plain.shape[-1], 1)
     return reductions.sum(plain if weight is None else plain * weight)
 
@@ -111,7 +112,7 @@ def _unfused(
     plain, smoothed = _probabilities(logits, target, ignore_index, label_smoothing)
     shares = smoothed if weight is None else smoothed * weight
     # An ignored sample gets no gradient, even if its logits are NaN or the mean is over nothing.
-    counted = True if target.dtype.kind == "f" else (target != ignore_index)[..., None]
+    counted = True if kind_of(target.dtype) == "f" else (target != ignore_index)[..., None]
     surprise = -log_softmax(elementwise.where(counted, _classes_last(logits), 0))
     impossible = (shares == 0) & logic.isinf(surprise)
     losses = reductions.sum(shares * elementwise.where(impossible, 0, surprise), axis=-1)
@@ -134,7 +135,7 @@ def _gradient(ctx: GradContext) -> Tensor:
         of_target = (1 - smoothing) * (of_shares if weight is None else of_shares * weight)
         return manipulation.moveaxis(of_target, -1, rules.class_axis(logits.ndim))
     of_weight = elementwise.where(smoothed == 0, 0, of_shares) * smoothed
-    if mean and target.dtype.kind != "f":
+    if mean and kind_of(target.dtype) != "f":
         of_weight = of_weight - plain * (scale * _CROSS_ENTROPY(*ctx.forward_inputs, **ctx.arguments))
     return reductions.sum(of_weight, axis=tuple(range(of_weight.ndim - 1)))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj, real
@@ -184,7 +185,7 @@ def divide(x1: Operand, x2: Operand, /) -> Tensor:
 
 def pow(x1: Operand, x2: Operand, /) -> Tensor:
     """Return `x1 ** x2`."""
-    if isinstance(x2, (int, float)) and x2 == 2 and isinstance(x1, Tensor) and x1.dtype.kind == "f":
+    if isinstance(x2, (int, float)) and x2 == 2 and isinstance(x1, Tensor) and kind_of(x1.dtype) == "f":
         return _SQUARE(x1)
     return _POW(x1, x2)
 

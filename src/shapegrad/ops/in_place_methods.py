@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Operand
 from shapegrad.core.tensor import Tensor
@@ -21,7 +22,7 @@ def _before(x: Tensor) -> Tensor:
 
 
 def _store(x: Tensor, result: Tensor) -> Tensor:
-    if result.dtype.kind in "fc" and x.dtype.kind not in "fc":
+    if kind_of(result.dtype) in "fc" and kind_of(x.dtype) not in "fc":
         raise DTypeError(f"an in-place result of {result.dtype} cannot be stored in {x.dtype}")
     return assign_(x, result)
 

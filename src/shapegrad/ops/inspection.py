@@ -8,7 +8,7 @@ from typing import Final, NamedTuple, TypeAlias
 import numpy as np
 
 from shapegrad.core.creation import DEVICE, from_numpy, require_cpu, tensor
-from shapegrad.core.dtypes import NAMES, SCALARS, DType, DTypeLike, as_dtype
+from shapegrad.core.dtypes import NAMES, SCALARS, DType, DTypeLike, as_dtype, kind_of
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import astype
 from shapegrad.shapes.dtypes import default_of, promote, promote_weak
@@ -54,7 +54,7 @@ def _dtype_of(value: Tensor | DTypeLike) -> DType:
 def finfo(type: Tensor | DTypeLike, /) -> FloatInfo:
     """Return the limits of a float dtype, or of a complex one's parts, as Python numbers."""
     dtype = _dtype_of(type)
-    if dtype.kind not in "fc":
+    if kind_of(dtype) not in "fc":
         raise DTypeError(f"finfo: the dtype must be float or complex, not {dtype}", hint="iinfo describes integers")
     info = np.finfo(NAMES[dtype])
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype)

@@ -10,6 +10,7 @@ from shapegrad.backends import axis_maps
 from shapegrad.backends.axis_maps import AxisMap, Maps
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.clamping import clamp, passes
@@ -53,7 +54,7 @@ def _maximum(x: Array, *, axes: Maps, activation: str | None = None) -> tuple[Ar
     pixels = math.prod(x.shape[2:])
     if pixels > np.iinfo(np.int32).max:
         raise ShapeError(f"max_pool: one image has {pixels} pixels, and the limit is 2**31 - 1")
-    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    lowest = -np.inf if kind_of(x.dtype) == "f" else np.iinfo(x.dtype).min
     at = np.broadcast_to(np.arange(pixels, dtype=np.int32).reshape(x.shape[2:]), x.shape)
     for index, axis in reversed(list(enumerate(axes, 2))):
         x, at = np.moveaxis(x, index, 0), np.moveaxis(at, index, 0)

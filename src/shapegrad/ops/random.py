@@ -18,7 +18,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core import _dispatch
 from shapegrad.core.context import GradContext
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.flops import no_flops
 from shapegrad.core.mode import is_interpreted
 from shapegrad.core.primitive import Operand, Primitive
@@ -300,7 +300,7 @@ def normal(
     tensors = [operand for operand in (mean, std) if isinstance(operand, Tensor)]
     if size is None:
         size = broadcast_shapes(*[operand.shape for operand in tensors])
-    if dtype is None and tensors and tensors[0].dtype.kind in "fc":
+    if dtype is None and tensors and kind_of(tensors[0].dtype) in "fc":
         dtype = tensors[0].dtype
     return randn(size, generator=generator, dtype=dtype, device=device) * std + mean
 

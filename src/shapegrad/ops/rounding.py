@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.elementwise import divide, sign, times, unbroadcast, where, zero_gradient
@@ -78,7 +79,7 @@ def div(x1: Operand, x2: Operand, /, *, rounding_mode: Literal["floor", "trunc"]
     floored = _FLOOR_DIVIDE(x1, x2)
     if rounding_mode == "floor":
         return floored
-    if floored.dtype.kind == "f":
+    if kind_of(floored.dtype) == "f":
         return trunc(divide(x1, x2))
     return floored + ((floored < 0) & (_REMAINDER(x1, x2) != 0))
 
@@ -112,7 +113,7 @@ def nan_to_num(x: Tensor, /, nan: float = 0.0, posinf: float | None = None, negi
     """Return `x` with NaNs and infinities replaced, the latter by default with the largest finite values."""
     if x.dtype.kind == "c":
         return nan_to_num(x.real, nan, posinf, neginf) + 1j * nan_to_num(x.imag, nan, posinf, neginf)
-    if x.dtype.kind != "f":
+    if kind_of(x.dtype) != "f":
         return x.clone()
     largest = float(np.finfo(x.dtype.name).max)
     bounded = where(x == np.inf, largest if posinf is None else posinf, x)

@@ -8,7 +8,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.picked import Picked
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -26,7 +26,7 @@ _WIDE_ROW = 512
 
 
 def _scan(combine: np.ufunc, x: Array, axis: int) -> Any:
-    if x.dtype.kind not in "fc" or axis % x.ndim == x.ndim - 1 or x.size < _WIDE_ROW * x.shape[axis]:
+    if kind_of(x.dtype) not in "fc" or axis % x.ndim == x.ndim - 1 or x.size < _WIDE_ROW * x.shape[axis]:
         return combine.accumulate(x, axis, accumulator(x))
     # NumPy would walk each line by itself, across the rows. Whole rows at a time are several times faster.
     result = np.empty(x.shape, x.dtype)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from shapegrad.core.creation import DEVICE, require_cpu, tensor
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.primitive import Operand
 from shapegrad.core.row_major import as_if_row_major
 from shapegrad.core.tensor import Tensor
@@ -87,6 +87,11 @@ def to_int64(x: Tensor, /) -> Tensor:
     return astype(x, "int64", copy=False)
 
 
+def to_bfloat16(x: Tensor, /) -> Tensor:
+    """Return `x` as bfloat16, without a copy if it is that already."""
+    return astype(x, "bfloat16", copy=False)
+
+
 def to_float16(x: Tensor, /) -> Tensor:
     """Return `x` as float16, without a copy if it is that already."""
     return astype(x, "float16", copy=False)
@@ -118,8 +123,8 @@ def element_size(x: Tensor, /) -> int:
 
 
 def is_floating_point(x: Tensor, /) -> bool:
-    """Tell whether the dtype is float16, float32 or float64."""
-    return x.dtype.kind == "f"
+    """Tell whether the dtype is bfloat16, float16, float32 or float64."""
+    return kind_of(x.dtype) == "f"
 
 
 def is_complex(x: Tensor, /) -> bool:

@@ -179,11 +179,11 @@ def _parse_python(source: str) -> ast.expr | None:
 
 
 def _of_kind(*prefixes: str) -> frozenset[str]:
-    return frozenset(dtype for dtype in dtypes.BITS if dtype.startswith(prefixes))
+    return frozenset(dtype for dtype in dtypes.BITS if dtype.replace("bfloat", "float").startswith(prefixes))
 
 
 _NEVER_OURS = (
-    *("UInt2", "UInt4", "Int2", "Int4", "BFloat16", "Key", "Float4e2m1fn"),
+    *("UInt2", "UInt4", "Int2", "Int4", "Key", "Float4e2m1fn"),
     *("Float8e4m3b11fnuz", "Float8e4m3fn", "Float8e4m3fnuz", "Float8e5m2", "Float8e5m2fnuz"),
 )
 
@@ -197,7 +197,7 @@ CATEGORIES: dict[str, frozenset[dtypes.DType]] = {
     "Int": _of_kind("int"),
     "Float": _of_kind("float"),
     "Complex": _of_kind("complex"),
-    **{dtype.capitalize().replace("Uint", "UInt"): frozenset({dtype}) for dtype in dtypes.BITS},
+    **{dtype.capitalize().replace("Ui", "UI").replace("Bf", "BF"): frozenset({dtype}) for dtype in dtypes.BITS},
     **dict.fromkeys(_NEVER_OURS, frozenset()),
 }
 """Each of jaxtyping's dtype names, such as `Float`, with those of our dtypes that it admits."""

@@ -19,8 +19,12 @@ BITS = {
     **{f"int{bits}": bits for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": bits for bits in (8, 16, 32, 64)},
     **{f"float{bits}": bits for bits in (16, 32, 64)},
+    "bfloat16": 16,
     **{f"complex{bits}": bits for bits in (64, 128)},
 }
+
+NARROW = ("float16", "bfloat16")
+"""The floats that only store values. An op computes with them as float32, and rounds its result."""
 
 
 class _DefaultFloat:
@@ -56,7 +60,7 @@ def default_of(kind: str) -> DType:
 
 def kind(dtype: DType) -> str:
     """Return one of `KINDS`, or `UNKNOWN`."""
-    return dtype.rstrip("0123456789").replace("uint", "int")
+    return dtype.rstrip("0123456789").replace("uint", "int").replace("bfloat", "float")
 
 
 def real_of(dtype: DType) -> DType:
@@ -89,6 +93,8 @@ def promote(left: DType, right: DType) -> DType:
         return kind(high)
     if kind(high) == "complex":
         return "complex128" if low == "float64" else high
+    if high in NARROW:  # Neither holds the other.
+        return "float32"
     if low.startswith("u") == high.startswith("u"):
         return high
     unsigned, signed = (low, high) if low.startswith("u") else (high, low)

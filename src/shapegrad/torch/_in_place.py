@@ -12,6 +12,7 @@ from shapegrad import ops
 from shapegrad.core import mirrors
 from shapegrad.core import tensor as ours
 from shapegrad.core.clock import last_rebinding, tick
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.graph import LEAF
 from shapegrad.core.mode import current_mode, enable_grad, is_grad_enabled
 from shapegrad.ops import in_place_methods
@@ -51,7 +52,7 @@ def is_on_memory_of(operand: ours.Tensor, target: ours.Tensor) -> bool:
 def store(input: Tensor, result: ours.Tensor) -> Tensor:
     if result.shape != input.shape:
         raise ShapeError(f"an in-place result of shape {tuple(result.shape)} does not fit {tuple(input.shape)}")
-    if result.dtype.kind in "fc" and input.dtype.kind not in "fc":
+    if kind_of(result.dtype) in "fc" and kind_of(input.dtype) not in "fc":
         raise DTypeError(f"an in-place result of {result.dtype} cannot be stored in {input.dtype}")
     return assign_(input, result)
 

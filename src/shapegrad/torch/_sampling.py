@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapegrad import ops
+from shapegrad.core.dtypes import kind_of
 from shapegrad.ops import in_place_methods, random
 from shapegrad.ops.assignment import assign_
 from shapegrad.torch._creation import made
@@ -160,7 +161,7 @@ def random_(
     input: Tensor, a: Any = None, to: int | None = None, *, generator: random.Generator | None = None
 ) -> Tensor:
     if a is None and to is None:
-        kind = input.dtype.kind
+        kind = kind_of(input.dtype)
         a = 2 if kind == "b" else 2 / ops.finfo(input).eps + 1 if kind == "f" else ops.iinfo(input).max + 1
     return assign_(input, ops.randint_like(input, 0 if a is None else int(a), to, generator=generator))
 

@@ -37,7 +37,7 @@ subdir('vision')
 
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma']
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
   instruction_sets += {
     'avx2': ['-DSG_AVX2', avx2],
     'avx512': ['-DSG_AVX512', avx2, '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl'],

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
+from shapegrad.backends.dtypes import NAMES
 from shapegrad.backends.native import _runtime, machine
 from shapegrad.backends.native.view import Buffer, View, dense_strides, memory_order, merge_axes
 from shapegrad.backends.reference import Array
 from shapegrad.formulas.numbers import KINDS, apply, example
 
 Program = _runtime.Program
-
-_NAMES = {np.dtype(name): name for name in _runtime.DTYPES}
-"""NumPy works `dtype.name` out anew each time, which takes longer than a small op."""
 
 
 class Unsupported(Exception):
@@ -171,7 +169,7 @@ def _as(kind: type, number: Any) -> Any:
 def is_supported(array: Array) -> bool:
     """Whether a program can take `array` as it is: a known dtype in native byte order, at whole-element strides."""
     return (
-        array.dtype in _NAMES
+        array.dtype in NAMES
         and array.flags.aligned
         and all(
             size < 2 or stride % array.itemsize == 0 for size, stride in zip(array.shape, array.strides, strict=True)
@@ -182,4 +180,4 @@ def is_supported(array: Array) -> bool:
 def describe(array: Array, buffer: Buffer) -> View:
     if not is_supported(array):
         raise Unsupported(f"an array of {array.dtype} that is unaligned, byte-swapped or not numeric")
-    return View(buffer, _NAMES[array.dtype], array.shape, tuple([step // array.itemsize for step in array.strides]))
+    return View(buffer, NAMES[array.dtype], array.shape, tuple([step // array.itemsize for step in array.strides]))

@@ -76,7 +76,7 @@ def is_elementwise(name: str, input_dtypes: Sequence[str], dtype: str) -> bool:
         return False
     if name == "astype":
         # A float64 that is too small for float32 is still true.
-        return input_dtypes[0] not in ("float16", "complex64", "complex128", "float64" if dtype == "bool" else "")
+        return input_dtypes[0] not in ("complex64", "complex128", "float64" if dtype == "bool" else "")
     return all(each in ("float32", "bool") for each in input_dtypes) and (name, dtype) != ("add", "bool")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from shapegrad.batching.operands import Mapped, unfolded
 from shapegrad.batching.rules.table import Results, batches
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import layer_norm as norms
@@ -52,7 +53,7 @@ def _as_rows(logits: Mapped, x: Mapped) -> Tensor:
 
 def _divisor(logits: Mapped, target: Mapped, weight: tuple[Mapped, ...], ignore_index: int) -> Tensor | int:
     """Return what each sample's mean divides by."""
-    if target.value.dtype.kind == "f":
+    if kind_of(target.value.dtype) == "f":
         classes = cross_entropy.class_axis(logits.ndim)
         return math.prod([size for axis, size in enumerate(logits.shape) if axis != classes])
     counted = target.value != ignore_index

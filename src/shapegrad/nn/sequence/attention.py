@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from jaxtyping import Float, Shaped
 
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.tensor import Tensor
 from shapegrad.nn import init
 from shapegrad.nn.functional.linear import linear
@@ -219,7 +219,7 @@ class MultiheadAttention(Module, Attention):
 def _additive(mask: Tensor, like: Tensor) -> Tensor:
     if mask.dtype.kind == "b":
         return where(mask, -math.inf, zeros((), dtype=like.dtype))
-    if mask.dtype.kind != "f":
+    if kind_of(mask.dtype) != "f":
         raise DTypeError(f"an attention mask must be bool or float, not {mask.dtype}")
     return mask
 

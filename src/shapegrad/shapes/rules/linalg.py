@@ -1,7 +1,7 @@
 """Rules of linear algebra. The last two axes are the matrices, and any before them a batch."""
 
 from shapegrad.shapes import dtypes
-from shapegrad.shapes.dtypes import DType
+from shapegrad.shapes.dtypes import NARROW, DType
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules.manipulation import require_matrices
 from shapegrad.shapes.solver import Solver
@@ -9,9 +9,9 @@ from shapegrad.shapes.spec import Spec
 
 
 def working_dtype(sizes: Solver, *inputs: Spec) -> DType:
-    """LAPACK and the FFT have no half precision, so float16 is widened, as integers are."""
+    """LAPACK and the FFT have no half precision, so narrow floats are widened, as integers are."""
     dtype = sizes.promote(*inputs, floating=True)
-    return sizes.cast(inputs, "float32") if dtype == "float16" else dtype
+    return sizes.cast(inputs, "float32") if dtype in NARROW else dtype
 
 
 def matrices(sizes: Solver, x: Spec) -> Spec:

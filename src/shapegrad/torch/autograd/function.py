@@ -11,6 +11,7 @@ from shapegrad.autograd.custom import custom_op
 from shapegrad.core import tensor as ours
 from shapegrad.core.clock import tick, written_since
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.torch._calls import publish, unsupported
 from shapegrad.torch._tensor import Tensor, adopt
@@ -107,7 +108,7 @@ class _Call:
         self._outputs = [
             each
             for each in (self._result if isinstance(self._result, tuple) else (self._result,))
-            if isinstance(each, ours.Tensor) and each.dtype.kind in "fc" and not _among(each, ctx._constant)
+            if isinstance(each, ours.Tensor) and kind_of(each.dtype) in "fc" and not _among(each, ctx._constant)
         ]
         if len(self._outputs) == 1:
             return self._outputs[0]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from shapegrad.core import tensor as core
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.mode import is_grad_enabled, no_grad
 from shapegrad.nn import module as ours
 from shapegrad.nn import parameter as our_parameter
@@ -243,18 +243,18 @@ class Module(Stateful):
         half, double = (adopt(empty(0, dtype=dtype)).to(*args, **kwargs).dtype for dtype in ("float16", "float64"))
         if half != double:
             return self
-        if half.kind not in "fc":
+        if kind_of(half) not in "fc":
             raise TypeError(f"a module converts only to a float or complex dtype, not {half}")
-        return self._apply(lambda tensor: tensor.to(half) if tensor.dtype.kind in "fc" else tensor)
+        return self._apply(lambda tensor: tensor.to(half) if kind_of(tensor.dtype) in "fc" else tensor)
 
     def _to_float(self, dtype: DTypeLike) -> Self:
-        return self._apply(lambda tensor: tensor.to(dtype=dtype) if tensor.dtype.kind == "f" else tensor)
+        return self._apply(lambda tensor: tensor.to(dtype=dtype) if kind_of(tensor.dtype) == "f" else tensor)
 
     def half(self) -> Self:
         return self._to_float("float16")
 
     def bfloat16(self) -> Self:
-        return self._apply(lambda tensor: tensor.bfloat16() if tensor.dtype.kind == "f" else tensor)
+        return self._apply(lambda tensor: tensor.bfloat16() if kind_of(tensor.dtype) == "f" else tensor)
 
     def cuda(self, device: Device = None) -> Self:
         require_cpu("cuda")

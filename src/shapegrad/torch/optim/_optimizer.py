@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from shapegrad.core import tensor
+from shapegrad.core.dtypes import kind_of
 from shapegrad.optim import fused, optimizer
 from shapegrad.torch._calls import unsupported
 from shapegrad.torch._tensor import Tensor, adopt, adopt_all
@@ -39,8 +40,8 @@ class Optimizer(optimizer.Optimizer):
 
     def _read_state(self, saved: Mapping[str, Any], parameter: tensor.Tensor, number: int, *, shared: bool) -> Any:
         state = adopt_all(super()._read_state(saved, parameter, number, shared=shared))
-        for name, value in state.items() if parameter.dtype.kind == "f" else ():
-            if name != "step" and isinstance(value, Tensor) and value.dtype.kind == "f":
+        for name, value in state.items() if kind_of(parameter.dtype) == "f" else ():
+            if name != "step" and isinstance(value, Tensor) and kind_of(value.dtype) == "f":
                 state[name] = value.to(parameter.dtype)
         return state
 

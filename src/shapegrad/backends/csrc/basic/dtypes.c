@@ -1,5 +1,64 @@
 #include "dtypes.h"
 
+#include "narrow.h"
+
+enum { STAGED = 256 }; // Narrow elements that are not adjacent pass through a dense run of as many.
+
+SG_INLINE void widen_run(float *to, const sg_narrow *from, sg_dtype dtype, int64_t count) {
+    int64_t i = 0;
+    for (; i + 2 * SG_LANES <= count; i += 2 * SG_LANES) {
+        sg_store(to + i, sg_load_narrow(from + i, dtype));
+        sg_store(to + i + SG_LANES, sg_load_narrow(from + i + SG_LANES, dtype));
+    }
+    for (; i < count; i += SG_LANES)
+        sg_store_partial(to + i, sg_load_narrow_partial(from + i, count - i, dtype), count - i);
+}
+
+SG_INLINE void narrow_run(sg_narrow *to, const float *from, sg_dtype dtype, int64_t count) {
+    int64_t i = 0;
+    for (; i + 2 * SG_LANES <= count; i += 2 * SG_LANES) {
+        sg_store_narrow(to + i, sg_load(from + i), dtype);
+        sg_store_narrow(to + i + SG_LANES, sg_load(from + i + SG_LANES), dtype);
+    }
+    for (; i < count; i += SG_LANES)
+        sg_store_narrow_partial(to + i, sg_load_partial(from + i, count - i), count - i, dtype);
+}
+
+static void read_narrow(float *to, const sg_narrow *from, int64_t stride, sg_dtype dtype, int64_t count) {
+    if (stride == 1) {
+        dtype == SG_FLOAT16 ? widen_run(to, from, SG_FLOAT16, count) : widen_run(to, from, SG_BFLOAT16, count);
+        return;
+    }
+    sg_narrow staged[STAGED];
+    for (int64_t done = 0, length; (length = sg_lesser(STAGED, count - done)) > 0; done += length) {
+        for (int64_t i = 0; i < length; i++)
+            staged[i] = from[(done + i) * stride];
+        read_narrow(to + done, staged, 1, dtype, length);
+    }
+}
+
+void sg_write_narrow(void *to, int64_t stride, sg_dtype dtype, const float *from, int64_t count) {
+    if (stride == 1) {
+        dtype == SG_FLOAT16 ? narrow_run(to, from, SG_FLOAT16, count) : narrow_run(to, from, SG_BFLOAT16, count);
+        return;
+    }
+    sg_narrow staged[STAGED];
+    for (int64_t done = 0, length; (length = sg_lesser(STAGED, count - done)) > 0; done += length) {
+        sg_write_narrow(staged, 1, dtype, from + done, length);
+        for (int64_t i = 0; i < length; i++)
+            ((sg_narrow *)to)[(done + i) * stride] = staged[i];
+    }
+}
+
+#define READ_NARROW(convert)                                                                         \
+    for (int64_t done = 0, length; (length = sg_lesser(STAGED, count - done)) > 0; done += length) { \
+        float staged[STAGED];                                                                        \
+        read_narrow(staged, (const sg_narrow *)from + done * stride, stride, dtype, length);         \
+        for (int64_t i = 0; i < length; i++)                                                         \
+            to[done + i] = convert(staged[i]);                                                       \
+    }                                                                                                \
+    break
+
 #define READ_AS(type, convert)                             \
     for (int64_t i = 0; i < count; i++)                    \
         to[i] = convert(((const type *)from)[i * stride]); \
@@ -25,6 +84,9 @@
         READ_AS(int64_t, from_integer);  \
     case SG_UINT64:                      \
         READ_AS(uint64_t, from_integer); \
+    case SG_FLOAT16:                     \
+    case SG_BFLOAT16:                    \
+        READ_NARROW(from_float);         \
     case SG_FLOAT32:                     \
         READ_AS(float, from_float);      \
     default:                             \
@@ -34,6 +96,10 @@
 static int64_t truncate_safely(double x) { return x >= -0x1p63 && x < 0x1p63 ? (int64_t)x : INT64_MIN; }
 
 void sg_read_floats(float *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count) {
+    if (sg_is_narrow(dtype)) {
+        read_narrow(to, from, stride, dtype, count);
+        return;
+    }
     READ((float), (float))
 }
 

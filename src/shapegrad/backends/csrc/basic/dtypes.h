@@ -3,16 +3,18 @@
 
 #include "kernel.h"
 
-// The dtypes that C has a type for, which are all but float16 and the complex ones.
-SG_INLINE bool sg_is_plain(sg_dtype dtype) { return dtype != SG_FLOAT16 && dtype < SG_COMPLEX64; }
+SG_INLINE bool sg_is_plain(sg_dtype dtype) { return dtype < SG_COMPLEX64; }
 SG_INLINE bool sg_is_integral(sg_dtype dtype) {
-    return sg_is_plain(dtype) && dtype != SG_FLOAT32 && dtype != SG_FLOAT64;
+    return sg_is_plain(dtype) && !sg_is_narrow(dtype) && dtype != SG_FLOAT32 && dtype != SG_FLOAT64;
 }
 
 // From a plain dtype. A float is truncated to an integer; NaN, or one too large, gives INT64_MIN.
 void sg_read_floats(float *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
 void sg_read_doubles(double *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
 void sg_read_integers(int64_t *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
+
+// To float16 or bfloat16, rounding to nearest.
+void sg_write_narrow(void *to, int64_t stride, sg_dtype dtype, const float *from, int64_t count);
 
 // To an integral dtype, wrapping round.
 void sg_write_integers(void *to, int64_t stride, sg_dtype dtype, const int64_t *from, int64_t count);

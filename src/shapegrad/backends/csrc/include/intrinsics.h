@@ -13,6 +13,7 @@
 #include <avxintrin.h>
 #include <avx2intrin.h>
 #include <fmaintrin.h>
+#include <f16cintrin.h>
 #if defined(SG_AVX512)
 #include <avx512fintrin.h>
 #include <avx512dqintrin.h>

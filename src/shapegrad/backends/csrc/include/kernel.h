@@ -25,6 +25,7 @@ typedef enum {
     SG_INT16,
     SG_UINT16,
     SG_FLOAT16,
+    SG_BFLOAT16,
     SG_INT32,
     SG_UINT32,
     SG_FLOAT32,
@@ -37,8 +38,10 @@ typedef enum {
 } sg_dtype;
 
 SG_INLINE int sg_item_size(sg_dtype dtype) {
-    return dtype <= SG_UINT8 ? 1 : dtype <= SG_FLOAT16 ? 2 : dtype <= SG_FLOAT32 ? 4 : dtype <= SG_COMPLEX64 ? 8 : 16;
+    return dtype <= SG_UINT8 ? 1 : dtype <= SG_BFLOAT16 ? 2 : dtype <= SG_FLOAT32 ? 4 : dtype <= SG_COMPLEX64 ? 8 : 16;
 }
+
+SG_INLINE bool sg_is_narrow(sg_dtype dtype) { return dtype == SG_FLOAT16 || dtype == SG_BFLOAT16; }
 
 // An operand. Every element is in bounds and aligned for its dtype, and no more than that: use unaligned vector loads.
 // The product of its non-zero sizes is below 2^48.

@@ -78,6 +78,8 @@ static bool read_layout(reader *reader, PyObject *description, sg_layout *layout
     while (strcmp(name, sg_dtype_names[array->dtype]) != 0)
         if (++array->dtype == SG_DTYPE_COUNT)
             return sg_refuse("unknown dtype");
+    if (!sg_dtypes[array->dtype] && !PyArray_DescrConverter(parts[0], &sg_dtypes[array->dtype]))
+        return false;
     array->rank = (int)PyTuple_GET_SIZE(parts[1]);
     if (array->rank > NPY_MAXDIMS || PyTuple_GET_SIZE(parts[2]) != array->rank)
         return sg_refuse("too many axes, or not one stride for each");

@@ -8,14 +8,24 @@
 PyObject *sg_layout_error, *sg_bounds_error;
 PyArray_Descr *sg_dtypes[SG_DTYPE_COUNT];
 const char *const sg_dtype_names[SG_DTYPE_COUNT] = {
-    "bool",   "int8",    "uint8", "int16",  "uint16",  "float16",   "int32",
+    "bool",   "int8",    "uint8", "int16",  "uint16",  "float16",   "bfloat16",   "int32",
     "uint32", "float32", "int64", "uint64", "float64", "complex64", "complex128",
 };
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+// Older versions of clang cannot ask __builtin_cpu_supports for it.
+static bool has_f16c(void) {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+#endif
 
 // The compiler's checks include whether the operating system saves the wider registers.
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument)) {
 #if defined(__x86_64__)
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c())
         return Py_BuildValue("(s)", "portable");
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512vl"))
@@ -72,7 +82,8 @@ static bool add_dtypes(PyObject *module) {
     for (int dtype = 0; succeeded && dtype < SG_DTYPE_COUNT; dtype++) {
         PyObject *name = PyUnicode_FromString(sg_dtype_names[dtype]);
         PyTuple_SET_ITEM(names, dtype, name);
-        succeeded = name && PyArray_DescrConverter(name, &sg_dtypes[dtype]);
+        // NumPy knows bfloat16 only once ml_dtypes is imported, so the first program that has one looks it up.
+        succeeded = name && (dtype == SG_BFLOAT16 || PyArray_DescrConverter(name, &sg_dtypes[dtype]));
     }
     succeeded = succeeded && PyModule_AddObjectRef(module, "DTYPES", names) == 0;
     Py_XDECREF(names);

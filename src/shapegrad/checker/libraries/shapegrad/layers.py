@@ -144,7 +144,9 @@ MODULE = VALUES["shapegrad.Module"] = Class(
         **dict.fromkeys(("train", "eval"), Native(_set_mode)),
         **dict.fromkeys(("register_buffer", "register_parameter", "add_module"), Native(_register)),
         **dict.fromkeys(("register_forward_hook", "register_forward_pre_hook"), Native(_add_hook)),
-        **dict.fromkeys(("apply", "to", "cpu", "half", "float", "double", "requires_grad_"), Native(_first_argument)),
+        **dict.fromkeys(
+            ("apply", "to", "cpu", "half", "bfloat16", "float", "double", "requires_grad_"), Native(_first_argument)
+        ),
         **dict.fromkeys(("zero_grad", "load_state_dict"), Native(_nothing)),
         **dict.fromkeys(("parameters", "buffers"), listing(Tensor(None))),
         **dict.fromkeys(("named_parameters", "named_buffers"), listing((SOME_STR, Tensor(None)))),

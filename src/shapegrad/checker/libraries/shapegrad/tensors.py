@@ -254,13 +254,22 @@ def _default_dtype(frame: Frame) -> Value:
     return DType(dtypes.default_of("float"))
 
 
+def _kind_letter(name: str) -> Value:
+    return SOME_STR if name == dtypes.UNKNOWN else "f" if name == "bfloat16" else name[0]
+
+
+@stub("shapegrad.kind_of")
+def _kind_of(frame: Frame, dtype: Value) -> Value:
+    return _kind_letter(dtype_name(dtype))
+
+
 def _dtype_attribute(dtype: DType, name: str) -> Value:
     if name == "__call__":  # NumPy's scalar types convert, as in `np.float32(x)`.
         return Partial(External("numpy.array"), (), {"dtype": dtype})
     if name in ("is_floating_point", "is_complex"):  # PyTorch's dtypes have these.
         return SOME_BOOL if dtype.name == dtypes.UNKNOWN else dtypes.kind(dtype.name) in name.replace("ing", "")
     if name == "kind":
-        return SOME_STR if dtype.name == dtypes.UNKNOWN else dtype.name[0]
+        return "V" if dtype.name == "bfloat16" else _kind_letter(dtype.name)
     if name == "itemsize":
         return dtypes.BITS[dtype.name] // 8 if dtype.name in dtypes.BITS else opaque()
     return dtype.name if name == "name" else UNKNOWN

@@ -28,7 +28,7 @@ from shapegrad.shapes.symbolic.sizes import opaque
 _FILLERS = ("constant", "zeros", "ones", "eye", "dirac", "uniform", "normal", "trunc_normal", "orthogonal", "sparse")
 _SCALED_FILLERS = ("xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal")
 _BACKWARD_HOOKS = ("register_backward_hook", "register_full_backward_hook", "register_full_backward_pre_hook")
-_CONVERSIONS = ("cuda", "type", "bfloat16", "to_empty", "share_memory", "_apply")
+_CONVERSIONS = ("cuda", "type", "to_empty", "share_memory", "_apply")
 
 
 @stub(*[f"{DIALECT}.nn.{name}{end}" for name in (*_FILLERS, *_SCALED_FILLERS) for end in ("", "_")])

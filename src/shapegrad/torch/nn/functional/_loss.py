@@ -6,6 +6,7 @@ from typing import Any
 
 from shapegrad import ops
 from shapegrad.core import tensor as core
+from shapegrad.core.dtypes import kind_of
 from shapegrad.nn import functional as ours
 from shapegrad.nn.functional.loss import reduced
 from shapegrad.ops.expectation import expect_shape
@@ -130,7 +131,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     reduction = reduction_of(size_average, reduce, reduction)
-    if target.dtype.kind == "f" and target.dtype != input.dtype:
+    if kind_of(target.dtype) == "f" and target.dtype != input.dtype:
         input = ops.astype(input, target.dtype)
     return ours.binary_cross_entropy_with_logits(input, target, weight, reduction=reduction, pos_weight=pos_weight)
 
