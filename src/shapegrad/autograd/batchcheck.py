@@ -9,11 +9,12 @@ import numpy as np
 from shapegrad.autograd.checkpoint import Run, restore
 from shapegrad.autograd.structures import map_values, values_of
 from shapegrad.autograd.vmap import MappedTensor, mapped_tensors, with_tensors
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.manipulation import narrow
 from shapegrad.ops.random import _NEXT_KEY

@@ -8,12 +8,13 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.batching.interpreter import Batching
 from shapegrad.core.clock import last_rebinding, tick, written_since
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import Interpreter, current_mode, enable_grad, interpreting, no_grad, use_backend
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import copy

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.batching.user_code import batched_like, for_each_sample, innermost_batching
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import kind_of
@@ -17,6 +17,7 @@ from shapegrad.core.hollow import Hollow, unsaved
 from shapegrad.core.mode import Interpreter, current_mode, interpreting, no_grad
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.samples import SampleError
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy

@@ -11,7 +11,6 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from shapegrad.autograd.accumulation import accumulate
-from shapegrad.backends.reference import owner
 from shapegrad.batching.interpreter import Batching
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
@@ -20,6 +19,7 @@ from shapegrad.core.hollow import identity
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.samples import whole
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy

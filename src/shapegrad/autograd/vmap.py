@@ -7,7 +7,6 @@ import numpy as np
 
 from shapegrad.autograd.differentiation import named_after
 from shapegrad.autograd.structures import map_values, values_of
-from shapegrad.backends.reference import owner
 from shapegrad.batching import history
 from shapegrad.batching.interpreter import Batching, Randomness
 from shapegrad.core.creation import tensor
@@ -15,6 +14,7 @@ from shapegrad.core.graph import Node
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import interpreting
 from shapegrad.core.samples import whole
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy

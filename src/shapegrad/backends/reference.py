@@ -14,12 +14,6 @@ Kernel: TypeAlias = Callable[..., Any]
 """Takes the input arrays by position. Gives one array, or a tuple where there are none or several."""
 
 
-def owner(array: Array) -> Array:
-    """Return the array whose memory `array` is a view of, or else itself."""
-    base = array.base
-    return base if isinstance(base, np.ndarray) else array
-
-
 def plan(name: str, forward: Kernel, results: tuple[Spec, ...], arguments: Mapping[str, Any]) -> Kernel:
     """Return a kernel whose results are fresh, writable arrays of the rule's shapes and dtypes."""
     return functools.partial(_run, name, forward, results, arguments)

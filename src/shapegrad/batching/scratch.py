@@ -9,10 +9,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.clock import mark_written
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.samples import declare_sample, whole
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.conversion import copy
 from shapegrad.ops.manipulation import broadcast_to

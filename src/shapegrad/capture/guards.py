@@ -85,7 +85,7 @@ class Guards:
         elif getter is _reads.item and type(owner.value) is tuple:
             value = f"{subject}[{key_name}]"
         elif key is DATA and type(owner.value) is Tensor:
-            value = f"{subject}._data"
+            value = f"{subject}._array"
         else:
             value = source.call(getter, subject, key_name)
         if outcome == "same":

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.capture.guards import Guards
 from shapegrad.capture.recorder import Recorder
 from shapegrad.core import _dispatch
@@ -28,6 +28,7 @@ from shapegrad.core.hollow import Hollow, changed
 from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.row_major import is_noted, note_exception
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of
 from shapegrad.formulas.environment import terms_in, with_terms
@@ -171,7 +172,7 @@ class Objects:
             return self._made[id(tensor)][1]
         if type(tensor) is Hollow:
             return hollow_expression(source, tensor, self.formula(tensor.shape))
-        array = self.array(tensor._data)
+        array = self.array(tensor._array)
         kind = type(tensor)
         made = source.call(_dispatch.wrap, array) if kind is Tensor else source.call(wrap, array, source.constant(kind))
         name = self._remember(tensor, made)
@@ -277,9 +278,9 @@ class Nodes:
         if node.inputs is not None:
             saved = [(objects.tensor(value), type(value) is Hollow) for value in saved_inputs(node)]
             inputs = source.sequence(tuple, [name for name, _ in saved])
-            arrays = source.sequence(tuple, ["None" if is_hollow else f"{name}._data" for name, is_hollow in saved])
+            arrays = source.sequence(tuple, ["None" if is_hollow else f"{name}._array" for name, is_hollow in saved])
         lost = functools.partial(changed, operation.name, "second result")
-        residuals = [lost(each) if written_since(each._data, node.time) else each for each in node.residuals]
+        residuals = [lost(each) if written_since(each._array, node.time) else each for each in node.residuals]
         kept = source.sequence(tuple, list(map(objects.tensor, residuals)))
         parents = source.sequence(tuple, [self._edge(parent) for parent in node.parents or ()])
         return source.call(Node, self._operation(operation), parents, inputs, output, kept, arrays)
@@ -322,10 +323,10 @@ class Nodes:
         if not steps or not steps[0].is_attached():
             return None
         root = steps[0].root if step is None else windows[id(step)]
-        is_mirror = owner(tensor._data) is not owner(root._data)
+        is_mirror = owner(tensor._array) is not owner(root._array)
         is_reachable = id(root) in recorder.heap.known or objects.is_made(root)
         if not is_reachable and not (
-            is_mirror and recorder.value_of(root._data).root in (*recorder.sources, *recorder.graph.state)
+            is_mirror and recorder.value_of(root._array).root in (*recorder.sources, *recorder.graph.state)
         ):
             return None
         taken = [
@@ -346,4 +347,4 @@ def _take_again(
     for primitive, is_recorded, operands, arguments in steps:
         with enable_grad() if is_recorded else no_grad():
             view = Window(view, None, is_recorded, 0, primitive, operands, arguments, None).take(view)
-    tensor._data, tensor._window = view._data, view._window
+    tensor._array, tensor._window = view._array, view._window

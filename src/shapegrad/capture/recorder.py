@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.backends.native.builder import is_supported
 from shapegrad.backends.native.view import dense_strides
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.capture import user_code
 from shapegrad.capture.errors import value_read
 from shapegrad.core import _dispatch
@@ -18,6 +18,7 @@ from shapegrad.core.hollow import Hollow
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.row_major import is_laid_out_by_kernel
+from shapegrad.core.storage import borrow, owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.formulas.numbers import from_terms, to_terms
@@ -30,7 +31,7 @@ from shapegrad.graph.tracer import Tracer
 from shapegrad.shapes.annotation import Axis
 from shapegrad.shapes.symbolic.sizes import Dim
 
-DATA, GRAD = vars(Tensor)["_data"], vars(Tensor)["_grad"]
+DATA, GRAD = vars(Tensor)["_array"], vars(Tensor)["_grad"]
 set_grad, _set_data = GRAD.__set__, vars(Tensor)["data"].fset
 
 
@@ -133,6 +134,7 @@ class Recorder(Tracer):
 
     def share(self, view: Array, array: Found) -> None:
         if self.is_tracing:
+            borrow(view)  # Its storage must know that the program can write to it.
             self._bring(view, array, id(array.value))
 
     def value_of(self, array: Array) -> Value:
@@ -229,7 +231,7 @@ class Recorder(Tracer):
             return
         if tensor.shape != value.shape or tensor.dtype != value.dtype:
             self.refuse(f"it gives a tensor data of another shape or dtype at {user_line()}", is_certain=True)
-        self.heap.effect(Effect(_set_data, (tensor, wrap(value._data)), found), (id(found), DATA))
+        self.heap.effect(Effect(_set_data, (tensor, wrap(value._array)), found), (id(found), DATA))
 
     def wrap_user_code(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return lambda *arguments: user_code.record(self, name, function, arguments)

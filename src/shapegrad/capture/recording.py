@@ -14,11 +14,12 @@ from shapegrad.capture.guards import Guards
 from shapegrad.capture.leftovers import CannotRebuild, Nodes, Objects
 from shapegrad.capture.native.executable import Executable
 from shapegrad.capture.recorder import Recorder, Refusal, set_grad
-from shapegrad.capture.replay import Capture, Writes
+from shapegrad.capture.replay import Capture
 from shapegrad.core import mirrors
 from shapegrad.core.clock import mark_written
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import MODE, Mode, current_mode, interpreting
+from shapegrad.core.storage import fetch, stale, storage_of
 from shapegrad.core.views import edge_of
 from shapegrad.formulas.source import Source
 from shapegrad.graph.ir import Graph
@@ -195,16 +196,17 @@ def _running(source: Source, executable: Executable, arrays: list[str], cleared:
     written = graph.written()
     state = [array for value, array in graph.state.items() if value in written]
     given = [name for value, name in zip(executable.inputs, arrays, strict=True) if value in written]
-    if state:
-        lines.append(f"{source.constant(Writes(state))}.mark()")
-    if given:
-        lines.append(source.call(mark_written, *given))
+    fetching = source.call(fetch, f"*{source.constant(tuple(graph.state.values()))}", *arrays)
+    marking = [source.call(mark_written, f"*{source.constant(tuple(map(storage_of, state)))}")] if state else []
+    marking += [source.call(mark_written, *given)] if given else []
+    lines += [f"if {source.constant(stale)}: {fetching}", *marking]
     run = f"outputs = program({', '.join(arrays)})"
     if _raises_before_writing(graph):  # Eager code then meets the error, and does what the function does about it.
         errors, miss = map(source.constant, (_BAD_VALUES, Miss("", is_final=True)))
         lines += [f"try: {run}", f"except {errors}: return {miss}"]
     else:
         lines.append(run)
+    lines += marking  # Again, for threads that looked meanwhile.
     if state or given:
         changed = source.sequence(list, [f"*{source.constant(state)}", *given])
         lines.append(f"if {source.constant(mirrors.links)}: {source.call(mirrors.propagate, changed)}")

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from shapegrad.autograd.accumulation import ACCUMULATING
-from shapegrad.backends.reference import Array
-from shapegrad.core.clock import write_marker
 from shapegrad.core.mode import Mode
 from shapegrad.formulas.source import Source
 
@@ -45,14 +43,3 @@ def _with_lock(replay: Callable[..., Any]) -> Callable[..., Any]:
             return replay(*call)
 
     return locked
-
-
-class Writes:
-    """Notes the writes to a program's state, so that a pending backward can tell. The first note is the slow one."""
-
-    def __init__(self, arrays: Sequence[Array]) -> None:
-        self._arrays = arrays
-        self.mark: Callable[[], None] = self._begin
-
-    def _begin(self) -> None:
-        self.mark = write_marker(self._arrays)

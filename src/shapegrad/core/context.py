@@ -71,13 +71,13 @@ class GradContext:
         """What a built-in op computed beside its output, such as a norm's mean. Empty for a custom op."""
         node = self._node
         return tuple(
-            changed(node.operation.name, "second result", value) if written_since(value._data, node.time) else value
+            changed(node.operation.name, "second result", value) if written_since(value._array, node.time) else value
             for value in node.residuals
         )
 
     def _with(self, gradient: Tensor, output: Tensor, *inputs: Tensor) -> "GradContext":
         """Return the same request for other values, which have no history."""
-        node = Node(self._node.operation, (), inputs, None if isinstance(output, Hollow) else output._data)
+        node = Node(self._node.operation, (), inputs, None if isinstance(output, Hollow) else output._array)
         twin = GradContext(node, gradient, self.needs_gradient)
         twin.backward_output_index, twin._omitted = self.backward_output_index, self._omitted
         return twin
@@ -94,16 +94,16 @@ def saved_inputs(node: Node) -> tuple[Tensor, ...]:
     operation, inputs = node.operation, node.inputs
     if inputs is None:
         return operation.inputs
-    if last_write[0] < node.time and last_rebinding[0] < node.time:
+    if last_write() < node.time and last_rebinding[0] < node.time:
         return inputs
     return tuple(
         value
-        if type(value) is Hollow or not (_moved(value, array) or written_since(value._data, node.time))
+        if type(value) is Hollow or not (_moved(value, array) or written_since(value._array, node.time))
         else changed(operation.name, f"input {index}", operation.inputs[index])
         for index, (value, array) in enumerate(itertools.zip_longest(inputs, node.arrays or ()))
     )
 
 
 def _moved(value: Tensor, array: Array | None) -> bool:
-    now = value._data
+    now = value._array
     return array is not None and now is not array and now.__array_interface__ != array.__array_interface__

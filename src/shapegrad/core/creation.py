@@ -10,6 +10,7 @@ from shapegrad.core.dtypes import NAMES, DTypeLike, as_dtype, kind_of
 from shapegrad.core.mode import no_grad
 from shapegrad.core.protocols import DeviceType
 from shapegrad.core.row_major import note_layout
+from shapegrad.core.storage import borrow
 from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.spec import MAX_RANK
@@ -63,7 +64,7 @@ def from_numpy(array: Array | Tensor) -> Tensor:
         raise TypeError("from_numpy would drop the mask of a masked array; pass array.filled(value)")
     if not array.dtype.isnative:
         raise DTypeError("from_numpy cannot share an array of foreign byte order", hint="sg.tensor converts it")
-    view = np.asarray(array).view(as_dtype(array.dtype))
+    view = borrow(np.asarray(array).view(as_dtype(array.dtype)))
     if view.size and any(stride == 0 and size > 1 for size, stride in zip(view.shape, view.strides, strict=True)):
         view.flags.writeable = False  # One write would change many elements.
     note_layout(view, by_kernel=False)

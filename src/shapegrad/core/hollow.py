@@ -29,7 +29,7 @@ class Hollow(Tensor):
         return math.prod(self.shape)
 
     @property
-    def _data(self) -> Any:  # type: ignore[override]
+    def _array(self) -> Any:  # type: ignore[override]
         raise RuntimeError(self._reason)
 
     def __repr__(self) -> str:

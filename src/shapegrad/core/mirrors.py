@@ -12,10 +12,11 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.clock import tick
 from shapegrad.core.mode import no_grad
 from shapegrad.core.samples import whole
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 
 

@@ -65,7 +65,8 @@ def _call_operator(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, 
 def call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
     _last_lookup.place = None
     if method == "__call__" and not kwargs:
-        return ufunc(*[each._share(f"np.{ufunc.__name__}()") if isinstance(each, Tensor) else each for each in inputs])
+        call = f"np.{ufunc.__name__}()"
+        return ufunc(*[each._share(call, may_write=False) if isinstance(each, Tensor) else each for each in inputs])
     outputs = kwargs.get("out", ())
     if _is_in_place(inputs, outputs) and is_grad_enabled() and any(each.requires_grad for each in _tensors(inputs)):
         raise TypeError(
@@ -121,9 +122,9 @@ def _call(
     if not written:
         return function(*args, **kwargs)
     # `ufunc.at` does not heed an array's being read-only.
-    if any(each.requires_grad or not each._data.flags.writeable for each in written):
+    if any(each.requires_grad or not each._array.flags.writeable for each in written):
         raise ValueError(f"np.{name}: the tensor is read-only: it requires a gradient, is broadcast or overlaps itself")
-    arrays = [each._data for each in written]
+    arrays = [each._array for each in written]
     mark_written(*arrays)
     result = function(*args, **kwargs)
     propagate(arrays)

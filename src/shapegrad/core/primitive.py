@@ -12,9 +12,8 @@ import numpy as np
 
 from shapegrad.backends import native, reference
 from shapegrad.backends.native import _runtime
-from shapegrad.backends.reference import Array, Kernel, owner
+from shapegrad.backends.reference import Array, Kernel
 from shapegrad.core import _dispatch, mirrors
-from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import as_operand
 from shapegrad.core.dtypes import NAMES, SCALARS, DType
@@ -24,6 +23,7 @@ from shapegrad.core.hollow import unsaved
 from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.row_major import inherit_layout, needs_no_note
 from shapegrad.core.samples import escaped, is_sample, samples
+from shapegrad.core.storage import owner
 from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
@@ -187,7 +187,7 @@ class Primitive(_dispatch.Dispatcher):
         results = self.proceed(inputs, arguments)
         if samples and self._is_batched(inputs, results):
             # The ops on the whole batch have seen to layouts and mirrors.
-            if (self.view or self.mirrored) and mirrors.shares_writes(results[0]._data, inputs[0]._data):
+            if (self.view or self.mirrored) and mirrors.shares_writes(results[0]._array, inputs[0]._array):
                 results[0]._window = window_onto(inputs, self, arguments, current_mode().recording)
         elif (self.view or self.mirrored or self.writes) and isinstance(inputs[0], Tensor):
             self._after(inputs, arguments, results)
@@ -196,13 +196,13 @@ class Primitive(_dispatch.Dispatcher):
         return results
 
     def _is_batched(self, inputs: tuple[Any, ...], results: tuple[Tensor, ...]) -> bool:
-        return any(isinstance(each, Tensor) and is_sample(each._data) for each in results[:1] or inputs)
+        return any(isinstance(each, Tensor) and is_sample(each._array) for each in results[:1] or inputs)
 
     def _prepare(
         self, key: Key, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
     ) -> Plan | Conversions | Detour:
         """Make the plan for a call that found none."""
-        if samples and any(isinstance(value, Tensor) and is_sample(value._data) for value in inputs):
+        if samples and any(isinstance(value, Tensor) and is_sample(value._array) for value in inputs):
             raise escaped(self.name)
         plan: Plan | Conversions | Detour
         if (found := self._templates.find(key)) is not None:
@@ -243,7 +243,7 @@ class Primitive(_dispatch.Dispatcher):
         results, dtypes = self.infer(inputs, arguments)
         if (conversions := self.conversions(inputs, results, dtypes)) is not None:
             return conversions
-        arrays = tuple(value._data for value in inputs)
+        arrays = tuple(value._array for value in inputs)
         writes = self.written(len(inputs), arguments)
         for index in writes:
             if not arrays[index].flags.writeable:
@@ -259,7 +259,7 @@ class Primitive(_dispatch.Dispatcher):
         has_gradient = self.gradient and not self.writes and kind(results[0].dtype) in ("float", "complex")
         operation = [results[0]] if has_gradient else None
         aliases = bool(self.view or self.mirrored or writes)
-        return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, writes or None, aliases)
+        return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, tuple(writes) or None, aliases)
 
     def _reference_kernel(self, results: tuple[Spec, ...], arguments: dict[str, Any]) -> Kernel:
         if self.view:
@@ -275,7 +275,7 @@ class Primitive(_dispatch.Dispatcher):
         """Complete a plan's `operation`."""
         assert self.gradient is not None
         plain = {name: example(each) for name, each in arguments.items()}
-        hollow_inputs = tuple([unsaved(self.name, value._data.shape, value._data.dtype) for value in inputs])
+        hollow_inputs = tuple([unsaved(self.name, value._array.shape, value._array.dtype) for value in inputs])
         hollow_output = unsaved(self.name, cell[0].shape, np.dtype(cell[0].dtype))
         cell.append(Operation(self.name, self.gradient, plain, hollow_inputs, hollow_output, self.unfused))
 
@@ -289,31 +289,28 @@ class Primitive(_dispatch.Dispatcher):
         hollows = (_unsaved(self.name, source.shape, source.dtype),), _unsaved(self.name, view.shape, view.dtype)
         return Operation(self.name, self.gradient, arguments, *hollows)
 
-    def _before(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], writes: Sequence[int]) -> None:
-        mark_written(*[inputs[index]._data for index in writes])
-
     def _after(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], results: tuple[Tensor, ...]) -> None:
         """Tie a view to its source, and pass a write on to the mirrors of its memory."""
-        if self.view and owner(results[0]._data) is owner(inputs[0]._data):
+        if self.view and owner(results[0]._array) is owner(inputs[0]._array):
             results[0]._window = window_onto(inputs, self, arguments, current_mode().recording)
-        elif self.mirrored and self.mirrored.applies(inputs[0]._data, results[0]._data):
+        elif self.mirrored and self.mirrored.applies(inputs[0]._array, results[0]._array):
             self.mirror(inputs, arguments, results[0])
         elif not self.view:
             self._note_layout(inputs, results)
         if self.writes and mirrors.links:
-            mirrors.propagate([inputs[index]._data for index in self.written(len(inputs), arguments)])
+            mirrors.propagate([inputs[index]._array for index in self.written(len(inputs), arguments)])
 
     def _note_layout(self, inputs: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
-        if not results or (result := results[0]._data).flags.c_contiguous:
+        if not results or (result := results[0]._array).flags.c_contiguous:
             return
-        if self.reorders or not isinstance(inputs[0], Tensor) or not needs_no_note(result, inputs[0]._data):
-            arrays = [value._data for value in inputs if isinstance(value, Tensor)]
+        if self.reorders or not isinstance(inputs[0], Tensor) or not needs_no_note(result, inputs[0]._array):
+            arrays = [value._array for value in inputs if isinstance(value, Tensor)]
             inherit_layout(result, arrays, reorders=self.reorders)
 
     def mirror(self, inputs: tuple[Tensor, ...], arguments: Mapping[str, Any], result: Tensor) -> None:
         """Make `result`, which is a copy, behave as a view of the first input."""
         assert self.mirrored is not None
-        store, source, operands = self.mirrored.store, wrap(inputs[0]._data), inputs[1:]
+        store, source, operands = self.mirrored.store, wrap(inputs[0]._array), inputs[1:]
 
         def push(mirror: Tensor) -> None:
             store(source, mirror, *operands, **arguments)
@@ -321,9 +318,9 @@ class Primitive(_dispatch.Dispatcher):
         def pull(mirror: Tensor) -> None:
             mirror[...] = self(source, *operands, **arguments)
 
-        if not source._data.flags.writeable:
-            result._data.flags.writeable = False
-        mirrors.Link(source._data, result._data, push, pull)
+        if not source._array.flags.writeable:
+            result._array.flags.writeable = False
+        mirrors.Link(source._array, result._array, push, pull)
         result._window = window_onto(inputs, self, arguments, current_mode().recording)
 
     def _operand(self, value: object) -> Any:

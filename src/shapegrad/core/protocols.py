@@ -13,6 +13,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.core.mode import current_mode
 from shapegrad.core.samples import is_sample, unreadable, whole
+from shapegrad.core.storage import lend
 from shapegrad.shapes.dtypes import KINDS, default_of
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
@@ -36,35 +37,36 @@ class ArrayProtocols:
     __array_priority__ = 1000  # `masked_array + tensor` and `series + tensor` are left to the tensor
 
     if TYPE_CHECKING:
-        _data: Array
+        _array: Array
+
+        @property
+        def _data(self) -> Array: ...
 
         @property
         def requires_grad(self) -> bool: ...
 
     def _read(self, call: str) -> Array:
-        if is_sample(self._data) and call not in ("repr()", "str()"):
+        if is_sample(self._array) and call not in ("repr()", "str()"):
             raise unreadable(call)
         for interpreter in current_mode().interpreters:
             interpreter.will_read(self, call)  # type: ignore[arg-type]
         return whole(self._data)
 
     def _read_scalar(self, call: str) -> Any:
-        if self._data.size != 1:
+        if self._array.size != 1:
             hint = "reduce it first, as with any() or all()" if call == "bool()" else ""
-            raise ShapeError(f"{call} needs a tensor of one element, not of shape {self._data.shape}", hint=hint)
+            raise ShapeError(f"{call} needs a tensor of one element, not of shape {self._array.shape}", hint=hint)
         return self._read(call).item()
 
-    def _share(self, call: str) -> Array:
-        array = self._read(call).view()
-        if self.requires_grad:
-            array.flags.writeable = False
-            if DIFFERENTIATING.get() and current_mode().recording:
-                warnings.warn(
-                    f"no derivative passes through NumPy or sg.tensor([...]), as at {user_line()}, so it takes that "
-                    "for a constant; use shapegrad's ops, such as sg.stack, or detach() the tensor if that is meant",
-                    stacklevel=1,
-                )
-        return array
+    def _share(self, call: str, *, may_write: bool = True) -> Array:
+        array, requires_grad = self._read(call), self.requires_grad
+        if requires_grad and DIFFERENTIATING.get() and current_mode().recording:
+            warnings.warn(
+                f"no derivative passes through NumPy or sg.tensor([...]), as at {user_line()}, so it takes that "
+                "for a constant; use shapegrad's ops, such as sg.stack, or detach() the tensor if that is meant",
+                stacklevel=1,
+            )
+        return lend(array, may_write and not requires_grad)
 
     def item(self) -> float:
         """Return the one element as a Python scalar. The plugin tells mypy where that is an `int` or a `bool`."""
@@ -91,12 +93,12 @@ class ArrayProtocols:
         return complex(self._read_scalar("complex()"))
 
     def __index__(self) -> int:
-        if self._data.dtype.kind not in "iu" or self._data.ndim:
-            raise DTypeError(f"only a 0-d integer tensor is an index, not {self._data.dtype} of {self._data.shape}")
+        if self._array.dtype.kind not in "iu" or self._array.ndim:
+            raise DTypeError(f"only a 0-d integer tensor is an index, not {self._array.dtype} of {self._array.shape}")
         return int(self._read_scalar("__index__()"))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._share("np.asarray()"), dtype, copy=copy)
+        return np.array(self._share("np.asarray()", may_write=not copy), dtype, copy=copy)
 
     def __dlpack__(
         self,
@@ -108,7 +110,7 @@ class ArrayProtocols:
     ) -> Any:
         if self.requires_grad and not copy:
             raise BufferError("a tensor that requires a gradient cannot be shared through DLPack; detach() it first")
-        array = self._read("__dlpack__()")
+        array = lend(self._read("__dlpack__()"), not copy)
         # Before version 1 there is no mark for read-only memory, and PyTorch aborts the process on a negative stride.
         unmarked = not array.flags.writeable and (max_version is None or max_version[0] < 1)
         if copy is None and (unmarked or any(stride < 0 for stride in array.strides)):
@@ -127,8 +129,8 @@ class ArrayProtocols:
             notes.append(f"shape={array.shape}")
         if array.dtype.name not in map(default_of, KINDS) or array.size == 0:
             notes.append(f"dtype={array.dtype}")
-        if array is not self._data:
-            notes.append(f"vmap_axes={array.ndim - self._data.ndim}")
+        if array is not self._array:
+            notes.append(f"vmap_axes={array.ndim - self._array.ndim}")
         if self.requires_grad:
             notes.append("requires_grad=True")
         return f"tensor({', '.join([np.array2string(array, separator=', ', prefix='tensor('), *notes])})"

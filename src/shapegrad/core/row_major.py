@@ -12,7 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
+from shapegrad.core.storage import owner
 
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
 """A shape, and its strides."""

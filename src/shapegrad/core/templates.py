@@ -62,7 +62,7 @@ class Templates:
 
     def learn(self, primitive: Primitive, key: Key, inputs: Sequence[Any], plan: Any, *, is_lowered: bool) -> None:
         """Note a plan that had to be worked out in full. `is_lowered` says that the native back end was asked."""
-        arrays = [each._data for each in inputs if isinstance(each, Tensor)]
+        arrays = [each._array for each in inputs if isinstance(each, Tensor)]
         if not all(map(native.is_supported, arrays)) or not all(array.size for array in arrays):
             return
         kinds = [(each.dtype, *[size > 1 for size in each.shape]) for each in arrays]
@@ -152,7 +152,7 @@ class _Writer:
         self._words.append(words[len(self._words)])
         if not isinstance(value, Tensor):
             return None
-        array, itemsize = value._data, value._data.itemsize
+        array, itemsize = value._array, value._array.itemsize
         shape = from_terms(self.environment, tuple(self._next(size, 2, can_vary=size > 1) for size in array.shape))
         steps = [stride // itemsize if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
         order = sorted(range(array.ndim), key=lambda axis: -steps[axis])

@@ -29,9 +29,10 @@ class Tensor(ArrayProtocols, TensorMethods):
     """
 
     __module__ = "shapegrad"
-    __slots__ = ("__weakref__", "_data", "_grad", "_node", "_window")
+    __slots__ = ("__weakref__", "_array", "_grad", "_node", "_window")
 
-    _data: Array
+    _array: Array
+    """Its layout, and which memory it is on. The values there may be stale: `_data` has the newest."""
     _node: Node | None
     _grad: Tensor | None
     _window: Window | None
@@ -42,6 +43,9 @@ class Tensor(ArrayProtocols, TensorMethods):
     __hash__ = object.__hash__
 
     if TYPE_CHECKING:
+
+        @property
+        def _data(self) -> Array: ...
 
         @property
         def shape(self) -> tuple[int, ...]:
@@ -59,10 +63,11 @@ class Tensor(ArrayProtocols, TensorMethods):
         def size(self) -> int:
             """The number of elements."""
     else:
-        # Read on every op and every guard: the first three run without a Python frame.
+        # Read on every op and every guard: all but the last run without a Python frame.
+        _data = property(_dispatch.values_of)
         shape = property(_dispatch.shape_of, doc="The size of each axis.")
-        dtype = property(operator.attrgetter("_data.dtype"), doc="The type of the elements, a NumPy dtype.")
-        ndim = property(operator.attrgetter("_data.ndim"), doc="The number of axes.")
+        dtype = property(operator.attrgetter("_array.dtype"), doc="The type of the elements, a NumPy dtype.")
+        ndim = property(operator.attrgetter("_array.ndim"), doc="The number of axes.")
         size = property(lambda self: math.prod(self.shape), doc="The number of elements.")
 
     @property
@@ -109,7 +114,7 @@ class Tensor(ArrayProtocols, TensorMethods):
             if grad.dtype != self.dtype:
                 raise DTypeError(f"grad: dtypes differ: the tensor is {self.dtype}, the gradient {grad.dtype}")
             if self._is_dialect and not grad._is_dialect:
-                given, grad = grad, _dispatch.wrap_like(grad._data, self)
+                given, grad = grad, _dispatch.wrap_like(grad._array, self)
                 grad._node, grad._window = given._node, given._window
         for interpreter in current_mode().interpreters:
             interpreter.will_set_grad(self, grad)
@@ -117,7 +122,7 @@ class Tensor(ArrayProtocols, TensorMethods):
 
     def detach(self) -> Tensor:
         """Return a tensor that shares this one's memory, and has no history."""
-        return _dispatch.wrap_like(self._data, self)
+        return _dispatch.wrap_like(self._array, self)
 
     @property
     def data(self) -> Tensor:
@@ -133,12 +138,12 @@ class Tensor(ArrayProtocols, TensorMethods):
             raise RuntimeError("only a leaf's data can take another shape or dtype")
         if self._node is LEAF and kind_of(value.dtype) not in "fc":
             raise DTypeError(f"a tensor that requires a gradient cannot take {value.dtype} data")
-        if alike and self._data.flags.writeable and not value._data.flags.writeable:
+        if alike and self._array.flags.writeable and not value._array.flags.writeable:
             value = value.detach().clone()  # Such as a broadcast one, on which a parameter could not be trained.
         for interpreter in current_mode().interpreters:
             interpreter.will_rebind(self, value)
-        if value._data is not self._data:
-            self._data, self._grad, self._window = value._data, self._grad if alike else None, None
+        if value._array is not self._array:
+            self._array, self._grad, self._window = value._array, self._grad if alike else None, None
             last_rebinding[0] = tick()
 
     _is_dialect = False
@@ -167,7 +172,7 @@ _new = object.__new__
 def wrap(array: Array, kind: type[Tensor] = Tensor) -> Tensor:
     """Return an untracked tensor on `array`, which must have one of our dtypes."""
     tensor = _new(kind)
-    tensor._data = array
+    tensor._array = array
     tensor._node = tensor._grad = tensor._window = None
     return tensor
 

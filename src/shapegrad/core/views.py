@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shapegrad.backends.reference import owner
 from shapegrad.core.graph import LEAF, Edge, Node
 from shapegrad.core.mode import enable_grad
+from shapegrad.core.storage import owner
 
 if TYPE_CHECKING:
     from shapegrad.core.primitive import Primitive
@@ -63,7 +63,7 @@ class Window(NamedTuple):
         return self.primitive(source, *self.operands, **self.arguments)
 
     def is_attached(self) -> bool:
-        return id(owner(self.root._data)) == self.memory
+        return id(owner(self.root._array)) == self.memory
 
     def require_attached(self) -> None:
         if not self.is_attached():
@@ -79,7 +79,7 @@ def window_onto(
     source = inputs[0]
     previous = source._window
     if previous is None:
-        return Window(source, source._node, recording, id(owner(source._data)), primitive, inputs[1:], arguments, None)
+        return Window(source, source._node, recording, id(owner(source._array)), primitive, inputs[1:], arguments, None)
     root, _, recorded, memory = previous[:4]
     return Window(root, root._node, recording and recorded, memory, primitive, inputs[1:], arguments, previous)
 

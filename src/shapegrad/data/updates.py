@@ -34,12 +34,12 @@ class Snapshot:
     def __init__(self) -> None:
         self._time = tick()
         self._serials = set(_optimizers.copy())
-        self._memories = {id(tensor._data) for tensor in _parameters_and_gradients()}
+        self._memories = {id(tensor._array) for tensor in _parameters_and_gradients()}
 
     def is_outdated(self) -> bool:
         """Tell whether a parameter or its gradient has changed since."""
         return any(
-            written_since(tensor._data, self._time) or id(tensor._data) not in self._memories
+            written_since(tensor._array, self._time) or id(tensor._array) not in self._memories
             for tensor in _parameters_and_gradients()
         )
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from shapegrad.backends.reference import owner
 from shapegrad.capture.tables import Table, count, size, table
 from shapegrad.core import trees
 from shapegrad.core.dtypes import DTypeLike, as_dtype
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.evaluation import evaluating, hooked, suited, unwrapped
 from shapegrad.graph.signature import Declared, Signature

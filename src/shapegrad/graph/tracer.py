@@ -11,12 +11,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.core.dtypes import NAMES
 from shapegrad.core.hollow import Hollow, unsaved
 from shapegrad.core.mode import Interpreter, current_mode, interpreting
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.formulas.environment import Environment, mapped, terms_in
 from shapegrad.formulas.numbers import KINDS, apply, environment_of, example, from_terms, pinned, to_terms
@@ -99,7 +100,7 @@ class Tracer(Interpreter):
     def add_result(self, result: Tensor, shape: Sequence[Dim]) -> Value:
         if not _is_compact(result._data):  # NumPy may give a part of something larger
             node, scattered = result._node, result._data
-            result._data = scattered.copy("K")
+            result._array = scattered.copy("K")
             if node is not None and getattr(node, "output", None) is scattered:
                 node.output = result._data
         return self._add_root(result._data, shape)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import no_grad
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.errors import CheckpointError
 from shapegrad.io.states import as_array

@@ -41,4 +41,4 @@ class Buffer(Tensor):
 def _share(data: object, kind: type[Tensor]) -> Tensor:
     if not isinstance(data, Tensor):
         raise TypeError(f"a {kind.__name__} is made from a tensor, not a {type(data).__name__}; wrap it in sg.tensor")
-    return wrap(data._data, kind)
+    return wrap(data._array, kind)

@@ -88,7 +88,7 @@ def overwrite(x: Tensor, op: Callable[..., Tensor], /, *arguments: Any) -> Tenso
     result = op(before, *arguments)
     if result.dtype != x.dtype:
         return assign_(x, result)
-    x._data, x._node = result._data, result._node
+    x._array, x._node = result._array, result._node
     return x
 
 
@@ -102,7 +102,7 @@ def _has_private_memory(x: Tensor) -> bool:
     if not (x._data.flags.owndata and x._data.flags.writeable) or is_linked(x._data):
         return False
     # The call itself holds references too, and more of them while it is traced.
-    return sys.getrefcount(x._data) == sys.getrefcount(_ALONE._data)
+    return sys.getrefcount(x._array) == sys.getrefcount(_ALONE._array)
 
 
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:

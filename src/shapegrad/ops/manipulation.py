@@ -6,12 +6,13 @@ from itertools import accumulate
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.row_major import would_be_view
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import conversion
 from shapegrad.ops.arguments import as_axes, as_shape, as_tuple

@@ -6,10 +6,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Operand, Primitive, Saves
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.arguments import as_tuple, unpacked
 from shapegrad.ops.conversion import copy

@@ -17,6 +17,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core import _dispatch
+from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.flops import no_flops
@@ -206,7 +207,7 @@ def _draw(primitive: Primitive, generator: Generator | None, **arguments: Any) -
     if is_interpreted() or not isinstance(source, Generator):
         return primitive(next_key(generator), **arguments)
     with _COUNTING:
-        state = source.state._data
+        mark_written(state := source.state._data)
         key = state.tolist()
         state[1] = key[1] + 1
     try:

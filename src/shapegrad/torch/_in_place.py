@@ -124,7 +124,7 @@ def become(input: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     if input._window is None:
         after = _on_new_memory(before, after, change) if input.requires_grad and not input.is_leaf else after.detach()
     _announce_rebinding(input, after)
-    input._data, input._grad, input._window = after._data, None, after._window
+    input._array, input._grad, input._window = after._array, None, after._window
     input._node = LEAF if input._node is LEAF else after._node
     return input
 

@@ -1,12 +1,14 @@
 /* The path that every eager op takes: find the cached plan, run its kernel, wrap and record the result.
  *
- * All that is rare stays in Python, as methods of the subclass in primitive.py: making a plan (_prepare), in-place
- * writes (_before), mirrors (_after), and calls that meet an interpreter (_interpret).
+ * All that is rare stays in Python, as methods of the subclass in primitive.py: making a plan (_prepare), mirrors
+ * (_after), and calls that meet an interpreter (_interpret).
  *
  * The parts are headers, so that the compiler inlines across them. */
 #include "history.h"
+#include "leases.h"
 #include "objects.h"
 #include "slicing.h"
+#include "watch.h"
 
 /* Each input's layout, or a scalar's type, and the type of each argument, since 1 == 1.0 == True. */
 static PyObject *describe(PyObject *inputs, PyObject *arguments) {
@@ -101,12 +103,25 @@ static int is_reordered(PyObject *results) {
     return first && PyArray_Check(first) && !PyArray_IS_C_CONTIGUOUS((PyArrayObject *)first);
 }
 
+static int mark_writes(PyObject *arrays, PyObject *writes) {
+    PyObject *positions = PySequence_Tuple(writes);
+    int outcome = positions ? 0 : -1;
+    for (Py_ssize_t i = 0; outcome == 0 && i < PyTuple_GET_SIZE(positions); i++) {
+        PyObject *array = PyObject_GetItem(arrays, PyTuple_GET_ITEM(positions, i));
+        outcome = array ? mark_written(array) : -1;
+        Py_XDECREF(array);
+    }
+    Py_XDECREF(positions);
+    return outcome;
+}
+
+/* A write is marked before the kernel, which may fail halfway, and after it, for threads that looked meanwhile. */
 static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObject *arguments, PyObject *mode,
                      int ties) {
     PyObject *writes = PyTuple_GET_ITEM(plan, PLAN_WRITES);
-    if (writes != Py_None && notify(self, before_name, inputs, arguments, writes) < 0)
-        return NULL;
     PyObject *arrays = map(unwrap, inputs);
+    if (arrays && writes != Py_None && mark_writes(arrays, writes) < 0)
+        Py_CLEAR(arrays);
     PyTypeObject *type = result_type(inputs);
     PyObject *results = arrays ? run_kernel(PyTuple_GET_ITEM(plan, PLAN_KERNEL), arrays, type) : NULL;
     if (!results && arrays && writes == Py_None && PyErr_ExceptionMatches(PyExc_MemoryError)) {
@@ -118,8 +133,9 @@ static PyObject *run(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObjec
         Py_XDECREF(arrays);
         return NULL;
     }
-    int outcome = 0;
-    if (PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True && PyTuple_GET_ITEM(plan, PLAN_OPERATION) != Py_None)
+    int outcome = writes != Py_None ? mark_writes(arrays, writes) : 0;
+    if (outcome == 0 && PyTuple_GET_ITEM(mode, MODE_RECORDING) == Py_True &&
+        PyTuple_GET_ITEM(plan, PLAN_OPERATION) != Py_None)
         outcome = record(self, plan, inputs, arguments, arrays, results);
     if (outcome == 0 && ties && (PyTuple_GET_ITEM(plan, PLAN_ALIASES) == Py_True || is_reordered(results)) &&
         (outcome = tie_view(self, inputs, arguments, results, mode)) == 0)
@@ -249,7 +265,7 @@ static PyTypeObject dispatcher_type = {
 };
 
 static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *args) {
-    static const char *const names[TENSOR_SLOTS] = {"_data", "_node", "_grad", "_window"};
+    static const char *const names[TENSOR_SLOTS] = {"_array", "_node", "_grad", "_window"};
     PyObject *tensor, *node, *leaf, *edge, *mode, *window, *slice;
     if (python.mode)
         return PyErr_Format(PyExc_ImportError, "shapegrad cannot be loaded twice in one process");
@@ -307,7 +323,7 @@ static PyObject *bind_dialect(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *shape_of(PyObject *Py_UNUSED(module), PyObject *tensor) {
-    PyObject *data = python.mode ? unwrap(tensor) : PyObject_GetAttr(tensor, data_name);
+    PyObject *data = python.mode ? Py_XNewRef((PyObject *)array_of(tensor)) : PyObject_GetAttr(tensor, data_name);
     PyObject *shape = !data                 ? NULL
                       : PyArray_Check(data) ? PyArray_IntTupleFromIntp(PyArray_NDIM((PyArrayObject *)data),
                                                                        PyArray_DIMS((PyArrayObject *)data))
@@ -346,6 +362,12 @@ static PyObject *wrap_like(PyObject *module, PyObject *const *args, Py_ssize_t c
     return is_dialect(args[1]) ? wrap(args[0], python.dialect) : wrap_array(module, args[0]);
 }
 
+static PyObject *py_values_of(PyObject *Py_UNUSED(module), PyObject *tensor) {
+    return python.mode ? unwrap(tensor) : PyObject_GetAttr(tensor, data_name); /* No op has run yet. */
+}
+
+#define FAST(name) {#name, (PyCFunction)(void (*)(void))py_##name, METH_FASTCALL, NULL}
+
 static PyMethodDef functions[] = {
     {"bind", bind, METH_VARARGS, "Name the Python objects that dispatch uses."},
     {"bind_dialect", bind_dialect, METH_VARARGS, "Name the PyTorch dialect's types of tensor and of shape."},
@@ -355,6 +377,18 @@ static PyMethodDef functions[] = {
     {"tracking", (PyCFunction)(void (*)(void))tracking, METH_FASTCALL,
      "Return 0 if untracked, 1 for a leaf, or else 2."},
     {"wrap", wrap_array, METH_O, "Return an untracked Tensor on an array."},
+    /* _dispatch.pyi says what these do. */
+    {"values_of", py_values_of, METH_O, NULL},
+    {"owner", py_owner, METH_O, NULL},
+    {"storage_of", py_storage_of, METH_O, NULL},
+    {"borrow", py_borrow, METH_O, NULL},
+    {"tick", py_tick, METH_NOARGS, NULL},
+    {"last_write", py_last_write, METH_NOARGS, NULL},
+    FAST(lend),
+    FAST(fetch),
+    FAST(mark_written),
+    FAST(mark_written_away),
+    FAST(written_since),
     {0},
 };
 
@@ -367,21 +401,26 @@ PyMODINIT_FUNC PyInit__dispatch(void) {
         const char *text;
     } names[] = {
         {&prepare_name, "_prepare"},
-        {&before_name, "_before"},
         {&after_name, "_after"},
         {&interpret_name, "_interpret"},
         {&view_operation_name, "_view_operation"},
         {&shape_of_name, "shape_of"},
         {&describe_name, "_describe"},
         {&free_memory_name, "_free_memory"},
-        {&data_name, "_data"},
+        {&data_name, "_array"},
+        {&fetch_name, "fetch"},
+        {&drop_name, "drop"},
         {&key_name, "key"},
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(names); i++)
         if (!(*names[i].name = PyUnicode_InternFromString(names[i].text)))
             return NULL;
-    PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddType(module, &dispatcher_type) < 0)
+    PyObject *module = (storages = PyDict_New()) && (stale = PyDict_New()) ? PyModule_Create(&definition) : NULL;
+    PyTypeObject *types[] = {&dispatcher_type, &storage_type, &lease_type, &watch_type};
+    for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
+        if (PyModule_AddType(module, types[i]) < 0)
+            Py_CLEAR(module);
+    if (module && PyModule_AddObjectRef(module, "stale", stale) < 0)
         Py_CLEAR(module);
     return module;
 }

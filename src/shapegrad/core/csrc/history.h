@@ -1,7 +1,7 @@
 /* What backward needs of a result: its node, and for a view, the window onto its source. */
 #pragma once
 
-#include "objects.h"
+#include "storage.h"
 
 /* A view's node serves for as long as its root has the node that it had. */
 static int has_fresh_history(PyObject *window) {
@@ -65,11 +65,6 @@ static int record(Dispatcher *self, PyObject *plan, PyObject *inputs, PyObject *
     Py_DECREF(parents);
     Py_XDECREF(residuals);
     return outcome;
-}
-
-static PyObject *owner(PyObject *array) {
-    PyObject *base = array && PyArray_Check(array) ? PyArray_BASE((PyArrayObject *)array) : NULL;
-    return base && PyArray_Check(base) ? base : array;
 }
 
 /* Does what window_onto in views.py does, for a true view of an op's only input. Returns 0 if it is none. */

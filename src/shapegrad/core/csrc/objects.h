@@ -23,7 +23,7 @@ static struct {
     Py_ssize_t offsets[TENSOR_SLOTS];
 } python;
 
-static PyObject *prepare_name, *before_name, *after_name, *interpret_name, *view_operation_name, *shape_of_name;
+static PyObject *prepare_name, *after_name, *interpret_name, *view_operation_name, *shape_of_name;
 static PyObject *describe_name, *free_memory_name, *data_name, *key_name;
 
 typedef struct {
@@ -37,7 +37,8 @@ static PyObject **slot(PyObject *tensor, int which) { return (PyObject **)((char
 
 static int is_tensor(PyObject *value) { return PyObject_TypeCheck(value, python.tensor); }
 
-/* Returns a borrowed reference. A hollow tensor has no array, and its property raises the reason. */
+/* Returns a borrowed reference, for its layout: the values may be stale. A hollow tensor's property raises the reason.
+ */
 static PyArrayObject *array_of(PyObject *tensor) {
     PyObject *data = is_tensor(tensor) ? *slot(tensor, DATA) : NULL;
     if (data && PyArray_Check(data))
@@ -80,8 +81,6 @@ static PyObject *map(PyObject *(*function)(PyObject *), PyObject *tuple) {
     }
     return mapped;
 }
-
-static PyObject *unwrap(PyObject *tensor) { return Py_XNewRef((PyObject *)array_of(tensor)); }
 
 static int notify(Dispatcher *self, PyObject *method, PyObject *inputs, PyObject *arguments, PyObject *more) {
     PyObject *answer = PyObject_CallMethodObjArgs((PyObject *)self, method, inputs, arguments, more, NULL);

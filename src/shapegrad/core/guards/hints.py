@@ -234,7 +234,7 @@ class Collection(Hint):
             return enumerate(islice(value, MAX_ITEMS))
         if isinstance(value, Tensor | np.ndarray) and value.ndim and len(value) and self.parts[0].is_shaped():
             # All rows are alike. Indexing the tensor itself would be an op, which a capture records.
-            return [(0, wrap(value._data[0, ...]) if isinstance(value, Tensor) else value[0, ...])]
+            return [(0, wrap(value._array[0, ...]) if isinstance(value, Tensor) else value[0, ...])]
         return ()
 
 

@@ -136,7 +136,7 @@ def _write_key(value: str, hint: Hint, namespace: dict[str, Any], *, must_fit: b
     if isinstance(hint, Instance):
         return kind
     if isinstance(hint, Array) and hint.kind is Tensor:
-        layout = f"{kind}, {value}.shape, {value}._data.dtype"
+        layout = f"{kind}, {value}.shape, {value}._array.dtype"
         return layout if must_fit else f"(({layout}) if _sg_isinstance({value}, _sg_Tensor) else {kind})"
     if isinstance(hint, Either):
         return ", ".join(_write_key(value, part, namespace, must_fit=False) for part in hint.parts)

@@ -182,11 +182,11 @@ def read_after(heap: Heap, kind: type, start: type, name: str) -> None:
 
 def _read_through(heap: Heap, value: Any, owner: Found | None, name: str, descriptor: Any) -> None:
     kind = type(descriptor)
-    if kind is property:
+    if isinstance(value, Tensor) and name in ("_array", "_data"):
+        tuple(map(int, value.shape))  # The array's own sizes are not symbolic.
+    elif kind is property:
         if not is_python(descriptor.fget) and not isinstance(value, Tensor) and descriptor.fget is not None:
             heap.client.refuse(f"it reads the property `{name}` at {user_line()}, which is not written in Python")
-    elif isinstance(value, Tensor) and name == "_data":
-        tuple(map(int, value.shape))  # The array's own sizes are not symbolic.
     elif owner is None or kind is _FIELD or not is_immutable(kind) or name == "__class__":
         return
     elif issubclass(type(value), type):

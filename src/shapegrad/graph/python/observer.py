@@ -58,7 +58,7 @@ _OURS = {
     **dict.fromkeys(("graph.python", "capture.user_code"), Level.SUBSTITUTE),
     **dict.fromkeys(("nn", "optim", "data", "io", "distributed", "distributions", "ops.random"), Level.PROGRAM),
     **dict.fromkeys(("graph", "formulas", "shapes.symbolic", "core.callers", "core.guards.assertions"), Level.HIDDEN),
-    **dict.fromkeys(("core.primitive", "core.clock", "capture.recorder", "export.tracing"), Level.HIDDEN),
+    **dict.fromkeys(("core.primitive", "capture.recorder", "export.tracing"), Level.HIDDEN),
     **dict.fromkeys(("core.samples", "batching.scratch"), Level.HIDDEN),
     "core.guards.wrapper": Level.ONCE,
 }

@@ -11,8 +11,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from shapegrad.backends.reference import Array, owner
+from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import NAMES
+from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.io.pytorch.storages import KINDS
 
