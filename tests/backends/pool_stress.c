@@ -26,7 +26,7 @@ static void task(const void *context, int64_t index, void *scratch) {
     const job *job = context;
     char *bytes = scratch;
     job->runs[index]++;
-    sg_runtime->thread_buffer()[0] = (float)index;
+    ((float *)sg_runtime->thread_memory())[0] = (float)index;
     if (job->scratch_bytes)
         memset(bytes, (int)index, job->scratch_bytes);
     if (index == job->failing || index == job->failing + 1)

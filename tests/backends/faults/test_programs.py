@@ -79,7 +79,7 @@ def test_the_unchanged_program_copies():
         ({"kernel": print, "integers": (1,), "source": None}, "absent"),
         ({"integers": (1,)}, "number of integers"),
         ({"steps": (("copy", ((0, 0, ROW),) * 65, (), ()),)}, "too many operands"),
-        ({"kernels": None}, "PyCapsule"),
+        ({"kernels": (None, None)}, "PyCapsule"),
     ],
 )
 def test_an_invalid_program_is_refused(changes, message):

@@ -22,6 +22,7 @@ from numpy.lib.array_utils import byte_bounds
 from shapegrad.backends.native import _runtime, builder, machine
 from shapegrad.shapes.errors import BoundsError
 
+PRECISIONS = ("float32", "float64")
 FILE_BYTES = 1 << 30
 FIRST_DATA = 1 << 20
 ERRORS = {"1": BoundsError, "2": ValueError, "3": MemoryError}
@@ -38,16 +39,7 @@ class Server:
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.file))
         self.lock = threading.Lock()
 
-    def program(self, kernels, *, steps, **parts):
-        """Stands in for `Program`, with each kernel step turned into a callback."""
-        _runtime.Program(kernels, steps=steps, **parts)  # It refuses what it would refuse anyway.
-        forwarded = tuple(
-            (partial(self._run, *step), tuple(filter(None, step[1])), (0,), ()) if isinstance(step[0], str) else step
-            for step in steps
-        )
-        return _runtime.Program(kernels, steps=forwarded, **parts)
-
-    def _run(self, kernel, operands, integers, reals, *present):
+    def run(self, kernel, operands, integers, reals, *present):
         remaining = iter(present)
         arrays = [operand and next(remaining) for operand in operands]
         with self.lock:
@@ -95,29 +87,44 @@ def _describe(array, shift):
     return [array.ctypes.data + shift, dtype, array.size, array.ndim, *array.shape, *strides]
 
 
-SERVER = pytest.StashKey[Server]()
+def program(servers, kernels, *, steps, **parts):
+    """Stands in for `Program`, with each kernel step turned into a callback."""
+    _runtime.Program(kernels, steps=steps, **parts)  # It refuses what it would refuse anyway.
+
+    def forward(name, operands, *numbers):
+        kernel, _, precision = name.partition(".")
+        run = partial(servers[precision or "float32"].run, kernel, operands, *numbers)
+        return run, tuple(filter(None, operands)), (0,), ()
+
+    forwarded = tuple(forward(*step) if isinstance(step[0], str) else step for step in steps)
+    return _runtime.Program(kernels, steps=forwarded, **parts)
+
+
+SERVERS = pytest.StashKey[dict[str, Server]]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kernel-server", required=True, help="the command that starts the server")
+    parser.addoption("--kernel-server", required=True, help="the command that starts a server, with {} for its precision")
 
 
 def pytest_configure(config):
-    config.stash[SERVER] = server = Server(config.option.kernel_server)
-    builder.Program = server.program
+    config.stash[SERVERS] = {each: Server(config.option.kernel_server.format(each)) for each in PRECISIONS}
+    builder.Program = partial(program, config.stash[SERVERS])
 
 
 def pytest_load_initial_conftests():
     # The portable kernels check each step here, and the server's own do so again.
-    sys.modules[f"{machine.__package__}._kernels_foreign"] = import_module(f"{machine.__package__}._kernels_portable")
+    for precision in PRECISIONS:
+        portable = import_module(f"{machine.__package__}._kernels_portable_{precision}")
+        sys.modules[f"{machine.__package__}._kernels_foreign_{precision}"] = portable
     machine.instruction_sets = lambda: ("foreign",)
     machine.use_instruction_set("foreign")
 
 
 def pytest_sessionfinish(session):
-    server = session.config.stash[SERVER]
-    server.process.communicate()
-    unused = [kernel for kernel, calls in server.calls.items() if not calls]
-    print(f"\n{server.calls.total()} steps of {len(server.calls)} kernels ran on the server; unused: {unused}")
-    if unused or server.process.returncode:
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    for precision, server in session.config.stash[SERVERS].items():
+        server.process.communicate()
+        unused = [kernel for kernel, calls in server.calls.items() if not calls]
+        print(f"\n{server.calls.total()} steps of {len(server.calls)} {precision} kernels ran; unused: {unused}")
+        if unused or server.process.returncode:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED

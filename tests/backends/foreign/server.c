@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "families.h"
+#include "real.h"
 #include "runtime/float_mode.h"
 #include "runtime/pool.h"
 #include "runtime/signature.h"
@@ -46,8 +47,8 @@ static void run(const sg_kernel *kernel, char *file) {
     }
     sg_status status = {0};
     sg_call call = {
-        operands, integers, reals, (int)step->operand_count, (int)step->integer_count, (int)step->real_count,
-        0,        &status,
+        operands, integers, reals,   (int)step->operand_count, (int)step->integer_count, (int)step->real_count,
+        0,        &status,  SG_REAL,
     };
     const char *problem = sg_check_step(kernel, &call, &(int){0});
     if (problem) {
@@ -66,7 +67,7 @@ int main(int count, char **arguments) {
     char *file = mmap(NULL, (size_t)lseek(descriptor, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (file == MAP_FAILED || !sg_pool_initialise() || !sg_pool_prepare_thread())
         return perror("server"), EXIT_FAILURE;
-    sg_set_float_mode(SG_KERNEL_FLOAT_MODE);
+    sg_use_kernel_mode(SG_REAL);
     for (const sg_kernel *const *const *family = sg_families; *family; family++)
         for (const sg_kernel *const *kernel = *family; *kernel; kernel++)
             printf("%s ", (*kernel)->name);

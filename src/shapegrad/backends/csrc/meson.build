@@ -29,7 +29,9 @@ python.extension_module(
   kwargs: shared,
 )
 
+# Each family adds to the sources that are compiled in both precisions, and to those that only float32 has.
 kernel_sources = files('library.c')
+float32_sources = []
 subdir('basic')
 subdir('optim')
 subdir('sequence')
@@ -50,12 +52,20 @@ endif
 
 # The kernels are vectorised by hand, and -O3 only makes them larger and slower to build.
 foreach name, arguments : instruction_sets
-  module = '_kernels_' + name
-  python.extension_module(
-    module,
-    kernel_sources,
-    c_args: [common_arguments, arguments, '-DSG_MODULE_NAME="@0@"'.format(module), '-DSG_MODULE_INIT=PyInit_' + module],
-    override_options: sanitized ? [] : ['optimization=2'],
-    kwargs: shared,
-  )
+  foreach precision : ['float32', 'float64']
+    module = '_kernels_@0@_@1@'.format(name, precision)
+    python.extension_module(
+      module,
+      kernel_sources + (precision == 'float32' ? float32_sources : []),
+      c_args: [
+        common_arguments,
+        arguments,
+        precision == 'float64' ? ['-DSG_DOUBLE'] : [],
+        '-DSG_MODULE_NAME="@0@"'.format(module),
+        '-DSG_MODULE_INIT=PyInit_' + module,
+      ],
+      override_options: sanitized ? [] : ['optimization=2'],
+      kwargs: shared,
+    )
+  endforeach
 endforeach

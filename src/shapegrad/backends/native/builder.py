@@ -68,11 +68,17 @@ class Builder:
         operands: Iterable[View | None],
         integers: Iterable[SupportsIndex] = (),
         reals: Iterable[float] = (),
+        precision: str | None = None,
     ) -> None:
-        """Append a step. None stands for an optional operand that is absent."""
-        step = Step(
-            kernel, tuple(operands), tuple([_as(int, n) for n in integers]), tuple([_as(float, x) for x in reals])
-        )
+        """Append a step. None stands for an optional operand that is absent.
+
+        The kernel's float64 build runs it if `precision` says so, or without that, if all its floats are float64.
+        """
+        views = tuple(operands)
+        floats = {precision} if precision else {view.dtype for view in views if view and "float" in view.dtype}
+        if floats == {"float64"} and machine.has_float64(kernel):
+            kernel += ".float64"
+        step = Step(kernel, views, tuple([_as(int, n) for n in integers]), tuple([_as(float, x) for x in reals]))
         if any(view is not None and view.ndim > _runtime.MAX_RANK for view in step.operands):
             raise Unsupported(f"{kernel}: more than {_runtime.MAX_RANK} axes")
         self.steps.append(step)

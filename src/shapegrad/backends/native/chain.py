@@ -198,7 +198,7 @@ def evaluate(
     )
     chain = assemble(values, outputs)
     views = merge_axes([view.broadcast(shape).permute(order) for view in chain.operands])
-    program.emit("elementwise", _as_matrices(views), chain.integers, chain.constants)
+    program.emit("elementwise", _as_matrices(views), chain.integers, chain.constants, "float32")
     return outputs
 
 

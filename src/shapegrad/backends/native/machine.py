@@ -28,19 +28,25 @@ def instruction_sets() -> tuple[str, ...]:
 
 def use_instruction_set(name: str) -> None:
     """Build programs from now on with the kernels of `name`."""
-    global _instruction_set, _library
+    global _instruction_set, _kernels, _float32, _float64
     if name not in instruction_sets():
         raise ValueError(f"SHAPEGRAD_ISA: this CPU runs {', '.join(instruction_sets())}, but not {name!r}")
-    _instruction_set, _library = name, import_module(f"{__package__}._kernels_{name}")
+    _float32, _float64 = (import_module(f"{__package__}._kernels_{name}_{dtype}") for dtype in ("float32", "float64"))
+    _instruction_set, _kernels = name, (_float32.kernels, _float64.kernels)
 
 
 def kernels() -> object:
-    return _library.kernels
+    return _kernels
+
+
+def has_float64(kernel: str) -> bool:
+    """Return whether `kernel` is built in float64 too."""
+    return kernel in _float64.names
 
 
 def chain_operations() -> tuple[str, ...]:
     """Return the names of the elementwise kernel's operations, by their codes."""
-    return tuple(_library.chain_operations)
+    return tuple(_float32.chain_operations)
 
 
 def info() -> Info:
@@ -115,7 +121,9 @@ def _default_threads() -> int:
 
 
 _instruction_set: str
-_library: ModuleType
+_kernels: tuple[object, object]
+_float32: ModuleType
+_float64: ModuleType
 use_instruction_set(os.environ.get("SHAPEGRAD_ISA", "").strip().lower() or instruction_sets()[0])
 _DEFAULT_THREADS = _default_threads()
 set_num_threads(_DEFAULT_THREADS)

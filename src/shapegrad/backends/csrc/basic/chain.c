@@ -36,7 +36,7 @@ const char *sg_check_chain(sg_call *call, int first_operand, int first_integer) 
         const sg_array *operand = &chain.operands[i];
         SG_REQUIRE(operand->data && operand->rank >= 2 && sg_same_shape(operand, chain.operands));
         SG_REQUIRE(sg_is_plain(operand->dtype));
-        SG_REQUIRE(i >= chain.output_count || operand->dtype == SG_FLOAT32 || operand->dtype == SG_BOOL);
+        SG_REQUIRE(i >= chain.output_count || operand->dtype == SG_REAL || operand->dtype == SG_BOOL);
         call->written |= (uint64_t)(i < chain.output_count) << (first_operand + i);
     }
     // A slot has memory behind it only once it has been bound or written.
@@ -67,15 +67,15 @@ static char *element(const matrix_window *window, int64_t row, int64_t column) {
     return window->data + (row * window->row_stride + column * window->column_stride) * sg_item_size(window->dtype);
 }
 
-static void widen_booleans(float *restrict to, const uint8_t *restrict from, int64_t count) {
+static void widen_booleans(real *restrict to, const uint8_t *restrict from, int64_t count) {
     for (; count >= BYTE_RUN; count -= BYTE_RUN, to += BYTE_RUN, from += BYTE_RUN)
         for (int i = 0; i < BYTE_RUN; i++)
-            to[i] = (float)(int32_t)(from[i] < 1 ? from[i] : 1);
+            to[i] = (real)(int32_t)(from[i] < 1 ? from[i] : 1);
     for (int64_t i = 0; i < count; i++)
         to[i] = from[i] != 0;
 }
 
-static void narrow_booleans(uint8_t *restrict to, const float *restrict from, int64_t count) {
+static void narrow_booleans(uint8_t *restrict to, const real *restrict from, int64_t count) {
     for (; count >= BYTE_RUN; count -= BYTE_RUN, to += BYTE_RUN, from += BYTE_RUN)
         for (int i = 0; i < BYTE_RUN; i++)
             to[i] = from[i] != 0;
@@ -83,28 +83,28 @@ static void narrow_booleans(uint8_t *restrict to, const float *restrict from, in
         to[i] = from[i] != 0;
 }
 
-static void load_row(float *to, const char *from, int64_t stride, sg_dtype dtype, int64_t count) {
+static void load_row(real *to, const char *from, int64_t stride, sg_dtype dtype, int64_t count) {
     if (dtype == SG_BOOL && stride == 1)
         widen_booleans(to, (const uint8_t *)from, count);
     else
-        sg_read_floats(to, from, stride, dtype, count);
+        sg_read_reals(to, from, stride, dtype, count);
 }
 
 // Returns the slot of an input that cannot be read where it lies.
 static sg_slot stage_input(const matrix_window *input, sg_block block, sg_slot slot) {
     const char *first = element(input, block.row, block.column);
-    if (input->dtype == SG_FLOAT32 && input->row_stride == 1 && input->column_stride != 0) {
-        sg_transpose(slot.data, slot.row_stride, (const float *)first, input->column_stride, block.columns, block.rows);
+    if (input->dtype == SG_REAL && input->row_stride == 1 && input->column_stride != 0) {
+        sg_transpose(slot.data, slot.row_stride, (const real *)first, input->column_stride, block.columns, block.rows);
         return slot;
     }
     if (input->row_stride == 0)
         slot.row_stride = 0, block.rows = 1;
     slot.step = input->column_stride != 0;
     for (int64_t i = 0; i < block.rows; i++) {
-        float *row = slot.data + i * slot.row_stride;
+        real *row = slot.data + i * slot.row_stride;
         const char *from = element(input, block.row + i, block.column);
-        if (slot.step == 0 && input->dtype == SG_FLOAT32) {
-            sg_store(row, sg_splat(*(const float *)from));
+        if (slot.step == 0 && input->dtype == SG_REAL) {
+            sg_store(row, sg_splat(*(const real *)from));
             continue;
         }
         load_row(row, from, input->column_stride, input->dtype, slot.step ? block.columns : 1);
@@ -116,11 +116,11 @@ static sg_slot stage_input(const matrix_window *input, sg_block block, sg_slot s
 
 static void store_output(const matrix_window *output, sg_block block, sg_slot slot) {
     for (int64_t i = 0; i < block.rows; i++) {
-        const float *row = slot.data + i * slot.row_stride;
+        const real *row = slot.data + i * slot.row_stride;
         char *to = element(output, block.row + i, block.column);
-        if (output->dtype == SG_FLOAT32)
+        if (output->dtype == SG_REAL)
             for (int64_t j = 0; j < block.columns; j++)
-                ((float *)to)[j * output->column_stride] = row[j];
+                ((real *)to)[j * output->column_stride] = row[j];
         else if (output->column_stride == 1)
             narrow_booleans((uint8_t *)to, row, block.columns);
         else
@@ -129,16 +129,16 @@ static void store_output(const matrix_window *output, sg_block block, sg_slot sl
     }
 }
 
-static bool is_direct(const matrix_window *window) { return window->dtype == SG_FLOAT32 && window->column_stride == 1; }
+static bool is_direct(const matrix_window *window) { return window->dtype == SG_REAL && window->column_stride == 1; }
 
-static void run_block(const sg_chain *chain, const matrix_window *windows, sg_slot *slots, float *memory,
+static void run_block(const sg_chain *chain, const matrix_window *windows, sg_slot *slots, real *memory,
                       sg_block block) {
     int64_t row_stride = sg_round_up(block.columns, SG_LANES);
     for (int i = 0; i < chain->operand_count; i++) {
         const matrix_window *window = &windows[i];
         sg_slot staged = {memory + i * BLOCK, row_stride, 1};
         if (is_direct(window))
-            slots[i] = (sg_slot){(float *)element(window, block.row, block.column), window->row_stride, 1};
+            slots[i] = (sg_slot){(real *)element(window, block.row, block.column), window->row_stride, 1};
         else
             slots[i] = i < chain->output_count ? staged : stage_input(window, block, staged);
     }
@@ -162,7 +162,7 @@ static bool has_transposed_operand(const sg_chain *chain) {
 }
 
 void sg_run_chain(const sg_chain *chain, int64_t matrix, sg_block block) {
-    float *memory = sg_runtime->thread_buffer() + SG_PACKING_FLOATS;
+    real *memory = sg_thread_buffer() + SG_PACKING_FLOATS;
     matrix_window windows[SLOTS];
     sg_slot slots[SLOTS];
     for (int i = 0; i < chain->operand_count; i++) {
@@ -174,7 +174,7 @@ void sg_run_chain(const sg_chain *chain, int64_t matrix, sg_block block) {
     }
     for (int i = 0, slot = chain->operand_count; i < chain->constant_count; i++, slot++) {
         slots[slot] = (sg_slot){memory + slot * BLOCK, 0, 0};
-        sg_store(slots[slot].data, sg_splat((float)chain->constants[i]));
+        sg_store(slots[slot].data, sg_splat((real)chain->constants[i]));
     }
     int64_t widest = block.rows >= SG_LANES && has_transposed_operand(chain) ? TRANSPOSED_COLUMNS : BLOCK;
     int64_t columns = sg_lesser(block.columns, widest);

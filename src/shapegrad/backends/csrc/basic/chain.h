@@ -6,7 +6,7 @@
 
 // A block of values. Element (i, j) is data[i * row_stride + j], or if `step` is 0, a row is one vector repeated.
 typedef struct {
-    float *data;
+    real *data;
     int64_t row_stride, step;
 } sg_slot;
 

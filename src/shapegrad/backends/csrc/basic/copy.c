@@ -6,14 +6,14 @@ enum {
     SQUARE = 64, // Both sides of a transposed square stay in L1.
 };
 
-static void transpose_edge(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,
+static void transpose_edge(real *to, int64_t to_stride, const real *from, int64_t from_stride, int64_t rows,
                            int64_t columns) {
     for (int64_t j = 0; j < columns; j++)
         for (int64_t i = 0; i < rows; i++)
-            memcpy(&to[j * to_stride + i], &from[i * from_stride + j], sizeof(float));
+            memcpy(&to[j * to_stride + i], &from[i * from_stride + j], sizeof(real));
 }
 
-void sg_transpose(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows, int64_t columns) {
+void sg_transpose(real *to, int64_t to_stride, const real *from, int64_t from_stride, int64_t rows, int64_t columns) {
     if (rows < SG_LANES || columns < SG_LANES) {
         transpose_edge(to, to_stride, from, from_stride, rows, columns);
         return;
@@ -49,11 +49,11 @@ static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t 
     int64_t to_stride = plan->to_column, from_stride = plan->from_column;
     if (to_stride == 1 && from_stride == 1) {
         memmove(to, from, (size_t)(count * plan->item_size));
-    } else if (to_stride == 1 && from_stride == 0 && plan->item_size == 4) {
-        uint32_t bits;
+    } else if (to_stride == 1 && from_stride == 0 && plan->item_size == sizeof(real)) {
+        sg_uint bits;
         memcpy(&bits, from, sizeof bits);
         for (int64_t i = 0; i < count; i += SG_LANES)
-            sg_store_partial((float *)to + i, (sg_vec)((sg_uvec){0} + bits), count - i);
+            sg_store_partial((real *)to + i, (sg_vec)((sg_uvec){0} + bits), count - i);
     } else if (plan->item_size == 1) {
         copy_items(to, to_stride, from, from_stride, count, 1);
     } else if (plan->item_size == 2) {
@@ -83,7 +83,7 @@ static void copy_task(const void *context, int64_t index, void *scratch) {
                                                        row * plan->from_row + column * plan->from_column) *
                                                           size;
         if (plan->transposes)
-            sg_transpose((float *)to, plan->to_row, (const float *)from, plan->from_column, columns, rows);
+            sg_transpose((real *)to, plan->to_row, (const real *)from, plan->from_column, columns, rows);
         else
             for (int64_t i = 0; i < rows; i++)
                 copy_row(plan, to + i * plan->to_row * size, from + i * plan->from_row * size, columns);
@@ -119,7 +119,7 @@ static void run_copy(const sg_call *call) {
     int64_t matrices = to->size / plan.rows / plan.columns;
     plan.to_batch = (sg_array){to->data, shape, to_strides, matrices, rank, to->dtype};
     plan.from_batch = (sg_array){from->data, shape, from_strides, matrices, rank, to->dtype};
-    plan.transposes = by_squares && plan.item_size == 4 && plan.to_column == 1;
+    plan.transposes = by_squares && plan.item_size == sizeof(real) && plan.to_column == 1;
     plan.task_columns = sg_lesser(plan.columns, by_squares && plan.rows >= SG_LANES ? SQUARE : TASK_ELEMENTS);
     plan.task_rows = sg_lesser(plan.rows, sg_greater(TASK_ELEMENTS / plan.task_columns, by_squares ? SQUARE : 1));
     plan.task_matrices = sg_divide_up(TASK_ELEMENTS, plan.task_rows * plan.task_columns);

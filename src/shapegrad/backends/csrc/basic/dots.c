@@ -10,8 +10,8 @@ enum {
 
 typedef double totals[SHORT_ROWS][LONG_ROWS];
 
-SG_INLINE void add_products(sg_vec sums[SHORT_ROWS][LONG_ROWS], const float *const *few, int rows,
-                            const float *const *many, int64_t p, int64_t count, int64_t ahead) {
+SG_INLINE void add_products(sg_vec sums[SHORT_ROWS][LONG_ROWS], const real *const *few, int rows,
+                            const real *const *many, int64_t p, int64_t count, int64_t ahead) {
     SG_UNROLL
     for (int j = 0; j < LONG_ROWS; j++) {
         sg_vec right = sg_load_partial(many[j] + p, count);
@@ -23,7 +23,7 @@ SG_INLINE void add_products(sg_vec sums[SHORT_ROWS][LONG_ROWS], const float *con
     }
 }
 
-SG_INLINE void dots(totals result, const float *const *few, int rows, const float *const *many, int64_t depth) {
+SG_INLINE void dots(totals result, const real *const *few, int rows, const real *const *many, int64_t depth) {
     int64_t ahead = depth > RUN ? RUN / 8 : LONG_ROWS * (many[1] - many[0]); // Further along, or the next rows.
     for (int64_t p = 0; p < depth;) {
         sg_vec sums[SHORT_ROWS][LONG_ROWS];
@@ -43,8 +43,8 @@ SG_INLINE void dots(totals result, const float *const *few, int rows, const floa
 }
 
 static void store(const sg_product *product, int64_t row, int64_t column, double total) {
-    float *c = product->c + row * product->c_stride + column;
-    float value = (float)total + (product->accumulate ? *c : 0) + (product->bias ? product->bias[column] : 0);
+    real *c = product->c + row * product->c_stride + column;
+    real value = (real)total + (product->accumulate ? *c : 0) + (product->bias ? product->bias[column] : 0);
     *c = product->relu && value < 0 ? 0 : value;
 }
 
@@ -54,7 +54,7 @@ void sg_multiply_by_dots(const sg_product *product) {
     sg_matrix short_side = wide ? product->a : b_rows, long_side = wide ? b_rows : product->a;
     int64_t short_size = sg_lesser(product->m, product->n), long_size = sg_greater(product->m, product->n);
     for (int64_t j0 = 0; j0 < long_size; j0 += LONG_ROWS) {
-        const float *few[SHORT_ROWS], *many[LONG_ROWS];
+        const real *few[SHORT_ROWS], *many[LONG_ROWS];
         for (int j = 0; j < LONG_ROWS; j++)
             many[j] = long_side.data + sg_lesser(j0 + j, long_size - 1) * long_side.row_stride;
         for (int64_t i0 = 0; i0 < short_size; i0 += SHORT_ROWS) {

@@ -1,3 +1,4 @@
+#undef SG_DOUBLE // Narrow floats pass through float32 vectors in both builds.
 #include "dtypes.h"
 
 #include "narrow.h"

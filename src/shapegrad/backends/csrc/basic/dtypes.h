@@ -1,7 +1,7 @@
 // Reads and writes runs of elements whose dtype is known only at run time. Strides are in elements.
 #pragma once
 
-#include "kernel.h"
+#include "real.h"
 
 SG_INLINE bool sg_is_plain(sg_dtype dtype) { return dtype < SG_COMPLEX64; }
 SG_INLINE bool sg_is_integral(sg_dtype dtype) {
@@ -12,6 +12,7 @@ SG_INLINE bool sg_is_integral(sg_dtype dtype) {
 void sg_read_floats(float *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
 void sg_read_doubles(double *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
 void sg_read_integers(int64_t *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
+#define sg_read_reals SG_PICK(sg_read_floats, sg_read_doubles)
 
 // To float16 or bfloat16, rounding to nearest.
 void sg_write_narrow(void *to, int64_t stride, sg_dtype dtype, const float *from, int64_t count);

@@ -6,12 +6,12 @@
 
 enum {
     GROUP_ROWS = 8 * SG_TILE_ROWS, // Whole cache lines of a transposed A. The epilogue sees as many rows at once.
-    MAX_DEPTH = 512,
+    MAX_DEPTH = 2048 / SG_REAL_BYTES,
     PACKED_A_FLOATS = SG_PACKED_TILE_ROWS * MAX_DEPTH,
-    SMALL_BLOCK = 32 * 1024,                          // Floats of B.
-    LARGE_BLOCK = (SG_LANES == 16 ? 128 : 64) * 1024, // Half the L2 that CPUs with such vectors mostly have.
+    SMALL_BLOCK = 128 * 1024 / SG_REAL_BYTES, // Floats of B.
+    LARGE_BLOCK = 8 * 1024 * SG_LANES,        // Half the L2 that CPUs with such vectors mostly have.
     TALL = 256,
-    L1_FLOATS = 6 * 1024,
+    L1_FLOATS = 24 * 1024 / SG_REAL_BYTES,
     LONGEST_TASK = 1 << 30, // In multiply-adds. Ctrl-C is noticed between tasks.
     SHORTEST_TASK = 1 << 18,
 };
@@ -62,8 +62,8 @@ static sg_lookahead look_at(sg_matrix matrix, int64_t rows, int64_t columns) {
     bool by_rows = matrix.column_stride == 1;
     if (rows <= 0 || columns <= 0 || (!by_rows && matrix.row_stride != 1))
         return (sg_lookahead){0};
-    uintptr_t start = (uintptr_t)matrix.data, run_bytes = (uintptr_t)(by_rows ? columns : rows) * sizeof(float);
-    uintptr_t stride = (uintptr_t)(by_rows ? matrix.row_stride : matrix.column_stride) * sizeof(float);
+    uintptr_t start = (uintptr_t)matrix.data, run_bytes = (uintptr_t)(by_rows ? columns : rows) * sizeof(real);
+    uintptr_t stride = (uintptr_t)(by_rows ? matrix.row_stride : matrix.column_stride) * sizeof(real);
     run_bytes += start % SG_CACHE_LINE, start -= start % SG_CACHE_LINE;
     int64_t lines = (by_rows ? rows : columns) * sg_divide_up((int64_t)run_bytes, SG_CACHE_LINE);
     return (sg_lookahead){start, start + run_bytes, run_bytes, stride, lines};
@@ -81,11 +81,11 @@ static b_block block_after(const sg_product *p, blocking sizes, b_block block) {
 // Where tiles find a block of B: its first `unpacked` columns in `source`, and the others in `panels`.
 typedef struct {
     sg_matrix source;
-    const float *panels;
+    const real *panels;
     int64_t unpacked, panel_depth;
 } right_side;
 
-static right_side prepare_right(const sg_product *p, blocking sizes, b_block block, float *buffer) {
+static right_side prepare_right(const sg_product *p, blocking sizes, b_block block, real *buffer) {
     if (p->packed_b)
         return (right_side){.panels = p->packed_b + block.column * p->k + block.start * SG_TILE_COLUMNS,
                             .panel_depth = p->k};
@@ -99,7 +99,7 @@ static right_side prepare_right(const sg_product *p, blocking sizes, b_block blo
 
 // One row of tiles, from `row` on. If `packed_a` is given, the first tile packs A there.
 static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_block block, const right_side *b,
-                         float *packed_a) {
+                         real *packed_a) {
     bool last = block.start + block.depth == p->k;
     tile->a = from(p->a, row, block.start);
     for (int64_t j = 0; j < block.width; j += SG_TILE_COLUMNS) {
@@ -119,7 +119,7 @@ static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_bloc
 }
 
 static void multiply_block(const sg_product *p, blocking sizes, b_block block, b_block next) {
-    float *packed_a = sg_runtime->thread_buffer();
+    real *packed_a = sg_thread_buffer();
     right_side b = prepare_right(p, sizes, block, packed_a + PACKED_A_FLOATS);
     bool last = block.start + block.depth == p->k;
     sg_tile tile = {

@@ -48,9 +48,9 @@ static sg_matrix first_matrix(const sg_array *array) {
 }
 
 // The chain's first operand that is laid out like C, but is not C.
-static const float *find_companion(const sg_chain *chain, const sg_array *c) {
+static const real *find_companion(const sg_chain *chain, const sg_array *c) {
     for (const sg_array *each = chain->operands; each < chain->operands + chain->operand_count; each++)
-        if (each->dtype == SG_FLOAT32 && each->data != c->data &&
+        if (each->dtype == SG_REAL && each->data != c->data &&
             memcmp(each->strides, c->strides, (size_t)c->rank * sizeof *c->strides) == 0)
             return each->data;
     return NULL;
@@ -93,7 +93,7 @@ static const char *check_matmul(sg_call *call) {
     const sg_array *bias = &call->operands[BIAS];
     int row = c->rank - 2, column = c->rank - 1;
     for (const sg_array *each = c; each <= b; each++) {
-        SG_REQUIRE(each->data && each->dtype == SG_FLOAT32 && each->rank == c->rank && each->rank >= 2);
+        SG_REQUIRE(each->data && each->dtype == SG_REAL && each->rank == c->rank && each->rank >= 2);
         for (int axis = 0; axis < c->rank; axis++) {
             SG_REQUIRE(axis >= row || each->shape[axis] == c->shape[axis]);
             SG_REQUIRE(each->size > 0 || each->strides[axis] == 0);
@@ -102,7 +102,7 @@ static const char *check_matmul(sg_call *call) {
     SG_REQUIRE(a->shape[row] == c->shape[row] && b->shape[column] == c->shape[column]);
     SG_REQUIRE(a->shape[column] == b->shape[row]);
     SG_REQUIRE(c->size == 0 || c->shape[column] == 1 || c->strides[column] == 1);
-    SG_REQUIRE(!bias->data || (bias->dtype == SG_FLOAT32 && bias->size == c->shape[column] && sg_is_dense(bias)));
+    SG_REQUIRE(!bias->data || (bias->dtype == SG_REAL && bias->size == c->shape[column] && sg_is_dense(bias)));
     call->written = 1 << C;
     if (call->operand_count == FIRST_OF_CHAIN)
         return NULL;

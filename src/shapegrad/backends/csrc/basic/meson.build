@@ -4,8 +4,6 @@ kernel_sources += files(
   'dots.c',
   'dtypes.c',
   'gemm.c',
-  'indexed.c',
-  'integers.c',
   'matmul.c',
   'operations.c',
   'pack.c',
@@ -14,3 +12,4 @@ kernel_sources += files(
   'table.c',
   'tile.c',
 )
+float32_sources += files('indexed.c', 'integers.c')

@@ -7,9 +7,9 @@ SG_INLINE void map(const sg_operation_call *call, sg_vec (*function)(sg_vec x, s
     sg_slot result = call->result, x = call->x, y = call->y, z = call->z;
     int64_t whole = call->columns & -SG_LANES, rest = call->columns - whole;
     for (int64_t row = 0, rows = call->rows; row < rows; row++) {
-        float *to = result.data + row * result.row_stride, *end = to + whole;
-        const float *xs = x.data + row * x.row_stride, *ys = y.data + row * y.row_stride;
-        const float *zs = z.data + row * z.row_stride;
+        real *to = result.data + row * result.row_stride, *end = to + whole;
+        const real *xs = x.data + row * x.row_stride, *ys = y.data + row * y.row_stride;
+        const real *zs = z.data + row * z.row_stride;
         for (; to < end; to += SG_LANES, xs += x.step * SG_LANES, ys += y.step * SG_LANES, zs += z.step * SG_LANES)
             sg_store(to, function(sg_load(xs), sg_load(ys), sg_load(zs)));
         if (rest)
@@ -20,16 +20,16 @@ SG_INLINE void map(const sg_operation_call *call, sg_vec (*function)(sg_vec x, s
 
 SG_INLINE sg_vec truth(sg_ivec mask) { return sg_keep(mask, sg_splat(1)); }
 
-// To the nearest integer, and to the even one from a half. Floats from 2^23 up have no fraction.
+// To the nearest integer, and to the even one from a half.
 SG_INLINE sg_vec nearest(sg_vec x) {
-    return sg_select(sg_abs(x) < 0x1p23f, sg_copy_sign(sg_abs(x) + 0x1p23f - 0x1p23f, x), x);
+    return sg_select(sg_abs(x) < SG_WHOLE, sg_copy_sign(sg_abs(x) + SG_WHOLE - SG_WHOLE, x), x);
 }
 
 SG_INLINE sg_vec round_down(sg_vec x) { return nearest(x) - truth(nearest(x) > x); }
 
 SG_INLINE sg_vec log_one_plus(sg_vec x) {
     sg_vec sum = 1.0f + x; // The second term restores what this rounds away.
-    return sg_log(sum) + sg_keep((sum > 0.0f) & (sum < 0x1p24f), (x - (sum - 1.0f)) / sum);
+    return sg_log(sum) + sg_keep((sum > 0.0f) & (sum < 2 * SG_WHOLE), (x - (sum - 1.0f)) / sum);
 }
 
 // Beyond this, GELU has a slope of exactly 0 or 1.
@@ -46,8 +46,8 @@ SG_INLINE sg_vec gelu_slope(sg_vec x) {
 }
 
 // tanh(u) + 1 is 2 sigmoid(2 u).
-#define GELU_LINEAR 1.59576912f
-#define GELU_CUBIC (0.044715f * GELU_LINEAR)
+#define GELU_LINEAR (real)1.5957691216057308
+#define GELU_CUBIC ((real)0.044715 * GELU_LINEAR)
 
 SG_INLINE sg_vec tanh_gelu_gate(sg_vec x) { return sg_sigmoid(x * SG_POLYNOMIAL(x * x, GELU_CUBIC, GELU_LINEAR)); }
 
@@ -62,15 +62,15 @@ SG_INLINE sg_vec silu_slope(sg_vec x) {
 }
 
 // Models mostly raise to a small whole power or take a root. Returns the lanes for which it has set `result`.
-SG_INLINE sg_ivec simple_power(sg_vec x, float exponent, sg_vec *result) {
+SG_INLINE sg_ivec simple_power(sg_vec x, real exponent, sg_vec *result) {
     sg_ivec none = {0};
     if (exponent == 1 || exponent == 2 || exponent == 3 || exponent == 4)
         *result = exponent == 1 ? x : exponent == 2 ? x * x : exponent == 3 ? x * x * x : (x * x) * (x * x);
     else if (exponent == -1 || exponent == -2)
         *result = exponent == -1 ? 1.0f / x : 1.0f / x / x;
-    else if (fabsf(exponent) == 1.5f)
+    else if (SG_PICK(fabsf, fabs)(exponent) == 1.5f)
         return *result = exponent > 0 ? x * sg_sqrt(x) : 1.0f / x / sg_sqrt(x), x > 0.0f;
-    else if (fabsf(exponent) == 0.5f)
+    else if (SG_PICK(fabsf, fabs)(exponent) == 0.5f)
         return *result = exponent > 0 ? sg_sqrt(x) : 1.0f / sg_sqrt(x), x > 0.0f;
     else
         return none;
@@ -84,55 +84,56 @@ static sg_vec power(sg_vec x, sg_vec y) {
     if (sg_any(missing))
         for (int lane = 0; lane < SG_LANES; lane++)
             if (missing[lane])
-                result[lane] = simple_power(x, y[lane], &other)[lane] ? other[lane] : powf(x[lane], y[lane]);
+                result[lane] =
+                    simple_power(x, y[lane], &other)[lane] ? other[lane] : SG_PICK(powf, pow)(x[lane], y[lane]);
     return result;
 }
 
 // A gradient takes the output's gradient as x, and what the activation saved as y.
-#define OPERATIONS(X)                                                  \
-    X(copy, x)                                                         \
-    X(add, x + y)                                                      \
-    X(subtract, x - y)                                                 \
-    X(multiply, (x * y))                                               \
-    X(divide, x / y)                                                   \
-    X(pow, power(x, y))                                                \
-    X(negative, -x)                                                    \
-    X(abs, sg_abs(x))                                                  \
-    X(sign, sg_select(x != x, x, truth(x > 0.0f) - truth(x < 0.0f)))   \
-    X(copysign, sg_copy_sign(x, y))                                    \
-    X(maximum, sg_maximum(x, y))                                       \
-    X(minimum, sg_minimum(x, y))                                       \
-    X(round, nearest(x))                                               \
-    X(floor, round_down(x))                                            \
-    X(equal, truth(x == y))                                            \
-    X(not_equal, truth(x != y))                                        \
-    X(less, truth(x < y))                                              \
-    X(less_equal, truth(x <= y))                                       \
-    X(where, sg_select(x != 0.0f, y, z))                               \
-    X(sqrt, sg_sqrt(x))                                                \
-    X(exp, sg_exp(x))                                                  \
-    X(expm1, sg_select(x > 80.0f, sg_exp(x), sg_expm1_nonpositive(x))) \
-    X(log, sg_log(x))                                                  \
-    X(log1p, log_one_plus(x))                                          \
-    X(sin, sg_sine(x, 0))                                              \
-    X(cos, sg_sine(x, 1))                                              \
-    X(erf, sg_erf(x))                                                  \
-    X(tanh, sg_tanh(x))                                                \
-    X(sigmoid, sg_sigmoid(x))                                          \
-    X(relu, sg_max(sg_zero(), x))                                      \
-    X(leaky_relu, sg_select(x > 0.0f, x, x * y))                       \
-    X(elu, sg_select(x > 0.0f, x, y * sg_expm1_nonpositive(x)))        \
-    X(gelu, (x * gelu_gate(x)))                                        \
-    X(tanh_gelu, (x * tanh_gelu_gate(x)))                              \
-    X(silu, (x * sg_sigmoid(x)))                                       \
-    X(relu_gradient, sg_keep(y > 0.0f, x))                             \
-    X(relu6_gradient, sg_keep((y > 0.0f) & (y < 6.0f), x))             \
-    X(leaky_relu_gradient, sg_select(y > 0.0f, x, x * z))              \
-    X(elu_gradient, sg_select(y > 0.0f, x, x * (y + z)))               \
-    X(gelu_gradient, (x * gelu_slope(saturate(y))))                    \
-    X(tanh_gelu_gradient, (x * tanh_gelu_slope(saturate(y))))          \
-    X(silu_gradient, (x * silu_slope(y)))                              \
-    X(sigmoid_gradient, (x * y * (1.0f - y)))                          \
+#define OPERATIONS(X)                                                                  \
+    X(copy, x)                                                                         \
+    X(add, x + y)                                                                      \
+    X(subtract, x - y)                                                                 \
+    X(multiply, (x * y))                                                               \
+    X(divide, x / y)                                                                   \
+    X(pow, power(x, y))                                                                \
+    X(negative, -x)                                                                    \
+    X(abs, sg_abs(x))                                                                  \
+    X(sign, sg_select(x != x, x, truth(x > 0.0f) - truth(x < 0.0f)))                   \
+    X(copysign, sg_copy_sign(x, y))                                                    \
+    X(maximum, sg_maximum(x, y))                                                       \
+    X(minimum, sg_minimum(x, y))                                                       \
+    X(round, nearest(x))                                                               \
+    X(floor, round_down(x))                                                            \
+    X(equal, truth(x == y))                                                            \
+    X(not_equal, truth(x != y))                                                        \
+    X(less, truth(x < y))                                                              \
+    X(less_equal, truth(x <= y))                                                       \
+    X(where, sg_select(x != 0.0f, y, z))                                               \
+    X(sqrt, sg_sqrt(x))                                                                \
+    X(exp, sg_exp(x))                                                                  \
+    X(expm1, sg_select(x > SG_PICK(80.0f, 700.0), sg_exp(x), sg_expm1_nonpositive(x))) \
+    X(log, sg_log(x))                                                                  \
+    X(log1p, log_one_plus(x))                                                          \
+    X(sin, sg_sine(x, 0))                                                              \
+    X(cos, sg_sine(x, 1))                                                              \
+    X(erf, sg_erf(x))                                                                  \
+    X(tanh, sg_tanh(x))                                                                \
+    X(sigmoid, sg_sigmoid(x))                                                          \
+    X(relu, sg_max(sg_zero(), x))                                                      \
+    X(leaky_relu, sg_select(x > 0.0f, x, x * y))                                       \
+    X(elu, sg_select(x > 0.0f, x, y * sg_expm1_nonpositive(x)))                        \
+    X(gelu, (x * gelu_gate(x)))                                                        \
+    X(tanh_gelu, (x * tanh_gelu_gate(x)))                                              \
+    X(silu, (x * sg_sigmoid(x)))                                                       \
+    X(relu_gradient, sg_keep(y > 0.0f, x))                                             \
+    X(relu6_gradient, sg_keep((y > 0.0f) & (y < 6.0f), x))                             \
+    X(leaky_relu_gradient, sg_select(y > 0.0f, x, x * z))                              \
+    X(elu_gradient, sg_select(y > 0.0f, x, x * (y + z)))                               \
+    X(gelu_gradient, (x * gelu_slope(saturate(y))))                                    \
+    X(tanh_gelu_gradient, (x * tanh_gelu_slope(saturate(y))))                          \
+    X(silu_gradient, (x * silu_slope(y)))                                              \
+    X(sigmoid_gradient, (x * y * (1.0f - y)))                                          \
     X(tanh_gradient, (x * (1.0f - y * y)))
 
 #define DEFINE(name, formula)                                                                               \

@@ -2,10 +2,10 @@
 #include "gemm.h"
 
 // Rows are adjacent in memory, so each is read once from start to end.
-static void pack_rows(float *packed, sg_matrix b, int64_t k, int64_t n) {
+static void pack_rows(real *packed, sg_matrix b, int64_t k, int64_t n) {
     for (int64_t p = 0; p < k; p++) {
-        const float *row = b.data + p * b.row_stride;
-        float *to = packed + p * SG_TILE_COLUMNS;
+        const real *row = b.data + p * b.row_stride;
+        real *to = packed + p * SG_TILE_COLUMNS;
         int64_t j = 0;
         for (; j + SG_TILE_COLUMNS <= n; j += SG_TILE_COLUMNS, to += k * SG_TILE_COLUMNS) {
             SG_UNROLL
@@ -17,9 +17,9 @@ static void pack_rows(float *packed, sg_matrix b, int64_t k, int64_t n) {
     }
 }
 
-static void pack_panel(float *panel, sg_matrix b, int64_t k, int64_t columns) {
+static void pack_panel(real *panel, sg_matrix b, int64_t k, int64_t columns) {
     if (columns < SG_TILE_COLUMNS)
-        memset(panel, 0, (size_t)k * SG_TILE_COLUMNS * sizeof(float));
+        memset(panel, 0, (size_t)k * SG_TILE_COLUMNS * sizeof(real));
     if (b.row_stride == 1)
         sg_transpose(panel, SG_TILE_COLUMNS, b.data, b.column_stride, columns, k);
     else
@@ -28,7 +28,7 @@ static void pack_panel(float *panel, sg_matrix b, int64_t k, int64_t columns) {
                 panel[p * SG_TILE_COLUMNS + j] = b.data[p * b.row_stride + j * b.column_stride];
 }
 
-void sg_pack(float *packed, sg_matrix b, int64_t k, int64_t n) {
+void sg_pack(real *packed, sg_matrix b, int64_t k, int64_t n) {
     if (b.column_stride == 1 || n == 1) {
         pack_rows(packed, b, k, n);
         return;

@@ -1,6 +1,7 @@
 // Sums and extremes along one axis. Lowerings reduce several axes, or a very long one, in several steps.
 //
-// A float32 sum adds eight values as a tree and then goes on in float64, so its error does not grow with its length.
+// A sum adds eight values as a tree and then goes on in twice the precision, so its error does not grow with its
+// length.
 #include "dtypes.h"
 #include "simd.h"
 #include "tiling.h"
@@ -13,16 +14,68 @@ enum {
     TASK_ELEMENTS = 16 * 1024,
 };
 
-typedef double half_wide_vec __attribute__((vector_size(4 * SG_LANES)));
-typedef float half_vec __attribute__((vector_size(2 * SG_LANES)));
+#if defined(SG_DOUBLE)
+// Beside each sum is what rounding has taken from it (Knuth's TwoSum).
+typedef struct {
+    sg_vec rounded, lost;
+} wide_sum;
 
-// A running result for each lane: a sum in two vectors of doubles, or an extreme.
+SG_INLINE void add_wide(wide_sum *sum, sg_vec x) {
+    sg_vec rounded = sum->rounded + x, added = rounded - sum->rounded;
+    sum->lost += (sum->rounded - (rounded - added)) + (x - added);
+    sum->rounded = rounded;
+}
+
+SG_INLINE sg_vec quotients(wide_sum sum, double divisor) {
+    sg_vec total = sum.rounded + sg_keep(sg_abs(sum.lost) < INFINITY, sum.lost);
+    return divisor == 1 ? total : total / divisor;
+}
+
+SG_INLINE double sum_of_lanes(wide_sum sum) { return sg_sum_lanes(quotients(sum, 1)); }
+#else
+typedef double half_wide_vec __attribute__((vector_size(SG_VECTOR_BYTES)));
+typedef float half_vec __attribute__((vector_size(SG_VECTOR_BYTES / 2)));
+
+typedef struct {
+    half_wide_vec halves[2];
+} wide_sum;
+
 typedef union {
-    half_wide_vec sums[2];
+    sg_vec whole;
+    half_vec halves[2];
+} split_vec;
+
+SG_INLINE void add_wide(wide_sum *sum, sg_vec x) {
+    split_vec split = {x};
+    sum->halves[0] += __builtin_convertvector(split.halves[0], half_wide_vec);
+    sum->halves[1] += __builtin_convertvector(split.halves[1], half_wide_vec);
+}
+
+SG_INLINE sg_vec quotients(wide_sum sum, double divisor) {
+    split_vec result;
+    for (int half = 0; half < 2; half++)
+        result.halves[half] =
+            __builtin_convertvector(divisor == 1 ? sum.halves[half] : sum.halves[half] / divisor, half_vec);
+    return result.whole;
+}
+
+SG_INLINE double sum_of_lanes(wide_sum sum) {
+    half_wide_vec lanes = sum.halves[0] + sum.halves[1];
+    double total = 0;
+    SG_UNROLL
+    for (int lane = 0; lane < SG_LANES / 2; lane++)
+        total += lanes[lane];
+    return total;
+}
+#endif
+
+// A running result for each lane.
+typedef union {
+    wide_sum sum;
     sg_vec extreme;
 } running;
 
-SG_INLINE float neutral(reduction kind) { return kind == SUM ? 0 : kind == MAXIMUM ? -INFINITY : INFINITY; }
+SG_INLINE real neutral(reduction kind) { return kind == SUM ? 0 : kind == MAXIMUM ? -INFINITY : INFINITY; }
 
 SG_INLINE sg_vec combine(reduction kind, sg_vec a, sg_vec b) {
     return kind == SUM ? a + b : kind == MAXIMUM ? sg_maximum(a, b) : sg_minimum(a, b);
@@ -33,20 +86,14 @@ SG_INLINE running start(reduction kind) {
 }
 
 SG_INLINE void take_in(reduction kind, running *total, sg_vec x) {
-    if (kind != SUM) {
+    if (kind == SUM)
+        add_wide(&total->sum, x);
+    else
         total->extreme = combine(kind, total->extreme, x);
-        return;
-    }
-    union {
-        sg_vec whole;
-        half_vec halves[2];
-    } split = {x};
-    total->sums[0] += __builtin_convertvector(split.halves[0], half_wide_vec);
-    total->sums[1] += __builtin_convertvector(split.halves[1], half_wide_vec);
 }
 
 // Combines TREE vectors of `lanes` lanes, `stride` apart.
-SG_INLINE sg_vec tree(reduction kind, const float *from, int64_t stride, int64_t lanes) {
+SG_INLINE sg_vec tree(reduction kind, const real *from, int64_t stride, int64_t lanes) {
     sg_vec pairs[TREE / 2];
     SG_UNROLL
     for (int i = 0; i < TREE / 2; i++)
@@ -55,14 +102,14 @@ SG_INLINE sg_vec tree(reduction kind, const float *from, int64_t stride, int64_t
     return combine(kind, combine(kind, pairs[0], pairs[1]), combine(kind, pairs[2], pairs[3]));
 }
 
-SG_INLINE double reduce_line(reduction kind, const float *line, int64_t stride, int64_t count) {
+SG_INLINE double reduce_line(reduction kind, const real *line, int64_t stride, int64_t count) {
     running total = start(kind);
-    float staged[RUN];
+    real staged[RUN];
     for (int64_t done = 0, length; done < count; done += length) {
-        const float *run = stride == 1 ? line + done : staged;
+        const real *run = stride == 1 ? line + done : staged;
         length = sg_lesser(count - done, stride == 1 ? count : RUN);
         if (stride != 1)
-            sg_read_floats(staged, line + done * stride, stride, SG_FLOAT32, length);
+            sg_read_reals(staged, line + done * stride, stride, SG_REAL, length);
         int64_t i = 0;
         for (; i + TREE * SG_LANES <= length; i += TREE * SG_LANES)
             take_in(kind, &total, tree(kind, run + i, SG_LANES, SG_LANES));
@@ -71,12 +118,7 @@ SG_INLINE double reduce_line(reduction kind, const float *line, int64_t stride, 
     }
     if (kind != SUM)
         return kind == MAXIMUM ? sg_max_lanes(total.extreme) : sg_min_lanes(total.extreme);
-    half_wide_vec lanes = total.sums[0] + total.sums[1];
-    double sum = 0;
-    SG_UNROLL
-    for (int lane = 0; lane < SG_LANES / 2; lane++)
-        sum += lanes[lane];
-    return sum;
+    return sum_of_lanes(total.sum);
 }
 
 // `count` rows of `columns` elements, which become one row.
@@ -89,12 +131,12 @@ typedef struct {
 
 SG_INLINE void reduce_adjacent_columns(reduction kind, slab slab) {
     running totals[RUN / SG_LANES];
-    const float *row = (const float *)slab.from;
+    const real *row = (const real *)slab.from;
     for (int64_t j = 0; j < slab.columns; j += SG_LANES)
         totals[j / SG_LANES] = start(kind);
     int64_t i = 0, whole = slab.columns & -SG_LANES;
     for (; i + TREE <= slab.count; i += TREE) {
-        const float *rows = row + i * slab.row_stride;
+        const real *rows = row + i * slab.row_stride;
         for (int64_t j = 0; j < whole; j += SG_LANES)
             take_in(kind, &totals[j / SG_LANES], tree(kind, rows + j, slab.row_stride, SG_LANES));
         if (whole < slab.columns)
@@ -106,14 +148,8 @@ SG_INLINE void reduce_adjacent_columns(reduction kind, slab slab) {
             take_in(kind, &totals[j / SG_LANES], sg_load_partial(row + i * slab.row_stride + j, slab.columns - j));
     for (int64_t j = 0; j < slab.columns; j += SG_LANES) {
         running total = totals[j / SG_LANES];
-        union {
-            sg_vec whole;
-            half_vec halves[2];
-        } result = {total.extreme};
-        for (int half = 0; kind == SUM && half < 2; half++)
-            result.halves[half] = __builtin_convertvector(
-                slab.divisor == 1 ? total.sums[half] : total.sums[half] / slab.divisor, half_vec);
-        sg_store_partial((float *)slab.to + j, result.whole, slab.columns - j);
+        sg_store_partial((real *)slab.to + j, kind == SUM ? quotients(total.sum, slab.divisor) : total.extreme,
+                         slab.columns - j);
     }
 }
 
@@ -123,9 +159,8 @@ SG_INLINE void reduce_floats(reduction kind, slab slab) {
         return;
     }
     for (int64_t j = 0; j < slab.columns; j++) {
-        double total =
-            reduce_line(kind, (const float *)slab.from + j * slab.column_stride, slab.row_stride, slab.count);
-        ((float *)slab.to)[j * slab.to_stride] = (float)(slab.divisor == 1 ? total : total / slab.divisor);
+        double total = reduce_line(kind, (const real *)slab.from + j * slab.column_stride, slab.row_stride, slab.count);
+        ((real *)slab.to)[j * slab.to_stride] = (real)(slab.divisor == 1 ? total : total / slab.divisor);
     }
 }
 
@@ -174,7 +209,7 @@ static void reduce_task(const void *context, int64_t index, void *scratch) {
                 .columns = piece.block.columns,
                 .divisor = plan->call->reals[0],
             };
-            if (from->dtype != SG_FLOAT32)
+            if (from->dtype != SG_REAL)
                 reduce_integers(kind, slab, to->dtype, from->dtype);
             else if (kind == SUM)
                 reduce_floats(SUM, slab);
@@ -201,8 +236,8 @@ static const char *check_reduce(sg_call *call) {
     SG_REQUIRE(to->rank == from->rank && to->rank >= 2 && to->size > 0 && from->size > 0);
     for (int axis = 0; axis < to->rank; axis++)
         SG_REQUIRE(axis == to->rank - 2 ? to->shape[axis] <= from->shape[axis] : to->shape[axis] == from->shape[axis]);
-    SG_REQUIRE(from->dtype == SG_FLOAT32 ? to->dtype == SG_FLOAT32
-                                         : sg_is_integral(from->dtype) && sg_is_integral(to->dtype));
+    SG_REQUIRE(from->dtype == SG_REAL ? to->dtype == SG_REAL
+                                      : sg_is_integral(from->dtype) && sg_is_integral(to->dtype));
     return NULL;
 }
 
@@ -218,11 +253,11 @@ const sg_kernel sg_reduce_kernel = {
 };
 
 // The first NaN counts as the extreme.
-static int64_t locate_by_scanning(bool largest, const float *line, int64_t stride, int64_t count) {
+static int64_t locate_by_scanning(bool largest, const real *line, int64_t stride, int64_t count) {
     int64_t position = 0;
-    float sign = largest ? 1 : -1, best = sign * line[0];
+    real sign = largest ? 1 : -1, best = sign * line[0];
     for (int64_t i = 0; i < count; i++) {
-        float x = sign * line[i * stride];
+        real x = sign * line[i * stride];
         if (x != x)
             return i;
         position += (i - position) & -(int64_t)(x > best); // A branch would be mispredicted.
@@ -232,15 +267,15 @@ static int64_t locate_by_scanning(bool largest, const float *line, int64_t strid
 }
 
 // Only a run that holds a new extreme is searched.
-static int64_t locate_in_line(bool largest, const float *line, int64_t stride, int64_t count) {
+static int64_t locate_in_line(bool largest, const real *line, int64_t stride, int64_t count) {
     if (stride != 1 || count <= SG_LANES)
         return locate_by_scanning(largest, line, stride, count);
     int64_t position = 0;
-    float best = line[0];
+    real best = line[0];
     for (int64_t done = 0; done < count && best == best; done += RUN) {
-        const float *run = line + done;
+        const real *run = line + done;
         int64_t length = sg_lesser(RUN, count - done);
-        float extreme = (float)(largest ? reduce_line(MAXIMUM, run, 1, length) : reduce_line(MINIMUM, run, 1, length));
+        real extreme = (real)(largest ? reduce_line(MAXIMUM, run, 1, length) : reduce_line(MINIMUM, run, 1, length));
         if (largest ? extreme <= best : extreme >= best)
             continue;
         int64_t i = 0;
@@ -263,7 +298,7 @@ static void locate_task(const void *context, int64_t index, void *scratch) {
     for (int64_t line = index * lines_per_task(from); line < sg_lesser((index + 1) * lines_per_task(from), to->size);
          line++)
         ((int64_t *)to->data)[line] =
-            locate_in_line(call->integers[0], (const float *)from->data + sg_offset(from, last, line),
+            locate_in_line(call->integers[0], (const real *)from->data + sg_offset(from, last, line),
                            from->strides[last], from->shape[last]);
 }
 
@@ -282,7 +317,7 @@ static const char *check_locate(sg_call *call) {
 // The position along the last axis of the first largest element, or if the integer is 0, of the first smallest.
 const sg_kernel sg_locate_extreme_kernel = {
     .name = "locate_extreme",
-    .signature = "out i64[...] dense, in f32[...]",
+    .signature = "out i64[...] dense, in real[...]",
     .integers = 1,
     .check = check_locate,
     .run = run_locate,

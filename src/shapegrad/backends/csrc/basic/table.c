@@ -4,6 +4,14 @@ extern const sg_kernel sg_copy_kernel, sg_elementwise_kernel, sg_indexed_kernel,
     sg_locate_extreme_kernel, sg_matmul_kernel, sg_reduce_kernel;
 
 const sg_kernel *const sg_basic_kernels[] = {
-    &sg_copy_kernel,           &sg_elementwise_kernel, &sg_indexed_kernel, &sg_integers_kernel,
-    &sg_locate_extreme_kernel, &sg_matmul_kernel,      &sg_reduce_kernel,  NULL,
+    &sg_copy_kernel,
+    &sg_elementwise_kernel,
+    &sg_locate_extreme_kernel,
+    &sg_matmul_kernel,
+    &sg_reduce_kernel,
+#if !defined(SG_DOUBLE)
+    &sg_indexed_kernel,
+    &sg_integers_kernel,
+#endif
+    NULL,
 };

@@ -19,7 +19,7 @@ SG_INLINE void start(registers sums, int rows, int vectors) {
 
 // `last` is the number of columns in the last vector. The bias comes after the whole sum, as a separate op's would.
 SG_INLINE void finish(registers sums, const sg_tile *tile, int rows, int vectors, int last) {
-    float *c = tile->c;
+    real *c = tile->c;
     int64_t stride = tile->c_stride;
 #define EACH_VECTOR(statement)                                                     \
     SG_UNROLL for (int i = 0; i < rows; i++) {                                     \
@@ -52,15 +52,15 @@ SG_INLINE void multiply_any(const sg_tile *tile, int rows, int vectors) {
 // Where a whole tile has got to.
 typedef struct {
     sg_matrix a;
-    const float *b;
+    const real *b;
     int64_t b_stride;
-    float *saved_a;
+    real *saved_a;
 } cursor;
 
 SG_INLINE void take_step(registers sums, cursor *at, bool saves_a) {
     sg_tile_accumulate(sums, SG_TILE_ROWS, SG_TILE_VECTORS, 1, at->a, at->b, 0);
     if (saves_a) {
-        memcpy(at->saved_a, at->a.data, SG_PACKED_TILE_ROWS * sizeof(float));
+        memcpy(at->saved_a, at->a.data, SG_PACKED_TILE_ROWS * sizeof(real));
         at->saved_a += SG_PACKED_TILE_ROWS;
     }
     at->a.data += at->a.column_stride, at->b += at->b_stride;

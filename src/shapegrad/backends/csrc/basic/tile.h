@@ -6,8 +6,6 @@
 enum {
     SG_PACKED_TILE_ROWS = 8,        // A packed tile of A has this many floats for each step in depth.
     SG_FEW_ROWS = 2 * SG_TILE_ROWS, // With no more in A, B is not read often enough to repay packing.
-    SG_CACHE_LINE = 64,
-    SG_FLOATS_PER_LINE = SG_CACHE_LINE / sizeof(float),
 };
 
 // The size of equal parts, each a multiple of `unit` and at most `most`, which is one too.
@@ -26,12 +24,12 @@ typedef struct {
 // C (rows, columns) = relu?((accumulate ? C : 0) + bias + A B). The rows of B are padded to whole vectors.
 typedef struct {
     sg_matrix a;
-    const float *b, *bias;
-    float *c;
-    const float *companion; // Fetched along with C, whose stride it has.
+    const real *b, *bias;
+    real *c;
+    const real *companion; // Fetched along with C, whose stride it has.
     // Where a whole tile whose B is packed leaves a packed copy of a transposed A, for the tiles beside it. It reads
     // SG_PACKED_TILE_ROWS rows.
-    float *saved_a;
+    real *saved_a;
     int64_t b_stride, c_stride, depth;
     int rows, columns;
     bool accumulate, relu;

@@ -1,4 +1,4 @@
-// Float32 matrix products for use inside kernels, at three levels: a whole product, a packed right side, and a tile.
+// Matrix products for use inside kernels, at three levels: a whole product, a packed right side, and a tile.
 #pragma once
 
 #include "simd.h"
@@ -13,7 +13,7 @@ enum {
 
 // Element (i, j) is data[i * row_stride + j * column_stride]. Swap the strides to transpose.
 typedef struct {
-    const float *data;
+    const real *data;
     int64_t row_stride, column_stride;
 } sg_matrix;
 
@@ -21,14 +21,14 @@ typedef struct {
 typedef struct {
     int64_t m, n, k;
     sg_matrix a, b;
-    const float *packed_b; // From sg_pack; replaces `b`.
-    float *c;              // Its columns are adjacent.
+    const real *packed_b; // From sg_pack; replaces `b`.
+    real *c;              // Its columns are adjacent.
     int64_t c_stride;
-    const float *bias; // (n,), dense.
+    const real *bias; // (n,), dense.
     bool accumulate, relu;
     void (*epilogue)(const void *context, sg_block block); // Called once for each part of C, still in cache.
     const void *context;
-    const float *companion; // A matrix laid out like C that the epilogue will touch, which is fetched meanwhile.
+    const real *companion; // A matrix laid out like C that the epilogue will touch, which is fetched meanwhile.
     int64_t origin_row, origin_column; // Added to the position of each such part.
 } sg_product;
 
@@ -46,14 +46,14 @@ sg_product sg_part_of_product(const sg_product *product, sg_block block);
 // Packs B (k, n) once for many products, as panels of SG_TILE_COLUMNS columns padded with zeros:
 // element (p, j) goes to packed[(j / SG_TILE_COLUMNS * k + p) * SG_TILE_COLUMNS + j % SG_TILE_COLUMNS].
 // A lowering can size a temporary for it on every instruction set by rounding n up to 64.
-void sg_pack(float *packed, sg_matrix b, int64_t k, int64_t n);
+void sg_pack(real *packed, sg_matrix b, int64_t k, int64_t n);
 SG_INLINE int64_t sg_packed_floats(int64_t k, int64_t n) { return k * sg_round_up(n, SG_TILE_COLUMNS); }
 
 // *sum += a b. Left to choose among x86's three forms of it, GCC moves a tile's registers about, and spills some.
 SG_INLINE void sg_accumulate(sg_vec *sum, sg_vec a, sg_vec b) {
 #if (defined(SG_AVX512) || defined(SG_AVX2)) && !defined(__clang__)
     sg_vec value = *sum;
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
+    __asm__(SG_PICK("vfmadd231ps", "vfmadd231pd") " %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
     *sum = value;
 #else
     *sum = sg_fma(a, b, *sum);
@@ -63,8 +63,8 @@ SG_INLINE void sg_accumulate(sg_vec *sum, sg_vec a, sg_vec b) {
 // The microkernel: tile (rows, vectors) += A (rows, depth) B (depth, vectors), where a row of B is whole vectors.
 // `rows` and `vectors` must be constants, so that the tile stays in registers.
 SG_INLINE void sg_tile_accumulate(sg_vec tile[SG_TILE_ROWS][SG_TILE_VECTORS], int rows, int vectors, int64_t depth,
-                                  sg_matrix a, const float *b, int64_t b_stride) {
-    for (const float *column = a.data; depth > 0; depth--, column += a.column_stride, b += b_stride) {
+                                  sg_matrix a, const real *b, int64_t b_stride) {
+    for (const real *column = a.data; depth > 0; depth--, column += a.column_stride, b += b_stride) {
         sg_vec right[SG_TILE_VECTORS];
         SG_UNROLL
         for (int j = 0; j < vectors; j++)

@@ -1,9 +1,9 @@
 // What a kernel is, and what the runtime does for it.
 //
-// A kernel is compiled once per instruction set. It never sees Python: it gets validated windows on memory, and
-// numbers. `signature` and `check` run once, when a program is built. After them `run` must be unable to leave its
-// operands, whatever they hold and however they overlap. So it checks an index read from memory at the place where it
-// uses it.
+// A kernel is compiled once per instruction set and precision (see real.h). It never sees Python: it gets validated
+// windows on memory, and numbers. `signature` and `check` run once, when a program is built. After them `run` must be
+// unable to leave its operands, whatever they hold and however they overlap. So it checks an index read from memory at
+// the place where it uses it.
 #pragma once
 
 #include <stdbool.h>
@@ -62,11 +62,12 @@ typedef struct sg_call {
     int operand_count, integer_count, real_count;
     uint64_t written; // Bit i: operand i is written. Set from the signature; a kernel without one sets it in `check`.
     struct sg_status *status;
+    sg_dtype precision; // Of the library that the kernel is from.
 } sg_call;
 
-// `signature` lists the operands, separated by commas: "out f32[rows width] dense, in f32[width] dense optional".
+// `signature` lists the operands, separated by commas: "out real[rows width] dense, in real[width] dense optional".
 //   in | out   whether the kernel writes it (it may read an `out` too)
-//   dtype      bool u8 i32 u32 i64 u64 f32 f64, or any
+//   dtype      bool u8 i32 u32 i64 u64 f32 f64, real (the call's precision), or any
 //   [sizes]    a name is one size across all operands, a number is itself, `_` is any size; `[...]` is any shape
 //   dense      C-contiguous (so compute its offsets from the shape)
 //   inner      the last axis has stride 1, or size 1 or less
@@ -76,7 +77,7 @@ typedef struct {
     const char *signature;               // NULL leaves the operands, their presence included, to `check`.
     int integers, reals;                 // How many it takes; SG_ANY_COUNT leaves that to `check`.
     const char *(*check)(sg_call *call); // Optional. Returns what is wrong, or NULL.
-    void (*run)(const sg_call *call);    // Runs without the GIL, with denormals flushed to zero.
+    void (*run)(const sg_call *call);    // Runs without the GIL, in the mode of float_mode.h.
 } sg_kernel;
 
 enum { SG_ANY_COUNT = -1 };
@@ -98,10 +99,10 @@ typedef struct {
                      const void *context);
     void (*fail)(const sg_call *call, sg_error error, const char *format, ...) __attribute__((format(printf, 3, 4)));
     int (*thread_count)(void);
-    float *(*thread_buffer)(void); // This thread's own: SG_PACKING_FLOATS for the GEMM, then SG_CHAIN_FLOATS.
+    void *(*thread_memory)(void); // This thread's own: SG_PACKING_BYTES, then SG_CHAIN_BYTES.
 } sg_runtime_services;
 
-enum { SG_PACKING_FLOATS = 132 * 1024, SG_CHAIN_FLOATS = 64 * 1024 };
+enum { SG_PACKING_BYTES = 528 * 1024, SG_CHAIN_BYTES = 256 * 1024 };
 
 extern const sg_runtime_services *sg_runtime;
 
@@ -160,7 +161,7 @@ static inline bool sg_is_dense(const sg_array *array) {
     return true;
 }
 
-// What an instruction set's module hands to the runtime. Each family's table ends with NULL.
+// What the module of an instruction set and a precision hands to the runtime. Each family's table ends with NULL.
 typedef struct {
     const sg_kernel *const *const *families;
     const sg_runtime_services **runtime;

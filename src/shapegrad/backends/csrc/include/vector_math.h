@@ -1,66 +1,103 @@
 // Transcendental functions on vectors. docs/kernels.md states their error bounds, and the tests hold them to it.
 //
-// Each polynomial is a minimax fit on the interval named beside it, highest power first. NaN always gives NaN.
+// Both precisions use one method for each, with the constants of coefficients.h. NaN always gives NaN.
 #pragma once
 
+#include "coefficients.h"
 #include "simd.h"
 
 #define SG_POLYNOMIAL(x, ...) \
-    sg_horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+    sg_horner(x, (const real[]){__VA_ARGS__}, sizeof((const real[]){__VA_ARGS__}) / sizeof(real))
 
-SG_INLINE sg_vec sg_horner(sg_vec x, const float *coefficients, int count) {
+// Highest power first. A long one is summed as its even and its odd powers, which do not wait for each other.
+SG_INLINE sg_vec sg_horner(sg_vec x, const real *coefficients, int count) {
     sg_vec sum = sg_splat(coefficients[0]);
+    if (count < 10) {
+        SG_UNROLL
+        for (int i = 1; i < count; i++)
+            sum = sg_fma(sum, x, sg_splat(coefficients[i]));
+        return sum;
+    }
+    sg_vec other = sg_splat(coefficients[1]), square = x * x;
     SG_UNROLL
-    for (int i = 1; i < count; i++)
-        sum = sg_fma(sum, x, sg_splat(coefficients[i]));
-    return sum;
+    for (int i = 2; i < count; i++) {
+        sg_vec next = sg_fma(sum, square, sg_splat(coefficients[i]));
+        sum = other, other = next;
+    }
+    return sg_fma(sum, x, other);
 }
 
-// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
-#define SG_LN2_HIGH 0.693359375f
-#define SG_LN2_LOW -2.12194440e-4f
+// Adding it pushes the fraction out of the mantissa, whose low bits are then the nearest integer.
+#define SG_ROUNDER (1.5f * SG_WHOLE)
 
-// e^x = (1 + *excess) 2^n for |x| < 170. Returns n + 127, the exponent field of 2^n, in the low bits.
+// e^x = (1 + *excess) 2^n, for |x| up to twice SG_EXP_OVERFLOW. Returns the exponent field of 2^n, in the low bits.
 SG_INLINE sg_uvec sg_exp_parts(sg_vec x, sg_vec *excess) {
-    const float rounder = 0x1.8p23f + 127; // Adding it pushes the fraction out of the mantissa.
-    sg_vec shifted = sg_fma(x, sg_splat(1.44269504f), sg_splat(rounder)), n = shifted - rounder;
+    const real rounder = SG_ROUNDER + SG_EXPONENT_BIAS;
+    sg_vec shifted = sg_fma(x, sg_splat((real)M_LOG2E), sg_splat(rounder)), n = shifted - rounder;
     sg_vec r = sg_fma(n, sg_splat(-SG_LN2_LOW), sg_fma(n, sg_splat(-SG_LN2_HIGH), x));
-    // (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2.
-    sg_vec p = SG_POLYNOMIAL(r, 1.381446659e-3f, 8.368780444e-3f, 4.166839422e-2f, 1.666652011e-1f, 4.999999341e-1f);
-    *excess = sg_fma(p, r * r, r);
+    *excess = sg_fma(SG_POLYNOMIAL(r, SG_EXP_TERMS), r * r, r);
     return (sg_uvec)shifted;
 }
 
-// e^x for x <= 88, such as softmax's shifted logits. Exactly 0 from -87.7 down.
+SG_INLINE sg_vec sg_power_of_two(sg_uvec field) { return (sg_vec)(field << SG_FRACTION_BITS); }
+
+// (1 + excess) 2^n in two steps, since at either end of the range 2^n is no normal number.
+SG_INLINE sg_vec sg_scale_widely(sg_vec excess, sg_uvec field) {
+    sg_uvec both = field + SG_EXPONENT_BIAS, half = both >> 1;
+    return (excess + 1.0f) * sg_power_of_two(half) * sg_power_of_two(both - half);
+}
+
+// e^x for x <= 0, such as softmax's shifted logits. Exactly 0 from SG_EXP_UNDERFLOW down.
 SG_INLINE sg_vec sg_exp_nonpositive(sg_vec x) {
-    sg_vec excess, scale = (sg_vec)(sg_exp_parts(sg_max(sg_splat(-88.0f), x), &excess) << 23);
+    sg_vec excess;
+#if defined(SG_DOUBLE)
+    sg_ivec kept = ~(x < SG_EXP_UNDERFLOW); // Masked scores are common, and an underflow is slow on Intel's CPUs.
+    sg_uvec field = sg_exp_parts(sg_keep(kept, x), &excess);
+    return sg_keep(kept, sg_scale_widely(excess, field));
+#else
+    sg_vec scale = sg_power_of_two(sg_exp_parts(sg_max(sg_splat(SG_EXP_UNDERFLOW), x), &excess));
     return sg_fma(excess, scale, scale);
+#endif
 }
 
 SG_INLINE sg_vec sg_exp(sg_vec x) {
-    sg_vec excess;
-    sg_uvec exponent = sg_exp_parts(sg_min(sg_splat(89.0f), sg_max(sg_splat(-88.0f), x)), &excess) & 0xFF;
-    // 2^128 is no float, so positive arguments scale in two steps.
-    sg_uvec positive = (sg_uvec)(x > 1.0f);
-    sg_vec rest = (sg_vec)((sg_uvec)sg_splat(1.0f) - (positive << 23));
-    return (excess + 1.0f) * (sg_vec)((exponent + positive) << 23) * rest;
+    sg_vec excess, bounded = sg_min(sg_splat(SG_EXP_OVERFLOW), sg_max(sg_splat(SG_EXP_UNDERFLOW), x));
+    sg_uvec field = sg_exp_parts(bounded, &excess);
+    return sg_scale_widely(excess, field);
 }
 
-// e^x - 1 for x <= 88, accurate near 0.
+// e^x - 1, accurate near 0, for x up to SG_EXP_OVERFLOW - 1.
 SG_INLINE sg_vec sg_expm1_nonpositive(sg_vec x) {
-    sg_vec excess, scale = (sg_vec)(sg_exp_parts(sg_max(sg_splat(-88.0f), x), &excess) << 23);
+    sg_vec excess, scale = sg_power_of_two(sg_exp_parts(sg_max(sg_splat(-88.0f), x), &excess));
     return sg_fma(excess, scale, scale - 1.0f);
 }
 
+// x = (1 + *f) 2^n, with 1 + *f between sqrt(1/2) and sqrt(2). Returns n.
+SG_INLINE sg_vec sg_log_parts(sg_vec x, sg_vec *f) {
+#if defined(SG_DOUBLE)
+    sg_ivec denormal = x < 0x1p-1022;
+    sg_uvec bits = (sg_uvec)sg_select(denormal, x * SG_WHOLE, x), one = (sg_uvec)sg_splat(1);
+    sg_uvec field = (bits + (one - (sg_uvec)sg_splat(M_SQRT1_2))) >> SG_FRACTION_BITS;
+    *f = (sg_vec)(bits + one - (field << SG_FRACTION_BITS)) - 1.0;
+    // Only AVX-512 and NEON convert 64-bit integers.
+    sg_vec n = (sg_vec)(field | (sg_uvec)sg_splat(SG_WHOLE)) - (SG_WHOLE + SG_EXPONENT_BIAS);
+    return n - sg_keep(denormal, sg_splat(SG_FRACTION_BITS));
+#else
+    sg_ivec exponent = (sg_ivec)((sg_uvec)x - (sg_uvec)sg_splat((real)M_SQRT1_2)) >> SG_FRACTION_BITS;
+    *f = (sg_vec)((sg_uvec)x - ((sg_uvec)exponent << SG_FRACTION_BITS)) - 1.0f;
+    return sg_to_float(exponent);
+#endif
+}
+
 SG_INLINE sg_vec sg_log(sg_vec x) {
-    // x = (1 + f) 2^n, with 1 + f between sqrt(1/2) and sqrt(2).
-    sg_ivec exponent = (sg_ivec)((sg_uvec)x - 0x3F3504F3u) >> 23;
-    sg_vec f = (sg_vec)((sg_uvec)x - ((sg_uvec)exponent << 23)) - 1.0f, n = sg_to_float(exponent);
-    // (ln(1 + f) - f) / f^2.
-    sg_vec p = SG_POLYNOMIAL(f, -7.634488130e-2f, 1.276157369e-1f, -1.316018399e-1f, 1.420175856e-1f, -1.662335723e-1f,
-                             2.000122685e-1f, -2.500082104e-1f, 3.333333171e-1f, -0.5f);
-    sg_vec result = sg_fma(n, sg_splat(SG_LN2_HIGH), sg_fma(p, f * f, n * SG_LN2_LOW) + f);
-    result = sg_select(x < INFINITY, result, x);
+    sg_vec f, n = sg_log_parts(x, &f);
+#if defined(SG_DOUBLE) // A polynomial in f would be three times as long.
+    sg_vec s = f / (2.0 + f), z = s * s, half_square = 0.5 * f * f;
+    sg_vec rest = sg_fma(s, sg_fma(SG_POLYNOMIAL(z, SG_LOG_TERMS), z, half_square), n * SG_LN2_LOW) - half_square;
+#else
+    sg_vec rest = sg_fma(SG_POLYNOMIAL(f, SG_LOG_TERMS), f * f, n * SG_LN2_LOW);
+#endif
+    sg_vec result = sg_select(x < INFINITY, sg_fma(n, sg_splat(SG_LN2_HIGH), rest + f), x);
     return sg_select(x < 0.0f, sg_splat(NAN), sg_select(x == 0.0f, sg_splat(-INFINITY), result));
 }
 
@@ -76,36 +113,40 @@ SG_INLINE sg_vec sg_tanh(sg_vec x) {
 
 // The standard normal distribution's P(X < x). `*density` is its derivative.
 SG_INLINE sg_vec sg_normal_cdf(sg_vec x, sg_vec *density) {
-    sg_vec t = 1.0f / sg_fma(sg_abs(x), sg_splat(0.3f), sg_splat(1.0f)), bell = sg_exp_nonpositive(x * x * -0.5f);
-    // P(X > |x|) / (t bell) for |x| <= 13.5, past which it underflows.
-    sg_vec p = SG_POLYNOMIAL(t, 3.593178062e-2f, -1.582761721e-1f, 2.082068729e-1f, -5.539406750e-2f, 1.294693049e-1f,
-                             9.963746486e-2f, 1.207983625e-1f, 1.196263895e-1f);
-    sg_vec tail = p * (t * bell);
-    *density = bell * 0.398942280f;
+    sg_vec t = 1.0f / sg_fma(sg_abs(x), sg_splat(SG_TAIL_RATE), sg_splat(1.0f));
+    sg_vec bell = sg_exp_nonpositive(x * x * -0.5f);
+    sg_vec tail = SG_POLYNOMIAL(t - SG_TAIL_CENTRE, SG_TAIL_TERMS) * (t * bell);
+    *density = bell * (real)0.3989422804014327;
     return sg_select(x < 0.0f, tail, 1.0f - tail);
 }
 
 SG_INLINE sg_vec sg_erf(sg_vec x) {
-    // erf(x) / x in x^2, for |x| <= 1.
-    sg_vec near = x * SG_POLYNOMIAL(x * x, 7.889122563e-5f, -8.020842188e-4f, 5.189535441e-3f, -2.685444464e-2f,
-                                    1.128360018e-1f, -3.761262714e-1f, 1.128379166f);
-    sg_vec density, tail = sg_normal_cdf(sg_abs(x) * -1.41421356f, &density);
+    sg_vec near = x * SG_POLYNOMIAL(x * x, SG_ERF_TERMS);
+    sg_vec density, tail = sg_normal_cdf(sg_abs(x) * (real)-M_SQRT2, &density);
     return sg_select(sg_abs(x) < 1.0f, near, sg_copy_sign(1.0f - 2.0f * tail, x));
+}
+
+// x - n pi / 2 for |n| up to 2^17. With pi / 2 in parts, it keeps its precision however close to 0 it is.
+SG_INLINE sg_vec sg_less_quarter_turns(sg_vec x, sg_vec n) {
+#if defined(SG_DOUBLE)
+    sg_vec r = sg_fma(n, sg_splat(-0x1.0B4611A6p-34), sg_fma(n, sg_splat(-0x1.921FB544p0), x));
+    return sg_fma(n, sg_splat(-0x1.B839A252049C1p-104), sg_fma(n, sg_splat(-0x1.3198A2Ep-69), r));
+#else
+    typedef double wide_vec __attribute__((vector_size(8 * SG_LANES)));
+    wide_vec turns = __builtin_convertvector(n, wide_vec);
+    wide_vec r = __builtin_convertvector(x, wide_vec) - turns * 0x1.921FB544p0 - turns * 6.077100506506192e-11;
+    return __builtin_convertvector(r, sg_vec);
+#endif
 }
 
 // sg_sine for |x| up to 2^17.
 SG_INLINE sg_vec sg_near_sine(sg_vec x, unsigned quarter_turns) {
-    // x = n pi / 2 + r. In doubles, with pi / 2 in two parts, r keeps its precision however close to 0 it is.
-    typedef double wide_vec __attribute__((vector_size(8 * SG_LANES)));
-    sg_vec shifted = sg_fma(x, sg_splat(0.636619772f), sg_splat(0x1.8p23f));
-    wide_vec n = __builtin_convertvector(shifted - 0x1.8p23f, wide_vec);
-    wide_vec wide = __builtin_convertvector(x, wide_vec) - n * 0x1.921FB544p0 - n * 6.077100506506192e-11;
-    sg_vec r = __builtin_convertvector(wide, sg_vec), square = r * r;
-    // Taylor's series, which for |r| <= pi / 4 is as good as a float.
-    sg_vec sine = sg_fma(SG_POLYNOMIAL(square, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6), square * r, r);
-    sg_vec cosine = SG_POLYNOMIAL(square, -1.0f / 3628800, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1.0f);
-    sg_uvec quadrant = (sg_uvec)shifted + quarter_turns;
-    return (sg_vec)((sg_uvec)sg_select((quadrant & 1) != 0, cosine, sine) ^ (quadrant & 2) << 30);
+    sg_vec shifted = sg_fma(x, sg_splat((real)M_2_PI), sg_splat(SG_ROUNDER));
+    sg_vec r = sg_less_quarter_turns(x, shifted - SG_ROUNDER), square = r * r;
+    sg_vec sine = sg_fma(SG_POLYNOMIAL(square, SG_SINE_TERMS), square * r, r);
+    sg_vec cosine = SG_POLYNOMIAL(square, SG_COSINE_TERMS);
+    sg_uvec quadrant = (sg_uvec)shifted + quarter_turns, sign = (quadrant & 2) << (8 * SG_REAL_BYTES - 2);
+    return (sg_vec)((sg_uvec)sg_select(-(sg_ivec)(quadrant & 1), cosine, sine) ^ sign);
 }
 
 // sin(x + quarter_turns * pi / 2), so 0 gives the sine and 1 the cosine. No lane's rounding depends on its neighbours.
@@ -115,6 +156,6 @@ SG_INLINE sg_vec sg_sine(sg_vec x, unsigned quarter_turns) {
     if (sg_any(far))
         for (int lane = 0; lane < SG_LANES; lane++)
             if (far[lane])
-                result[lane] = quarter_turns ? cosf(x[lane]) : sinf(x[lane]);
+                result[lane] = quarter_turns ? SG_PICK(cosf, cos)(x[lane]) : SG_PICK(sinf, sin)(x[lane]);
     return result;
 }

@@ -1,13 +1,15 @@
-// Gradient clipping: the norm of many dense f32 vectors taken as one, and scaling them all in place.
+// Gradient clipping: the norm of many dense real vectors taken as one, and scaling them all in place.
 #include "shares.h"
 
-// Squares are summed as doubles, in which no float's square overflows or vanishes.
-enum { WIDE_LANES = SG_LANES / 2, SUMS = 4 };
+// Squares are summed as doubles, in which no float32's square overflows or vanishes.
+enum { WIDE_LANES = SG_VECTOR_BYTES / sizeof(double), SUMS = 4 };
 typedef double wide_vec __attribute__((vector_size(8 * WIDE_LANES)));
-typedef float narrow_vec __attribute__((vector_size(4 * WIDE_LANES), aligned(4), may_alias));
+typedef real narrow_vec __attribute__((vector_size(SG_REAL_BYTES * WIDE_LANES), aligned(SG_REAL_BYTES), may_alias));
 
-SG_INLINE wide_vec load_wide(const float *from) {
-#if defined(SG_AVX512) // GCC would convert it in two halves.
+SG_INLINE wide_vec load_wide(const real *from) {
+#if defined(SG_DOUBLE)
+    return sg_load(from);
+#elif defined(SG_AVX512) // GCC would convert it in two halves.
     return _mm512_cvtps_pd(_mm256_loadu_ps(from));
 #elif defined(SG_AVX2)
     return _mm256_cvtps_pd(_mm_loadu_ps(from));
@@ -16,13 +18,13 @@ SG_INLINE wide_vec load_wide(const float *from) {
 #endif
 }
 
-static double sum_of_squares(const float *values, sg_share share) {
+static double sum_of_squares(const real *values, sg_share share) {
     wide_vec sums[SUMS] = {0};
     int64_t i = share.start;
     for (; i + SUMS * WIDE_LANES <= share.stop; i += SUMS * WIDE_LANES) {
         SG_UNROLL
         for (int sum = 0; sum < SUMS; sum++) {
-            if (sum * WIDE_LANES % SG_LINE_FLOATS == 0)
+            if (sum * WIDE_LANES % SG_FLOATS_PER_LINE == 0)
                 sg_prefetch_beyond(values + i + sum * WIDE_LANES);
             wide_vec x = load_wide(values + i + sum * WIDE_LANES);
             sums[sum] += x * x;
@@ -43,7 +45,7 @@ typedef struct {
     int count;
     int64_t elements, shares;
     double *sums;
-    float scale;
+    real scale;
 } vectors_plan;
 
 static vectors_plan plan_vectors(const sg_call *call) {
@@ -57,7 +59,7 @@ static vectors_plan plan_vectors(const sg_call *call) {
 static const char *check_vectors(const sg_call *call, sg_dtype first) {
     SG_REQUIRE(call->operand_count >= 1 && sg_is_dense_as(&call->operands[0], first, 0));
     for (int index = 1; index < call->operand_count; index++)
-        SG_REQUIRE(sg_is_dense_as(&call->operands[index], SG_FLOAT32, 1));
+        SG_REQUIRE(sg_is_dense_as(&call->operands[index], SG_REAL, 1));
     return NULL;
 }
 
@@ -93,12 +95,12 @@ static void run_root_of_sum(const sg_call *call) {
     double total = 0;
     for (int64_t i = 0; i < call->operands[1].size; i++)
         total += sums[i];
-    *(float *)call->operands[0].data = (float)sqrt(total);
+    *(real *)call->operands[0].data = (real)sqrt(total);
 }
 
 const sg_kernel sg_root_of_sum_kernel = {
     .name = "root_of_sum",
-    .signature = "out f32[], in f64[_] dense",
+    .signature = "out real[], in f64[_] dense",
     .run = run_root_of_sum,
 };
 
@@ -107,7 +109,7 @@ static void scale_task(const void *context, int64_t index, void *scratch) {
     const vectors_plan *plan = context;
     sg_vec scale = sg_splat(plan->scale);
     for (const sg_array *vector = plan->vectors; vector < plan->vectors + plan->count; vector++) {
-        float *values = vector->data;
+        real *values = vector->data;
         sg_share share = sg_share_of(vector->size, plan->shares, index);
         for (int64_t i = share.start; i < share.stop; i += SG_LANES)
             sg_store_partial(values + i, sg_load_next(values + i, share.stop - i) * scale, share.stop - i);
@@ -116,7 +118,7 @@ static void scale_task(const void *context, int64_t index, void *scratch) {
 
 static void run_scale_down(const sg_call *call) {
     vectors_plan plan = plan_vectors(call);
-    plan.scale = *(const float *)call->operands[0].data;
+    plan.scale = *(const real *)call->operands[0].data;
     if (!(plan.scale >= 1))
         sg_parallel(call, plan.shares, plan.elements, 0, scale_task, &plan);
 }
@@ -124,8 +126,8 @@ static void run_scale_down(const sg_call *call) {
 static const char *check_scale_down(sg_call *call) {
     for (int index = 1; index < call->operand_count; index++)
         call->written |= UINT64_C(1) << index;
-    return check_vectors(call, SG_FLOAT32);
+    return check_vectors(call, SG_REAL);
 }
 
-// Operands: the scale, f32[], then the vectors. A scale of 1 or more leaves them untouched.
+// Operands: the scale, real[], then the vectors. A scale of 1 or more leaves them untouched.
 const sg_kernel sg_scale_down_kernel = {.name = "scale_down", .check = check_scale_down, .run = run_scale_down};

@@ -8,7 +8,6 @@
 enum {
     SG_SHARE_ELEMENTS = 32 * 1024, // Long enough runs for the prefetcher.
     SG_MAX_SHARES = 64,
-    SG_LINE_FLOATS = 16, // Shares meet at multiples of a cache line.
     SG_PREFETCH_BYTES = 1024,
 };
 
@@ -20,18 +19,19 @@ SG_INLINE int64_t sg_share_count(int64_t elements) {
     return sg_lesser(sg_divide_up(elements, SG_SHARE_ELEMENTS), SG_MAX_SHARES);
 }
 
+// Shares meet at multiples of a cache line.
 SG_INLINE sg_share sg_share_of(int64_t size, int64_t shares, int64_t index) {
-    int64_t lines = sg_divide_up(size, SG_LINE_FLOATS);
-    return (sg_share){sg_lesser(sg_part_start(lines, shares, index) * SG_LINE_FLOATS, size),
-                      sg_lesser(sg_part_start(lines, shares, index + 1) * SG_LINE_FLOATS, size)};
+    int64_t lines = sg_divide_up(size, SG_FLOATS_PER_LINE);
+    return (sg_share){sg_lesser(sg_part_start(lines, shares, index) * SG_FLOATS_PER_LINE, size),
+                      sg_lesser(sg_part_start(lines, shares, index + 1) * SG_FLOATS_PER_LINE, size)};
 }
 
 // These passes wait for memory, and the CPU's own prefetcher stops at each page. This took a quarter off Adam's time.
-SG_INLINE void sg_prefetch_beyond(const float *values) {
+SG_INLINE void sg_prefetch_beyond(const real *values) {
     __builtin_prefetch((const void *)((uintptr_t)values + SG_PREFETCH_BYTES));
 }
 
-SG_INLINE sg_vec sg_load_next(const float *values, int64_t lanes) {
+SG_INLINE sg_vec sg_load_next(const real *values, int64_t lanes) {
     sg_prefetch_beyond(values);
     return sg_load_partial(values, lanes);
 }

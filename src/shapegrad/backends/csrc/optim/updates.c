@@ -2,7 +2,7 @@
 // arithmetic in NumPy.
 //
 // Operands: the settings, f64[n], then for each parameter a run of `width`: the parameter, its gradient, its step
-// count i64[], and its averages. All but the count are dense f32 vectors of one size.
+// count i64[], and its averages. All but the count are dense real vectors of one size.
 #include "shares.h"
 
 enum { WIDTH, VARIANT, MAXIMIZE, INTEGERS }; // The variant is Nesterov's SGD, decoupled Adam or centred RMSprop.
@@ -11,20 +11,20 @@ enum { LEARNING_RATE, WEIGHT_DECAY, FIRST_OWN_SETTING };
 
 // One parameter's update. The factors are worked out in double precision, and rounded once.
 typedef struct {
-    float *parameter, *averages[MAX_AVERAGES];
-    const float *gradient;
+    real *parameter, *averages[MAX_AVERAGES];
+    const real *gradient;
     int64_t size;
     bool variant;
-    float sign, weight_decay, rate;
+    real sign, weight_decay, rate;
     union {
         struct {
-            float momentum, kept, added;
+            real momentum, kept, added;
         } sgd;
         struct {
-            float shrink, mean_added, square_kept, square_added, root_correction, eps;
+            real shrink, mean_added, square_kept, square_added, root_correction, eps;
         } adam;
         struct {
-            float kept, added, eps, momentum;
+            real kept, added, eps, momentum;
         } rmsprop;
     };
 } update;
@@ -44,14 +44,14 @@ SG_INLINE sg_vec load_gradient(const update *u, sg_vec parameter, int64_t i, int
 }
 
 // Sets an average to kept * itself + addition, and returns it.
-SG_INLINE sg_vec decay_and_add(float *average, float kept, sg_vec addition, int64_t lanes) {
+SG_INLINE sg_vec decay_and_add(real *average, real kept, sg_vec addition, int64_t lanes) {
     sg_vec result = sg_fma(sg_load_next(average, lanes), sg_splat(kept), addition);
     sg_store_partial(average, result, lanes);
     return result;
 }
 
 // Moves an average by the share `added` of its distance from `target`, and returns it.
-SG_INLINE sg_vec approach(float *average, float added, sg_vec target, int64_t lanes) {
+SG_INLINE sg_vec approach(real *average, real added, sg_vec target, int64_t lanes) {
     sg_vec before = sg_load_next(average, lanes), result = sg_fma(target - before, sg_splat(added), before);
     sg_store_partial(average, result, lanes);
     return result;
@@ -91,7 +91,7 @@ SG_INLINE void rmsprop_lanes(const update *u, int64_t i, int64_t lanes) {
         variance = sg_max(sg_zero(), sg_fma(-mean, mean, variance));
     }
     sg_vec change = gradient / (sg_sqrt(variance) + u->rmsprop.eps);
-    float *velocity = u->variant ? u->averages[2] : u->averages[1];
+    real *velocity = u->variant ? u->averages[2] : u->averages[1];
     if (velocity)
         change = decay_and_add(velocity + i, u->rmsprop.momentum, change, lanes);
     descend(u, parameter, change, i, lanes);
@@ -126,29 +126,29 @@ static void rmsprop_task(const void *plan, int64_t index, void *scratch) {
 
 static void set_sgd(update *u, const double *settings, double step) {
     double momentum = settings[FIRST_OWN_SETTING], dampening = settings[FIRST_OWN_SETTING + 1];
-    u->sgd.momentum = (float)momentum;
-    u->sgd.kept = step == 1 ? 0 : (float)momentum;
-    u->sgd.added = step == 1 ? 1 : (float)(1 - dampening);
+    u->sgd.momentum = (real)momentum;
+    u->sgd.kept = step == 1 ? 0 : (real)momentum;
+    u->sgd.added = step == 1 ? 1 : (real)(1 - dampening);
 }
 
 static void set_adam(update *u, const double *settings, double step) {
     double beta1 = settings[FIRST_OWN_SETTING], beta2 = settings[FIRST_OWN_SETTING + 1];
-    u->rate = (float)(settings[LEARNING_RATE] / (1 - pow(beta1, step)));
+    u->rate = (real)(settings[LEARNING_RATE] / (1 - pow(beta1, step)));
     u->weight_decay = u->variant ? 0 : u->weight_decay;
-    u->adam.shrink = u->variant ? (float)(1 - settings[LEARNING_RATE] * settings[WEIGHT_DECAY]) : 1;
-    u->adam.mean_added = (float)(1 - beta1);
-    u->adam.square_kept = (float)beta2;
-    u->adam.square_added = (float)(1 - beta2);
-    u->adam.root_correction = (float)(1 / sqrt(1 - pow(beta2, step)));
-    u->adam.eps = (float)settings[FIRST_OWN_SETTING + 2];
+    u->adam.shrink = u->variant ? (real)(1 - settings[LEARNING_RATE] * settings[WEIGHT_DECAY]) : 1;
+    u->adam.mean_added = (real)(1 - beta1);
+    u->adam.square_kept = (real)beta2;
+    u->adam.square_added = (real)(1 - beta2);
+    u->adam.root_correction = (real)(1 / sqrt(1 - pow(beta2, step)));
+    u->adam.eps = (real)settings[FIRST_OWN_SETTING + 2];
 }
 
 static void set_rmsprop(update *u, const double *settings, double step) {
     (void)step;
-    u->rmsprop.kept = (float)settings[FIRST_OWN_SETTING];
-    u->rmsprop.added = (float)(1 - settings[FIRST_OWN_SETTING]);
-    u->rmsprop.eps = (float)settings[FIRST_OWN_SETTING + 1];
-    u->rmsprop.momentum = (float)settings[FIRST_OWN_SETTING + 2];
+    u->rmsprop.kept = (real)settings[FIRST_OWN_SETTING];
+    u->rmsprop.added = (real)(1 - settings[FIRST_OWN_SETTING]);
+    u->rmsprop.eps = (real)settings[FIRST_OWN_SETTING + 1];
+    u->rmsprop.momentum = (real)settings[FIRST_OWN_SETTING + 2];
 }
 
 static void run_updates(const sg_call *call, void (*set)(update *, const double *, double step), sg_task task) {
@@ -166,8 +166,8 @@ static void run_updates(const sg_call *call, void (*set)(update *, const double 
             .size = run[PARAMETER].size,
             .variant = call->integers[VARIANT],
             .sign = call->integers[MAXIMIZE] ? -1 : 1,
-            .weight_decay = (float)settings[WEIGHT_DECAY],
-            .rate = (float)settings[LEARNING_RATE],
+            .weight_decay = (real)settings[WEIGHT_DECAY],
+            .rate = (real)settings[LEARNING_RATE],
         };
         for (int average = FIRST_AVERAGE; average < width; average++)
             u->averages[average - FIRST_AVERAGE] = run[average].data;
@@ -189,7 +189,7 @@ static const char *check_updates(sg_call *call, int settings, int least_averages
         if (role == COUNT)
             SG_REQUIRE(sg_is_dense_as(operand, SG_INT64, 0));
         else
-            SG_REQUIRE(sg_is_dense_as(operand, SG_FLOAT32, 1) && operand->size == parameter->size);
+            SG_REQUIRE(sg_is_dense_as(operand, SG_REAL, 1) && operand->size == parameter->size);
         call->written |= (uint64_t)(role != GRADIENT) << index;
     }
     return NULL;

@@ -15,6 +15,10 @@ typedef struct {
     size_t free_bytes;
 } reader;
 
+typedef struct {
+    const sg_library *float32, *float64;
+} libraries;
+
 // Zeroed memory that lives as long as the program.
 static void *reserve(reader *reader, Py_ssize_t count, size_t size) {
     size_t bytes = ((size_t)count * size + 7) / 8 * 8;
@@ -138,17 +142,25 @@ static bool read_operand(reader *reader, PyObject *description, sg_operand *oper
     return (0 <= operand->buffer && operand->buffer < reader->program->buffer_count) || sg_refuse("no such buffer");
 }
 
-static const sg_kernel *find_kernel(const sg_library *library, PyObject *name) {
-    for (const sg_kernel *const *const *family = library->families; *family; family++)
+// A kernel's name, such as "softmax", stands for its float32 build, and "softmax.float64" for the other.
+static bool find_kernel(const libraries *from, PyObject *name, sg_step *step) {
+    const char *text = PyUnicode_AsUTF8(name);
+    if (!text)
+        return false;
+    size_t length = strcspn(text, ".");
+    bool is_double = strcmp(text + length, ".float64") == 0;
+    step->call.precision = is_double ? SG_FLOAT64 : SG_FLOAT32;
+    for (const sg_kernel *const *const *family = (is_double ? from->float64 : from->float32)->families; *family;
+         family++)
         for (const sg_kernel *const *kernel = *family; *kernel; kernel++)
-            if (PyUnicode_CompareWithASCIIString(name, (*kernel)->name) == 0)
-                return *kernel;
+            if (strncmp(text, (*kernel)->name, length) == 0 && !(*kernel)->name[length] && (is_double || !text[length]))
+                return step->kernel = *kernel, true;
     PyErr_Format(PyExc_ValueError, "invalid program: no kernel is named %R", name);
-    return NULL;
+    return false;
 }
 
 // Reads (kernel name or function, operands, integers, reals).
-static bool read_step(reader *reader, const sg_library *library, PyObject *description, sg_step *step) {
+static bool read_step(reader *reader, const libraries *kernels, PyObject *description, sg_step *step) {
     const sg_patch *earlier = reader->program->patches;
     PyObject **parts = items_of(description, 4), **operands = parts ? items_of(parts[1], -1) : NULL;
     sg_call *call = &step->call;
@@ -165,19 +177,19 @@ static bool read_step(reader *reader, const sg_library *library, PyObject *descr
             return false;
     step->varies = reader->program->patches != earlier;
     if (PyUnicode_Check(parts[0]))
-        return (step->kernel = find_kernel(library, parts[0])) != NULL;
+        return find_kernel(kernels, parts[0], step);
     step->callback = parts[0];
     return true;
 }
 
-static bool read_steps(reader *reader, const sg_library *library, PyObject *steps) {
+static bool read_steps(reader *reader, const libraries *kernels, PyObject *steps) {
     sg_program *program = reader->program;
     program->first_write = program->step_count = PyTuple_GET_SIZE(steps);
     if (!(program->steps = reserve(reader, program->step_count, sizeof *program->steps)))
         return false;
     for (Py_ssize_t index = 0; index < program->step_count; index++) {
         sg_step *step = &program->steps[index];
-        if (!read_step(reader, library, PyTuple_GET_ITEM(steps, index), step))
+        if (!read_step(reader, kernels, PyTuple_GET_ITEM(steps, index), step))
             return false;
         for (int i = 0; i < step->call.operand_count; i++) {
             if (step->operands[i].buffer < program->first_temporary)
@@ -190,13 +202,19 @@ static bool read_steps(reader *reader, const sg_library *library, PyObject *step
     return true;
 }
 
+static const sg_library *open_library(PyObject *capsule) {
+    const sg_library *library = PyCapsule_GetPointer(capsule, SG_LIBRARY_CAPSULE);
+    if (library && !*library->runtime)
+        *library->runtime = &sg_services;
+    return library;
+}
+
 static sg_program *build(PyObject *description, PyObject *numbers, bool shares_arena, bool single) {
     PyObject **parts = PySequence_Fast_ITEMS(description);
-    const sg_library *library = PyCapsule_GetPointer(parts[KERNELS], SG_LIBRARY_CAPSULE);
-    if (!library)
+    PyObject **capsules = items_of(parts[KERNELS], 2);
+    libraries kernels;
+    if (!capsules || !(kernels.float32 = open_library(capsules[0])) || !(kernels.float64 = open_library(capsules[1])))
         return NULL;
-    if (!*library->runtime)
-        *library->runtime = &sg_services;
     if (single && PyTuple_GET_SIZE(parts[OUTPUTS]) != 1)
         return sg_refuse("a single result takes one output"), NULL;
     sg_program *program = (sg_program *)sg_program_type.tp_alloc(&sg_program_type, 0);
@@ -209,7 +227,7 @@ static sg_program *build(PyObject *description, PyObject *numbers, bool shares_a
     if ((program->shares_arena = shares_arena))
         sg_count_arena_users(1);
     reader reader = {.program = program};
-    if (!read_buffers(&reader, parts) || !read_steps(&reader, library, parts[STEPS]) ||
+    if (!read_buffers(&reader, parts) || !read_steps(&reader, &kernels, parts[STEPS]) ||
         !sg_check_program(program, numbers, true)) {
         Py_DECREF(program);
         return NULL;

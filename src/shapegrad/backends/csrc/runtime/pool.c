@@ -36,7 +36,7 @@ typedef struct {
 } scratch_block;
 
 typedef struct {
-    float *buffer;
+    void *buffer;
     scratch_block scratch;
     bool in_task;
 } thread_memory;
@@ -53,6 +53,7 @@ typedef struct {
     size_t scratch_bytes;
     int share_count;
     share *shares;
+    sg_dtype precision;
 } job;
 
 static struct {
@@ -90,7 +91,7 @@ bool sg_pool_prepare_thread(void) {
     thread_memory *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return false;
-    fresh->buffer = allocate_lines((SG_PACKING_FLOATS + SG_CHAIN_FLOATS) * sizeof(float));
+    fresh->buffer = allocate_lines(SG_PACKING_BYTES + SG_CHAIN_BYTES);
     if (!fresh->buffer || pthread_setspecific(memory_key, fresh) != 0) {
         release_thread_memory(fresh);
         return false;
@@ -196,9 +197,9 @@ static uint64_t join_next_job(int index, uint64_t last_generation) {
 
 static void *run_worker(void *argument) {
     int index = (int)(intptr_t)argument;
-    sg_set_float_mode(SG_KERNEL_FLOAT_MODE);
     for (uint64_t generation = 0;;) {
         generation = join_next_job(index, generation);
+        sg_use_kernel_mode(pool.job.precision);
         // A worker without memory leaves its share to the others.
         scratch_block scratch;
         if (sg_pool_prepare_thread() && borrow_scratch(&scratch, pool.job.scratch_bytes)) {
@@ -279,7 +280,7 @@ static void parallel(const sg_call *call, int64_t count, bool serial, size_t scr
         return;
     }
     share everything = {.next = 0, .end = count};
-    job job = {task, context, call->status, scratch_bytes, 1, &everything};
+    job job = {task, context, call->status, scratch_bytes, 1, &everything, call->precision};
     bool large = !serial && !own_memory()->in_task, polls = large && call->status->poll;
     int threads = large ? (int)sg_lesser(thread_count(), count) : 1;
     // While another Python thread has the pool, this one does its own work.
@@ -292,7 +293,7 @@ static void parallel(const sg_call *call, int64_t count, bool serial, size_t scr
     return_scratch(scratch);
 }
 
-static float *thread_buffer(void) { return own_memory()->buffer; }
+static void *thread_buffer(void) { return own_memory()->buffer; }
 
 const sg_runtime_services sg_services = {parallel, fail, thread_count, thread_buffer};
 

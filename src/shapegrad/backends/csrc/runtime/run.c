@@ -52,7 +52,6 @@ bool sg_find_main_thread(void) {
 static void leave_python(execution *run) {
     run->thread = run->program->releases_gil ? PyEval_SaveThread() : NULL;
     run->python_mode = sg_get_float_mode();
-    sg_set_float_mode(SG_KERNEL_FLOAT_MODE | (run->python_mode & SG_FLOAT_FLAGS));
 }
 
 static void enter_python(execution *run) {
@@ -239,6 +238,7 @@ static void take_step(execution *run, const sg_step *step) {
     sg_call call = step->call;
     call.operands = operands;
     call.status = &run->status;
+    sg_use_kernel_mode(call.precision);
     fence_arena(run, step);
     step->kernel->run(&call);
     fence_arena(run, NULL);

@@ -12,6 +12,7 @@ typedef struct {
 
 typedef struct {
     const char *cursor;
+    sg_dtype precision;
     word names[MAX_NAMES];
     int64_t sizes[MAX_NAMES];
     int name_count;
@@ -31,12 +32,13 @@ static word next_word(reader *reader) {
 static bool same_word(word a, word b) { return a.length == b.length && memcmp(a.text, b.text, a.length) == 0; }
 static bool is(word a, const char *text) { return same_word(a, (word){text, strlen(text)}); }
 
-static bool dtype_matches(word name, sg_dtype dtype) {
+static bool dtype_matches(const reader *reader, word name, sg_dtype dtype) {
     static const char *const names[SG_DTYPE_COUNT] = {
         [SG_BOOL] = "bool", [SG_UINT8] = "u8",   [SG_INT32] = "i32",   [SG_UINT32] = "u32",
         [SG_INT64] = "i64", [SG_UINT64] = "u64", [SG_FLOAT32] = "f32", [SG_FLOAT64] = "f64",
     };
-    return is(name, "any") || (names[dtype] && is(name, names[dtype]));
+    return is(name, "any") || (is(name, "real") && dtype == reader->precision) ||
+           (names[dtype] && is(name, names[dtype]));
 }
 
 static bool size_matches(reader *reader, word name, int64_t size) {
@@ -74,7 +76,7 @@ static const char *check_operand(reader *reader, const sg_array *operand, bool *
     if (!is(direction, "in") && !is(direction, "out"))
         return direction.length ? malformed : "one too many";
     *written = is(direction, "out");
-    if (!dtype_matches(next_word(reader), operand->dtype) && operand->data)
+    if (!dtype_matches(reader, next_word(reader), operand->dtype) && operand->data)
         return "wrong dtype";
     const char *problem = check_shape(reader, operand);
     if (problem)
@@ -101,7 +103,7 @@ const char *sg_check_step(const sg_kernel *kernel, sg_call *call, int *culprit) 
     if (kernel->reals != SG_ANY_COUNT && call->real_count != kernel->reals)
         return "wrong number of reals";
     if (kernel->signature) {
-        reader reader = {.cursor = kernel->signature};
+        reader reader = {.cursor = kernel->signature, .precision = call->precision};
         for (int index = 0; index < call->operand_count; index++) {
             bool written = false;
             const char *problem = check_operand(&reader, &call->operands[index], &written);

@@ -56,7 +56,7 @@ static void forward_task(const void *context, int64_t task, void *scratch) {
     // Later causal strips cost more, so the parts take turns.
     for (int64_t first = task % p->parts * STRIP; first < p->sizes.targets; first += p->parts * STRIP) {
         strip s = sg_new_strip(p, head, first, &ahead);
-        float normalizers[STRIP];
+        real normalizers[STRIP];
         sg_weigh_strip(p, &w, &s, normalizers);
         for (int64_t lane = 0; p->drops && lane < s.count; lane += SG_LANES)
             sg_drop_weights(p, &s, w.weights + lane, NULL, lane);
@@ -75,7 +75,7 @@ static void run_forward(const sg_call *call) {
 
 const sg_kernel sg_attention_kernel = {
     .name = "attention",
-    .signature = ATTENTION_INPUTS "out f32[...] inner",
+    .signature = ATTENTION_INPUTS "out real[...] inner",
     .integers = 1,
     .reals = 2,
     .check = sg_check_strips,
@@ -87,9 +87,9 @@ const sg_kernel sg_attention_kernel = {
 static void bias_task(const void *context, int64_t task, void *scratch) {
     (void)scratch;
     const sg_call *call = context;
-    float *bias = call->operands[0].data;
+    real *bias = call->operands[0].data;
     const uint8_t *allowed = call->operands[1].data;
-    static const float choices[2] = {-INFINITY, 0};
+    static const real choices[2] = {-INFINITY, 0};
     int64_t stop = sg_lesser((task + 1) * TASK_ELEMENTS, call->operands[0].size);
     for (int64_t at = task * TASK_ELEMENTS; at < stop; at++)
         bias[at] = choices[allowed[at] != 0];
@@ -102,6 +102,6 @@ static void run_bias(const sg_call *call) {
 
 const sg_kernel sg_attention_bias_kernel = {
     .name = "attention_bias",
-    .signature = "out f32[size] dense, in bool[size] dense",
+    .signature = "out real[size] dense, in bool[size] dense",
     .run = run_bias,
 };

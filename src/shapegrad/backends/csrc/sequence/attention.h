@@ -16,20 +16,20 @@ enum {
 };
 enum { D_QUERY = OUTPUT + 1, D_KEY, D_VALUE, D_SCORES }; // Backward's results. The last is optional.
 #define ATTENTION_INPUTS \
-    "in f32[...] inner, in f32[...] inner, in f32[...] inner, in f32[...] optional, in u64[2] dense optional,"
+    "in real[...] inner, in real[...] inner, in real[...] inner, in real[...] optional, in u64[2] dense optional,"
 
 typedef struct {
     int64_t heads, group, targets, sources, size, value_size;
 } attention_sizes;
 
 typedef struct {
-    float *data;
+    real *data;
     int64_t row_stride, column_stride;
 } head_matrix;
 
 static inline head_matrix matrix_of(const sg_array *stack, int64_t head) {
     int axes = stack->rank - 2;
-    return (head_matrix){(float *)stack->data + sg_offset(stack, axes, head), stack->strides[axes],
+    return (head_matrix){(real *)stack->data + sg_offset(stack, axes, head), stack->strides[axes],
                          stack->strides[axes + 1]};
 }
 

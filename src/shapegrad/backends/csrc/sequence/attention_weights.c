@@ -1,8 +1,8 @@
 #include "attention_weights.h"
 
-static float *take(workspace *w, char *scratch, int64_t floats) {
-    float *taken = scratch ? (float *)(scratch + w->bytes) : NULL;
-    w->bytes += (size_t)sg_round_up(floats * (int64_t)sizeof(float), 64);
+static real *take(workspace *w, char *scratch, int64_t floats) {
+    real *taken = scratch ? (real *)(scratch + w->bytes) : NULL;
+    w->bytes += (size_t)sg_round_up(floats * (int64_t)sizeof(real), 64);
     return taken;
 }
 
@@ -50,7 +50,7 @@ void sg_load_sources(const problem *p, const workspace *w, int64_t head) {
 
 // The bias between one source and the strip's queries from `lane` on.
 SG_INLINE sg_vec bias_at(head_matrix bias, const strip *s, int64_t source, int64_t lane) {
-    const float *column = bias.data + source * bias.column_stride;
+    const real *column = bias.data + source * bias.column_stride;
     return bias.row_stride ? sg_load_padded(column + s->first + lane, s->count - lane, -INFINITY) : sg_splat(*column);
 }
 
@@ -74,38 +74,38 @@ strip sg_new_strip(const problem *p, int64_t head, int64_t first, lookahead *ahe
 }
 
 // `scores` points at the vector of queries from `lane` on, as in the functions that follow.
-static void apply_masks(const problem *p, const strip *s, float *scores, int64_t lane) {
-    int64_t stop = reach(s, lane + SG_LANES), real = sg_lesser(stop, p->sizes.sources);
+static void apply_masks(const problem *p, const strip *s, real *scores, int64_t lane) {
+    int64_t stop = reach(s, lane + SG_LANES), present = sg_lesser(stop, p->sizes.sources);
     sg_vec hidden = sg_splat(-INFINITY);
     if (p->call->operands[BIAS].data) {
         head_matrix matrix = matrix_of(&p->call->operands[BIAS], s->head);
-        for (int64_t source = 0; source < real; source++) {
+        for (int64_t source = 0; source < present; source++) {
             sg_vec bias = bias_at(matrix, s, source, lane), sum = sg_load(scores + source * STRIP) + bias;
             sg_store(scores + source * STRIP, sg_select(bias == hidden, hidden, sum));
         }
     }
-    for (int64_t diagonal = s->first + lane, source = diagonal + 1; s->causal && source < real; source++)
+    for (int64_t diagonal = s->first + lane, source = diagonal + 1; s->causal && source < present; source++)
         sg_store(scores + source * STRIP,
                  sg_select(sg_iota() < (int32_t)(source - diagonal), hidden, sg_load(scores + source * STRIP)));
-    for (int64_t source = real; source < stop; source++)
+    for (int64_t source = present; source < stop; source++)
         sg_store(scores + source * STRIP, hidden);
 }
 
 // Turns scores into exp(score - peak). Returns 1 over their sum, or 0 for a query that sees nothing.
-static sg_vec exponentiate(float *scores, int64_t sources, lookahead *ahead) {
+static sg_vec exponentiate(real *scores, int64_t sources, lookahead *ahead) {
     sg_vec peaks[4] = {sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY)};
-    for (int64_t source = 0; source < sources; source += 4) {
+    for (int64_t source = 0; source < sources; source += UNROLLED) {
         SG_UNROLL
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < UNROLLED; i++)
             peaks[i] = sg_max(sg_load(scores + (source + i) * STRIP), peaks[i]);
     }
     sg_vec peak = sg_max(sg_max(peaks[0], peaks[1]), sg_max(peaks[2], peaks[3])), total = sg_zero();
     peak = sg_keep(peak != -INFINITY, peak);
-    for (int64_t source = 0; source < sources; source += 4) {
-        sg_vec powers[4];
+    for (int64_t source = 0; source < sources; source += UNROLLED) {
+        sg_vec powers[4] = {0};
         fetch_row(ahead);
         SG_UNROLL
-        for (int i = 0; i < 4; i++) {
+        for (int i = 0; i < UNROLLED; i++) {
             powers[i] = sg_exp_nonpositive(sg_load(scores + (source + i) * STRIP) - peak);
             sg_store(scores + (source + i) * STRIP, powers[i]);
         }
@@ -114,7 +114,7 @@ static sg_vec exponentiate(float *scores, int64_t sources, lookahead *ahead) {
     return sg_keep(total != 0.0f, 1.0f / total);
 }
 
-void sg_drop_weights(const problem *p, const strip *s, float *weights, float *kept, int64_t lane) {
+void sg_drop_weights(const problem *p, const strip *s, real *weights, real *kept, int64_t lane) {
     uint32_t query = (uint32_t)(s->head * p->sizes.targets + s->first + lane);
     sg_uvec positions = ((sg_uvec)sg_iota() + query) * (uint32_t)p->sizes.sources;
     for (int64_t source = 0, stop = reach(s, lane + SG_LANES); source < stop; source++) {
@@ -125,7 +125,7 @@ void sg_drop_weights(const problem *p, const strip *s, float *weights, float *ke
     }
 }
 
-void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, float normalizers[STRIP]) {
+void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, real normalizers[STRIP]) {
     sg_load_rows(w->queries, matrix_of(&p->call->operands[QUERY], s->head), s->first, s->count, SG_LANES, 1);
     sg_score_strip(s, w->weights, w->keys, w->queries, w->columns);
     for (int64_t lane = 0; lane < s->count; lane += SG_LANES) {
@@ -136,7 +136,7 @@ void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, float 
 
 problem sg_read_attention(const sg_call *call, bool backward) {
     const uint64_t *seed = call->operands[SEED].data;
-    problem p = {call, sg_attention_sizes(call), .scale = (float)call->reals[0], .drops = seed, .backward = backward};
+    problem p = {call, sg_attention_sizes(call), .scale = (real)call->reals[0], .drops = seed, .backward = backward};
     if (seed)
         p.dropout = new_dropout_mask(seed, call->reals[1]);
     return p;

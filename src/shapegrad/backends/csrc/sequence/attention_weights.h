@@ -8,7 +8,7 @@ typedef struct {
     const sg_call *call;
     attention_sizes sizes;
     dropout_mask dropout;
-    float scale;
+    real scale;
     bool drops, backward;
     int64_t parts; // Forward deals each head's strips out to this many tasks.
 } problem;
@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     panel keys, values, queries, outputs; // The keys are scaled. In backward, `outputs` is their gradient.
     panel d_keys, d_values, d_queries;
-    float *columns, *weights, *d_weights, *kept;
+    real *columns, *weights, *d_weights, *kept;
     size_t bytes;
 } workspace;
 
@@ -37,7 +37,7 @@ void sg_load_sources(const problem *p, const workspace *w, int64_t head);
 strip sg_new_strip(const problem *p, int64_t head, int64_t first, lookahead *ahead);
 
 // Fills w->weights, which each query's `normalizers` would scale to a sum of 1.
-void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, float normalizers[STRIP]);
+void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, real normalizers[STRIP]);
 
 // Multiplies `weights` by dropout's factors, and stores those in `kept` unless that is NULL.
-void sg_drop_weights(const problem *p, const strip *s, float *weights, float *kept, int64_t lane);
+void sg_drop_weights(const problem *p, const strip *s, real *weights, real *kept, int64_t lane);

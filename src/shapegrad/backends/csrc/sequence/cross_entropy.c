@@ -5,19 +5,19 @@
 
 // Both kernels have two operands of their own, and then these.
 enum { LOGITS = 2, LABELS, PROBABILITIES, CLASS_WEIGHTS };
-#define SHARED_OPERANDS                                                                             \
-    "in f32[rows classes] inner, in i64[rows] dense optional, in f32[rows classes] inner optional," \
-    "in f32[classes] dense optional"
+#define SHARED_OPERANDS                                                                               \
+    "in real[rows classes] inner, in i64[rows] dense optional, in real[rows classes] inner optional," \
+    "in real[classes] dense optional"
 
 typedef struct {
     const sg_call *call;
     const sg_array *logits, *probabilities;
     const int64_t *labels;
-    const float *weights;
+    const real *weights;
     int64_t classes, ignored;
-    float smoothing;
+    real smoothing;
     bool one_hot; // Only the label's class has a share.
-    float scale;  // Of the gradient.
+    real scale;   // Of the gradient.
 } problem;
 
 static problem read_problem(const sg_call *call) {
@@ -30,7 +30,7 @@ static problem read_problem(const sg_call *call) {
         .weights = operands[CLASS_WEIGHTS].data,
         .classes = operands[LOGITS].shape[1],
         .ignored = call->integers[0],
-        .smoothing = (float)call->reals[0],
+        .smoothing = (real)call->reals[0],
         .one_hot = operands[LABELS].data && call->reals[0] == 0,
     };
 }
@@ -50,7 +50,7 @@ SG_INLINE bool read_label(const problem *p, int64_t row, int64_t *label) {
     return false;
 }
 
-SG_INLINE float weight_of(const problem *p, int64_t label) { return p->weights ? p->weights[label] : 1; }
+SG_INLINE real weight_of(const problem *p, int64_t label) { return p->weights ? p->weights[label] : 1; }
 
 // What the sum of the losses is divided by.
 static double divisor(const problem *p) {
@@ -68,16 +68,16 @@ SG_INLINE sg_vec shares_at(const problem *p, int64_t row, int64_t label, int64_t
     sg_vec plain = p->labels
                        ? sg_keep(sg_iota() == (int32_t)sg_greater(sg_lesser(label - at, SG_LANES), -1), sg_splat(1))
                        : load_at(row_of(p->probabilities, row), at, p->classes);
-    sg_vec smoothed = plain * (1 - p->smoothing) + p->smoothing / (float)p->classes;
+    sg_vec smoothed = plain * (1 - p->smoothing) + p->smoothing / (real)p->classes;
     return p->weights ? smoothed * load_at(p->weights, at, p->classes) : within(at, p->classes, smoothed);
 }
 
-static float loss_of_row(const problem *p, int64_t row) {
+static real loss_of_row(const problem *p, int64_t row) {
     int64_t classes = p->classes, label;
     if (!read_label(p, row, &label))
         return 0;
-    const float *x = row_of(p->logits, row);
-    float peak = peak_of_row(x, classes), shift = logf(exponentiate_row(NULL, x, classes, peak));
+    const real *x = row_of(p->logits, row);
+    real peak = peak_of_row(x, classes), shift = SG_PICK(logf, log)(exponentiate_row(NULL, x, classes, peak));
     if (p->one_hot)
         return weight_of(p, label) == 0 ? 0 : weight_of(p, label) * (peak - x[label] + shift);
     row_sum loss = {0};
@@ -91,7 +91,7 @@ static float loss_of_row(const problem *p, int64_t row) {
 static void loss_task(const void *context, int64_t task, void *scratch) {
     (void)scratch;
     const problem *p = context;
-    float *losses = p->call->operands[1].data;
+    real *losses = p->call->operands[1].data;
     span rows = rows_of_task(p->logits, task);
     for (int64_t row = rows.start; row < rows.stop; row++)
         losses[row] = loss_of_row(p, row);
@@ -100,9 +100,9 @@ static void loss_task(const void *context, int64_t task, void *scratch) {
 static void run_loss(const sg_call *call) {
     problem p = read_problem(call);
     sg_parallel(call, row_task_count(p.logits), p.logits->size * EXP_WORK, 0, loss_task, &p);
-    float *reduced = call->operands[0].data;
+    real *reduced = call->operands[0].data;
     if (reduced)
-        *reduced = (float)(sum_of_row(call->operands[1].data, p.logits->shape[0]) / divisor(&p));
+        *reduced = (real)(sum_of_row(call->operands[1].data, p.logits->shape[0]) / divisor(&p));
 }
 
 static const char *check_target(sg_call *call) {
@@ -112,7 +112,7 @@ static const char *check_target(sg_call *call) {
 
 const sg_kernel sg_cross_entropy_kernel = {
     .name = "cross_entropy",
-    .signature = "out f32[] optional, out f32[rows] dense," SHARED_OPERANDS, // The sum or mean, and each row's loss.
+    .signature = "out real[] optional, out real[rows] dense," SHARED_OPERANDS, // The sum or mean, and each row's loss.
     .integers = 2,
     .reals = 1,
     .check = check_target,
@@ -120,13 +120,13 @@ const sg_kernel sg_cross_entropy_kernel = {
 };
 
 // Returns false, having written nothing, if no class has a share.
-static bool gradient_of_row(const problem *p, int64_t row, float *dx, float scale) {
+static bool gradient_of_row(const problem *p, int64_t row, real *dx, real scale) {
     int64_t classes = p->classes, label;
-    const float *x = row_of(p->logits, row);
+    const real *x = row_of(p->logits, row);
     if (!read_label(p, row, &label))
         return false;
     if (p->one_hot) {
-        float share = weight_of(p, label);
+        real share = weight_of(p, label);
         if (share == 0)
             return false;
         softmax_row(dx, x, classes, share * scale);
@@ -155,18 +155,18 @@ static void gradient_task(const void *context, int64_t task, void *scratch) {
     span rows = rows_of_task(p->logits, task);
     for (int64_t row = rows.start; row < rows.stop; row++)
         if (!gradient_of_row(p, row, row_of(dx, row), *row_of(d_losses, row) * p->scale))
-            memset(row_of(dx, row), 0, (size_t)p->classes * sizeof(float));
+            memset(row_of(dx, row), 0, (size_t)p->classes * sizeof(real));
 }
 
 static void run_gradient(const sg_call *call) {
     problem p = read_problem(call);
-    p.scale = (float)(1 / divisor(&p));
+    p.scale = (real)(1 / divisor(&p));
     sg_parallel(call, row_task_count(p.logits), p.logits->size * EXP_WORK, 0, gradient_task, &p);
 }
 
 const sg_kernel sg_cross_entropy_gradient_kernel = {
     .name = "cross_entropy_gradient",
-    .signature = "out f32[rows classes] inner, in f32[rows]," SHARED_OPERANDS,
+    .signature = "out real[rows classes] inner, in real[rows]," SHARED_OPERANDS,
     .integers = 2,
     .reals = 1,
     .check = check_target,

@@ -6,8 +6,8 @@
 static void dropout_task(const void *context, int64_t task, void *scratch) {
     (void)scratch;
     const sg_call *call = context;
-    float *y = call->operands[0].data;
-    const float *x = call->operands[1].data;
+    real *y = call->operands[0].data;
+    const real *x = call->operands[1].data;
     dropout_mask mask = new_dropout_mask(call->operands[2].data, call->reals[0]);
     int64_t stop = sg_lesser((task + 1) * TASK_ELEMENTS, call->operands[1].size);
     for (int64_t at = task * TASK_ELEMENTS; at < stop; at += SG_LANES)
@@ -26,7 +26,7 @@ static const char *check_dropout(sg_call *call) {
 
 const sg_kernel sg_dropout_kernel = {
     .name = "dropout",
-    .signature = "out f32[size] dense, in f32[size] dense, in u64[2] dense",
+    .signature = "out real[size] dense, in real[size] dense, in u64[2] dense",
     .reals = 1,
     .check = check_dropout,
     .run = run_dropout,

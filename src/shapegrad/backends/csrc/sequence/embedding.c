@@ -20,8 +20,8 @@ static void lookup_task(const void *context, int64_t task, void *scratch) {
     for (int64_t position = positions.start; position < positions.stop; position++) {
         if (!read_index(call, call->operands[1].data, position, table->shape[0], &index))
             return;
-        const float *from = row_of(table, index);
-        float *to = row_of(found, position);
+        const real *from = row_of(table, index);
+        real *to = row_of(found, position);
         for (int64_t at = 0; at < width; at += SG_LANES)
             store_at(to, at, width, load_at(from, at, width));
     }
@@ -34,7 +34,7 @@ static void run_lookup(const sg_call *call) {
 
 const sg_kernel sg_embedding_kernel = {
     .name = "embedding",
-    .signature = "out f32[count width] inner, in i64[count] dense, in f32[rows width] inner",
+    .signature = "out real[count width] inner, in i64[count] dense, in real[rows width] inner",
     .run = run_lookup,
 };
 
@@ -50,14 +50,14 @@ static void scatter_task(const void *context, int64_t part, void *scratch) {
     const sg_array *table = &job->call->operands[0], *indices = &job->call->operands[1], *dy = &job->call->operands[2];
     int64_t rows = table->shape[0], width = table->shape[1], padding = job->call->integers[0], index;
     span owned = {sg_part_start(rows, job->parts, part), sg_part_start(rows, job->parts, part + 1)};
-    memset(row_of(table, owned.start), 0, (size_t)((owned.stop - owned.start) * width) * sizeof(float));
+    memset(row_of(table, owned.start), 0, (size_t)((owned.stop - owned.start) * width) * sizeof(real));
     for (int64_t position = 0; position < indices->size; position++) {
         if (!read_index(job->call, indices->data, position, rows, &index))
             return;
         if (index < owned.start || index >= owned.stop || index == padding)
             continue;
-        const float *from = row_of(dy, position);
-        float *to = row_of(table, index);
+        const real *from = row_of(dy, position);
+        real *to = row_of(table, index);
         for (int64_t at = 0; at < width; at += SG_LANES)
             store_at(to, at, width, load_at(to, at, width) + load_at(from, at, width));
     }
@@ -72,7 +72,7 @@ static void run_scatter(const sg_call *call) {
 // integers[0] is the row that gets no gradient, or -1.
 const sg_kernel sg_embedding_gradient_kernel = {
     .name = "embedding_gradient",
-    .signature = "out f32[rows width] dense, in i64[count] dense, in f32[count width] inner",
+    .signature = "out real[rows width] dense, in i64[count] dense, in real[count width] inner",
     .integers = 1,
     .run = run_scatter,
 };

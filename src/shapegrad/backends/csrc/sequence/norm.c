@@ -4,38 +4,38 @@
 // A row's passes wait for each other's sums. Each pass goes over this many rows, so that the waits overlap.
 enum { BLOCK_ROWS = 8 };
 
-static void find_means(float means[BLOCK_ROWS], const sg_array *x, int64_t first, int count, bool centered) {
+static void find_means(real means[BLOCK_ROWS], const sg_array *x, int64_t first, int count, bool centered) {
     int64_t width = x->shape[1];
     for (int i = 0; i < count; i++)
-        means[i] = centered ? sum_of_row(row_of(x, first + i), width) / (float)width : 0;
+        means[i] = centered ? sum_of_row(row_of(x, first + i), width) / (real)width : 0;
 }
 
-SG_INLINE float inverse_deviation(row_sum squares, int64_t width, float epsilon) {
-    return 1 / sqrtf(total_of(squares) / (float)width + epsilon);
+SG_INLINE real inverse_deviation(row_sum squares, int64_t width, real epsilon) {
+    return 1 / SG_PICK(sqrtf, sqrt)(total_of(squares) / (real)width + epsilon);
 }
 
-SG_INLINE sg_vec weight_at(const float *weight, int64_t at, int64_t width) {
+SG_INLINE sg_vec weight_at(const real *weight, int64_t at, int64_t width) {
     return weight ? load_at(weight, at, width) : sg_splat(1);
 }
 
 static void normalize_block(const sg_call *call, int64_t first, int count) {
     const sg_array outputs = call->operands[0], inputs = call->operands[1];
-    const float *weight = call->operands[2].data, *bias = call->operands[3].data;
+    const real *weight = call->operands[2].data, *bias = call->operands[3].data;
     int64_t width = inputs.shape[1];
-    float means[BLOCK_ROWS], scales[BLOCK_ROWS];
+    real means[BLOCK_ROWS], scales[BLOCK_ROWS];
     find_means(means, &inputs, first, count, call->integers[0]);
     for (int i = 0; i < count; i++) {
-        const float *x = row_of(&inputs, first + i);
+        const real *x = row_of(&inputs, first + i);
         row_sum squares = {0};
         for (int64_t at = 0; at < width; at += SG_LANES) {
             sg_vec deviation = within(at, width, load_at(x, at, width) - means[i]);
             add_at(&squares, at, deviation * deviation);
         }
-        scales[i] = inverse_deviation(squares, width, (float)call->reals[0]);
+        scales[i] = inverse_deviation(squares, width, (real)call->reals[0]);
     }
     for (int i = 0; i < count; i++) {
-        const float *x = row_of(&inputs, first + i);
-        float *y = row_of(&outputs, first + i), mean = means[i], scale = scales[i];
+        const real *x = row_of(&inputs, first + i);
+        real *y = row_of(&outputs, first + i), mean = means[i], scale = scales[i];
         for (int64_t at = 0; at < width; at += SG_LANES) {
             sg_vec unit = (load_at(x, at, width) - mean) * scale;
             sg_vec shift = bias ? load_at(bias, at, width) : sg_zero();
@@ -59,8 +59,8 @@ static void run_norm(const sg_call *call) {
 
 const sg_kernel sg_row_norm_kernel = {
     .name = "row_norm",
-    .signature = "out f32[rows width] inner, in f32[rows width] inner,"
-                 "in f32[width] dense optional, in f32[width] dense optional", // The weight and the bias.
+    .signature = "out real[rows width] inner, in real[rows width] inner,"
+                 "in real[width] dense optional, in real[width] dense optional", // The weight and the bias.
     .integers = 1,
     .reals = 1,
     .run = run_norm,
@@ -71,17 +71,17 @@ enum { DX, D_WEIGHT, D_BIAS, PARTIALS, DY, X, WEIGHT, ADDEND };
 
 // dx = scale * dy * weight - offset - slope * (x - mean).
 typedef struct {
-    float means[BLOCK_ROWS], scales[BLOCK_ROWS], offsets[BLOCK_ROWS], slopes[BLOCK_ROWS];
+    real means[BLOCK_ROWS], scales[BLOCK_ROWS], offsets[BLOCK_ROWS], slopes[BLOCK_ROWS];
 } coefficients;
 
 static void find_coefficients(coefficients *c, const sg_call *call, int64_t first, int count) {
     const sg_array *operands = call->operands;
-    const float *weight = operands[WEIGHT].data;
+    const real *weight = operands[WEIGHT].data;
     int64_t width = operands[X].shape[1];
     bool centered = call->integers[0];
     find_means(c->means, &operands[X], first, count, centered);
     for (int i = 0; i < count; i++) {
-        const float *x = row_of(&operands[X], first + i), *dy = row_of(&operands[DY], first + i);
+        const real *x = row_of(&operands[X], first + i), *dy = row_of(&operands[DY], first + i);
         row_sum squares = {0}, total = {0}, moment = {0};
         for (int64_t at = 0; at < width; at += SG_LANES) {
             sg_vec deviation = within(at, width, load_at(x, at, width) - c->means[i]);
@@ -90,18 +90,18 @@ static void find_coefficients(coefficients *c, const sg_call *call, int64_t firs
             add_at(&total, at, d_unit);
             add_at(&moment, at, d_unit * deviation);
         }
-        float scale = inverse_deviation(squares, width, (float)call->reals[0]), share = scale / (float)width;
+        real scale = inverse_deviation(squares, width, (real)call->reals[0]), share = scale / (real)width;
         c->scales[i] = scale;
         c->offsets[i] = centered ? total_of(total) * share : 0;
         c->slopes[i] = total_of(moment) * share * scale * scale;
     }
 }
 
-static void differentiate_block(const sg_call *call, int64_t first, int count, float *partial) {
+static void differentiate_block(const sg_call *call, int64_t first, int count, real *partial) {
     const sg_array *operands = call->operands;
-    const float *x = row_of(&operands[X], first), *dy = row_of(&operands[DY], first), *weight = operands[WEIGHT].data;
-    const float *addend = operands[ADDEND].data ? row_of(&operands[ADDEND], first) : NULL;
-    float *dx = row_of(&operands[DX], first);
+    const real *x = row_of(&operands[X], first), *dy = row_of(&operands[DY], first), *weight = operands[WEIGHT].data;
+    const real *addend = operands[ADDEND].data ? row_of(&operands[ADDEND], first) : NULL;
+    real *dx = row_of(&operands[DX], first);
     int64_t width = operands[X].shape[1], x_stride = operands[X].strides[0], dy_stride = operands[DY].strides[0];
     coefficients c;
     find_coefficients(&c, call, first, count);
@@ -131,9 +131,9 @@ static void gradient_task(const void *context, int64_t part, void *scratch) {
     (void)scratch;
     const sg_call *call = context;
     const sg_array *x = &call->operands[X], *partials = &call->operands[PARTIALS];
-    float *partial = partials->data ? row_of(partials, part) : NULL;
+    real *partial = partials->data ? row_of(partials, part) : NULL;
     if (partial)
-        memset(partial, 0, 2 * (size_t)x->shape[1] * sizeof(float));
+        memset(partial, 0, 2 * (size_t)x->shape[1] * sizeof(real));
     int64_t parts = part_count(call), stop = sg_part_start(x->shape[0], parts, part + 1);
     for (int64_t row = sg_part_start(x->shape[0], parts, part); row < stop; row += BLOCK_ROWS)
         differentiate_block(call, row, (int)sg_lesser(BLOCK_ROWS, stop - row), partial);
@@ -160,9 +160,9 @@ static const char *check_gradient(sg_call *call) {
 
 const sg_kernel sg_row_norm_gradient_kernel = {
     .name = "row_norm_gradient",
-    .signature = "out f32[rows width] dense, out f32[width] dense optional, out f32[width] dense optional,"
-                 "out f32[_ 2 width] dense optional, in f32[rows width] inner, in f32[rows width] inner,"
-                 "in f32[width] dense optional, in f32[rows width] dense optional",
+    .signature = "out real[rows width] dense, out real[width] dense optional, out real[width] dense optional,"
+                 "out real[_ 2 width] dense optional, in real[rows width] inner, in real[rows width] inner,"
+                 "in real[width] dense optional, in real[rows width] dense optional",
     .integers = 1,
     .reals = 1,
     .check = check_gradient,

@@ -8,7 +8,7 @@ typedef enum { TANH, RELU, GRU, LSTM } cell_kind;
 
 // Both kernels start with these. PACKED is scratch for the weight, as the products read it.
 enum { DRIVE, WEIGHT, PACKED, FEEDBACK };
-#define SHARED_OPERANDS "in f32[steps batch gates] inner, in f32[gates hidden], out f32[_] dense optional,"
+#define SHARED_OPERANDS "in real[steps batch gates] inner, in real[gates hidden], out real[_] dense optional,"
 
 enum { STATES = FEEDBACK + 1, INITIAL, BIAS };
 enum { PREVIOUS = FEEDBACK + 1, D_STATES, D_DRIVE, D_FEEDBACK, D_STATE };
@@ -23,13 +23,13 @@ typedef struct {
 } problem;
 
 // Row `sample` of step `t`, in an operand whose last axes are (steps, batch, width).
-SG_INLINE float *row_at(const sg_array *array, int64_t t, int64_t sample) {
+SG_INLINE real *row_at(const sg_array *array, int64_t t, int64_t sample) {
     const int64_t *strides = array->strides + array->rank - 3;
-    return (float *)array->data + t * strides[0] + sample * strides[1];
+    return (real *)array->data + t * strides[0] + sample * strides[1];
 }
 
 // An LSTM's c lies one part after its h.
-SG_INLINE float *memory_at(const sg_array *array, int64_t t, int64_t sample) {
+SG_INLINE real *memory_at(const sg_array *array, int64_t t, int64_t sample) {
     return row_at(array, t, sample) + array->strides[0];
 }
 
@@ -39,14 +39,14 @@ SG_INLINE int64_t step_at(const problem *p, int64_t order) {
 
 // One vector of hidden units of one sample at one step.
 typedef struct {
-    const float *drive, *feedback;
+    const real *drive, *feedback;
     int64_t at, hidden;
 } units;
 
-SG_INLINE sg_vec block_of(units u, const float *row, int block) {
+SG_INLINE sg_vec block_of(units u, const real *row, int block) {
     return load_at(row + block * u.hidden, u.at, u.hidden);
 }
-SG_INLINE void set_block(units u, float *row, int block, sg_vec x) {
+SG_INLINE void set_block(units u, real *row, int block, sg_vec x) {
     store_at(row + block * u.hidden, u.at, u.hidden, x);
 }
 SG_INLINE sg_vec gate(units u, int block) { return block_of(u, u.drive, block) + block_of(u, u.feedback, block); }
@@ -76,8 +76,8 @@ static units units_of(const problem *p, int64_t t, int64_t sample) {
     return (units){row_at(&p->operands[DRIVE], t, sample), row_at(&p->operands[FEEDBACK], t, sample), 0, p->hidden};
 }
 
-static void advance(const problem *p, int64_t t, int64_t sample, const float *old_h, const float *old_c) {
-    float *h = row_at(&p->operands[STATES], t, sample), *c = memory_at(&p->operands[STATES], t, sample);
+static void advance(const problem *p, int64_t t, int64_t sample, const real *old_h, const real *old_c) {
+    real *h = row_at(&p->operands[STATES], t, sample), *c = memory_at(&p->operands[STATES], t, sample);
     for (units u = units_of(p, t, sample); u.at < u.hidden; u.at += SG_LANES) {
         if (p->cell == LSTM) {
             lstm_values v = lstm(u, block_of(u, old_c, 0));
@@ -93,7 +93,7 @@ static void advance(const problem *p, int64_t t, int64_t sample, const float *ol
 }
 
 // With the batch in one part, the threads share each product instead.
-static void multiply(const problem *p, span samples, sg_matrix left, float *result, int64_t result_stride) {
+static void multiply(const problem *p, span samples, sg_matrix left, real *result, int64_t result_stride) {
     sg_product product = p->product;
     product.m = samples.stop - samples.start, product.a = left, product.c = result, product.c_stride = result_stride;
     if (p->parts > 1)
@@ -123,10 +123,10 @@ static void forward_task(const void *context, int64_t part, void *scratch) {
 // Replaces D_STATE by the gradient of the state before step `t`, but for what passes through the weight.
 static void retreat(const problem *p, int64_t t, int64_t sample) {
     const sg_array *operands = p->operands;
-    const float *old_h = row_at(&operands[PREVIOUS], t, sample), *old_c = memory_at(&operands[PREVIOUS], t, sample);
-    const float *given_h = row_at(&operands[D_STATES], t, sample), *given_c = memory_at(&operands[D_STATES], t, sample);
-    float *carried_h = row_at(&operands[D_STATE], 0, sample), *carried_c = memory_at(&operands[D_STATE], 0, sample);
-    float *d_drive = row_at(&operands[D_DRIVE], t, sample), *d_feedback = row_at(&operands[D_FEEDBACK], t, sample);
+    const real *old_h = row_at(&operands[PREVIOUS], t, sample), *old_c = memory_at(&operands[PREVIOUS], t, sample);
+    const real *given_h = row_at(&operands[D_STATES], t, sample), *given_c = memory_at(&operands[D_STATES], t, sample);
+    real *carried_h = row_at(&operands[D_STATE], 0, sample), *carried_c = memory_at(&operands[D_STATE], 0, sample);
+    real *d_drive = row_at(&operands[D_DRIVE], t, sample), *d_feedback = row_at(&operands[D_FEEDBACK], t, sample);
     for (units u = units_of(p, t, sample); u.at < u.hidden; u.at += SG_LANES) {
         sg_vec d_h = block_of(u, carried_h, 0) + block_of(u, given_h, 0), d_old_h = sg_zero();
         if (p->cell == LSTM) {
@@ -200,7 +200,7 @@ static void run_backward(const sg_call *call) {
     const sg_array *weight = &call->operands[WEIGHT], *d_state = &call->operands[D_STATE];
     sg_product product = {.n = weight->shape[1], .k = weight->shape[0], .accumulate = true};
     product.b = (sg_matrix){weight->data, weight->strides[0], weight->strides[1]};
-    memset(d_state->data, 0, (size_t)d_state->size * sizeof(float));
+    memset(d_state->data, 0, (size_t)d_state->size * sizeof(real));
     run_through_time(call, product, backward_task);
 }
 
@@ -225,8 +225,8 @@ static const char *check_backward(sg_call *call) {
 
 const sg_kernel sg_recurrence_kernel = {
     .name = "recurrence",
-    .signature = SHARED_OPERANDS "out f32[steps batch gates] dense, out f32[parts steps batch hidden] dense,"
-                                 "in f32[parts 1 batch hidden] dense, in f32[gates] dense optional",
+    .signature = SHARED_OPERANDS "out real[steps batch gates] dense, out real[parts steps batch hidden] dense,"
+                                 "in real[parts 1 batch hidden] dense, in real[gates] dense optional",
     .integers = 2,
     .check = check_forward,
     .run = run_forward,
@@ -235,9 +235,9 @@ const sg_kernel sg_recurrence_kernel = {
 // Only a GRU's D_FEEDBACK is written. For the other cells, pass D_DRIVE again.
 const sg_kernel sg_recurrence_gradient_kernel = {
     .name = "recurrence_gradient",
-    .signature = SHARED_OPERANDS "in f32[steps batch gates] inner, in f32[parts steps batch hidden] inner,"
-                                 "in f32[parts steps batch hidden] inner, out f32[steps batch gates] dense,"
-                                 "out f32[steps batch gates] dense, out f32[parts 1 batch hidden] dense",
+    .signature = SHARED_OPERANDS "in real[steps batch gates] inner, in real[parts steps batch hidden] inner,"
+                                 "in real[parts steps batch hidden] inner, out real[steps batch gates] dense,"
+                                 "out real[steps batch gates] dense, out real[parts 1 batch hidden] dense",
     .integers = 2,
     .check = check_backward,
     .run = run_backward,

@@ -8,13 +8,11 @@ enum {
     EXP_WORK = 4,             // An element that goes through exp costs about as much as streaming this many.
 };
 
-SG_INLINE float *row_of(const sg_array *matrix, int64_t row) {
-    return (float *)matrix->data + row * matrix->strides[0];
-}
+SG_INLINE real *row_of(const sg_array *matrix, int64_t row) { return (real *)matrix->data + row * matrix->strides[0]; }
 
 // The vector at `at` in a row of `width`, with zeros past the row's end.
-SG_INLINE sg_vec load_at(const float *row, int64_t at, int64_t width) { return sg_load_partial(row + at, width - at); }
-SG_INLINE void store_at(float *row, int64_t at, int64_t width, sg_vec x) { sg_store_partial(row + at, x, width - at); }
+SG_INLINE sg_vec load_at(const real *row, int64_t at, int64_t width) { return sg_load_partial(row + at, width - at); }
+SG_INLINE void store_at(real *row, int64_t at, int64_t width, sg_vec x) { sg_store_partial(row + at, x, width - at); }
 
 // `x`, with zeros in the lanes that lie past the row's end.
 SG_INLINE sg_vec within(int64_t at, int64_t width, sg_vec x) {
@@ -34,9 +32,9 @@ SG_INLINE void add_at(row_sum *sum, int64_t at, sg_vec x) {
         *sum = (row_sum){.earlier = sum->earlier + sg_sum_lanes(sum->lanes)};
 }
 
-SG_INLINE float total_of(row_sum sum) { return (float)sum.earlier + sg_sum_lanes(sum.lanes); }
+SG_INLINE real total_of(row_sum sum) { return (real)sum.earlier + sg_sum_lanes(sum.lanes); }
 
-SG_INLINE float sum_of_row(const float *row, int64_t width) {
+SG_INLINE real sum_of_row(const real *row, int64_t width) {
     row_sum sum = {0};
     for (int64_t at = 0; at < width; at += SG_LANES)
         add_at(&sum, at, load_at(row, at, width));
@@ -44,7 +42,7 @@ SG_INLINE float sum_of_row(const float *row, int64_t width) {
 }
 
 // The largest element that is not NaN, or -inf.
-SG_INLINE float peak_of_row(const float *row, int64_t width) {
+SG_INLINE real peak_of_row(const real *row, int64_t width) {
     sg_vec even = sg_splat(-INFINITY), odd = even;
     int64_t at = 0;
     for (; at + 2 * SG_LANES <= width; at += 2 * SG_LANES)
@@ -56,7 +54,7 @@ SG_INLINE float peak_of_row(const float *row, int64_t width) {
 }
 
 // Returns the sum of exp(row - peak), and stores the terms in `powers` unless that is NULL.
-SG_INLINE float exponentiate_row(float *powers, const float *row, int64_t width, float peak) {
+SG_INLINE real exponentiate_row(real *powers, const real *row, int64_t width, real peak) {
     row_sum sum = {0};
     for (int64_t at = 0; at < width; at += SG_LANES) {
         sg_vec power = within(at, width, sg_exp_nonpositive(load_at(row, at, width) - peak));
@@ -68,8 +66,8 @@ SG_INLINE float exponentiate_row(float *powers, const float *row, int64_t width,
 }
 
 // to = softmax(row) * factor.
-SG_INLINE void softmax_row(float *to, const float *row, int64_t width, float factor) {
-    float peak = peak_of_row(row, width);
+SG_INLINE void softmax_row(real *to, const real *row, int64_t width, real factor) {
+    real peak = peak_of_row(row, width);
     if (width <= SG_LANES) { // Reading back a partial store would stall.
         sg_vec power = within(0, width, sg_exp_nonpositive(load_at(row, 0, width) - peak));
         store_at(to, 0, width, power * (factor / sg_sum_lanes(power)));

@@ -8,13 +8,13 @@ static void softmax_task(const void *context, int64_t task, void *scratch) {
     int64_t width = inputs->shape[1];
     span rows = rows_of_task(inputs, task);
     for (int64_t row = rows.start; row < rows.stop; row++) {
-        const float *x = row_of(inputs, row);
-        float *y = row_of(outputs, row);
+        const real *x = row_of(inputs, row);
+        real *y = row_of(outputs, row);
         if (!call->integers[0]) {
             softmax_row(y, x, width, 1);
             continue;
         }
-        float peak = peak_of_row(x, width), shift = logf(exponentiate_row(NULL, x, width, peak));
+        real peak = peak_of_row(x, width), shift = SG_PICK(logf, log)(exponentiate_row(NULL, x, width, peak));
         for (int64_t at = 0; at < width; at += SG_LANES)
             store_at(y, at, width, load_at(x, at, width) - peak - shift);
     }
@@ -27,22 +27,22 @@ static void run_softmax(const sg_call *call) {
 
 const sg_kernel sg_softmax_kernel = {
     .name = "softmax",
-    .signature = "out f32[rows width] inner, in f32[rows width] inner",
+    .signature = "out real[rows width] inner, in real[rows width] inner",
     .integers = 1,
     .run = run_softmax,
 };
 
-static void softmax_gradient_row(float *dx, const float *dy, const float *y, int64_t width) {
+static void softmax_gradient_row(real *dx, const real *dy, const real *y, int64_t width) {
     row_sum sum = {0};
     for (int64_t at = 0; at < width; at += SG_LANES)
         add_at(&sum, at, load_at(dy, at, width) * load_at(y, at, width));
-    float expected = total_of(sum);
+    real expected = total_of(sum);
     for (int64_t at = 0; at < width; at += SG_LANES)
         store_at(dx, at, width, load_at(y, at, width) * (load_at(dy, at, width) - expected));
 }
 
-static void log_softmax_gradient_row(float *dx, const float *dy, const float *y, int64_t width) {
-    float total = sum_of_row(dy, width);
+static void log_softmax_gradient_row(real *dx, const real *dy, const real *y, int64_t width) {
+    real total = sum_of_row(dy, width);
     for (int64_t at = 0; at < width; at += SG_LANES)
         store_at(dx, at, width, load_at(dy, at, width) - sg_exp_nonpositive(load_at(y, at, width)) * total);
 }
@@ -66,7 +66,7 @@ static void run_gradient(const sg_call *call) {
 
 const sg_kernel sg_softmax_gradient_kernel = {
     .name = "softmax_gradient",
-    .signature = "out f32[rows width] inner, in f32[rows width] inner, in f32[rows width] inner",
+    .signature = "out real[rows width] inner, in real[rows width] inner, in real[rows width] inner",
     .integers = 1,
     .run = run_gradient,
 };

@@ -2,8 +2,8 @@
 
 // C (BAND, width) = A (BAND, depth) B (depth, width), or with `accumulate` +=. `width` is whole vectors.
 typedef struct {
-    float *c;
-    const float *a, *b;
+    real *c;
+    const real *a, *b;
     int64_t a_row_stride, a_column_stride;
     int64_t stride; // Of the rows of both B and C.
     int64_t depth, width;
@@ -18,7 +18,7 @@ SG_INLINE void multiply_tile(band_product p, int64_t column, int vectors) {
         for (int j = 0; j < vectors; j++)
             tile[i][j] = p.accumulate ? sg_load(p.c + i * p.stride + column + j * SG_LANES) : sg_zero();
     }
-    const float *a = p.a, *b = p.b + column;
+    const real *a = p.a, *b = p.b + column;
     for (int64_t step = 0; step < p.depth; step++, a += p.a_column_stride, b += p.stride) {
         SG_UNROLL
         for (int i = 0; i < BAND; i++) {
@@ -45,7 +45,7 @@ SG_INLINE void multiply_band(band_product p) {
         multiply_tile(p, column, 1);
 }
 
-void sg_score_strip(const strip *s, float *scores, panel by_source, panel by_query, float *columns) {
+void sg_score_strip(const strip *s, real *scores, panel by_source, panel by_query, real *columns) {
     int64_t lanes = sg_round_up(s->count, SG_LANES);
     for (int64_t lane = 0; lane < lanes; lane += SG_LANES)
         for (int64_t at = 0; at < by_query.width; at += SG_LANES) {
@@ -63,7 +63,7 @@ void sg_score_strip(const strip *s, float *scores, panel by_source, panel by_que
     }
 }
 
-void sg_sum_over_sources(const strip *s, panel by_query, const float *weights, panel by_source) {
+void sg_sum_over_sources(const strip *s, panel by_query, const real *weights, panel by_source) {
     int64_t width = by_source.width;
     for (int64_t source = 0; source == 0 || source < s->visible; source += SOURCE_CHUNK)
         for (int64_t query = 0; query < s->count; query += BAND) {
@@ -74,7 +74,7 @@ void sg_sum_over_sources(const strip *s, panel by_query, const float *weights, p
         }
 }
 
-void sg_sum_over_queries(const strip *s, panel by_source, const float *weights, panel by_query) {
+void sg_sum_over_queries(const strip *s, panel by_source, const real *weights, panel by_query) {
     int64_t width = by_query.width;
     for (int64_t source = 0; source < s->visible; source += BAND) {
         int64_t query = first_viewer(s, source);
@@ -84,9 +84,9 @@ void sg_sum_over_queries(const strip *s, panel by_source, const float *weights, 
     }
 }
 
-void sg_load_rows(panel to, head_matrix from, int64_t first, int64_t count, int multiple, float factor) {
+void sg_load_rows(panel to, head_matrix from, int64_t first, int64_t count, int multiple, real factor) {
     for (int64_t row = 0; row < count; row++) {
-        const float *source = from.data + (first + row) * from.row_stride;
+        const real *source = from.data + (first + row) * from.row_stride;
         for (int64_t at = 0; at < to.size; at += SG_LANES)
             sg_store(to.data + row * to.width + at, load_at(source, at, to.size) * factor);
     }
@@ -94,9 +94,9 @@ void sg_load_rows(panel to, head_matrix from, int64_t first, int64_t count, int 
         sg_store(to.data + at, sg_zero());
 }
 
-void sg_store_rows(head_matrix to, int64_t first, int64_t count, panel from, const float *factors, int factor_stride) {
+void sg_store_rows(head_matrix to, int64_t first, int64_t count, panel from, const real *factors, int factor_stride) {
     for (int64_t row = 0; row < count; row++) {
-        float *destination = to.data + (first + row) * to.row_stride, factor = factors[row * factor_stride];
+        real *destination = to.data + (first + row) * to.row_stride, factor = factors[row * factor_stride];
         for (int64_t at = 0; at < from.size; at += SG_LANES)
             store_at(destination, at, from.size, sg_load(from.data + row * from.width + at) * factor);
     }

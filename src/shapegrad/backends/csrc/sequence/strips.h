@@ -9,9 +9,12 @@
 
 enum {
     // The register tile is BAND rows of VECTORS vectors. BAND divides SG_LANES.
-    BAND = SG_LANES == 16 ? 8 : 4,
-    VECTORS = SG_LANES == 4 && SG_REGISTERS == 32 ? 4 : 2,
+    BAND = SG_VECTOR_BYTES == 64 ? 8
+    : SG_LANES == 2              ? 2
+                                 : 4,
+    VECTORS = SG_VECTOR_BYTES == 16 && (SG_REGISTERS == 32 || BAND == 2) ? 4 : 2,
     STRIP = VECTORS * SG_LANES,
+    UNROLLED = BAND < 4 ? BAND : 4, // Sources in each turn of a softmax's loops.
     SOURCE_CHUNK = 64, // This many values and their weights stay in L1 while a strip's bands pass over them.
 };
 
@@ -29,8 +32,8 @@ SG_INLINE void fetch_row(lookahead *ahead) {
     if (ahead->row == ahead->rows)
         return;
     for (int i = 0; i < ahead->count; i++) {
-        const float *row = ahead->matrices[i].data + ahead->row * ahead->matrices[i].row_stride;
-        for (int64_t at = 0; at < ahead->width; at += 16)
+        const real *row = ahead->matrices[i].data + ahead->row * ahead->matrices[i].row_stride;
+        for (int64_t at = 0; at < ahead->width; at += SG_FLOATS_PER_LINE)
             __builtin_prefetch(row + at, 0, 2);
     }
     ahead->row++;
@@ -38,7 +41,7 @@ SG_INLINE void fetch_row(lookahead *ahead) {
 
 // Rows of `size` numbers in scratch, each padded with zeros to `width`, which is whole vectors.
 typedef struct {
-    float *data;
+    real *data;
     int64_t size, width;
 } panel;
 
@@ -60,16 +63,16 @@ SG_INLINE int64_t first_viewer(const strip *s, int64_t source) {
 }
 
 // scores (sources, STRIP) = by_source by_query^T. `columns` is scratch for the transposition.
-void sg_score_strip(const strip *s, float *scores, panel by_source, panel by_query, float *columns);
+void sg_score_strip(const strip *s, real *scores, panel by_source, panel by_query, real *columns);
 
 // by_query = weights^T by_source.
-void sg_sum_over_sources(const strip *s, panel by_query, const float *weights, panel by_source);
+void sg_sum_over_sources(const strip *s, panel by_query, const real *weights, panel by_source);
 
 // by_source += weights by_query.
-void sg_sum_over_queries(const strip *s, panel by_source, const float *weights, panel by_query);
+void sg_sum_over_queries(const strip *s, panel by_source, const real *weights, panel by_query);
 
 // Copies rows `first` to `first + count`, times `factor`, and appends rows of zeros up to a multiple of `multiple`.
-void sg_load_rows(panel to, head_matrix from, int64_t first, int64_t count, int multiple, float factor);
+void sg_load_rows(panel to, head_matrix from, int64_t first, int64_t count, int multiple, real factor);
 
 // Row i is multiplied by factors[i * factor_stride].
-void sg_store_rows(head_matrix to, int64_t first, int64_t count, panel from, const float *factors, int factor_stride);
+void sg_store_rows(head_matrix to, int64_t first, int64_t count, panel from, const real *factors, int factor_stride);

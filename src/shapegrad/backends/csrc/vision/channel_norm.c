@@ -17,7 +17,7 @@ typedef struct {
     sg_vec centre, scale, shift;
 } affine;
 
-SG_INLINE affine load_affine(const float *coefficients, int64_t channels, int64_t c, int64_t lanes) {
+SG_INLINE affine load_affine(const real *coefficients, int64_t channels, int64_t c, int64_t lanes) {
     return (affine){sg_load_partial(coefficients + CENTRE * channels + c, lanes),
                     sg_load_partial(coefficients + SCALE * channels + c, lanes),
                     sg_load_partial(coefficients + SHIFT * channels + c, lanes)};
@@ -30,16 +30,16 @@ SG_INLINE sg_vec unclamped_gradient(sg_vec dy, sg_vec centred, affine map, sg_ra
 
 // At most SUM_PIXELS pixels, and where their two sums go.
 typedef struct {
-    const float *x, *dy, *coefficients;
+    const real *x, *dy, *coefficients;
     int64_t pixels, channels;
     double *first, *second;
     sg_range range;
 } chunk;
 
 // A chunk is read down its columns, which hardware does not foresee. This fetches the next chunk meanwhile, in order.
-SG_INLINE void prefetch_next(const float *data, const chunk *at, int64_t c, int64_t pixel) {
+SG_INLINE void prefetch_next(const real *data, const chunk *at, int64_t c, int64_t pixel) {
     __builtin_prefetch(
-        (const void *)((uintptr_t)data + sizeof(float) * (size_t)((at->channels + c) * at->pixels + pixel * SG_LANES)),
+        (const void *)((uintptr_t)data + sizeof(real) * (size_t)((at->channels + c) * at->pixels + pixel * SG_LANES)),
         0, 2);
 }
 
@@ -88,10 +88,10 @@ SG_INLINE void sum_part(const sg_call *call, int64_t index, double *scratch, boo
     for (int64_t pixel = sg_part_start(pixels, parts, index % parts); pixel < end; pixel += SUM_PIXELS) {
         int64_t offset = (sample * pixels + pixel) * channels, c = 0;
         at.pixels = sg_lesser(SUM_PIXELS, end - pixel);
-        at.x = (const float *)x->data + offset;
+        at.x = (const real *)x->data + offset;
         if (gradient) {
-            at.dy = (const float *)call->operands[2].data + offset;
-            at.coefficients = (const float *)call->operands[3].data + sample * 3 * channels;
+            at.dy = (const real *)call->operands[2].data + offset;
+            at.coefficients = (const real *)call->operands[3].data + sample * 3 * channels;
             at.range = sg_range_of(call);
         }
         for (; c + SG_LANES <= channels; c += SG_LANES)
@@ -116,7 +116,7 @@ static void run_sums(const sg_call *call) {
 
 const sg_kernel sg_channel_moments_kernel = {
     .name = "channel_moments",
-    .signature = "out f64[samples _ 2 channels] dense, in f32[samples _ channels] dense",
+    .signature = "out f64[samples _ 2 channels] dense, in real[samples _ channels] dense",
     .check = check_not_empty,
     .run = run_sums,
 };
@@ -124,8 +124,8 @@ const sg_kernel sg_channel_moments_kernel = {
 // Operands: the sums, x, dy, the coefficients. Reals: the activation's range.
 const sg_kernel sg_channel_gradient_sums_kernel = {
     .name = "channel_gradient_sums",
-    .signature = "out f64[samples _ 2 channels] dense, in f32[samples pixels channels] dense, "
-                 "in f32[samples pixels channels] dense, in f32[samples 3 channels] dense",
+    .signature = "out f64[samples _ 2 channels] dense, in real[samples pixels channels] dense, "
+                 "in real[samples pixels channels] dense, in real[samples 3 channels] dense",
     .reals = 2,
     .check = check_not_empty,
     .run = run_sums,
@@ -133,8 +133,8 @@ const sg_kernel sg_channel_gradient_sums_kernel = {
 
 // Pixels that one task writes.
 typedef struct {
-    float *result;
-    const float *x, *dy, *coefficients, *corrections;
+    real *result;
+    const real *x, *dy, *coefficients, *corrections;
     int64_t channels;
     sg_range range;
 } stretch;
@@ -166,9 +166,9 @@ SG_INLINE void write_stretch(const sg_call *call, int64_t index, bool gradient) 
     const stretch at = {
         .result = operands[0].data,
         .x = x->data,
-        .coefficients = (const float *)operands[2].data + sample * 3 * channels,
+        .coefficients = (const real *)operands[2].data + sample * 3 * channels,
         .dy = gradient ? operands[3].data : NULL,
-        .corrections = gradient ? (const float *)operands[4].data + sample * 2 * channels : NULL,
+        .corrections = gradient ? (const real *)operands[4].data + sample * 2 * channels : NULL,
         .channels = channels,
         .range = sg_range_of(call),
     };
@@ -200,7 +200,7 @@ static void run_writes(const sg_call *call) {
 // Reals: the activation's range.
 const sg_kernel sg_channel_affine_kernel = {
     .name = "channel_affine",
-    .signature = "out f32[samples pixels channels] dense, in f32[samples pixels channels] dense, in f32[samples 3 "
+    .signature = "out real[samples pixels channels] dense, in real[samples pixels channels] dense, in real[samples 3 "
                  "channels] dense",
     .reals = 2,
     .check = check_not_empty,
@@ -211,8 +211,8 @@ const sg_kernel sg_channel_affine_kernel = {
 const sg_kernel sg_channel_norm_gradient_kernel = {
     .name = "channel_norm_gradient",
     .signature =
-        "out f32[samples pixels channels] dense, in f32[samples pixels channels] dense, "
-        "in f32[samples 3 channels] dense, in f32[samples pixels channels] dense, in f32[samples 2 channels] dense",
+        "out real[samples pixels channels] dense, in real[samples pixels channels] dense, "
+        "in real[samples 3 channels] dense, in real[samples pixels channels] dense, in real[samples 2 channels] dense",
     .reals = 2,
     .check = check_not_empty,
     .run = run_writes,

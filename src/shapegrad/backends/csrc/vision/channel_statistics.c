@@ -25,7 +25,7 @@ static const char *check_groups(const sg_call *call, int with_channels, int with
 
 static void run_statistics(const sg_call *call) {
     const sg_array *sums = &call->operands[2];
-    float *means = call->operands[0].data, *variances = call->operands[1].data;
+    real *means = call->operands[0].data, *variances = call->operands[1].data;
     int64_t groups = call->operands[0].shape[1], members = sums->shape[3] / groups;
     double count = (double)call->integers[0] * (double)members;
     for (int64_t sample = 0; sample < sums->shape[0]; sample++)
@@ -37,8 +37,8 @@ static void run_statistics(const sg_call *call) {
             }
             mean /= count;
             double variance = square / count - mean * mean;
-            *means++ = (float)mean;
-            *variances++ = variance < 0 ? 0 : (float)variance;
+            *means++ = (real)mean;
+            *variances++ = variance < 0 ? 0 : (real)variance;
         }
 }
 
@@ -47,7 +47,7 @@ static const char *check_statistics(sg_call *call) { return check_groups(call, 2
 // Gives means and variances from the moments. Integer: the pixels of a sample.
 const sg_kernel sg_channel_statistics_kernel = {
     .name = "channel_statistics",
-    .signature = "out f32[samples groups] dense, out f32[samples groups] dense, in f64[samples _ 2 _] dense",
+    .signature = "out real[samples groups] dense, out real[samples groups] dense, in f64[samples _ 2 _] dense",
     .integers = 1,
     .check = check_statistics,
     .run = run_statistics,
@@ -55,16 +55,16 @@ const sg_kernel sg_channel_statistics_kernel = {
 
 static void run_coefficients(const sg_call *call) {
     const sg_array *operands = call->operands;
-    const float *means = operands[1].data, *variances = operands[2].data, *weight = operands[3].data,
-                *bias = operands[4].data;
+    const real *means = operands[1].data, *variances = operands[2].data, *weight = operands[3].data,
+               *bias = operands[4].data;
     int64_t channels = operands[3].size, groups = operands[1].shape[1], members = channels / groups;
-    float *to = operands[0].data;
+    real *to = operands[0].data;
     for (int64_t sample = 0; sample < operands[0].shape[0]; sample++, to += 3 * channels)
         for (int64_t group = 0; group < groups; group++, means++, variances++) {
             double inverse = 1 / sqrt(*variances + call->reals[0]);
             for (int64_t c = group * members; c < (group + 1) * members; c++) {
                 to[CENTRE * channels + c] = *means;
-                to[SCALE * channels + c] = (float)(weight[c] * inverse);
+                to[SCALE * channels + c] = (real)(weight[c] * inverse);
                 to[SHIFT * channels + c] = bias ? bias[c] : 0;
             }
         }
@@ -75,8 +75,8 @@ static const char *check_coefficients(sg_call *call) { return check_groups(call,
 // Operands: the coefficients, mean, variance, weight, bias. Real: epsilon.
 const sg_kernel sg_channel_coefficients_kernel = {
     .name = "channel_coefficients",
-    .signature = "out f32[samples 3 channels] dense, in f32[samples groups] dense, in f32[samples groups] dense, "
-                 "in f32[channels] dense, in f32[channels] dense optional",
+    .signature = "out real[samples 3 channels] dense, in real[samples groups] dense, in real[samples groups] dense, "
+                 "in real[channels] dense, in real[channels] dense optional",
     .reals = 1,
     .check = check_coefficients,
     .run = run_coefficients,
@@ -87,11 +87,11 @@ static void corrections_task(const void *context, int64_t index, void *scratch) 
     (void)index;
     const sg_call *call = context;
     const sg_array *operands = call->operands, *sums = &operands[3];
-    const float *variances = operands[4].data, *weight = operands[5].data;
+    const real *variances = operands[4].data, *weight = operands[5].data;
     int64_t channels = sums->shape[3], groups = operands[4].shape[1], members = channels / groups;
     double count = (double)call->integers[0] * (double)members, *d_weight = scratch, *d_bias = d_weight + channels;
     memset(scratch, 0, 2 * (size_t)channels * sizeof(double));
-    float *to = operands[0].data;
+    real *to = operands[0].data;
     for (int64_t sample = 0; sample < sums->shape[0]; sample++, to += 2 * channels)
         for (int64_t first = 0; first < channels; first += members) {
             double inverse = 1 / sqrt(*variances++ + call->reals[0]), slope = 0, offset = 0;
@@ -101,13 +101,13 @@ static void corrections_task(const void *context, int64_t index, void *scratch) 
                 offset -= total.first * weight[c], slope -= total.second * weight[c];
             }
             for (int64_t c = first; c < first + members; c++) {
-                to[SLOPE * channels + c] = (float)(slope * inverse * inverse * inverse / count);
-                to[OFFSET * channels + c] = (float)(offset * inverse / count);
+                to[SLOPE * channels + c] = (real)(slope * inverse * inverse * inverse / count);
+                to[OFFSET * channels + c] = (real)(offset * inverse / count);
             }
         }
     for (int64_t c = 0; c < channels; c++) {
-        ((float *)operands[1].data)[c] = (float)d_weight[c];
-        ((float *)operands[2].data)[c] = (float)d_bias[c];
+        ((real *)operands[1].data)[c] = (real)d_weight[c];
+        ((real *)operands[2].data)[c] = (real)d_bias[c];
     }
 }
 
@@ -121,8 +121,8 @@ static const char *check_corrections(sg_call *call) { return check_groups(call, 
 // Integer: the pixels of a sample. Real: epsilon.
 const sg_kernel sg_channel_corrections_kernel = {
     .name = "channel_corrections",
-    .signature = "out f32[samples 2 channels] dense, out f32[channels] dense, out f32[channels] dense, "
-                 "in f64[samples _ 2 channels] dense, in f32[samples _] dense, in f32[channels] dense",
+    .signature = "out real[samples 2 channels] dense, out real[channels] dense, out real[channels] dense, "
+                 "in f64[samples _ 2 channels] dense, in real[samples _] dense, in real[channels] dense",
     .integers = 1,
     .reals = 1,
     .check = check_corrections,
@@ -130,17 +130,17 @@ const sg_kernel sg_channel_corrections_kernel = {
 };
 
 static void run_running_average(const sg_call *call) {
-    float *running = call->operands[0].data;
-    const float *latest = call->operands[1].data;
-    double momentum = *(const float *)call->operands[2].data;
+    real *running = call->operands[0].data;
+    const real *latest = call->operands[1].data;
+    double momentum = *(const real *)call->operands[2].data;
     for (int64_t c = 0; c < call->operands[0].size; c++)
-        running[c] = (float)((1 - momentum) * running[c] + momentum * call->reals[0] * latest[c]);
+        running[c] = (real)((1 - momentum) * running[c] + momentum * call->reals[0] * latest[c]);
 }
 
 // Moves the first operand towards the second times the real, by the third.
 const sg_kernel sg_running_average_kernel = {
     .name = "running_average",
-    .signature = "out f32[channels] dense, in f32[channels] dense, in f32[]",
+    .signature = "out real[channels] dense, in real[channels] dense, in real[]",
     .reals = 1,
     .run = run_running_average,
 };

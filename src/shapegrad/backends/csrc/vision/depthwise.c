@@ -52,9 +52,9 @@ typedef struct {
 
 // A row of outputs, and the rows of x under it that are inside the image. It holds copies, which stay in registers.
 typedef struct {
-    const float *x, *bias;
-    float *y;                  // For the gradient, dy.
-    float *weight, *bias_sums; // From the first of those rows on. For the gradient, these are its sums.
+    const real *x, *bias;
+    real *y;                  // For the gradient, dy.
+    real *weight, *bias_sums; // From the first of those rows on. For the gradient, these are its sums.
     int64_t rows, x_width, y_width, channels;
     int64_t x_down, x_right, y_right; // Strides: to the kernel's next row, and to the next pixel.
     int64_t x_ahead, y_ahead;         // To the rows that the next row of outputs adds.
@@ -62,7 +62,7 @@ typedef struct {
     sg_range range;
 } output_row;
 
-static output_row row_at(const depthwise_job *job, int64_t index, float *weight) {
+static output_row row_at(const depthwise_job *job, int64_t index, real *weight) {
     const sliding_axis down = job->down;
     const sg_array *x = job->x, *y = job->y;
     const int64_t sample = index / y->shape[1], row = index % y->shape[1], top = row * down.stride - down.padding;
@@ -99,7 +99,7 @@ SG_INLINE void load_windows(sg_vec *pixels, pattern form, const output_row *row,
     const int count = (PIXELS - 1) * form.stride + form.taps;
     const int64_t step = form.taps > 1 ? 1 : row->across.stride, right = row->x_right;
     const int64_t first = at.column * row->across.stride + j * row->across.dilation - row->across.padding;
-    const float *x = row->x + i * row->x_down + at.channel;
+    const real *x = row->x + i * row->x_down + at.channel;
     if (first >= 0 && first + (count - 1) * step < row->x_width) {
         x += first * right;
         SG_UNROLL
@@ -132,20 +132,20 @@ SG_INLINE void forward_block(pattern form, const output_row *row, block at) {
                     sums[p] = sg_fma(pixels[p * form.stride + tap], factor, sums[p]);
             }
         }
-    float *y = row->y + at.column * row->y_right + at.channel;
+    real *y = row->y + at.column * row->y_right + at.channel;
     SG_UNROLL
     for (int p = 0; p < PIXELS; p++)
         if (p < row->y_width - at.column)
             sg_store_partial(y + p * row->y_right, sg_clamp(sums[p], row->range), at.lanes);
 }
 
-SG_INLINE void add_to(float *total, sg_vec term, int64_t lanes) {
+SG_INLINE void add_to(real *total, sg_vec term, int64_t lanes) {
     sg_store_partial(total, sg_load_partial(total, lanes) + term, lanes);
 }
 
 SG_INLINE void gradient_block(pattern form, const output_row *row, block at) {
     const int64_t present = row->y_width - at.column;
-    const float *dy = row->y + at.column * row->y_right + at.channel;
+    const real *dy = row->y + at.column * row->y_right + at.channel;
     sg_vec pixels[MAX_LOADS], gradients[PIXELS], total = sg_zero();
     SG_UNROLL
     for (int p = 0; p < PIXELS; p++)
@@ -171,9 +171,9 @@ SG_INLINE void gradient_block(pattern form, const output_row *row, block at) {
 
 // Blocks read a few floats of each of many pixels, which hardware does not foresee. Each fetches its share of the next
 // row.
-SG_INLINE void fetch_ahead(const float *image, int64_t first, int floats) {
+SG_INLINE void fetch_ahead(const real *image, int64_t first, int floats) {
     SG_UNROLL
-    for (int k = 0; k < floats; k += 16)
+    for (int k = 0; k < floats; k += SG_FLOATS_PER_LINE)
         __builtin_prefetch((const void *)sg_address(image, first + k), 0, 2);
 }
 
@@ -226,8 +226,8 @@ static void run_forward(const sg_call *call) {
 
 const sg_kernel sg_depthwise_kernel = {
     .name = "depthwise",
-    .signature = "out f32[batch _ _ channels] inner, in f32[batch _ _ channels] inner, in f32[_ _ channels] dense, "
-                 "in f32[channels] dense optional",
+    .signature = "out real[batch _ _ channels] inner, in real[batch _ _ channels] inner, in real[_ _ channels] dense, "
+                 "in real[channels] dense optional",
     .integers = 6,
     .reals = 2,
     .check = check_geometry,
@@ -244,7 +244,7 @@ static void gradient_task(const void *context, int64_t part, void *scratch) {
     const sg_array *dw = &job->call->operands[0], *db = dw + 1;
     const int64_t rows = job->y->shape[0] * job->y->shape[1], channels = dw->shape[3],
                   weights = sum_floats(job->call) - channels;
-    float *sums = memset(scratch, 0, (size_t)(weights + channels) * sizeof(float));
+    real *sums = memset(scratch, 0, (size_t)(weights + channels) * sizeof(real));
     const int64_t end = sg_part_start(rows, dw->shape[0], part + 1);
     for (int64_t index = sg_part_start(rows, dw->shape[0], part); index < end; index++) {
         output_row row = row_at(job, index, sums);
@@ -252,21 +252,22 @@ static void gradient_task(const void *context, int64_t part, void *scratch) {
         WITH_PATTERN(job->across, sweep_row, row, true)
         sweep_rest(row, true);
     }
-    memcpy((float *)dw->data + part * weights, sums, (size_t)weights * sizeof(float));
-    memcpy((float *)db->data + part * channels, sums + weights, (size_t)channels * sizeof(float));
+    memcpy((real *)dw->data + part * weights, sums, (size_t)weights * sizeof(real));
+    memcpy((real *)db->data + part * channels, sums + weights, (size_t)channels * sizeof(real));
 }
 
 static void run_gradient(const sg_call *call) {
     const sg_array *dw = &call->operands[0], *dy = &call->operands[3];
     depthwise_job job = job_of(call, &call->operands[2], dy, dw->shape + 1);
-    sg_parallel(call, dw->shape[0], 2 * dy->size, (size_t)sum_floats(call) * sizeof(float), gradient_task, &job);
+    sg_parallel(call, dw->shape[0], 2 * dy->size, (size_t)sum_floats(call) * sizeof(real), gradient_task, &job);
 }
 
 // Gives the gradients of weight and bias for each of `parts` runs of rows.
 const sg_kernel sg_depthwise_weight_gradient_kernel = {
     .name = "depthwise_weight_gradient",
-    .signature = "out f32[parts _ _ channels] dense, out f32[parts channels] dense, in f32[batch _ _ channels] inner, "
-                 "in f32[batch _ _ channels] inner",
+    .signature =
+        "out real[parts _ _ channels] dense, out real[parts channels] dense, in real[batch _ _ channels] inner, "
+        "in real[batch _ _ channels] inner",
     .integers = 6,
     .check = check_geometry,
     .run = run_gradient,

@@ -15,7 +15,7 @@ typedef struct {
 } forward_job;
 
 typedef struct {
-    float unpooled[PIXEL_BLOCK * SG_TILE_COLUMNS];
+    real unpooled[PIXEL_BLOCK * SG_TILE_COLUMNS];
     int64_t a_rows[PIXEL_BLOCK], c_rows[PIXEL_BLOCK], y_rows[PIXEL_BLOCK], a_depths[DEPTH_BLOCK];
     int64_t first_listed_tap;
     sg_forecast forecast;
@@ -36,7 +36,8 @@ static void pool_squares(const forward_job *job, const forward_scratch *scratch,
                          int64_t count, int64_t columns) {
     const int64_t *shape = job->y->shape, width = job->windows->shape[3], row_floats = sg_panel_width(shape[4], 0);
     const sg_range range = job->range;
-    float *y = (float *)job->y->data + origin, *positions = (float *)job->positions->data + origin;
+    real *y = (real *)job->y->data + origin;
+    int32_t *positions = (int32_t *)job->positions->data + origin;
     sg_place at = sg_place_at(first, shape[2], shape[3]);
     for (int64_t pixel = 0; pixel < count; pixel++, sg_advance(&at, shape[2], shape[3]))
         for (int64_t c = 0; c < columns; c += SG_LANES) {
@@ -57,8 +58,8 @@ static void multiply(const forward_job *job, forward_scratch *scratch, sg_gather
                   width = sg_panel_width(outputs, j);
     const int64_t block = sg_even_block(taps, DEPTH_BLOCK);
     const sg_range range = product.range;
-    product.b = (const float *)job->packed->data + group * job->packed->strides[0] + j * taps;
-    product.bias = job->bias->data ? (const float *)job->bias->data + group * outputs + j : NULL;
+    product.b = (const real *)job->packed->data + group * job->packed->strides[0] + j * taps;
+    product.bias = job->bias->data ? (const real *)job->bias->data + group * outputs + j : NULL;
     for (int64_t tap = 0; tap < taps; tap += block) {
         product.depth = sg_lesser(block, taps - tap);
         product.range = tap + product.depth == taps ? range : SG_WHOLE_RANGE;
@@ -79,7 +80,7 @@ static void forward_block(const forward_job *job, forward_scratch *scratch, int6
     int64_t count = sg_lesser(job->block, sg_count(y, SG_PIXEL_AXES) - first), outputs = y->shape[4];
     sg_gathered_product product = {
         .rows = pools ? 4 * count : count,
-        .a = (const float *)windows->data + group * windows->strides[0],
+        .a = (const real *)windows->data + group * windows->strides[0],
         .a_rows = scratch->a_rows,
         .a_depths = scratch->a_depths,
         .c_rows = pools ? scratch->c_rows : scratch->y_rows,
@@ -108,7 +109,7 @@ static void forward_block(const forward_job *job, forward_scratch *scratch, int6
     for (int64_t panel = sg_part_start(panels, job->column_parts, part); panel < end; panel++) {
         int64_t j = panel * SG_TILE_COLUMNS, origin = group * y->strides[0] + j;
         product.columns = sg_lesser(SG_TILE_COLUMNS, outputs - j);
-        product.c = pools ? scratch->unpooled : (float *)y->data + origin;
+        product.c = pools ? scratch->unpooled : (real *)y->data + origin;
         multiply(job, scratch, product, group, j);
         if (pools)
             pool_squares(job, scratch, origin, first, count, product.columns);
@@ -156,8 +157,8 @@ static void run_forward(const sg_call *call) {
 const sg_kernel sg_conv_kernel = {
     .name = "conv",
     .signature =
-        "out f32[groups batch height width outputs] inner, out i32[groups batch height width outputs] optional, "
-        "in f32[groups batch _ _ _ _ _], in f32[groups _ _] dense, in f32[groups outputs] dense optional",
+        "out real[groups batch height width outputs] inner, out i32[groups batch height width outputs] optional, "
+        "in real[groups batch _ _ _ _ _], in real[groups _ _] dense, in real[groups outputs] dense optional",
     .reals = 2,
     .check = check_forward,
     .run = run_forward,

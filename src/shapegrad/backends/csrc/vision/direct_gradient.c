@@ -11,8 +11,8 @@ typedef struct {
 } gradient_job;
 
 typedef struct {
-    float panel[PIXEL_BLOCK * SG_TILE_COLUMNS], column_sums[SG_TILE_COLUMNS];
-    float sums[TAP_BLOCK * SG_TILE_COLUMNS];
+    real panel[PIXEL_BLOCK * SG_TILE_COLUMNS], column_sums[SG_TILE_COLUMNS];
+    real sums[TAP_BLOCK * SG_TILE_COLUMNS];
     int64_t a_rows[TAP_BLOCK], c_rows[TAP_BLOCK], a_depths[PIXEL_BLOCK], dy_rows[PIXEL_BLOCK];
     int32_t places[PIXEL_BLOCK]; // Of each pixel in its image, where dy is pooled.
     sg_forecast forecast;
@@ -34,7 +34,7 @@ static void list_pooled(gradient_scratch *scratch, const gradient_job *job, int6
 }
 
 // Copies the listed pixels of dy into the panel, and adds them to the column sums.
-SG_INLINE void pack_gradient(gradient_scratch *scratch, const float *dy, const float *positions, int64_t pixels,
+SG_INLINE void pack_gradient(gradient_scratch *scratch, const real *dy, const int32_t *positions, int64_t pixels,
                              int64_t columns) {
     int64_t width = sg_round_up(columns, SG_LANES);
     sg_vec sums[SG_TILE_VECTORS] = {0};
@@ -59,12 +59,12 @@ SG_INLINE void pack_gradient(gradient_scratch *scratch, const float *dy, const f
 // Fills the panel from `origin` on, and expects the pixels that come next.
 static void stage_pixels(const gradient_job *job, gradient_scratch *scratch, int64_t origin, int64_t first,
                          int64_t count, int64_t columns) {
-    const float *dy = (const float *)job->dy->data + origin;
+    const real *dy = (const real *)job->dy->data + origin;
     const int64_t step = job->dy->strides[3], window_step = job->windows->strides[3];
     scratch->forecast.count = 0;
     sg_list_offsets(scratch->a_depths, job->windows, SG_PIXEL_AXES, first, count);
     if (job->positions->data) {
-        const float *positions = (const float *)job->positions->data + origin;
+        const int32_t *positions = (const int32_t *)job->positions->data + origin;
         list_pooled(scratch, job, first, count);
         pack_gradient(scratch, dy, positions, count, columns);
         sg_expect_following(&scratch->forecast, positions, scratch->dy_rows, count, 0, columns, step);
@@ -93,7 +93,7 @@ static void gradient_task(const void *context, int64_t index, void *memory) {
     sg_gathered_product product = {
         .rows = sg_lesser(block, taps - tap),
         .columns = width,
-        .a = (const float *)windows->data + group * windows->strides[0],
+        .a = (const real *)windows->data + group * windows->strides[0],
         .a_rows = scratch->a_rows,
         .a_depths = scratch->a_depths,
         .b = scratch->panel,
@@ -115,13 +115,13 @@ static void gradient_task(const void *context, int64_t index, void *memory) {
         product.accumulate = true;
     }
 
-    float *to = (float *)dw->data + part * dw->strides[0] + group * dw->strides[1] + j;
+    real *to = (real *)dw->data + part * dw->strides[0] + group * dw->strides[1] + j;
     sg_list_offsets(scratch->c_rows, dw, 2, tap, product.rows);
     for (int64_t row = 0; row < product.rows; row++)
         for (int64_t c = 0; c < columns; c += SG_LANES)
             sg_store_partial(to + scratch->c_rows[row] + c, sg_load(scratch->sums + row * width + c), columns - c);
     if (tap == 0)
-        memcpy((float *)job->db->data + at.sample * outputs + j, scratch->column_sums, (size_t)columns * sizeof(float));
+        memcpy((real *)job->db->data + at.sample * outputs + j, scratch->column_sums, (size_t)columns * sizeof(real));
 }
 
 static const char *check_gradient(sg_call *call) {
@@ -144,8 +144,8 @@ static void run_gradient(const sg_call *call) {
 // of squares of 2x2 outputs.
 const sg_kernel sg_conv_weight_gradient_kernel = {
     .name = "conv_weight_gradient",
-    .signature = "out f32[parts groups rows columns inputs outputs] inner, out f32[parts groups outputs] dense, "
-                 "in f32[groups batch _ _ rows columns inputs], in f32[groups batch height width outputs] inner, "
+    .signature = "out real[parts groups rows columns inputs outputs] inner, out real[parts groups outputs] dense, "
+                 "in real[groups batch _ _ rows columns inputs], in real[groups batch height width outputs] inner, "
                  "in i32[groups batch height width outputs] optional",
     .check = check_gradient,
     .run = run_gradient,

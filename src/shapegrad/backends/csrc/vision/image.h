@@ -8,13 +8,13 @@ enum { SG_MAX_GEOMETRY = 1 << 30 };
 
 // The range that a fused activation lets by: ReLU is 0 to infinity.
 typedef struct {
-    float low, high;
+    real low, high;
 } sg_range;
 
 #define SG_WHOLE_RANGE ((sg_range){-INFINITY, INFINITY})
 
 // A kernel with a fused activation takes its range as the first two reals.
-SG_INLINE sg_range sg_range_of(const sg_call *call) { return (sg_range){(float)call->reals[0], (float)call->reals[1]}; }
+SG_INLINE sg_range sg_range_of(const sg_call *call) { return (sg_range){(real)call->reals[0], (real)call->reals[1]}; }
 SG_INLINE bool sg_clamps(sg_range range) { return range.low > -INFINITY || range.high < INFINITY; }
 
 // Keeps a NaN.
@@ -26,8 +26,8 @@ SG_INLINE sg_vec sg_clamp(sg_vec x, sg_range range) {
 SG_INLINE sg_ivec sg_passes(sg_vec x, sg_range range) { return (x > range.low) & ~(x - range.high >= 0); }
 
 // Pixel (row, column) of sample `sample`, in an operand (batch, height, width, channels).
-SG_INLINE float *sg_pixel(const sg_array *image, int64_t sample, int64_t row, int64_t column) {
-    return (float *)image->data + sample * image->strides[0] + row * image->strides[1] + column * image->strides[2];
+SG_INLINE real *sg_pixel(const sg_array *image, int64_t sample, int64_t row, int64_t column) {
+    return (real *)image->data + sample * image->strides[0] + row * image->strides[1] + column * image->strides[2];
 }
 
 // A position on three nested axes, which can step on without dividing.

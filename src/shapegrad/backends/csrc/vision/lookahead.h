@@ -6,7 +6,7 @@
 
 #include "image.h"
 
-enum { SG_LINE_BYTES = 64, SG_MAX_WALKS = 12 };
+enum { SG_MAX_WALKS = 12 };
 
 // `count` cache lines, `step` bytes apart.
 typedef struct {
@@ -26,21 +26,21 @@ SG_INLINE void sg_add_walk(sg_forecast *forecast, sg_walk walk) {
 }
 
 SG_INLINE uintptr_t sg_address(const void *base, int64_t floats) {
-    return (uintptr_t)base + (uintptr_t)floats * sizeof(float);
+    return (uintptr_t)base + (uintptr_t)floats * sizeof(real);
 }
 
 // Adds `floats` adjacent floats, from `base[first]` on.
 SG_INLINE void sg_expect_run(sg_forecast *forecast, const void *base, int64_t first, int64_t floats) {
-    sg_add_walk(forecast, (sg_walk){sg_address(base, first), SG_LINE_BYTES, sg_divide_up(floats, 16)});
+    sg_add_walk(forecast, (sg_walk){sg_address(base, first), SG_CACHE_LINE, sg_divide_up(floats, SG_FLOATS_PER_LINE)});
 }
 
 // The same for only the first `channels` of each pixel, where pixels are `pixel_stride` apart.
 SG_INLINE void sg_expect_channels(sg_forecast *forecast, const void *base, int64_t first, int64_t floats,
                                   int64_t channels, int64_t pixel_stride) {
-    if (2 * channels > pixel_stride || channels > 64)
+    if (2 * channels > pixel_stride || channels > 4 * SG_FLOATS_PER_LINE)
         sg_expect_run(forecast, base, first, floats);
     else
-        for (int64_t c = 0; c < channels; c += 16)
+        for (int64_t c = 0; c < channels; c += SG_FLOATS_PER_LINE)
             sg_add_walk(forecast,
                         (sg_walk){sg_address(base, first + c), sg_address(NULL, pixel_stride), floats / pixel_stride});
 }

@@ -1,4 +1,4 @@
-// The maximum of a pooling window, for a vector of channels. Positions are int32, and move through memory as floats.
+// The maximum of a pooling window, for a vector of channels.
 #pragma once
 
 #include "image.h"
@@ -9,6 +9,30 @@ typedef struct {
     sg_vec values;
     sg_ivec positions;
 } sg_maxima;
+
+// In memory, positions are int32 in both precisions.
+SG_INLINE sg_ivec sg_load_positions(const void *from, int64_t lanes) {
+#if defined(SG_DOUBLE)
+    sg_ivec positions = {0};
+    SG_UNROLL
+    for (int lane = 0; lane < SG_LANES; lane++)
+        positions[lane] = lane < lanes ? ((const int32_t *)from)[lane] : 0;
+    return positions;
+#else
+    return (sg_ivec)sg_load_partial(from, lanes);
+#endif
+}
+
+SG_INLINE void sg_store_positions(void *to, sg_ivec positions, int64_t lanes) {
+#if defined(SG_DOUBLE)
+    SG_UNROLL
+    for (int lane = 0; lane < SG_LANES; lane++)
+        if (lane < lanes)
+            ((int32_t *)to)[lane] = (int32_t)positions[lane];
+#else
+    sg_store_partial(to, (sg_vec)positions, lanes);
+#endif
+}
 
 SG_INLINE sg_maxima sg_first_maxima(sg_vec x, int64_t position) {
     return (sg_maxima){x, (sg_ivec){0} + (int32_t)position};
@@ -22,18 +46,18 @@ SG_INLINE void sg_challenge(sg_maxima *best, sg_vec x, int64_t position) {
 }
 
 // A maximum that the activation clamps stands nowhere, so that routing the gradient also applies the activation's.
-SG_INLINE void sg_store_maxima(float *values, float *positions, sg_maxima best, sg_range range, int64_t lanes) {
+SG_INLINE void sg_store_maxima(real *values, void *positions, sg_maxima best, sg_range range, int64_t lanes) {
     if (sg_clamps(range)) {
         best.positions |= ~sg_passes(best.values, range);
         best.values = sg_clamp(best.values, range);
     }
     sg_store_partial(values, best.values, lanes);
-    sg_store_partial(positions, (sg_vec)best.positions, lanes);
+    sg_store_positions(positions, best.positions, lanes);
 }
 
 // A window's gradient in the channels whose maximum stood at `position`, and 0 in the others.
-SG_INLINE sg_vec sg_load_routed(const float *dy, const float *positions, int64_t position, int64_t lanes) {
-    return sg_keep((sg_ivec)sg_load_partial(positions, lanes) == (int32_t)position, sg_load_partial(dy, lanes));
+SG_INLINE sg_vec sg_load_routed(const real *dy, const void *positions, int64_t position, int64_t lanes) {
+    return sg_keep(sg_load_positions(positions, lanes) == (int32_t)position, sg_load_partial(dy, lanes));
 }
 
 // Convolution fuses pooling by squares of 2x2 pixels. `y` holds one in reading order, from position `corner` on.

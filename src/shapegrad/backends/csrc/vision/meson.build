@@ -10,7 +10,5 @@ kernel_sources += files(
   'staging.c',
   'table.c',
   'taps.c',
-  'winograd.c',
-  'winograd_gradient.c',
-  'winograd_transforms.c',
 )
+float32_sources += files('winograd.c', 'winograd_gradient.c', 'winograd_transforms.c')

@@ -11,8 +11,8 @@ SG_INLINE int tile_rows(int vectors) { return vectors == SG_TILE_VECTORS ? SG_TI
 typedef sg_vec register_tile[MAX_ROWS][SG_TILE_VECTORS];
 
 // tile += the column a[0][offset], a[1][offset], ... times the row at `b`.
-SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, const float *const *a, int64_t offset,
-                                 const float *b) {
+SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, const real *const *a, int64_t offset,
+                                 const real *b) {
     sg_vec right[SG_TILE_VECTORS];
     SG_UNROLL
     for (int j = 0; j < vectors; j++)
@@ -27,18 +27,18 @@ SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, cons
 }
 
 // tile = A B. Step k reads A at `offsets[k]` if they are `listed`, or else at `k * stride`.
-SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const float *const *a, bool listed,
-                             const int64_t *offsets, int64_t stride, const float *b, int64_t depth,
+SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const real *const *a, bool listed,
+                             const int64_t *offsets, int64_t stride, const real *b, int64_t depth,
                              sg_forecast *forecast) {
     const int64_t width = vectors * SG_LANES;
-    const float *end = b + depth * width;
+    const real *end = b + depth * width;
     int64_t offset = 0;
     SG_UNROLL
     for (int i = 0; i < rows * vectors; i++)
         tile[i / vectors][i % vectors] = sg_zero();
     if (rows == tile_rows(vectors)) {
         sg_walk ahead = sg_next_walk(forecast, depth / ROUND_STEPS, b);
-        for (const float *last = end - depth % ROUND_STEPS * width; b != last; ahead.line += ahead.step) {
+        for (const real *last = end - depth % ROUND_STEPS * width; b != last; ahead.line += ahead.step) {
             __builtin_prefetch((const void *)ahead.line, 0, 2);
             SG_UNROLL
             for (int step = 0; step < ROUND_STEPS; step++, offset += stride, b += width)
@@ -51,7 +51,7 @@ SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const fl
 
 SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, int vectors) {
     register_tile tile;
-    const float *a[MAX_ROWS];
+    const real *a[MAX_ROWS];
     SG_UNROLL
     for (int i = 0; i < rows; i++)
         a[i] = p->a.data + (first + i) * p->a.row_stride;
@@ -63,7 +63,7 @@ SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, in
             a[i] = p->a.data + first + i;
         multiply_tile(tile, rows, vectors, a, false, NULL, p->a.column_stride, p->b, p->depth, p->forecast);
     }
-    float *c = p->c + first * vectors * SG_LANES;
+    real *c = p->c + first * vectors * SG_LANES;
     if (p->accumulate) {
         SG_UNROLL
         for (int i = 0; i < rows * vectors; i++)
@@ -90,12 +90,12 @@ SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, 
     const int64_t present = p->rows - first, *c_rows = p->c_rows + first;
     const bool accumulate = p->accumulate, clamps = sg_clamps(p->range);
     const sg_range range = p->range;
-    float *const c = p->c;
+    real *const c = p->c;
     SG_UNROLL
     for (int i = 0; i < rows; i++) {
         if (i >= present)
             break;
-        float *row = c + c_rows[i];
+        real *row = c + c_rows[i];
         SG_UNROLL
         for (int j = 0; j < vectors; j++) {
             int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes;
@@ -108,7 +108,7 @@ SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, 
 // Rows past the last repeat it, and are not stored.
 SG_INLINE void gathered_tile(const sg_gathered_product *p, int64_t first, int rows, int vectors) {
     register_tile tile;
-    const float *a[MAX_ROWS];
+    const real *a[MAX_ROWS];
     SG_UNROLL
     for (int i = 0; i < rows; i++)
         a[i] = p->a + p->a_rows[sg_lesser(first + i, p->rows - 1)];

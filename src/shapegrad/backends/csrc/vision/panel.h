@@ -18,8 +18,8 @@ SG_INLINE int64_t sg_packed_width(int64_t columns) { return sg_round_up(columns,
 typedef struct {
     int64_t rows, depth, width;
     sg_matrix a;
-    const float *b;
-    float *c;
+    const real *b;
+    real *c;
     bool accumulate;
     sg_forecast *forecast;
 } sg_panel_product;
@@ -30,12 +30,12 @@ void sg_multiply_panel(const sg_panel_product *product);
 // C = clamp(bias + A B + (accumulate ? C : 0)).
 typedef struct {
     int64_t rows, depth, columns;
-    const float *a;
+    const real *a;
     const int64_t *a_rows, *a_depths;
-    const float *b;
-    float *c;
+    const real *b;
+    real *c;
     const int64_t *c_rows;
-    const float *bias; // (columns,), or NULL.
+    const real *bias; // (columns,), or NULL.
     bool accumulate;
     sg_range range;
     sg_forecast *forecast;
@@ -49,12 +49,12 @@ void sg_list_offsets(int64_t *offsets, const sg_array *array, int first_axis, in
 // Some of the weights, whose last four axes are (kernel height, kernel width, inputs, outputs).
 typedef struct {
     const sg_array *weight;
-    const float *first; // The first tap of the first of these inputs and outputs.
+    const real *first; // The first tap of the first of these inputs and outputs.
     int64_t inputs, outputs;
 } sg_weight_block;
 
 // Copies a block into one panel (inputs, outputs rounded up to whole vectors) for each tap, `tap_stride` apart.
-void sg_fill_panels(float *panels, int64_t tap_stride, sg_weight_block block);
+void sg_fill_panels(real *panels, int64_t tap_stride, sg_weight_block block);
 
 // Into how many tasks to cut `blocks`: enough to share out evenly, and short enough for Ctrl-C to be noticed.
 SG_INLINE int64_t sg_task_count(int64_t blocks, int64_t work) {

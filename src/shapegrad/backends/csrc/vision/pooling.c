@@ -81,16 +81,16 @@ SG_INLINE void weigh_window(const pooling_job *job, window at, int64_t c, int ve
     for (int64_t i = at.first_row; i < at.end_row; i++) {
         sg_vec sums[VECTORS] = {0};
         for (int64_t j = at.first_column; j < at.end_column; j++) {
-            const float *x = sg_pixel(job->from, at.sample, job->rows.positions[i], job->columns.positions[j]) + c;
+            const real *x = sg_pixel(job->from, at.sample, job->rows.positions[i], job->columns.positions[j]) + c;
             SG_UNROLL
             for (int v = 0; v < vectors; v++)
-                sums[v] = sg_fma(sg_load_partial(x + v * SG_LANES, lanes), sg_splat((float)column_weights[j]), sums[v]);
+                sums[v] = sg_fma(sg_load_partial(x + v * SG_LANES, lanes), sg_splat((real)column_weights[j]), sums[v]);
         }
         SG_UNROLL
         for (int v = 0; v < vectors; v++)
-            totals[v] = sg_fma(sums[v], sg_splat((float)row_weights[i]), totals[v]);
+            totals[v] = sg_fma(sums[v], sg_splat((real)row_weights[i]), totals[v]);
     }
-    float *y = sg_pixel(job->to, at.sample, at.row, at.column) + c;
+    real *y = sg_pixel(job->to, at.sample, at.row, at.column) + c;
     SG_UNROLL
     for (int v = 0; v < vectors; v++)
         sg_store_partial(y + v * SG_LANES, totals[v], lanes);
@@ -137,7 +137,7 @@ static void run_resample(const sg_call *call) {
 // Integers, for each axis: `outputs + 1` starts, and then the positions. Reals: a weight for each position.
 const sg_kernel sg_resample_kernel = {
     .name = "resample",
-    .signature = "out f32[batch _ _ channels] inner, in f32[batch _ _ channels] inner",
+    .signature = "out real[batch _ _ channels] inner, in real[batch _ _ channels] inner",
     .integers = SG_ANY_COUNT,
     .reals = SG_ANY_COUNT,
     .check = check_resample,
@@ -148,11 +148,16 @@ static void run_average_pool(const sg_call *call) { run_pooling(call, resample_t
 
 const sg_kernel sg_average_pool_kernel = {
     .name = "average_pool",
-    .signature = "out f32[batch _ _ channels] inner, in f32[batch _ _ channels] inner",
+    .signature = "out real[batch _ _ channels] inner, in real[batch _ _ channels] inner",
     .integers = 2 * SG_WINDOWS_INTEGERS,
     .check = check_pooling,
     .run = run_average_pool,
 };
+
+SG_INLINE int32_t *positions_at(const pooling_job *job, int64_t sample, int64_t row, int64_t column) {
+    const sg_array *array = &job->call->operands[1];
+    return (int32_t *)array->data + sample * array->strides[0] + row * array->strides[1] + column * array->strides[2];
+}
 
 SG_INLINE void search_window(const pooling_job *job, window at, int64_t c, int vectors, int64_t lanes) {
     const int64_t *rows = job->rows.positions, *columns = job->columns.positions, width = job->from->shape[2];
@@ -164,13 +169,13 @@ SG_INLINE void search_window(const pooling_job *job, window at, int64_t c, int v
                                   empty ? SG_NOWHERE : rows[at.first_row] * width + columns[at.first_column]);
     for (int64_t i = at.first_row; i < at.end_row; i++)
         for (int64_t j = at.first_column; j < at.end_column; j++) {
-            const float *x = sg_pixel(job->from, at.sample, rows[i], columns[j]) + c;
+            const real *x = sg_pixel(job->from, at.sample, rows[i], columns[j]) + c;
             SG_UNROLL
             for (int v = 0; v < vectors; v++)
                 sg_challenge(&best[v], sg_load_partial(x + v * SG_LANES, lanes), rows[i] * width + columns[j]);
         }
-    float *y = sg_pixel(job->to, at.sample, at.row, at.column) + c;
-    float *positions = sg_pixel(&job->call->operands[1], at.sample, at.row, at.column) + c;
+    real *y = sg_pixel(job->to, at.sample, at.row, at.column) + c;
+    int32_t *positions = positions_at(job, at.sample, at.row, at.column) + c;
     const sg_range range = sg_range_of(job->call);
     SG_UNROLL
     for (int v = 0; v < vectors; v++)
@@ -187,8 +192,8 @@ static void run_max_pool(const sg_call *call) { run_pooling(call, max_pool_task)
 // Gives the maxima and where in the flattened image they stood. Reals: the activation's range.
 const sg_kernel sg_max_pool_kernel = {
     .name = "max_pool",
-    .signature = "out f32[batch height width channels] inner, out i32[batch height width channels] inner, "
-                 "in f32[batch _ _ channels] inner",
+    .signature = "out real[batch height width channels] inner, out i32[batch height width channels] inner, "
+                 "in real[batch _ _ channels] inner",
     .integers = 2 * SG_WINDOWS_INTEGERS,
     .reals = 2,
     .check = check_pooling,
@@ -202,13 +207,13 @@ SG_INLINE void collect_windows(const pooling_job *job, window at, int64_t c, int
     for (int64_t i = at.first_row; i < at.end_row; i++)
         for (int64_t j = at.first_column; j < at.end_column; j++) {
             int64_t row = job->rows.positions[i], column = job->columns.positions[j];
-            const float *dy = sg_pixel(job->from, at.sample, row, column) + c;
-            const float *positions = sg_pixel(&job->call->operands[1], at.sample, row, column) + c;
+            const real *dy = sg_pixel(job->from, at.sample, row, column) + c;
+            const int32_t *positions = positions_at(job, at.sample, row, column) + c;
             SG_UNROLL
             for (int v = 0; v < vectors; v++)
                 sums[v] += sg_load_routed(dy + v * SG_LANES, positions + v * SG_LANES, here, lanes);
         }
-    float *dx = sg_pixel(job->to, at.sample, at.row, at.column) + c;
+    real *dx = sg_pixel(job->to, at.sample, at.row, at.column) + c;
     SG_UNROLL
     for (int v = 0; v < vectors; v++)
         sg_store_partial(dx + v * SG_LANES, sums[v], lanes);
@@ -223,8 +228,8 @@ static void run_gradient(const sg_call *call) { run_pooling(call, gradient_task)
 
 const sg_kernel sg_max_pool_gradient_kernel = {
     .name = "max_pool_gradient",
-    .signature = "out f32[batch _ _ channels] inner, in i32[batch height width channels] inner, "
-                 "in f32[batch height width channels] inner",
+    .signature = "out real[batch _ _ channels] inner, in i32[batch height width channels] inner, "
+                 "in real[batch height width channels] inner",
     .integers = 2 * SG_WINDOWS_INTEGERS,
     .check = check_pooling,
     .run = run_gradient,

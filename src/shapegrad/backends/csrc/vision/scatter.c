@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     const sg_array *y, *x, *packed;
-    const float *bias;
+    const real *bias;
     scatter_axis down, across;
     sg_range range;
     int64_t bands, block;
@@ -28,7 +28,7 @@ typedef struct {
 } band;
 
 // Adds `from[0:count]` to `row[start:]`, as far as that is inside its `length`.
-SG_INLINE void add_run(float *row, int64_t length, int64_t start, const float *from, int64_t count) {
+SG_INLINE void add_run(real *row, int64_t length, int64_t start, const real *from, int64_t count) {
     const int64_t end = sg_lesser(start + count, length);
     for (int64_t at = sg_greater(start, 0); at < end; at += SG_LANES) {
         // Adding zeros to the neighbours is faster than a masked store.
@@ -37,11 +37,11 @@ SG_INLINE void add_run(float *row, int64_t length, int64_t start, const float *f
     }
 }
 
-static void add_products(const scatter_job *job, band to, const float *products, int64_t first, int64_t count) {
+static void add_products(const scatter_job *job, band to, const real *products, int64_t first, int64_t count) {
     const scatter_axis down = job->down, across = job->across;
     const int64_t outputs = job->y->shape[3], length = job->y->shape[2] * outputs, run = across.taps * outputs;
     const int64_t height = job->x->shape[1], width = job->x->shape[2], row_floats = job->row_floats;
-    float *image = sg_pixel(job->y, to.sample, 0, 0);
+    real *image = sg_pixel(job->y, to.sample, 0, 0);
     sg_place at = sg_place_at(first, height, width);
     for (; count > 0; count--, products += row_floats, sg_advance(&at, height, width)) {
         int64_t row = at.row * down.stride - down.padding,
@@ -52,23 +52,23 @@ static void add_products(const scatter_job *job, band to, const float *products,
     }
 }
 
-static void multiply_block(const scatter_job *job, sg_gathered_product product, float *products) {
+static void multiply_block(const scatter_job *job, sg_gathered_product product, real *products) {
     for (int64_t j = 0; j < job->columns; j += SG_TILE_COLUMNS) {
-        product.b = (const float *)job->packed->data + j * product.depth;
+        product.b = (const real *)job->packed->data + j * product.depth;
         product.c = products + j, product.columns = sg_panel_width(job->columns, j);
         sg_multiply_gathered(&product);
     }
 }
 
-static void start_band(const scatter_job *job, float *y, int64_t floats) {
+static void start_band(const scatter_job *job, real *y, int64_t floats) {
     const int64_t outputs = job->y->shape[3];
     if (!job->bias) {
-        memset(y, 0, (size_t)floats * sizeof(float));
+        memset(y, 0, (size_t)floats * sizeof(real));
         return;
     }
-    memmove(y, job->bias, (size_t)outputs * sizeof(float));
+    memmove(y, job->bias, (size_t)outputs * sizeof(real));
     for (int64_t filled = outputs; filled < floats; filled *= 2)
-        memcpy(y + filled, y, (size_t)sg_lesser(filled, floats - filled) * sizeof(float));
+        memcpy(y + filled, y, (size_t)sg_lesser(filled, floats - filled) * sizeof(real));
 }
 
 // A band of one sample's rows. Each output adds its terms in the pixels' order, wherever the bands are cut.
@@ -78,12 +78,12 @@ static void scatter_task(const void *context, int64_t index, void *scratch) {
     const scatter_axis down = job->down;
     const band to = {index / job->bands, sg_part_start(y->shape[1], job->bands, index % job->bands),
                      sg_part_start(y->shape[1], job->bands, index % job->bands + 1)};
-    float *outputs = sg_pixel(y, to.sample, to.first_row, 0);
+    real *outputs = sg_pixel(y, to.sample, to.first_row, 0);
     const int64_t floats = (to.end_row - to.first_row) * y->shape[2] * y->shape[3];
     start_band(job, outputs, floats);
 
     int64_t a_rows[PIXEL_BLOCK], c_rows[PIXEL_BLOCK],
-        *a_depths = (int64_t *)((float *)scratch + job->block * job->row_floats);
+        *a_depths = (int64_t *)((real *)scratch + job->block * job->row_floats);
     for (int64_t i = 0; i < job->block; i++)
         c_rows[i] = i * job->row_floats;
     for (int64_t i = 0; i < x->shape[3]; i++)
@@ -147,7 +147,7 @@ static void run_scatter(const sg_call *call) {
     const int64_t work = x->size * sg_lesser(job.row_floats / 16, 1024) + y->size;
     const int64_t most_bands = sg_greater(y->shape[1] / (job.down.taps * job.down.dilation) / 8, 1);
     job.bands = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), y->shape[0]), most_bands);
-    size_t bytes = (size_t)(job.block * job.row_floats) * sizeof(float) + (size_t)x->shape[3] * sizeof(int64_t);
+    size_t bytes = (size_t)(job.block * job.row_floats) * sizeof(real) + (size_t)x->shape[3] * sizeof(int64_t);
     sg_parallel(call, y->shape[0] * job.bands, work, bytes, scatter_task, &job);
 }
 
@@ -156,8 +156,8 @@ static void run_scatter(const sg_call *call) {
 // Reals: the activation's range.
 const sg_kernel sg_conv_scatter_kernel = {
     .name = "conv_scatter",
-    .signature = "out f32[batch _ _ outputs] dense, in f32[batch _ _ inputs] inner, in f32[inputs _] dense, in "
-                 "f32[outputs] dense optional",
+    .signature = "out real[batch _ _ outputs] dense, in real[batch _ _ inputs] inner, in real[inputs _] dense, in "
+                 "real[outputs] dense optional",
     .integers = 8,
     .reals = 2,
     .check = check_scatter,

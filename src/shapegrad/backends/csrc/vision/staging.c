@@ -6,15 +6,15 @@ static void pad_task(const void *context, int64_t index, void *scratch) {
     const sg_call *call = context;
     const sg_array *padded = &call->operands[0], *image = &call->operands[1];
     int64_t top = call->integers[0], left = call->integers[1], height = padded->shape[1], length = padded->shape[2];
-    float *plane = (float *)padded->data + index * height * length, *unwritten = plane;
+    real *plane = (real *)padded->data + index * height * length, *unwritten = plane;
     for (int64_t row = 0; row < image->shape[1]; row++) {
-        float *to = plane + (top + row) * length + left;
-        memset(unwritten, 0, (size_t)(to - unwritten) * sizeof(float));
-        memmove(to, (const float *)image->data + index * image->strides[0] + row * image->strides[1],
-                (size_t)image->shape[2] * sizeof(float));
+        real *to = plane + (top + row) * length + left;
+        memset(unwritten, 0, (size_t)(to - unwritten) * sizeof(real));
+        memmove(to, (const real *)image->data + index * image->strides[0] + row * image->strides[1],
+                (size_t)image->shape[2] * sizeof(real));
         unwritten = to + image->shape[2];
     }
-    memset(unwritten, 0, (size_t)(plane + height * length - unwritten) * sizeof(float));
+    memset(unwritten, 0, (size_t)(plane + height * length - unwritten) * sizeof(real));
 }
 
 static const char *check_pad(sg_call *call) {
@@ -33,13 +33,13 @@ static void run_pad(const sg_call *call) {
 // Sets each plane among zeros. Integers: its first row and column.
 const sg_kernel sg_pad_planes_kernel = {
     .name = "pad_planes",
-    .signature = "out f32[planes _ _] dense, in f32[planes _ _] inner",
+    .signature = "out real[planes _ _] dense, in real[planes _ _] inner",
     .integers = 2,
     .check = check_pad,
     .run = run_pad,
 };
 
-static void fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t columns) {
+static void fill_panel(real *panel, sg_matrix from, int64_t depth, int64_t columns) {
     int64_t width = sg_round_up(columns, SG_LANES);
     for (int64_t k = 0; columns < width && k < depth; k++)
         sg_store(panel + (k + 1) * width - SG_LANES, sg_zero());
@@ -49,7 +49,7 @@ static void fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t colu
     }
     for (int64_t k = 0; k < depth; k++, panel += width, from.data += from.row_stride) {
         if (from.column_stride == 1)
-            memmove(panel, from.data, (size_t)columns * sizeof(float));
+            memmove(panel, from.data, (size_t)columns * sizeof(real));
         else
             for (int64_t j = 0; j < columns; j++)
                 panel[j] = from.data[j * from.column_stride];
@@ -60,11 +60,11 @@ static void fill_panel(float *panel, sg_matrix from, int64_t depth, int64_t colu
 typedef struct {
     int64_t taps, tap_stride, width;
     int64_t output_stride, ahead; // In the weights: to the next output, and to the next block of inputs.
-    const float *end;             // Of their memory.
+    const real *end;              // Of their memory.
 } kernel_layout;
 
 // square[k] holds float k from `from` on, of each of the first `outputs`. It has zeros in the other lanes.
-SG_INLINE void load_square(sg_vec square[SG_LANES], const kernel_layout *layout, const float *from, int64_t outputs,
+SG_INLINE void load_square(sg_vec square[SG_LANES], const kernel_layout *layout, const real *from, int64_t outputs,
                            int64_t count) {
     const int64_t stride = layout->output_stride;
     if (layout->end - from >= (SG_LANES - 1) * stride + SG_LANES) {
@@ -74,7 +74,7 @@ SG_INLINE void load_square(sg_vec square[SG_LANES], const kernel_layout *layout,
         for (int k = 0; outputs < SG_LANES && k < SG_LANES; k++)
             square[k] = sg_keep(sg_iota() < (int32_t)outputs, square[k]);
     } else {
-        float rows[SG_LANES * SG_LANES];
+        real rows[SG_LANES * SG_LANES];
         for (int64_t i = 0; i < SG_LANES; i++)
             sg_store(rows + i * SG_LANES, i < outputs ? sg_load_partial(from + i * stride, count) : sg_zero());
         sg_load_transposed(square, rows, SG_LANES);
@@ -82,7 +82,7 @@ SG_INLINE void load_square(sg_vec square[SG_LANES], const kernel_layout *layout,
 }
 
 // Spreads `length` adjacent floats of each of a vector of outputs over the panels.
-static void transpose_kernels(float *to, const kernel_layout *layout, const float *from, int64_t length,
+static void transpose_kernels(real *to, const kernel_layout *layout, const real *from, int64_t length,
                               int64_t outputs) {
     const int64_t taps = layout->taps, tap_stride = layout->tap_stride, width = layout->width;
     for (int64_t first = 0, tap = 0; first < length; first += SG_LANES) {
@@ -96,14 +96,14 @@ static void transpose_kernels(float *to, const kernel_layout *layout, const floa
     }
 }
 
-static const float *end_of(const sg_array *array) {
-    const float *end = (const float *)array->data + 1;
+static const real *end_of(const sg_array *array) {
+    const real *end = (const real *)array->data + 1;
     for (int axis = 0; axis < array->rank; axis++)
         end += sg_greater(array->strides[axis], 0) * (array->shape[axis] - 1);
     return end;
 }
 
-void sg_fill_panels(float *panels, int64_t tap_stride, sg_weight_block block) {
+void sg_fill_panels(real *panels, int64_t tap_stride, sg_weight_block block) {
     const int64_t *shape = block.weight->shape + block.weight->rank - 4,
                   *strides = block.weight->strides + block.weight->rank - 4;
     const int64_t taps = shape[0] * shape[1], step = shape[1] > 1 ? strides[1] : strides[0];
@@ -141,10 +141,10 @@ static void pack_task(const void *context, int64_t index, void *scratch) {
     const int64_t *strides = weight->strides, inputs = weight->shape[3], outputs = weight->shape[4];
     sg_place at = sg_place_at(index, sg_divide_up(outputs, SG_TILE_COLUMNS), sg_divide_up(inputs, INPUT_BLOCK));
     int64_t j = at.row * SG_TILE_COLUMNS, first = at.column * INPUT_BLOCK, width = sg_panel_width(outputs, j);
-    float *panel = (float *)packed->data + at.sample * packed->strides[0] + j * packed->shape[1];
+    real *panel = (real *)packed->data + at.sample * packed->strides[0] + j * packed->shape[1];
     sg_weight_block block = {
         .weight = weight,
-        .first = (const float *)weight->data + at.sample * strides[0] + first * strides[3] + j * strides[4],
+        .first = (const real *)weight->data + at.sample * strides[0] + first * strides[3] + j * strides[4],
         .inputs = sg_lesser(INPUT_BLOCK, inputs - first),
         .outputs = sg_lesser(width, outputs - j),
     };
@@ -168,7 +168,7 @@ static void run_pack(const sg_call *call) {
 // Packs weights (groups, kernel height, kernel width, inputs, outputs) into panels.
 const sg_kernel sg_conv_pack_kernel = {
     .name = "conv_pack",
-    .signature = "out f32[groups _ _] dense, in f32[groups _ _ _ _]",
+    .signature = "out real[groups _ _] dense, in real[groups _ _ _ _]",
     .check = check_pack,
     .run = run_pack,
 };
@@ -179,10 +179,10 @@ static void sum_task(const void *context, int64_t index, void *scratch) {
     (void)scratch;
     const sg_array *total = context, *parts = total + 1;
     int64_t first = index * SUM_BLOCK, count = sg_lesser(SUM_BLOCK, total->size - first);
-    float *to = (float *)total->data + first;
-    memset(to, 0, (size_t)count * sizeof(float));
+    real *to = (real *)total->data + first;
+    memset(to, 0, (size_t)count * sizeof(real));
     for (int64_t part = 0; part < parts->shape[0]; part++) {
-        const float *from = (const float *)parts->data + part * total->size + first;
+        const real *from = (const real *)parts->data + part * total->size + first;
         for (int64_t i = 0; i < count; i += SG_LANES)
             sg_store_partial(to + i, sg_load_partial(to + i, count - i) + sg_load_partial(from + i, count - i),
                              count - i);
@@ -196,6 +196,6 @@ static void run_sum(const sg_call *call) {
 
 const sg_kernel sg_sum_parts_kernel = {
     .name = "sum_parts",
-    .signature = "out f32[size] dense, in f32[_ size] dense",
+    .signature = "out real[size] dense, in real[_ size] dense",
     .run = run_sum,
 };

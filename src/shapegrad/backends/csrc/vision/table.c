@@ -45,8 +45,10 @@ const sg_kernel *const sg_vision_kernels[] = {
     &sg_pad_planes_kernel,
     &sg_conv_pack_kernel,
     &sg_sum_parts_kernel,
+#if !defined(SG_DOUBLE)
     &sg_winograd_kernel,
     &sg_winograd_weight_gradient_kernel,
     &sg_winograd_pack_kernel,
+#endif
     NULL,
 };
