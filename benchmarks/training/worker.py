@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Self
@@ -77,13 +78,14 @@ class Session:
 class Worker:
     """The parent's handle on a `Session`. `send` and `receive` stand apart so that workers can set up together."""
 
-    def __init__(self, contender: str, threads: int, *, keep_heap: bool = True) -> None:
+    def __init__(self, contender: str, threads: int, *, keep_heap: bool = True, module: str = __name__) -> None:
+        """`module` is the program that calls `serve`."""
         self.contender = contender
         environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "JAX_PLATFORMS": "cpu"}
         if keep_heap and contender not in ("compiled", "eager", "torch default"):
             environment |= _KEEP_HEAP
         self.process = subprocess.Popen(
-            [sys.executable, "-m", __name__, contender, str(threads)],
+            [sys.executable, "-m", module, contender, str(threads)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parents[2],
@@ -112,12 +114,13 @@ class Worker:
         self.process.communicate()
 
 
-def _serve(contender: str, threads: int) -> None:
+def serve(make_session: Callable[[str, int], object]) -> None:
+    contender, threads = sys.argv[1], int(sys.argv[2])
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not reach the pipe
-    session = Session(contender, threads)
+    session = make_session(contender, threads)
     while sys.stdin.buffer.peek(1):
         request, arguments = pickle.load(sys.stdin.buffer)
         pickle.dump(getattr(session, request)(*arguments), replies)
@@ -125,4 +128,4 @@ def _serve(contender: str, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]))
+    serve(Session)

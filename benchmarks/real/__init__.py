@@ -1,0 +1,1 @@
+"""Workloads that people run on a CPU, timed beside PyTorch, onnxruntime and JAX."""
