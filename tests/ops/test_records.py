@@ -10,6 +10,7 @@ import pytest
 import shapegrad as sg
 from shapegrad import ops
 from shapegrad.backends.native import machine
+from shapegrad.backends.native.builder import PRECISIONS
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.ops.inspection import FloatInfo, IntegerInfo
 from shapegrad.shapes.solver import DATA_DEPENDENT
@@ -70,7 +71,7 @@ def test_gradients_of_each_order_match_finite_differences(record):
 
 @each_record()
 def test_native_matches_numpy_on_every_instruction_set(record):
-    large = [Sample(record, case, "float32") for case in record.large]
+    large = [Sample(record, case, dtype) for case in record.large for dtype in PRECISIONS if dtype in record.dtypes]
     chosen = samples(record) + large
     with sg.use_backend("numpy"):
         expected = [sample.results() for sample in chosen]

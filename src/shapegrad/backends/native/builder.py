@@ -16,6 +16,9 @@ from shapegrad.formulas.numbers import KINDS, apply, example
 
 Program = _runtime.Program
 
+PRECISIONS = ("float32", "float64")
+"""The dtypes that kernels compute in."""
+
 
 class Unsupported(Exception):
     """The kernels cannot serve this layout or dtype, so NumPy must."""
@@ -35,6 +38,8 @@ class Builder:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.precision = "float32"
+        """That of the op which is being lowered, and the dtype that `allocate` gives by default."""
         self.numbers: list[Any] = []
         """Once it is finished: the symbolic numbers, whose values are the first argument of each call."""
         self._places: dict[int, tuple[int]] = {}
@@ -56,9 +61,9 @@ class Builder:
         self._constants.append((view, array))
         return view
 
-    def allocate(self, shape: Iterable[Any], dtype: str = "float32", order: Sequence[int] | None = None) -> View:
+    def allocate(self, shape: Iterable[Any], dtype: str | None = None, order: Sequence[int] | None = None) -> View:
         """Uninitialised dense memory, with the axes nested as in `order`. It lives from its first use to its last."""
-        sizes = tuple([_as(int, size) for size in shape])
+        sizes, dtype = tuple([_as(int, size) for size in shape]), dtype or self.precision
         buffer = Buffer("temporary", prod(sizes) * np.dtype(dtype).itemsize)
         return View(buffer, dtype, sizes, dense_strides(sizes, order))
 

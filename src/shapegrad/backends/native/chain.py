@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from shapegrad.backends.native import machine
-from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
 from shapegrad.backends.native.view import View, memory_order, merge_axes
 
 _SLOTS = 60
@@ -21,11 +23,18 @@ class Term:
 
     name: str
     inputs: tuple[Value, ...]
-    dtype: str = "float32"
+    dtype: str = ""
+    """By default float64 for arithmetic on a float64, and otherwise float32."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.dtype:
+            is_double = self.name != "astype" and "float64" in map(dtype_of, self.inputs)
+            object.__setattr__(self, "dtype", "float64" if is_double else "float32")
 
 
 Value: TypeAlias = Term | View | float
+"""A number counts as float64 if it is NumPy's."""
 
 
 def _call(name: str, *inputs: Value) -> Term:
@@ -70,14 +79,23 @@ _REWRITES: dict[str, Callable[..., Term]] = {
 PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - {"copy", "tanh_gelu", "tanh_gelu_gradient"})
 
 
+def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:
+    """Return what a term must be computed in, or None if either precision will do, as for logic on booleans."""
+    deciding = input_dtypes if dtype == "bool" else [dtype]
+    return "float64" if "float64" in deciding else "float32" if any("float" in each for each in deciding) else None
+
+
 def is_elementwise(name: str, input_dtypes: Sequence[str], dtype: str) -> bool:
     """Return whether a call of primitive `name`, with a result of `dtype`, can be a `Term`."""
-    if name not in PRIMITIVES or dtype not in ("float32", "bool"):
+    if name not in PRIMITIVES or dtype not in (*PRECISIONS, "bool"):
         return False
     if name == "astype":
-        # A float64 that is too small for float32 is still true.
-        return input_dtypes[0] not in ("complex64", "complex128", "float64" if dtype == "bool" else "")
-    return all(each in ("float32", "bool") for each in input_dtypes) and (name, dtype) != ("add", "bool")
+        return input_dtypes[0] not in ("float16", "complex64", "complex128")
+    allowed = (precision_of(input_dtypes, dtype), "bool")
+    return all(each in (*PRECISIONS, "bool") and each in allowed for each in input_dtypes) and (name, dtype) != (
+        "add",
+        "bool",
+    )
 
 
 def _in_operations(term: Term) -> Term:
@@ -181,7 +199,20 @@ def assemble(values: Sequence[Value], outputs: Sequence[View]) -> Chain:
 
 
 def dtype_of(value: Value) -> str:
-    return value.dtype if isinstance(value, Term | View) else "float32"
+    return str(value.dtype) if isinstance(value, Term | View | np.float64) else "float32"
+
+
+def _precision(values: Sequence[Value]) -> str:
+    """Return what the chain for `values` computes in. Those of its terms that need a precision must agree."""
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        inputs = value.inputs if isinstance(value, Term) else ()
+        if precision := precision_of([*map(dtype_of, inputs)], dtype_of(value)):
+            return precision
+        pending += [each for each in inputs if each not in seen]
+        seen.update(inputs)
+    return "float32"
 
 
 def evaluate(
@@ -198,7 +229,7 @@ def evaluate(
     )
     chain = assemble(values, outputs)
     views = merge_axes([view.broadcast(shape).permute(order) for view in chain.operands])
-    program.emit("elementwise", _as_matrices(views), chain.integers, chain.constants, "float32")
+    program.emit("elementwise", _as_matrices(views), chain.integers, chain.constants, _precision(values))
     return outputs
 
 

@@ -4,18 +4,18 @@ from typing import Any
 
 from shapegrad.backends.contraction import Algebra
 from shapegrad.backends.native.builder import Builder, Unsupported
-from shapegrad.backends.native.registry import Results, all_float32, lower, lowering
+from shapegrad.backends.native.registry import Results, all_real, lower, lowering
 from shapegrad.backends.native.view import Sizes, View, common_shape
 from shapegrad.shapes.spec import Spec
 
 
 @lowering("einsum")
 def einsum(program: Builder, results: Results, *operands: View, equation: str) -> View | None:
-    if not all_float32(*operands):
+    if not all_real(*operands):
         return None
 
     def step(name: str, shape: Sizes, *inputs: View, **arguments: Any) -> View:
-        views = lower(program, name, [Spec(shape, "float32")], inputs, arguments)
+        views = lower(program, name, [Spec(shape, operands[0].dtype)], inputs, arguments)
         if views is None:
             raise Unsupported(name)
         return views[0]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.native import chain
-from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.builder import PRECISIONS, Builder
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, View, memory_order, merge_axes
 from shapegrad.formulas.numbers import is_symbolic
@@ -33,7 +33,7 @@ def _elementwise(name: str, program: Builder, results: Results, *inputs: View, *
     if chain.is_elementwise(name, dtypes, dtype):
         return chain.evaluate(program, shape, [chain.Term(name, inputs, dtype, arguments)])[0]
     name = _SYNONYMS.get(name, name)
-    widens = name == "astype" and dtypes[0] in (*INTEGRAL, "float32") and dtype in ("int64", "float64")
+    widens = name == "astype" and dtypes[0] in (*INTEGRAL, *PRECISIONS) and dtype == "int64"
     if widens or (name in _INTEGER_OPERATIONS and INTEGRAL.issuperset([*dtypes, dtype])):
         return compute_integers(program, name, shape, dtype, *inputs)
     return None
@@ -45,7 +45,7 @@ for _name in {*chain.PRIMITIVES, *_INTEGER_OPERATIONS} - {"class_indices"}:
 
 @lowering("add_to")
 def _add_to(program: Builder, results: Results, x: View, value: View) -> tuple[()] | None:
-    if x.dtype != "float32":
+    if x.dtype not in PRECISIONS:
         return None
     chain.evaluate(program, x.shape, [chain.Term("add", (x, value), x.dtype, {})], [x])
     return ()

@@ -12,7 +12,7 @@ from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.chain import Term, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL, compute_integers
 from shapegrad.backends.native.layout import stretched, zeros
-from shapegrad.backends.native.registry import Results, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import Sizes, Span, View, common_shape, from_front, merge_axes, span
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
@@ -153,11 +153,11 @@ def _slice_gradient(program: Builder, results: Results, values: View, *, key: Se
 def _place_slices(
     program: Builder, results: Results, *parts: View, keys: Sequence[Sequence[Any]], shape: Sizes
 ) -> View | None:
-    if parts[0].dtype != "float32":
+    if not all_real(*parts):
         return None
     order = parts[0].order if parts[0].ndim == len(shape) else None
     copied = _leading_cover(parts, keys, shape)
-    result = program.allocate(shape, "float32", order) if copied else zeros(program, shape, "float32", order)
+    result = program.allocate(shape, order=order) if copied else zeros(program, shape, program.precision, order)
     for index, (part, key) in enumerate(zip(parts, keys, strict=True)):
         place = sliced(result, key)
         if index < copied:

@@ -7,7 +7,7 @@ from typing import Any
 
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Chain, Term, Value, assemble, dtype_of, evaluate, leaves
-from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import View, common_shape, merge_axes
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
@@ -16,7 +16,7 @@ _DEFAULT_SETTINGS = {"leaky_relu": {"negative_slope": NEGATIVE_SLOPE}, "elu": {"
 
 @lowering("matmul")
 def _matmul(program: Builder, results: Results, *inputs: View, **arguments: Any) -> View | None:
-    return multiply(program, *inputs, **arguments)[0] if all_float32(*results) else None
+    return multiply(program, *inputs, **arguments)[0] if all_real(*results) else None
 
 
 def multiply(
@@ -36,7 +36,7 @@ def multiply(
     batch = common_shape(left.shape[:-2], right.shape[:-2])
     rows, columns = left.shape[-2], right.shape[-1]
     shape = (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
-    product = program.allocate(shape)
+    product = program.allocate(shape, a.dtype)
 
     result: Value = product if bias is None else Term("add", (product, bias))
     if activation is not None:
@@ -65,7 +65,7 @@ def multiply(
     if columns == 1:  # The kernel's vectors run along the columns.
         left, right, blocks = right.mT, left.mT, [view.mT for view in blocks]
     operands = [view and _unstrided_if_empty(view) for view in (blocks[0], left, right, bias, *blocks[1:])]
-    program.emit("matmul", operands, [relu, *chain.integers], chain.constants)
+    program.emit("matmul", operands, [relu, *chain.integers], chain.constants, product.dtype)
     return outputs if fuses else evaluate(program, shape, values)
 
 
@@ -98,7 +98,7 @@ def _take_bias(values: list[Value], product: View) -> tuple[list[Value], View | 
     user = _sole_user(values, product)
     if user is not None and user.name == "add":
         other = user.inputs[user.inputs[0] == product]
-        if isinstance(other, View) and other != product and other.dtype == "float32":
+        if isinstance(other, View) and other != product and other.dtype == product.dtype:
             row = other.broadcast(product.shape)
             if row.strides[-1] == 1 and not any(row.strides[:-1]):
                 return _replace(values, user, product), row.restride(row.shape[-1:], [1])
@@ -112,7 +112,7 @@ def _take_relu(values: list[Value], product: View) -> tuple[list[Value], bool]:
 
 def _plan_epilogue(program: Builder, values: list[Value], product: View) -> tuple[tuple[View, ...], Chain]:
     """Return where each value will be, and the chain that puts it there. One takes the place of the product."""
-    floats = [index for index, value in enumerate(values) if dtype_of(value) == "float32"]
+    floats = [index for index, value in enumerate(values) if dtype_of(value) == product.dtype]
     in_place = values.index(product) if product in values else floats[-1] if floats else None
     outputs = tuple(
         product if index == in_place else program.allocate(product.shape, dtype_of(value))

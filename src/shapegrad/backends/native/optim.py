@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from shapegrad.backends.native.builder import Builder, Unsupported
-from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import Sizes, View
 
 _T = TypeVar("_T")
@@ -32,6 +32,8 @@ def _rmsprop(
 
 def _update(program: Builder, kernel: str, inputs: Sequence[View], width: int, flags: tuple[bool, bool]) -> tuple[()]:
     settings, *tensors = inputs
+    if not all_real(*(view for view in tensors if view.dtype != "int64")):
+        raise Unsupported("the kernel takes one precision")
     for batch in _batches(tensors, _VECTORS_PER_STEP // width * width):
         operands = [settings]
         for parameter, gradient, count, *averages in _batches(batch, width):
@@ -44,7 +46,7 @@ def _update(program: Builder, kernel: str, inputs: Sequence[View], width: int, f
 
 @lowering("total_norm")
 def _total_norm(program: Builder, results: Results, *tensors: View, order: float) -> View | None:
-    if order != 2 or not tensors:
+    if order != 2 or not tensors or not all_real(*results, *tensors):
         return None
     batches = _batches(tensors, _VECTORS_PER_STEP)
     norm, sums = program.allocate(()), program.allocate((len(batches),), "float64")
@@ -57,7 +59,7 @@ def _total_norm(program: Builder, results: Results, *tensors: View, order: float
 
 @lowering("scale_down")
 def _scale_down(program: Builder, results: Results, scale: View, *tensors: View) -> tuple[()] | None:
-    if not all_float32(scale):
+    if not all_real(scale, *tensors):
         return None
     for batch in _batches(tensors, _VECTORS_PER_STEP):
         program.emit("scale_down", [scale, *(_flat(tensor, tensor.order) for tensor in batch)])
@@ -65,8 +67,8 @@ def _scale_down(program: Builder, results: Results, scale: View, *tensors: View)
 
 
 def _flat(view: View, order: Sizes) -> View:
-    if not (all_float32(view) and view.is_dense(order)):
-        raise Unsupported("the kernel takes dense float32 vectors")
+    if not view.is_dense(order):
+        raise Unsupported("the kernel takes dense vectors")
     return view.restride((view.size,), (1,))
 
 

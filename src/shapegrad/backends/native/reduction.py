@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from math import prod
 
-from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
 from shapegrad.backends.native.chain import Term, Value, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL
 from shapegrad.backends.native.registry import Results, lowering
@@ -24,9 +24,9 @@ _SHORTEST_PART = 128
 def reduce(program: Builder, name: str, x: View, axes: Iterable[int]) -> View:
     """Append the "sum", "mean", "max" or "min" of `x` over `axes`, and return it without those axes."""
     axes = {axis % x.ndim for axis in axes}
-    if not x.size or x.dtype not in (*INTEGRAL, "float32"):
+    if not x.size or x.dtype not in (*INTEGRAL, *PRECISIONS):
         raise Unsupported(f"{name}: no elements, or {x.dtype}")
-    dtype = "int64" if name == "sum" and x.dtype != "float32" else x.dtype
+    dtype = "int64" if name == "sum" and x.dtype not in PRECISIONS else x.dtype
     count = prod(x.shape[axis] for axis in axes)
     # Where a kept axis is broadcast, as gradients often are, one result serves for all.
     distinct = [size if axis in axes or x.strides[axis] else 1 for axis, size in enumerate(x.shape)]
@@ -37,7 +37,7 @@ def reduce(program: Builder, name: str, x: View, axes: Iterable[int]) -> View:
     # The kept axes come first, and the others are reduced from the innermost outwards.
     rest = merge_axes([x.permute([*kept, *(axis for axis in x.order if axis in axes)])], len(kept))[0]
     rest = rest if rest.ndim > len(kept) else rest.unsqueeze(-1)
-    if x.dtype == "float32" and 1 < count == rest.shape[-1] <= _FEW_TERMS:
+    if x.dtype in PRECISIONS and 1 < count == rest.shape[-1] <= _FEW_TERMS:
         rest = _combine_slices(program, name, rest)
     while rest.ndim > len(kept):
         parts = _parts(rest)
@@ -78,7 +78,7 @@ def _reduce_last_axis(program: Builder, name: str, x: View, parts: int, dtype: s
 
 
 def _reduction(name: str, program: Builder, results: Results, x: View, *, axis: Axes, keepdims: bool) -> View | None:
-    if name in ("any", "all") and x.dtype == "float32":
+    if name in ("any", "all") and x.dtype in PRECISIONS:
         (x,) = evaluate(program, x.shape, [Term("astype", (x,), "bool")])
     if results[0].dtype not in (x.dtype, "int64"):
         return None
@@ -88,7 +88,7 @@ def _reduction(name: str, program: Builder, results: Results, x: View, *, axis: 
 def _position(
     largest: bool, program: Builder, results: Results, x: View, *, axis: int | None, keepdims: bool
 ) -> View | None:
-    if x.dtype != "float32":
+    if x.dtype not in PRECISIONS:
         return None
     if axis is None:
         lines = program.reshape(x, (x.size,))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.formulas.numbers import symbolic_in
 from shapegrad.shapes.spec import Spec
@@ -55,10 +55,13 @@ def lower(
     if name not in LOWERINGS:
         return None
     results, steps_before = concrete(specs), len(program.steps)
+    outer, program.precision = program.precision, _precision(*results, *inputs)
     try:
         returned = LOWERINGS[name](program, results, *inputs, **arguments)
     except Unsupported:
         returned = None
+    finally:
+        program.precision = outer
     if returned is None:
         del program.steps[steps_before:]
         return None
@@ -69,6 +72,15 @@ def lower(
     return views
 
 
+def _precision(*values: View | Result) -> str:
+    return "float64" if next((each.dtype for each in values if "float" in each.dtype), None) == "float64" else "float32"
+
+
+def all_real(*values: View | Result | None) -> bool:
+    """Whether the values that are present are all float32, or all float64."""
+    return any(all(value is None or value.dtype == dtype for value in values) for dtype in PRECISIONS)
+
+
 def all_float32(*values: View | Result | None) -> bool:
-    """Whether each value that is present is float32, the dtype that kernels compute in."""
+    """Whether each value that is present is float32, for a kernel that is built in that alone."""
     return all(value is None or value.dtype == "float32" for value in values)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from shapegrad.backends import native
-from shapegrad.backends.native.builder import Builder, Program, Unsupported
+from shapegrad.backends.native.builder import PRECISIONS, Builder, Program, Unsupported
 from shapegrad.backends.native.chain import Value
 from shapegrad.backends.native.registry import lower, needs_plain_sizes
 from shapegrad.backends.native.view import View
@@ -108,8 +108,10 @@ class _Lowering:
 
     def _lower_fused(self, call: Call) -> list[View]:
         def leaf(view: View) -> Value:
-            value = self.schedule.scalar(view) if view.dtype == "float32" else None
-            return self.locate([view])[0] if value is None else value
+            value = self.schedule.scalar(view) if view.dtype in PRECISIONS else None
+            if value is None:
+                return self.locate([view])[0]
+            return np.float64(value) if view.dtype == "float64" else value
 
         if call.members[0].name == "matmul":
             results = lower_fused(self.program, call, leaf, self.locate(call.members[0].inputs), ())

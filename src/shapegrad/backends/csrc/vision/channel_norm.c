@@ -2,7 +2,7 @@
 #include "channel_norm.h"
 
 enum {
-    SUM_PIXELS = 32,         // Summed in float32 before the sum moves to float64.
+    SUM_PIXELS = 32,         // Summed as reals before the sum moves to float64.
     TASK_FLOATS = 16 * 1024, // Written by one task.
 };
 
@@ -32,6 +32,7 @@ SG_INLINE sg_vec unclamped_gradient(sg_vec dy, sg_vec centred, affine map, sg_ra
 typedef struct {
     const real *x, *dy, *coefficients;
     int64_t pixels, channels;
+    double per_pixel, per_earlier, gap_weight; // 1 over its pixels, and over those before them; how their means mix.
     double *first, *second;
     sg_range range;
 } chunk;
@@ -43,7 +44,8 @@ SG_INLINE void prefetch_next(const real *data, const chunk *at, int64_t c, int64
         0, 2);
 }
 
-// Sums x and its square. Measuring from the chunk's first pixel keeps a large mean from swamping the variance.
+// Sums x, and its squared distance from the part's mean (Chan's update). Measuring from the chunk's first pixel keeps a
+// large mean from swamping the variance.
 SG_INLINE void add_moments(const chunk *at, int64_t c, int64_t lanes) {
     sg_vec origin = sg_load_partial(at->x + c, lanes), sum = sg_zero(), squares = sg_zero();
     origin = sg_keep(sg_abs(origin) < INFINITY, origin);
@@ -53,9 +55,10 @@ SG_INLINE void add_moments(const chunk *at, int64_t c, int64_t lanes) {
         sum += distance;
         squares = sg_fma(distance, distance, squares);
     }
-    wide_vec total = WIDEN(sum) + WIDEN(origin) * (double)at->pixels;
-    *(wide_vec *)(at->first + c) += total;
-    *(wide_vec *)(at->second + c) += WIDEN(squares) + WIDEN(origin) * (WIDEN(sum) + total);
+    wide_vec *first = (wide_vec *)(at->first + c), shift = WIDEN(sum) * at->per_pixel, mean = WIDEN(origin) + shift;
+    wide_vec gap = mean - *first * at->per_earlier;
+    *first += mean * (double)at->pixels;
+    *(wide_vec *)(at->second + c) += WIDEN(squares) - WIDEN(sum) * shift + gap * at->gap_weight * gap;
 }
 
 // Sums dy and dy * (x - mean).
@@ -82,12 +85,16 @@ SG_INLINE void sum_part(const sg_call *call, int64_t index, double *scratch, boo
     const sg_array *sums = &call->operands[0], *x = &call->operands[1];
     int64_t parts = sums->shape[1], pixels = x->shape[1], channels = x->shape[2],
             padded = sg_round_up(channels, SG_LANES);
-    int64_t sample = index / parts, end = sg_part_start(pixels, parts, index % parts + 1);
+    int64_t sample = index / parts, start = sg_part_start(pixels, parts, index % parts);
+    int64_t end = sg_part_start(pixels, parts, index % parts + 1);
     chunk at = {.channels = channels, .first = scratch, .second = scratch + padded};
     memset(scratch, 0, 2 * (size_t)padded * sizeof(double));
-    for (int64_t pixel = sg_part_start(pixels, parts, index % parts); pixel < end; pixel += SUM_PIXELS) {
+    for (int64_t pixel = start; pixel < end; pixel += SUM_PIXELS) {
         int64_t offset = (sample * pixels + pixel) * channels, c = 0;
         at.pixels = sg_lesser(SUM_PIXELS, end - pixel);
+        double count = (double)at.pixels, earlier = (double)(pixel - start);
+        at.per_pixel = 1 / count, at.per_earlier = 1 / fmax(earlier, 1),
+        at.gap_weight = earlier * count / (earlier + count);
         at.x = (const real *)x->data + offset;
         if (gradient) {
             at.dy = (const real *)call->operands[2].data + offset;

@@ -15,6 +15,19 @@ static sum_pair total_of(const sg_array *sums, int64_t sample, int64_t channel) 
     return total;
 }
 
+// One channel's sum of squared distances from `mean`, given each part's sum and its squared distances from its own
+// mean.
+static double squares_about(double mean, const sg_array *sums, int64_t sample, int64_t channel, int64_t pixels) {
+    int64_t parts = sums->shape[1], channels = sums->shape[3], shortest = pixels / parts, longer = pixels % parts;
+    const double *part = (const double *)sums->data + sample * parts * 2 * channels + channel;
+    double total = 0;
+    for (int64_t i = 0; i < parts; i++, part += 2 * channels) {
+        double count = (double)shortest + (i < longer), gap = part[0] - mean * count;
+        total += part[channels] + gap * (gap / count);
+    }
+    return total;
+}
+
 // Takes the indices of an operand with the channels on its last axis, and of a statistic.
 static const char *check_groups(const sg_call *call, int with_channels, int with_groups) {
     const sg_array *channels = &call->operands[with_channels];
@@ -30,13 +43,13 @@ static void run_statistics(const sg_call *call) {
     double count = (double)call->integers[0] * (double)members;
     for (int64_t sample = 0; sample < sums->shape[0]; sample++)
         for (int64_t group = 0; group < groups; group++) {
-            double mean = 0, square = 0;
-            for (int64_t c = group * members; c < (group + 1) * members; c++) {
-                sum_pair total = total_of(sums, sample, c);
-                mean += total.first, square += total.second;
-            }
+            double mean = 0, variance = 0;
+            for (int64_t c = group * members; c < (group + 1) * members; c++)
+                mean += total_of(sums, sample, c).first;
             mean /= count;
-            double variance = square / count - mean * mean;
+            for (int64_t c = group * members; c < (group + 1) * members; c++)
+                variance += squares_about(mean, sums, sample, c, call->integers[0]);
+            variance /= count;
             *means++ = (real)mean;
             *variances++ = variance < 0 ? 0 : (real)variance;
         }

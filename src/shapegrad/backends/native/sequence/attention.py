@@ -5,7 +5,7 @@ from math import sqrt
 from typing import Any
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.sequence.layout import flat, inner, order_with_last
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.formulas.numbers import apply
@@ -72,7 +72,7 @@ class _Call:
 
 
 def _is_served(inputs: Sequence[View]) -> bool:
-    return all_float32(*inputs[:3]) and all(view.size for view in inputs)
+    return all_real(*inputs[:3]) and all(view.size for view in inputs)
 
 
 @lowering("attention")

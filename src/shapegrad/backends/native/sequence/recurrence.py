@@ -1,7 +1,7 @@
 """Lowerings of a recurrent layer's pass through time."""
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.sequence.layout import inner
 from shapegrad.backends.native.view import View
 
@@ -27,7 +27,7 @@ def _recurrence(
     cell: str,
     reverse: bool,
 ) -> tuple[View, View] | None:
-    if not all_float32(drive):
+    if not all_real(drive):
         return None
     states, feedback = (program.allocate(result.shape) for result in results)
     shared = [inner(program, drive), weight, _packing_space(program, drive.shape[0], weight.mT), feedback]
@@ -49,7 +49,7 @@ def _recurrence_gradient(
     cell: str,
     reverse: bool,
 ) -> tuple[View, ...] | None:
-    if not all_float32(drive):
+    if not all_real(drive):
         return None
     d_initial, *of_gates = (program.allocate(result.shape) for result in results)
     shared = [inner(program, drive), weight, _packing_space(program, drive.shape[0], weight), inner(program, feedback)]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.sequence.layout import as_rows, flat, inner, order_with_last
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.formulas.numbers import maximum, minimum
@@ -18,7 +18,7 @@ _MAX_PARTS = 256
 
 
 def _softmax(kernel: str, logarithm: bool, program: Builder, results: Results, *inputs: View, axis: int) -> View | None:
-    if not all_float32(*inputs) or inputs[0].ndim == 0:
+    if not all_real(*inputs) or inputs[0].ndim == 0:
         return None
     order = order_with_last(inputs[-1], axis)
     result = program.allocate(results[0].shape, order=order)
@@ -61,7 +61,7 @@ def _cross_entropy(
     reduction: str,
     label_smoothing: float,
 ) -> View | None:
-    if not all_float32(logits):
+    if not all_real(logits):
         return None
     losses = program.allocate(logits.permute(_classes_last(logits.ndim)).shape[:-1])
     reduced = None if reduction == "none" else program.allocate(())
@@ -83,7 +83,7 @@ def _cross_entropy_gradient(
     reduction: str,
     label_smoothing: float,
 ) -> View | None:
-    if not all_float32(gradient, logits):
+    if not all_real(gradient, logits):
         return None
     order = _classes_last(logits.ndim)
     result = program.allocate(logits.shape, order=order)
@@ -94,8 +94,8 @@ def _cross_entropy_gradient(
     return result
 
 
-def _epsilon(eps: float | None) -> float:
-    return float(np.finfo(np.float32).eps) if eps is None else eps
+def _epsilon(x: View, eps: float | None) -> float:
+    return float(np.finfo(x.dtype).eps) if eps is None else eps
 
 
 def _sample_order(x: View, axes: int) -> Sizes:
@@ -115,13 +115,13 @@ def _norm(
     shape: Sizes,
     eps: float | None,
 ) -> View | None:
-    if not all_float32(x):
+    if not all_real(x):
         return None
     order = _sample_order(x, len(shape))
     result = program.allocate(x.shape, order=order)
     matrices = [as_rows(program, view.permute(order), len(shape)) for view in (result, x)]
     parameters = [view and flat(program, view) for view in (weight, bias)]
-    program.emit("row_norm", [*matrices, *parameters], [centered], [_epsilon(eps)])
+    program.emit("row_norm", [*matrices, *parameters], [centered], [_epsilon(x, eps)])
     return result
 
 
@@ -137,7 +137,7 @@ def _norm_gradient(
     added: bool = False,
 ) -> tuple[View, ...] | None:
     """`extras` are the weight, if any, and then, if a compiled graph says `added`, what to add to the first result."""
-    if not all_float32(gradient, x, *extras):
+    if not all_real(gradient, x, *extras):
         return None
     weight, addend = extras[0] if len(results) > 1 else None, extras[-1] if added else None
     order = _sample_order(x, len(shape))
@@ -150,7 +150,7 @@ def _norm_gradient(
         sums = [*(flat(program, view) for view in of_parameters), program.allocate((parts, 2, rows.shape[1]))]
     addend = addend and as_rows(program, program.dense(addend, order).permute(order), len(shape))
     operands = [dx, *sums, dy, rows, weight and flat(program, weight), addend]
-    program.emit("row_norm_gradient", operands, [centered], [_epsilon(eps)])
+    program.emit("row_norm_gradient", operands, [centered], [_epsilon(x, eps)])
     return (result, *of_parameters)
 
 
@@ -163,7 +163,7 @@ lowering("rms_norm_gradient")(partial(_norm_gradient, False))
 @lowering("embedding")
 def _embedding(program: Builder, results: Results, ids: View, table: View, *, padding_idx: int | None) -> View | None:
     # A transposed table would be copied whole for the sake of a few rows.
-    if not all_float32(table) or (table.strides[1] > 1 and ids.size < table.shape[0]):
+    if not all_real(table) or (table.strides[1] > 1 and ids.size < table.shape[0]):
         return None
     result = program.allocate(results[0].shape)
     program.emit("embedding", [as_rows(program, result), flat(program, ids), inner(program, table)])
@@ -174,7 +174,7 @@ def _embedding(program: Builder, results: Results, ids: View, table: View, *, pa
 def _embedding_gradient(
     program: Builder, results: Results, gradient: View, ids: View, *, rows: int, padding_idx: int | None
 ) -> View | None:
-    if not all_float32(gradient):
+    if not all_real(gradient):
         return None
     table = program.allocate(results[0].shape)
     padding = -1 if padding_idx is None else padding_idx % rows
@@ -184,7 +184,7 @@ def _embedding_gradient(
 
 @lowering("dropout")
 def _dropout(program: Builder, results: Results, x: View, key: View, *, p: float) -> tuple[View, View] | None:
-    if not all_float32(x):
+    if not all_real(x):
         return None
     result, kept_key = program.allocate(x.shape), program.duplicate(key)
     program.emit("dropout", [flat(program, result), flat(program, x), kept_key], reals=[p])

@@ -1,7 +1,7 @@
 """Lowerings of batch and group norm. csrc/vision/channel_norm.h explains the steps."""
 
 from shapegrad.backends.native.builder import Builder, Unsupported
-from shapegrad.backends.native.registry import Results, all_float32, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import View
 from shapegrad.backends.native.vision.images import allocate, channels_last
 from shapegrad.formulas.numbers import maximum, minimum
@@ -13,8 +13,8 @@ _PART_PIXELS = 128
 
 
 def _require(x: View, *others: View | None) -> None:
-    if x.size == 0 or not all_float32(x, *others):
-        raise Unsupported("the kernels take float32 values")
+    if x.size == 0 or not all_real(x, *others):
+        raise Unsupported("the kernels take float32 or float64 values")
 
 
 def _by_sample(program: Builder, x: View, statistic: View) -> View:
@@ -133,9 +133,7 @@ def _update(
     count: int,
 ) -> tuple[()] | None:
     if not (
-        all_float32(running_mean, running_var, mean, var, momentum)
-        and running_mean.is_dense()
-        and running_var.is_dense()
+        all_real(running_mean, running_var, mean, var, momentum) and running_mean.is_dense() and running_var.is_dense()
     ):
         return None
     if count > 1:

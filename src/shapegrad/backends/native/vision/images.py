@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapegrad.backends.native.builder import Builder, Unsupported
-from shapegrad.backends.native.registry import Result, all_float32
+from shapegrad.backends.native.registry import Result, all_real
 from shapegrad.backends.native.view import View
 
 MAX_GEOMETRY = 2**30
@@ -13,12 +13,12 @@ MAX_GEOMETRY = 2**30
 
 
 def require_images(*values: View | Result | None) -> None:
-    """Leave to NumPy what is not float32, is empty or huge, or has three spatial axes."""
+    """Leave to NumPy what is of another dtype, is empty or huge, or has three spatial axes."""
     shapes = [value.shape for value in values if value is not None]
-    if not all_float32(*values) or any(
+    if not all_real(*values) or any(
         len(shape) > 4 or not all(0 < size < MAX_GEOMETRY for size in shape) for shape in shapes
     ):
-        raise Unsupported("the kernels take float32 images with one or two spatial axes")
+        raise Unsupported("the kernels take float32 or float64 images with one or two spatial axes")
 
 
 def as_image(x: View) -> View:
@@ -41,7 +41,7 @@ def allocate(program: Builder, result: Result) -> View:
 
 
 def zero(program: Builder) -> View:
-    return program.constant(np.zeros((), np.float32))
+    return program.constant(np.zeros((), program.precision))
 
 
 def pad(program: Builder, image: View, margins: Sequence[tuple[int, int]]) -> View:

@@ -171,6 +171,7 @@ def _suits_winograd(weight: Sizes, slides: Slides, y: Image) -> bool:
     """Whether there are channels enough to repay the pixels' transforms, and pixels enough to repay the weights'."""
     groups, *kernel, inputs, outputs = weight
     plain = groups == 1 and kernel == [3, 3] and all(slide.stride == slide.dilation == 1 for slide in slides)
+    plain = plain and y.values.dtype == "float32"  # It is less accurate than those who choose float64 expect.
     return plain and min(inputs, outputs) >= 8 and all(size >= 2 for size in y.size) and y.pixels >= 32
 
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from shapegrad.backends.native.chain import is_elementwise
+from shapegrad.backends.native.builder import PRECISIONS
+from shapegrad.backends.native.chain import is_elementwise, precision_of
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.capture.native.schedule import Call, Schedule
 
@@ -66,7 +67,7 @@ def fuse_elementwise(schedule: Schedule) -> list[Call]:
 
 
 def _is_product(call: Call) -> bool:
-    return call.name == "matmul" and call.native and call.pure and call.outputs[0].dtype == "float32"
+    return call.name == "matmul" and call.native and call.pure and call.outputs[0].dtype in PRECISIONS
 
 
 def _is_term(call: Call) -> bool:
@@ -76,12 +77,18 @@ def _is_term(call: Call) -> bool:
     return is_elementwise(name, [view.dtype for view in call.inputs], call.outputs[0].dtype)
 
 
+def _precision(call: Call) -> str | None:
+    return precision_of([view.dtype for view in call.inputs], call.outputs[0].dtype)
+
+
 def _absorb(group: _Group, feeder: _Group) -> bool:
     """Put the members of `feeder` before those of `group`, if each element of one needs only its own of the other."""
     members = group.members
     if (group.has_product and feeder.has_product) or len(members) + len(feeder.members) > _MOST_MEMBERS:
         return False
     if len({view for each in (*members, *feeder.members) for view in (*each.inputs, *each.outputs)}) > _MOST_OPERANDS:
+        return False
+    if len({_precision(each) for each in (*members, *feeder.members)} - {None}) > 1:
         return False
     shape = members[-1].outputs[0].shape
     seen = next(view for view in members[-1].inputs if view.buffer in feeder.results)

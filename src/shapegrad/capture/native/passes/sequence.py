@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shapegrad.backends.native.builder import PRECISIONS
 from shapegrad.backends.native.indexing import is_partition, sliced
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.capture.native.schedule import Call, Schedule
@@ -48,7 +49,7 @@ def _is_plain(call: Call) -> bool:
     return (
         call.native
         and call.pure
-        and all(view.dtype == "float32" for view in call.outputs)
+        and all(view.dtype in PRECISIONS for view in call.outputs)
         and all(view.size and view.ndim <= _MOST_AXES for view in call.inputs)
     )
 
