@@ -8,6 +8,7 @@ from itertools import groupby
 from shapegrad.backends.native.view import View
 from shapegrad.capture.native.executable import Executable
 from shapegrad.capture.native.lowering import Lowered, Stage
+from shapegrad.capture.native.packing import PackedProgram
 from shapegrad.capture.native.schedule import Call
 from shapegrad.capture.tables import Table, count, size, table
 
@@ -38,6 +39,8 @@ def explain(name: str, executable: Executable, profiles: Sequence[tuple[Lowered,
         "results and gradients": sum(view.buffer.nbytes for view in schedule.outputs),
         "state and constants": sum(array.nbytes for array in (*schedule.state.values(), *schedule.constants.values())),
     }
+    if isinstance(program, PackedProgram):
+        parts["packed weights"] = program.packed_bytes
     shares = ", ".join(f"{part} {size(nbytes)}" for part, nbytes in parts.items())
     return table(Table, lines, header, rows, [f"Peak memory: {size(sum(parts.values()))} ({shares})"], left=3)
 
@@ -54,8 +57,14 @@ def _title(stage: Stage) -> str:
 
 
 def _names(call: Call) -> list[str]:
-    has_bias = call.name in ("matmul", "conv") and len(call.inputs) > 2
-    return [call.name, *["bias"] * has_bias, *filter(None, [call.arguments.get("activation")])]
+    has_norm = call.name in ("conv", "conv_max_pool") and "eps" in call.arguments
+    has_bias = call.name in ("matmul", "conv") and len(call.inputs) > 2 + 4 * has_norm
+    return [
+        call.name,
+        *["bias"] * has_bias,
+        *["batch_norm"] * has_norm,
+        *filter(None, [call.arguments.get("activation")]),
+    ]
 
 
 def _shapes(views: Sequence[View]) -> str:

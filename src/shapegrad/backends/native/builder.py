@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -33,6 +35,19 @@ class Step(NamedTuple):
     reals: tuple[float, ...] = ()
 
 
+class Derivation(NamedTuple):
+    """Steps that fill `result` from weights, and so need not run again until those change."""
+
+    result: View
+    steps: tuple[Step, ...]
+
+    def sources(self) -> list[Buffer]:
+        """The inputs and constants that it reads, and the temporaries that earlier steps have filled."""
+        made = {step.operands[0].buffer for step in self.steps if step.operands[0]}
+        read = (view.buffer for step in self.steps for view in step.operands if view)
+        return [buffer for buffer in dict.fromkeys(read) if buffer not in made]
+
+
 class Builder:
     """A program under construction. Its sizes, and its steps' numbers, may be symbolic."""
 
@@ -42,6 +57,8 @@ class Builder:
         """That of the op which is being lowered, and the dtype that `allocate` gives by default."""
         self.numbers: list[Any] = []
         """Once it is finished: the symbolic numbers, whose values are the first argument of each call."""
+        self.derivations: list[Derivation] = []
+        self._absent: set[Buffer] = set()
         self._places: dict[int, tuple[int]] = {}
         self._inputs: list[View] = []
         self._constants: list[tuple[View, Array]] = []
@@ -87,6 +104,42 @@ class Builder:
         if any(view is not None and view.ndim > _runtime.MAX_RANK for view in step.operands):
             raise Unsupported(f"{kernel}: more than {_runtime.MAX_RANK} axes")
         self.steps.append(step)
+
+    @contextmanager
+    def computing_in(self, precision: str) -> Iterator[None]:
+        outer, self.precision = self.precision, precision
+        try:
+            yield
+        finally:
+            self.precision = outer
+
+    @contextmanager
+    def deriving(self, result: View, *, only_if_kept: bool = False) -> Iterator[None]:
+        """Note that the steps inside fill the temporary `result` from weights. Each writes only its first operand.
+
+        With `only_if_kept` they are left out, and `result` is an absent operand unless it is `given`.
+        """
+        first = len(self.steps)
+        yield
+        self.derivations.append(Derivation(result, tuple(self.steps[first:])))
+        if only_if_kept:
+            del self.steps[first:]
+            self._absent.add(result.buffer)
+
+    def given(self, derivations: Sequence[Derivation]) -> Builder:
+        """The same program, with the results of `derivations` as its last inputs in place of their steps."""
+        twin, dropped = copy.copy(self), {id(step) for each in derivations for step in each.steps}
+        twin.steps = [step for step in self.steps if id(step) not in dropped]
+        twin._inputs = [*self._inputs, *(each.result for each in derivations)]
+        twin._absent = self._absent - {each.result.buffer for each in derivations}
+        return twin
+
+    def alone(self, derivation: Derivation) -> Program:
+        """The program that returns the result of a derivation whose sources are constants."""
+        part, sources = Builder(), derivation.sources()
+        part.steps = list(derivation.steps)
+        part._constants = [(view, array) for view, array in self._constants if view.buffer in sources]
+        return part.finish(derivation.result)
 
     def call(
         self,
@@ -134,7 +187,9 @@ class Builder:
         homes = {view.buffer: index for index, view in enumerate(bound)}
         temporaries: list[Any] = []
 
-        def locate(view: View) -> tuple[int, Any, Any]:
+        def locate(view: View) -> tuple[int, Any, Any] | None:
+            if view.buffer in self._absent:
+                return None
             if view.buffer not in homes:
                 homes[view.buffer] = len(homes)
                 temporaries.append(self._number(view.buffer.nbytes))

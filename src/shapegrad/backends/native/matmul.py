@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.chain import Chain, Term, Value, assemble, dtype_of, evaluate, leaves
+from shapegrad.backends.native.chain import Term, Value, dtype_of, evaluate, leaves
+from shapegrad.backends.native.epilogue import Epilogue, plan_epilogue, take_activation, take_addend
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import View, common_shape, merge_axes
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
@@ -28,7 +28,7 @@ def multiply(
     transpose_a: bool = False,
     transpose_b: bool = False,
     activation: str | None = None,
-    epilogue: Callable[[Any], Sequence[Value]] | None = None,
+    epilogue: Epilogue | None = None,
 ) -> tuple[View, ...]:
     """Append `activation(a @ b + bias)` and return it, or else the values that `epilogue` makes of it."""
     left = a.unsqueeze(0) if a.ndim == 1 else a.mT if transpose_a else a
@@ -44,8 +44,9 @@ def multiply(
     values = [result] if epilogue is None else list(epilogue(result))
     if not product.size:
         return tuple(program.allocate(shape, dtype_of(value)) for value in values)
-    values, bias = _take_bias(values, product) if b.ndim > 1 and columns > 1 else (values, None)
-    values, relu = _take_relu(values, product)
+    values, bias = take_addend(values, product, _is_row) if b.ndim > 1 and columns > 1 else (values, None)
+    bias = bias and bias.restride((columns,), (1,))
+    values, relu = take_activation(values, product, ["relu"])
 
     def as_matrices(view: View) -> View:
         view = view.broadcast(shape)
@@ -60,68 +61,17 @@ def multiply(
     # of its own.
     *_, (merged,) = _merge_batch(left, right, [as_matrices(product)])
     fuses = _merge_batch(left, right, [*map(as_matrices, (product, *leaves(values)))])[2][0].shape == merged.shape
-    outputs, chain = _plan_epilogue(program, values if fuses else [product], product)
+    outputs, chain = plan_epilogue(program, values if fuses else [product], product)
     left, right, blocks = _merge_batch(left, right, [as_matrices(view) for view in (product, *chain.operands)])
     if columns == 1:  # The kernel's vectors run along the columns.
         left, right, blocks = right.mT, left.mT, [view.mT for view in blocks]
     operands = [view and _unstrided_if_empty(view) for view in (blocks[0], left, right, bias, *blocks[1:])]
-    program.emit("matmul", operands, [relu, *chain.integers], chain.constants, product.dtype)
+    program.emit("matmul", operands, [bool(relu), *chain.integers], chain.constants, product.dtype)
     return outputs if fuses else evaluate(program, shape, values)
 
 
-def _sole_user(values: Sequence[Value], product: View) -> Term | None:
-    """Return the one term through which `values` depend on `product`, if there is one."""
-    users: set[Term] = set()
-    seen: set[Term] = set()
-    pending = list(values)
-    while pending:
-        if isinstance(value := pending.pop(), Term) and value not in seen:
-            seen.add(value)
-            users.update([value] * value.inputs.count(product))
-            pending += value.inputs
-    return users.pop() if len(users) == 1 and product not in values else None
-
-
-def _replace(values: Sequence[Value], old: Term, new: View) -> list[Value]:
-    replaced: dict[Term, Value] = {old: new}
-
-    def visit(value: Value) -> Value:
-        if isinstance(value, Term) and value not in replaced:
-            replaced[value] = Term(value.name, tuple(map(visit, value.inputs)), value.dtype, value.arguments)
-        return replaced[value] if isinstance(value, Term) else value
-
-    return [visit(value) for value in values]
-
-
-def _take_bias(values: list[Value], product: View) -> tuple[list[Value], View | None]:
-    """If all start by adding one dense row to `product`, return them without that, and the row."""
-    user = _sole_user(values, product)
-    if user is not None and user.name == "add":
-        other = user.inputs[user.inputs[0] == product]
-        if isinstance(other, View) and other != product and other.dtype == product.dtype:
-            row = other.broadcast(product.shape)
-            if row.strides[-1] == 1 and not any(row.strides[:-1]):
-                return _replace(values, user, product), row.restride(row.shape[-1:], [1])
-    return values, None
-
-
-def _take_relu(values: list[Value], product: View) -> tuple[list[Value], bool]:
-    user = _sole_user(values, product)
-    return (_replace(values, user, product), True) if user is not None and user.name == "relu" else (values, False)
-
-
-def _plan_epilogue(program: Builder, values: list[Value], product: View) -> tuple[tuple[View, ...], Chain]:
-    """Return where each value will be, and the chain that puts it there. One takes the place of the product."""
-    floats = [index for index, value in enumerate(values) if dtype_of(value) == product.dtype]
-    in_place = values.index(product) if product in values else floats[-1] if floats else None
-    outputs = tuple(
-        product if index == in_place else program.allocate(product.shape, dtype_of(value))
-        for index, value in enumerate(values)
-    )
-    pending = [index for index, value in enumerate(values) if value != outputs[index]]
-    if not pending:
-        return outputs, Chain([], [], [])
-    return outputs, assemble([values[index] for index in pending], [outputs[index] for index in pending])
+def _is_row(view: View) -> bool:
+    return view.strides[-1] == 1 and not any(view.strides[:-1])
 
 
 def _merge_batch(left: View, right: View, blocks: list[View]) -> tuple[View, View, list[View]]:

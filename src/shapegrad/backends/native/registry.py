@@ -55,13 +55,11 @@ def lower(
     if name not in LOWERINGS:
         return None
     results, steps_before = concrete(specs), len(program.steps)
-    outer, program.precision = program.precision, _precision(*results, *inputs)
     try:
-        returned = LOWERINGS[name](program, results, *inputs, **arguments)
+        with program.computing_in(_precision(*results, *inputs)):
+            returned = LOWERINGS[name](program, results, *inputs, **arguments)
     except Unsupported:
         returned = None
-    finally:
-        program.precision = outer
     if returned is None:
         del program.steps[steps_before:]
         return None

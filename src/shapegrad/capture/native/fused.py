@@ -7,8 +7,13 @@ from collections.abc import Callable, Sequence
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Term, Value, evaluate
 from shapegrad.backends.native.matmul import multiply
+from shapegrad.backends.native.registry import Result
 from shapegrad.backends.native.view import Buffer, View
+from shapegrad.backends.native.vision.convolution import convolution
 from shapegrad.capture.native.schedule import Call
+
+PRODUCTS = ("matmul", "conv")
+"""The calls that can lead a fused one, whose other members are then their epilogue."""
 
 
 def lower_fused(
@@ -16,6 +21,7 @@ def lower_fused(
 ) -> Sequence[View]:
     """Append one step for all members. `operands` are those of a leading product; a chain's results go `into`."""
     first = call.members[0]
+    (result,) = first.outputs
 
     def values(known: dict[Buffer, Value]) -> list[Value]:
         for member in call.members[len(known) :]:
@@ -26,8 +32,13 @@ def lower_fused(
             )
         return [known[view.buffer] for view in call.outputs]
 
-    if first.name != "matmul":
-        return evaluate(program, first.outputs[0].shape, values({}), into)
-    return multiply(
-        program, *operands, **first.arguments, epilogue=lambda product: values({first.outputs[0].buffer: product})
-    )
+    def epilogue(product: Value) -> list[Value]:
+        return values({result.buffer: product})
+
+    if first.name == "matmul":
+        return multiply(program, *operands, **first.arguments, epilogue=epilogue)
+    if first.name == "conv":
+        with program.computing_in(result.dtype):
+            results = (Result(result.shape, result.dtype),)
+            return convolution(program, results, *operands, **first.arguments, epilogue=epilogue)
+    return evaluate(program, result.shape, values({}), into)

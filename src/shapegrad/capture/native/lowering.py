@@ -13,7 +13,8 @@ from shapegrad.backends.native.chain import Value
 from shapegrad.backends.native.registry import lower, needs_plain_sizes
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
-from shapegrad.capture.native.fused import lower_fused
+from shapegrad.capture.native.fused import PRODUCTS, lower_fused
+from shapegrad.capture.native.packing import PackedProgram, keep_packed
 from shapegrad.capture.native.schedule import Call, Schedule, rehomed
 from shapegrad.formulas.environment import mapped
 from shapegrad.formulas.numbers import symbolic_in
@@ -35,7 +36,7 @@ class Stage(NamedTuple):
 
 class Lowered(NamedTuple):
     schedule: Schedule
-    program: Program
+    program: Program | PackedProgram
     stages: list[Stage]
     numbers: list[Any]
     """The symbolic numbers whose values the program takes first, if there are any."""
@@ -44,8 +45,7 @@ class Lowered(NamedTuple):
 def lower_schedule(schedule: Schedule) -> Lowered:
     lowering = _Lowering(schedule)
     stages = [lowering.add(call) for call in schedule.calls]
-    program = lowering.program.finish(lowering.locate(schedule.outputs), shares_arena=True)
-    return Lowered(schedule, program, stages, lowering.program.numbers)
+    return Lowered(schedule, lowering.finish(), stages, lowering.program.numbers)
 
 
 class _Lowering:
@@ -58,6 +58,13 @@ class _Lowering:
         for view in schedule.outputs:
             self.last_use.pop(view.buffer, None)
         self.taken = {home.buffer for home in self.homes.values()}
+
+    def finish(self) -> Program | PackedProgram:
+        schedule, results = self.schedule, self.locate(self.schedule.outputs)
+        written, lasting = schedule.written(), schedule.state | schedule.constants
+        steady = lasting.keys() & self.homes.keys() - written if all(call.pure for call in schedule.calls) else ()
+        weights = {self.homes[buffer].buffer: lasting[buffer] for buffer in steady}
+        return keep_packed(self.program, results, weights, writes_lasting_memory=any(map(schedule.is_shared, written)))
 
     def locate(self, views: Sequence[View]) -> list[View]:
         for view in views:
@@ -113,7 +120,7 @@ class _Lowering:
                 return self.locate([view])[0]
             return np.float64(value) if view.dtype == "float64" else value
 
-        if call.members[0].name == "matmul":
+        if call.members[0].name in PRODUCTS:
             results = lower_fused(self.program, call, leaf, self.locate(call.members[0].inputs), ())
             return self._settle(results, call.outputs)
         *others, last = call.outputs

@@ -72,6 +72,7 @@ typedef struct sg_call {
 //   dense      C-contiguous (so compute its offsets from the shape)
 //   inner      the last axis has stride 1, or size 1 or less
 //   optional   may be None in Python
+// A last entry `...` leaves any further operands to `check`.
 typedef struct {
     const char *name;
     const char *signature;               // NULL leaves the operands, their presence included, to `check`.
@@ -87,6 +88,14 @@ enum { SG_ANY_COUNT = -1 };
     do {                       \
         if (!(condition))      \
             return #condition; \
+    } while (0)
+
+// The same for a part of a check, which returns what is wrong.
+#define SG_REQUIRE_OK(check)         \
+    do {                             \
+        const char *wrong = (check); \
+        if (wrong)                   \
+            return wrong;            \
     } while (0)
 
 typedef enum { SG_OK, SG_INDEX_ERROR, SG_VALUE_ERROR, SG_MEMORY_ERROR, SG_INTERRUPTED } sg_error;

@@ -96,6 +96,9 @@ static const char *check_operand(reader *reader, const sg_array *operand, bool *
     return operand->data || optional ? NULL : "absent";
 }
 
+// Whether the signature leaves the remaining operands to `check`.
+static bool is_open_ended(reader reader) { return is(next_word(&reader), "..."); }
+
 const char *sg_check_step(const sg_kernel *kernel, sg_call *call, int *culprit) {
     *culprit = -1;
     if (kernel->integers != SG_ANY_COUNT && call->integer_count != kernel->integers)
@@ -104,14 +107,14 @@ const char *sg_check_step(const sg_kernel *kernel, sg_call *call, int *culprit) 
         return "wrong number of reals";
     if (kernel->signature) {
         reader reader = {.cursor = kernel->signature, .precision = call->precision};
-        for (int index = 0; index < call->operand_count; index++) {
+        for (int index = 0; index < call->operand_count && !is_open_ended(reader); index++) {
             bool written = false;
             const char *problem = check_operand(&reader, &call->operands[index], &written);
             if (problem)
                 return *culprit = index, problem;
             call->written |= (uint64_t)written << index;
         }
-        if (next_word(&reader).length)
+        if (!is_open_ended(reader) && next_word(&reader).length)
             return "too few operands";
     }
     return kernel->check ? kernel->check(call) : NULL;

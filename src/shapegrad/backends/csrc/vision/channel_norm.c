@@ -12,19 +12,8 @@ typedef double wide_vec __attribute__((vector_size(8 * SG_LANES), aligned(8), ma
 
 static const char *check_not_empty(sg_call *call) { return sg_none_empty(call) ? NULL : "an operand is empty"; }
 
-// A vector of channels' coefficients.
-typedef struct {
-    sg_vec centre, scale, shift;
-} affine;
-
-SG_INLINE affine load_affine(const real *coefficients, int64_t channels, int64_t c, int64_t lanes) {
-    return (affine){sg_load_partial(coefficients + CENTRE * channels + c, lanes),
-                    sg_load_partial(coefficients + SCALE * channels + c, lanes),
-                    sg_load_partial(coefficients + SHIFT * channels + c, lanes)};
-}
-
 // The gradient before the activation. The output is worked out again, which is faster than reading it.
-SG_INLINE sg_vec unclamped_gradient(sg_vec dy, sg_vec centred, affine map, sg_range range) {
+SG_INLINE sg_vec unclamped_gradient(sg_vec dy, sg_vec centred, sg_affine map, sg_range range) {
     return sg_keep(sg_passes(sg_fma(centred, map.scale, map.shift), range), dy);
 }
 
@@ -63,7 +52,7 @@ SG_INLINE void add_moments(const chunk *at, int64_t c, int64_t lanes) {
 
 // Sums dy and dy * (x - mean).
 SG_INLINE void add_gradients(const chunk *at, int64_t c, int64_t lanes) {
-    affine map = load_affine(at->coefficients, at->channels, c, lanes);
+    sg_affine map = sg_load_affine(at->coefficients, at->channels, c, lanes);
     sg_vec sum = sg_zero(), products = sg_zero();
     const bool clamps = sg_clamps(at->range);
     for (int64_t pixel = 0; pixel < at->pixels; pixel++) {
@@ -147,13 +136,13 @@ typedef struct {
 } stretch;
 
 SG_INLINE void write_output(const stretch *at, int64_t offset, int64_t c, int64_t lanes) {
-    affine map = load_affine(at->coefficients, at->channels, c, lanes);
+    sg_affine map = sg_load_affine(at->coefficients, at->channels, c, lanes);
     sg_vec y = sg_fma(sg_load_partial(at->x + offset + c, lanes) - map.centre, map.scale, map.shift);
     sg_store_partial(at->result + offset + c, sg_clamp(y, at->range), lanes);
 }
 
 SG_INLINE void write_gradient(const stretch *at, int64_t offset, int64_t c, int64_t lanes) {
-    affine map = load_affine(at->coefficients, at->channels, c, lanes);
+    sg_affine map = sg_load_affine(at->coefficients, at->channels, c, lanes);
     sg_vec centred = sg_load_partial(at->x + offset + c, lanes) - map.centre;
     sg_vec dy = sg_load_partial(at->dy + offset + c, lanes);
     if (sg_clamps(at->range))

@@ -11,3 +11,14 @@ enum { CENTRE, SCALE, SHIFT };
 
 // The rows of its corrections: dx = dy * SCALE + (x - CENTRE) * SLOPE + OFFSET.
 enum { SLOPE, OFFSET };
+
+// A vector of channels' coefficients.
+typedef struct {
+    sg_vec centre, scale, shift;
+} sg_affine;
+
+SG_INLINE sg_affine sg_load_affine(const real *coefficients, int64_t channels, int64_t c, int64_t lanes) {
+    return (sg_affine){sg_load_partial(coefficients + CENTRE * channels + c, lanes),
+                       sg_load_partial(coefficients + SCALE * channels + c, lanes),
+                       sg_load_partial(coefficients + SHIFT * channels + c, lanes)};
+}

@@ -1,6 +1,7 @@
 // Convolution in which each channel has a kernel of its own, so that a vector holds neighbouring channels.
 //
 // Both kernels take six integers: stride, dilation and leading padding, for the height and then for the width.
+#include "finish.h"
 #include "lookahead.h"
 
 enum {
@@ -17,6 +18,8 @@ typedef struct {
     const sg_call *call;
     const sg_array *x, *y; // For the gradient, y is dy.
     sliding_axis down, across;
+    sg_finish finish;
+    sg_chain chain;
 } depthwise_job;
 
 // Neighbouring windows share the pixels under a kernel's row, so the usual kernels load those once for all their taps.
@@ -59,7 +62,7 @@ typedef struct {
     int64_t x_down, x_right, y_right; // Strides: to the kernel's next row, and to the next pixel.
     int64_t x_ahead, y_ahead;         // To the rows that the next row of outputs adds.
     sliding_axis across;
-    sg_range range;
+    sg_finish finish; // With the addend of this row, and without the bias, which the sums start from.
 } output_row;
 
 static output_row row_at(const depthwise_job *job, int64_t index, real *weight) {
@@ -132,11 +135,14 @@ SG_INLINE void forward_block(pattern form, const output_row *row, block at) {
                     sums[p] = sg_fma(pixels[p * form.stride + tap], factor, sums[p]);
             }
         }
-    real *y = row->y + at.column * row->y_right + at.channel;
+    int64_t offsets[PIXELS];
     SG_UNROLL
     for (int p = 0; p < PIXELS; p++)
-        if (p < row->y_width - at.column)
-            sg_store_partial(y + p * row->y_right, sg_clamp(sums[p], row->range), at.lanes);
+        offsets[p] = sg_lesser(at.column + p, row->y_width - 1) * row->y_right;
+    sg_finish_sums(&row->finish, sums, PIXELS, offsets, at.channel, at.lanes);
+    SG_UNROLL
+    for (int p = PIXELS - 1; p >= 0; p--) // The row's last pixel overwrites those past it.
+        sg_store_partial(row->y + offsets[p] + at.channel, sums[p], at.lanes);
 }
 
 SG_INLINE void add_to(real *total, sg_vec term, int64_t lanes) {
@@ -197,7 +203,7 @@ SG_INLINE void sweep_rest(const output_row row, bool gradient) {
 
 static depthwise_job job_of(const sg_call *call, const sg_array *x, const sg_array *y, const int64_t *kernel) {
     const int64_t *n = call->integers;
-    return (depthwise_job){call, x, y, {n[0], n[1], n[2], kernel[0]}, {n[3], n[4], n[5], kernel[1]}};
+    return (depthwise_job){call, x, y, .down = {n[0], n[1], n[2], kernel[0]}, .across = {n[3], n[4], n[5], kernel[1]}};
 }
 
 static const char *check_geometry(sg_call *call) {
@@ -209,28 +215,37 @@ static const char *check_geometry(sg_call *call) {
     return NULL;
 }
 
+static const char *check_forward(sg_call *call) {
+    SG_REQUIRE_OK(sg_check_finish(call, 3, 6));
+    return check_geometry(call);
+}
+
 static void forward_task(const void *context, int64_t index, void *scratch) {
     (void)scratch;
     const depthwise_job *job = context;
     output_row row = row_at(job, index, job->call->operands[2].data);
-    row.bias = job->call->operands[3].data, row.range = sg_range_of(job->call);
+    row.finish = job->finish, row.bias = job->finish.bias, row.finish.bias = NULL;
+    if (row.finish.addend)
+        row.finish.addend += row.y - (real *)job->y->data;
     WITH_PATTERN(job->across, sweep_row, row, false)
     sweep_rest(row, false);
+    sg_chain_pixels(&job->chain, (sg_block){index * row.y_width, 0, row.y_width, row.channels});
 }
 
 static void run_forward(const sg_call *call) {
     const sg_array *y = &call->operands[0];
     depthwise_job job = job_of(call, &call->operands[1], y, call->operands[2].shape);
+    job.finish = sg_read_finish(call, 3), job.chain = sg_read_finishing_chain(call, 3, 6);
     sg_parallel(call, y->shape[0] * y->shape[1], 2 * y->size, 0, forward_task, &job);
 }
 
 const sg_kernel sg_depthwise_kernel = {
     .name = "depthwise",
-    .signature = "out real[batch _ _ channels] inner, in real[batch _ _ channels] inner, in real[_ _ channels] dense, "
-                 "in real[channels] dense optional",
-    .integers = 6,
-    .reals = 2,
-    .check = check_geometry,
+    .signature = "out real[batch height width channels] inner, in real[batch _ _ channels] inner, "
+                 "in real[_ _ channels] dense, " SG_FINISH_OPERANDS,
+    .integers = SG_ANY_COUNT,
+    .reals = SG_ANY_COUNT,
+    .check = check_forward,
     .run = run_forward,
 };
 

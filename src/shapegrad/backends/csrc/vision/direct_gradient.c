@@ -99,7 +99,6 @@ static void gradient_task(const void *context, int64_t index, void *memory) {
         .b = scratch->panel,
         .c = scratch->sums,
         .c_rows = scratch->c_rows,
-        .range = SG_WHOLE_RANGE,
         .forecast = &scratch->forecast,
     };
     sg_list_offsets(scratch->a_rows, windows, SG_TAP_AXES, tap, product.rows);

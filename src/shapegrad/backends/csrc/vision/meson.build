@@ -4,6 +4,7 @@ kernel_sources += files(
   'depthwise.c',
   'direct.c',
   'direct_gradient.c',
+  'finish.c',
   'panel.c',
   'pooling.c',
   'scatter.c',

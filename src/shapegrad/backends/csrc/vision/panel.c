@@ -26,16 +26,13 @@ SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, cons
     }
 }
 
-// tile = A B. Step k reads A at `offsets[k]` if they are `listed`, or else at `k * stride`.
+// tile += A B. Step k reads A at `offsets[k]` if they are `listed`, or else at `k * stride`.
 SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const real *const *a, bool listed,
                              const int64_t *offsets, int64_t stride, const real *b, int64_t depth,
                              sg_forecast *forecast) {
     const int64_t width = vectors * SG_LANES;
     const real *end = b + depth * width;
     int64_t offset = 0;
-    SG_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        tile[i / vectors][i % vectors] = sg_zero();
     if (rows == tile_rows(vectors)) {
         sg_walk ahead = sg_next_walk(forecast, depth / ROUND_STEPS, b);
         for (const real *last = end - depth % ROUND_STEPS * width; b != last; ahead.line += ahead.step) {
@@ -49,12 +46,25 @@ SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const re
         add_outer_product(tile, rows, vectors, a, listed ? *offsets++ : offset, b);
 }
 
+SG_INLINE void clear(register_tile tile, int rows, int vectors) {
+    SG_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        tile[i / vectors][i % vectors] = sg_zero();
+}
+
 SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, int vectors) {
     register_tile tile;
     const real *a[MAX_ROWS];
     SG_UNROLL
     for (int i = 0; i < rows; i++)
         a[i] = p->a.data + (first + i) * p->a.row_stride;
+    real *c = p->c + first * vectors * SG_LANES;
+    clear(tile, rows, vectors);
+    if (p->resumes) {
+        SG_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            tile[i / vectors][i % vectors] = sg_load(c + i * SG_LANES);
+    }
     if (p->a.column_stride == 1) {
         multiply_tile(tile, rows, vectors, a, false, NULL, 1, p->b, p->depth, p->forecast);
     } else {
@@ -63,7 +73,6 @@ SG_INLINE void panel_tile(const sg_panel_product *p, int64_t first, int rows, in
             a[i] = p->a.data + first + i;
         multiply_tile(tile, rows, vectors, a, false, NULL, p->a.column_stride, p->b, p->depth, p->forecast);
     }
-    real *c = p->c + first * vectors * SG_LANES;
     if (p->accumulate) {
         SG_UNROLL
         for (int i = 0; i < rows * vectors; i++)
@@ -85,53 +94,63 @@ SG_INLINE void panel_tiles(const sg_panel_product *p, int vectors) {
         panel_tile(p, row, 2, vectors);
 }
 
-SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, int64_t first, int rows, int vectors,
-                              int64_t last_lanes) {
-    const int64_t present = p->rows - first, *c_rows = p->c_rows + first;
-    const bool accumulate = p->accumulate, clamps = sg_clamps(p->range);
-    const sg_range range = p->range;
-    real *const c = p->c;
+SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, const int64_t *offsets, int rows,
+                              int vectors, int64_t last_lanes) {
     SG_UNROLL
-    for (int i = 0; i < rows; i++) {
-        if (i >= present)
-            break;
-        real *row = c + c_rows[i];
+    for (int j = 0; j < vectors; j++) {
+        const int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes, channel = p->channel + j * SG_LANES;
+        real *const c = p->c + j * SG_LANES;
+        sg_vec sums[MAX_ROWS];
         SG_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            int64_t lanes = j < vectors - 1 ? SG_LANES : last_lanes;
-            sg_vec sum = accumulate ? tile[i][j] + sg_load_partial(row + j * SG_LANES, lanes) : tile[i][j];
-            sg_store_partial(row + j * SG_LANES, clamps ? sg_clamp(sum, range) : sum, lanes);
+        for (int i = 0; i < rows; i++)
+            sums[i] = tile[i][j];
+        if (p->accumulate) {
+            SG_UNROLL
+            for (int i = 0; i < rows; i++)
+                sums[i] += sg_load_partial(c + offsets[i], lanes);
         }
+        if (p->finish)
+            sg_finish_sums(p->finish, sums, rows, offsets, channel, lanes);
+        SG_UNROLL
+        for (int i = 0; i < rows; i++)
+            sg_store_partial(c + offsets[i], sums[i], lanes);
     }
 }
 
-// Rows past the last repeat it, and are not stored.
-SG_INLINE void gathered_tile(const sg_gathered_product *p, int64_t first, int rows, int vectors) {
+SG_INLINE void gathered_tile(const sg_gathered_product *p, const int64_t *a_rows, const int64_t *c_rows, int rows,
+                             int vectors) {
     register_tile tile;
     const real *a[MAX_ROWS];
     SG_UNROLL
     for (int i = 0; i < rows; i++)
-        a[i] = p->a + p->a_rows[sg_lesser(first + i, p->rows - 1)];
+        a[i] = p->a + a_rows[i];
+    if (p->finish && p->finish->addend) {
+        SG_UNROLL
+        for (int i = 0; i < rows; i++)
+            for (int j = 0; j < vectors * SG_LANES; j += SG_FLOATS_PER_LINE)
+                __builtin_prefetch((const void *)sg_address(p->finish->addend, c_rows[i] + p->channel + j));
+    }
+    clear(tile, rows, vectors);
     multiply_tile(tile, rows, vectors, a, true, p->a_depths, 0, p->b, p->depth, p->forecast);
     int64_t last_lanes = p->columns - (vectors - 1) * SG_LANES;
-    if (p->bias) {
-        SG_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            sg_vec bias = sg_load_partial(p->bias + j * SG_LANES, j < vectors - 1 ? SG_LANES : last_lanes);
-            SG_UNROLL
-            for (int i = 0; i < rows; i++)
-                tile[i][j] += bias;
-        }
-    }
-    store_gathered(p, tile, first, rows, vectors, last_lanes);
+    if (last_lanes >= SG_LANES)
+        store_gathered(p, tile, c_rows, rows, vectors, SG_LANES);
+    else
+        store_gathered(p, tile, c_rows, rows, vectors, last_lanes);
 }
 
+// Tiles of 5 and 4 rows take up what is left over where they can, since smaller ones wait for their own sums.
 SG_INLINE void gathered_tiles(const sg_gathered_product *p, int vectors) {
-    int64_t row = 0;
-    for (; p->rows - row > 4; row += tile_rows(vectors))
-        gathered_tile(p, row, tile_rows(vectors), vectors);
-    if (row < p->rows)
-        gathered_tile(p, row, 4, vectors);
+    const int most = tile_rows(vectors);
+    int64_t row = 0, left = p->rows;
+    for (; left >= most + 8 || left == most || left == most + 4 || left == most + 5; row += most, left -= most)
+        gathered_tile(p, p->a_rows + row, p->c_rows + row, most, vectors);
+    for (; left >= 5 && left % 4; row += 5, left -= 5)
+        gathered_tile(p, p->a_rows + row, p->c_rows + row, 5, vectors);
+    for (; left >= 4; row += 4, left -= 4)
+        gathered_tile(p, p->a_rows + row, p->c_rows + row, 4, vectors);
+    for (; left > 0; row++, left--)
+        gathered_tile(p, p->a_rows + row, p->c_rows + row, 1, vectors);
 }
 
 // Calls `tiles` with the number of vectors as a constant.

@@ -1,7 +1,7 @@
 // The products that convolutions are made of. Their right side is a panel: rows of one to SG_TILE_VECTORS vectors.
 #pragma once
 
-#include "gemm.h"
+#include "finish.h"
 #include "lookahead.h"
 
 // A matrix (depth, columns) is packed as panels of SG_TILE_COLUMNS columns, one after the other. The last is narrower
@@ -20,14 +20,15 @@ typedef struct {
     sg_matrix a;
     const real *b;
     real *c;
-    bool accumulate;
+    bool accumulate; // Adds the finished sums to C.
+    bool resumes;    // Starts the sums from C, which rounds as one deeper product does.
     sg_forecast *forecast;
 } sg_panel_product;
 
 void sg_multiply_panel(const sg_panel_product *product);
 
 // The same where A is read in place from an image: A(i, k) = a[a_rows[i] + a_depths[k]], C(i, j) = c[c_rows[i] + j].
-// C = clamp(bias + A B + (accumulate ? C : 0)).
+// C = finish(A B + (accumulate ? C : 0)), where the columns are the channels from `channel` on.
 typedef struct {
     int64_t rows, depth, columns;
     const real *a;
@@ -35,9 +36,9 @@ typedef struct {
     const real *b;
     real *c;
     const int64_t *c_rows;
-    const real *bias; // (columns,), or NULL.
+    int64_t channel;
     bool accumulate;
-    sg_range range;
+    const sg_finish *finish; // May be NULL.
     sg_forecast *forecast;
 } sg_gathered_product;
 

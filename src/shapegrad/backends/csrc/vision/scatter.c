@@ -18,7 +18,8 @@ typedef struct {
     const sg_array *y, *x, *packed;
     const real *bias;
     scatter_axis down, across;
-    sg_range range;
+    sg_finish finish; // But for the bias, which the sums start from.
+    sg_chain chain;
     int64_t bands, block;
     int64_t columns, row_floats; // Of the product: those in use, and with room to load a vector past them.
 } scatter_job;
@@ -71,6 +72,20 @@ static void start_band(const scatter_job *job, real *y, int64_t floats) {
         memcpy(y + filled, y, (size_t)sg_lesser(filled, floats - filled) * sizeof(real));
 }
 
+static void finish_band(const scatter_job *job, int64_t first, int64_t pixels) {
+    const sg_finish *finish = &job->finish;
+    const int64_t channels = finish->channels, end = (first + pixels) * channels;
+    if (finish->norm || finish->addend || sg_clamps(finish->range))
+        for (int64_t offset = first * channels; offset < end; offset += channels)
+            for (int64_t c = 0; c < channels; c += SG_LANES) {
+                real *y = (real *)job->y->data + offset + c;
+                sg_vec sums = sg_load_partial(y, channels - c);
+                sg_finish_sums(finish, &sums, 1, &offset, c, channels - c);
+                sg_store_partial(y, sums, channels - c);
+            }
+    sg_chain_pixels(&job->chain, (sg_block){first, 0, pixels, channels});
+}
+
 // A band of one sample's rows. Each output adds its terms in the pixels' order, wherever the bands are cut.
 static void scatter_task(const void *context, int64_t index, void *scratch) {
     const scatter_job *job = context;
@@ -94,7 +109,6 @@ static void scatter_task(const void *context, int64_t index, void *scratch) {
                                    .a_rows = a_rows,
                                    .a_depths = a_depths,
                                    .c_rows = c_rows,
-                                   .range = SG_WHOLE_RANGE,
                                    .forecast = &forecast};
 
     // The rows of x that reach the band.
@@ -110,15 +124,14 @@ static void scatter_task(const void *context, int64_t index, void *scratch) {
         multiply_block(job, product, scratch);
         add_products(job, to, scratch, pixel, product.rows);
     }
-    for (int64_t i = 0; sg_clamps(job->range) && i < floats; i += SG_LANES)
-        sg_store_partial(outputs + i, sg_clamp(sg_load_partial(outputs + i, floats - i), job->range), floats - i);
+    finish_band(job, (to.sample * y->shape[1] + to.first_row) * y->shape[2], floats / y->shape[3]);
 }
 
 static const char *check_scatter(sg_call *call) {
     const sg_array *y = &call->operands[0], *x = &call->operands[1], *packed = &call->operands[2];
     const int64_t *integers = call->integers;
-    SG_REQUIRE(sg_none_empty(call) && sg_is_modest(integers, 8) && sg_is_modest(y->shape, 4) &&
-               sg_is_modest(x->shape, 4));
+    SG_REQUIRE_OK(sg_check_finish(call, 3, 8));
+    SG_REQUIRE(sg_is_modest(integers, 8) && sg_is_modest(y->shape, 4) && sg_is_modest(x->shape, 4));
     SG_REQUIRE(integers[0] > 0 && integers[1] > 0 && integers[2] > 0 && integers[4] > 0 && integers[5] > 0 &&
                integers[6] == 1);
     SG_REQUIRE(integers[0] * integers[4] < SG_MAX_GEOMETRY && x->shape[2] * integers[5] < SG_MAX_GEOMETRY);
@@ -136,9 +149,11 @@ static void run_scatter(const sg_call *call) {
         .bias = call->operands[3].data,
         .down = {integers[0], integers[1], integers[2], integers[3]},
         .across = {integers[4], integers[5], integers[6], integers[7]},
-        .range = sg_range_of(call),
+        .finish = sg_read_finish(call, 3),
+        .chain = sg_read_finishing_chain(call, 3, 8),
         .columns = integers[0] * integers[4] * y->shape[3],
     };
+    job.finish.bias = NULL;
     job.row_floats = sg_packed_width(job.columns) + 16;
     job.block = job.row_floats * PIXEL_BLOCK <= BLOCK_FLOATS
                     ? PIXEL_BLOCK
@@ -151,15 +166,14 @@ static void run_scatter(const sg_call *call) {
     sg_parallel(call, y->shape[0] * job.bands, work, bytes, scatter_task, &job);
 }
 
-// Operands: y; x; the weights, packed as a matrix (inputs, kernel height * kernel width * outputs); the bias.
+// Operands: y; x; the weights, packed as a matrix (inputs, kernel height * kernel width * outputs); the finish.
 // Integers: taps, stride, dilation and padding, for the height and then for the width, where the dilation must be 1.
-// Reals: the activation's range.
 const sg_kernel sg_conv_scatter_kernel = {
     .name = "conv_scatter",
-    .signature = "out real[batch _ _ outputs] dense, in real[batch _ _ inputs] inner, in real[inputs _] dense, in "
-                 "real[outputs] dense optional",
-    .integers = 8,
-    .reals = 2,
+    .signature = "out real[batch height width channels] dense, in real[batch _ _ inputs] inner, "
+                 "in real[inputs _] dense, " SG_FINISH_OPERANDS,
+    .integers = SG_ANY_COUNT,
+    .reals = SG_ANY_COUNT,
     .check = check_scatter,
     .run = run_scatter,
 };

@@ -14,8 +14,9 @@ enum {
 typedef struct {
     sg_tile_source x, y;
     const sg_array *weight;
-    const float *packed, *bias;
-    sg_range range;
+    const float *packed;
+    sg_finish finish;
+    sg_chain chain;
     sg_tiles tiles;
     bool weights_are_cached;
     int64_t block, blocks, tile_parts, column_parts;
@@ -48,27 +49,31 @@ SG_INLINE void transform_output(sg_vec y[4], const float *from, int64_t point_st
 SG_INLINE void store_outputs(const forward_job *job, const float *points, sg_tiles tiles, int64_t first,
                              int64_t columns, bool pools) {
     const sg_array *y = job->y.values;
-    const int64_t down = y->strides[1], right = y->strides[2], point_stride = job->output_stride, width = job->y.width;
-    const float *biases = job->bias;
-    const sg_range range = job->range;
+    const int64_t point_stride = job->output_stride, width = job->y.width;
+    sg_finish finish = job->finish;
+    if (pools)
+        finish.range = SG_WHOLE_RANGE;
     sg_place at = sg_place_at(tiles.first, tiles.rows, tiles.columns);
     for (int64_t t = 0; t < tiles.count; t++, sg_advance(&at, tiles.rows, tiles.columns)) {
-        float *corner = sg_pixel(y, at.sample, at.row << !pools, at.column << !pools) + first;
-        float *positions = pools ? sg_pixel(job->y.positions, at.sample, at.row, at.column) + first : NULL;
-        bool has_lower = 2 * at.row + 1 < y->shape[1], has_right = 2 * at.column + 1 < y->shape[2];
-        for (int64_t c = 0; c < columns; c += SG_LANES, points += SG_LANES) {
-            sg_vec square[4], bias = biases ? sg_load_partial(biases + first + c, columns - c) : sg_zero();
+        float *values = y->data, *positions = pools ? job->y.positions->data : NULL;
+        // A pixel outside the image takes the place of its neighbour, which then overwrites it.
+        const int64_t corner = sg_pixel(y, at.sample, at.row << !pools, at.column << !pools) - values;
+        const int64_t down = 2 * at.row + 1 < y->shape[1] ? y->strides[1] : 0;
+        const int64_t right = 2 * at.column + 1 < y->shape[2] ? y->strides[2] : 0;
+        const int64_t offsets[4] = {corner, corner + right, corner + down, corner + down + right};
+        for (int64_t c = first; c < first + columns; c += SG_LANES, points += SG_LANES) {
+            const int64_t lanes = first + columns - c;
+            sg_vec square[4];
             transform_output(square, points, point_stride);
-            SG_UNROLL
-            for (int i = 0; i < 4; i++) {
-                square[i] += bias;
-                if (!pools && (i < 2 || has_lower) && (i % 2 == 0 || has_right))
-                    sg_store_partial(corner + i / 2 * down + i % 2 * right + c, sg_clamp(square[i], range),
-                                     columns - c);
+            sg_finish_sums(&finish, square, 4, offsets, c, lanes);
+            if (pools) {
+                sg_maxima best = sg_square_maxima(square, 2 * (at.row * width + at.column), width);
+                sg_store_maxima(values + corner + c, positions + corner + c, best, job->finish.range, lanes);
+            } else {
+                SG_UNROLL
+                for (int i = 3; i >= 0; i--)
+                    sg_store_partial(values + offsets[i] + c, square[i], lanes);
             }
-            if (pools)
-                sg_store_maxima(corner + c, positions + c,
-                                sg_square_maxima(square, 2 * (at.row * width + at.column), width), range, columns - c);
         }
     }
 }
@@ -93,7 +98,7 @@ static void multiply_points(const forward_job *job, const forward_scratch *scrat
     const float *weights = job->packed ? job->packed + j * SG_POINTS * inputs : scratch->weights;
     sg_panel_product product = {
         .rows = sg_round_up(tiles, 2), .width = width, .a = {scratch->inputs, 0, 1}, .forecast = forecast};
-    for (int64_t first = 0; first < inputs; first += job->slice, product.accumulate = true) {
+    for (int64_t first = 0; first < inputs; first += job->slice, product.resumes = true) {
         product.depth = sg_lesser(job->slice, inputs - first);
         product.a.row_stride = sg_round_up(product.depth, SG_LANES);
         if (!job->packed)
@@ -112,6 +117,19 @@ static void multiply_points(const forward_job *job, const forward_scratch *scrat
     }
 }
 
+// Runs the chain on some channels of the pixels that these tiles made.
+static void chain_tiles(const forward_job *job, sg_tiles tiles, int64_t first_channel, int64_t end_channel) {
+    const int64_t *shape = job->y.values->shape, side = job->y.positions ? 1 : 2;
+    for (int64_t tile = tiles.first, run; tile < tiles.first + tiles.count; tile += run) {
+        sg_place at = sg_place_at(tile, tiles.rows, tiles.columns);
+        run = sg_lesser(tiles.columns - at.column, tiles.first + tiles.count - tile);
+        int64_t left = side * at.column, pixels = sg_lesser(side * run, shape[2] - left);
+        for (int64_t row = side * at.row; row < sg_lesser(side * (at.row + 1), shape[1]); row++)
+            sg_chain_pixels(&job->chain, (sg_block){(at.sample * shape[1] + row) * shape[2] + left, first_channel,
+                                                    pixels, end_channel - first_channel});
+    }
+}
+
 static void forward_block(const forward_job *job, const forward_scratch *scratch, sg_tiles tiles, int64_t part) {
     transform_slices(job, scratch, tiles);
     sg_forecast forecast;
@@ -121,8 +139,9 @@ static void forward_block(const forward_job *job, const forward_scratch *scratch
         sg_expect_tiles(&forecast, &job->y,
                         (sg_tiles){tiles.rows, tiles.columns, tiles.first - tiles.count, tiles.count});
     const int64_t outputs = job->y.channels, panels = sg_divide_up(outputs, SG_TILE_COLUMNS);
-    const int64_t end = sg_part_start(panels, job->column_parts, part + 1);
-    for (int64_t panel = sg_part_start(panels, job->column_parts, part); panel < end; panel++) {
+    const int64_t start = sg_part_start(panels, job->column_parts, part),
+                  end = sg_part_start(panels, job->column_parts, part + 1);
+    for (int64_t panel = start; panel < end; panel++) {
         int64_t j = panel * SG_TILE_COLUMNS, columns = sg_lesser(SG_TILE_COLUMNS, outputs - j);
         multiply_points(job, scratch, tiles.count, j, &forecast);
         if (job->y.positions)
@@ -130,6 +149,8 @@ static void forward_block(const forward_job *job, const forward_scratch *scratch
         else
             store_outputs(job, scratch->outputs, tiles, j, columns, false);
     }
+    if (job->chain.operands)
+        chain_tiles(job, tiles, start * SG_TILE_COLUMNS, sg_lesser(end * SG_TILE_COLUMNS, outputs));
 }
 
 static int64_t input_floats(const forward_job *job) {
@@ -152,7 +173,8 @@ static void forward_task(const void *context, int64_t index, void *memory) {
 
 static const char *check_forward(sg_call *call) {
     const sg_array *operands = call->operands;
-    SG_REQUIRE(sg_none_empty(call) && sg_is_modest(call->integers, 2));
+    SG_REQUIRE_OK(sg_check_finish(call, 6, 6));
+    SG_REQUIRE(sg_is_modest(call->integers, 2) && !(operands[1].data && operands[8].data));
     SG_REQUIRE(sg_fits_squares(&operands[0], &operands[1], 1, call->integers + 2));
     SG_REQUIRE(sg_fits_squares(&operands[2], &operands[3], 1, call->integers + 4));
     SG_REQUIRE(!operands[5].data || operands[5].shape[2] == sg_packed_width(operands[0].shape[3]));
@@ -168,8 +190,8 @@ static void run_forward(const sg_call *call) {
               .channels = x->shape[3]},
         .weight = &operands[4],
         .packed = packed->data,
-        .bias = operands[6].data,
-        .range = sg_range_of(call),
+        .finish = sg_read_finish(call, 6),
+        .chain = sg_read_finishing_chain(call, 6, 6),
         .tiles = sg_all_tiles(y->shape[0], y->shape[1] << pools, y->shape[2] << pools),
         .weights_are_cached = packed->data && packed->size <= CACHED_WEIGHTS,
         .slice = packed->data ? x->shape[3] : UNPACKED_SLICE,
@@ -192,16 +214,15 @@ static void run_forward(const sg_call *call) {
 }
 
 // Operands: y and x, each with positions if it is pooled by squares of 2x2; the weights, and perhaps the same
-// from `winograd_pack`; the bias.
+// from `winograd_pack`; the finish, which comes before pooling but for its clamp and its chain.
 // Integers: the padding above and to the left; the height and width of y, then of x, before pooling.
-// Reals: the activation's range.
 const sg_kernel sg_winograd_kernel = {
     .name = "winograd",
-    .signature = "out f32[batch y_height y_width outputs] inner, out i32[batch y_height y_width outputs] optional, "
+    .signature = "out f32[batch height width channels] inner, out i32[batch height width channels] optional, "
                  "in f32[batch x_height x_width inputs] inner, in i32[batch x_height x_width inputs] optional, "
-                 "in f32[3 3 inputs outputs], in f32[16 inputs _] dense optional, in f32[outputs] dense optional",
-    .integers = 6,
-    .reals = 2,
+                 "in f32[3 3 inputs channels], in f32[16 inputs _] dense optional, " SG_FINISH_OPERANDS,
+    .integers = SG_ANY_COUNT,
+    .reals = SG_ANY_COUNT,
     .check = check_forward,
     .run = run_forward,
 };

@@ -33,12 +33,14 @@ def _allocate_sums(program: Builder, x: View) -> View:
     return program.allocate((samples, parts, 2, channels), "float64")
 
 
-def _coefficients(program: Builder, weight: View, bias: View | None, mean: View, var: View, eps: float) -> View:
-    mean, var = _by_group(program, mean), _by_group(program, var)
-    coefficients = program.allocate((mean.shape[0], 3, weight.size))
-    operands = (coefficients, mean, var, program.dense(weight), bias and program.dense(bias))
-    program.emit("channel_coefficients", operands, (), (eps,))
-    return coefficients
+def coefficients(program: Builder, weight: View, bias: View | None, mean: View, var: View, *, eps: float) -> View:
+    """Return the centre, scale and shift of each channel, as (samples, 3, channels)."""
+    table = program.allocate((mean.size // mean.shape[-1], 3, weight.size))
+    with program.deriving(table):
+        statistics = _by_group(program, mean), _by_group(program, var)
+        operands = (table, *statistics, program.dense(weight), bias and program.dense(bias))
+        program.emit("channel_coefficients", operands, (), (eps,))
+    return table
 
 
 @lowering("batch_norm", "group_norm")
@@ -78,10 +80,10 @@ def _apply(
 ) -> View:
     _require(x, weight, bias, mean, var)
     y = allocate(program, results[0])
-    coefficients = _coefficients(program, weight, bias, mean, var, eps)
+    table = coefficients(program, weight, bias, mean, var, eps=eps)
     program.emit(
         "channel_affine",
-        (_by_sample(program, y, mean), _by_sample(program, x, mean), coefficients),
+        (_by_sample(program, y, mean), _by_sample(program, x, mean), table),
         (),
         CLAMPS[activation],
     )
@@ -106,14 +108,14 @@ def _gradient(
     dx, d_weight, d_bias = allocate(program, results[0]), program.allocate(weight.shape), program.allocate(weight.shape)
     dy, x = _by_sample(program, dy, mean), _by_sample(program, x, mean)
     samples, pixels, channels = x.shape
-    coefficients = _coefficients(program, weight, bias, mean, var, eps)
+    table = coefficients(program, weight, bias, mean, var, eps=eps)
     sums, corrections = _allocate_sums(program, x), program.allocate((samples, 2, channels))
-    program.emit("channel_gradient_sums", (sums, x, dy, coefficients), (), CLAMPS[activation])
+    program.emit("channel_gradient_sums", (sums, x, dy, table), (), CLAMPS[activation])
     operands = (corrections, d_weight, d_bias, sums, _by_group(program, var), program.dense(weight))
     program.emit("channel_corrections", operands, (pixels,), (eps,))
     program.emit(
         "channel_norm_gradient",
-        (_by_sample(program, dx, mean), x, coefficients, dy, corrections),
+        (_by_sample(program, dx, mean), x, table, dy, corrections),
         (),
         CLAMPS[activation],
     )

@@ -6,8 +6,11 @@ from math import gcd, prod
 from typing import Any, NamedTuple
 
 from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.chain import Value
+from shapegrad.backends.native.epilogue import Epilogue, plan_epilogue, take_activation, take_addend
 from shapegrad.backends.native.registry import Results, lowering
-from shapegrad.backends.native.view import Sizes, Span, View, span
+from shapegrad.backends.native.view import Sizes, Span, View, merge_axes, span
+from shapegrad.backends.native.vision.channel_norm import coefficients
 from shapegrad.backends.native.vision.images import (
     MAX_GEOMETRY,
     adjacent_channels,
@@ -18,6 +21,7 @@ from shapegrad.backends.native.vision.images import (
     zero,
 )
 from shapegrad.backends.native.vision.methods import (
+    Finish,
     Image,
     Slide,
     Slides,
@@ -54,32 +58,47 @@ def _incoming(program: Builder, values: View, positions: View | None, size: Size
 
 
 @lowering("conv", "conv_max_pool")
-def _conv(
+def convolution(
     program: Builder,
     results: Results,
     x: View,
     weight: View,
-    bias: View | None = None,
-    *,
+    *parameters: View,
     groups: int,
     activation: str | None = None,
+    eps: float | None = None,
     unpooled: Sizes | None = None,
+    epilogue: Epilogue | None = None,
     **geometry: Any,
 ) -> tuple[View, ...]:
-    """With `unpooled`, the size of its own output, the results are those of pooling that by squares of 2x2."""
-    require_images(results[0], x, weight, bias)
+    """`parameters` are the bias, if there is one, and with `eps` the weight, bias, mean and variance of a batch norm.
+
+    With `unpooled`, the size of its own output, the results are those of pooling that by squares of 2x2. With an
+    `epilogue`, they are the values which that makes of the output.
+    """
+    require_images(results[0], x, weight, *parameters)
     views = tuple(allocate(program, result) for result in results)
     y = Image.whole(as_image(views[0])) if unpooled is None else Image(as_image(views[0]), unpooled, as_image(views[1]))
-    convolve(
-        program,
-        y,
-        Image.whole(as_image(x)),
-        _grouped(program, weight, groups),
-        bias,
-        _slides(**geometry),
-        CLAMPS[activation],
-    )
+    finish = Finish(parameters[0] if len(parameters) in (1, 5) else None, clamp=CLAMPS[activation])
+    if eps is not None:
+        finish = finish._replace(norm=coefficients(program, *parameters[-4:], eps=eps).select(0, 0))
+    if epilogue is not None:
+        views, finish = _with_epilogue(program, finish, views[0], list(epilogue(views[0])))
+    convolve(program, y, Image.whole(as_image(x)), _grouped(program, weight, groups), _slides(**geometry), finish)
     return views
+
+
+def _with_epilogue(program: Builder, finish: Finish, y: View, values: list[Value]) -> tuple[tuple[View, ...], Finish]:
+    """Return where each of `values` will be, and the finish that makes them of the output `y`."""
+    if finish.clamp == CLAMPS[None]:
+        values, addend = take_addend(values, y, y.is_laid_out_as)
+        values, activation = take_activation(values, y, CLAMPS)
+        finish = finish._replace(addend=addend and as_image(addend), clamp=CLAMPS[activation])
+    outputs, chain = plan_epilogue(program, values, y)
+    if chain.operands:
+        pixels = merge_axes([as_image(view.broadcast(y.shape)) for view in chain.operands], 0, 3)
+        finish = finish._replace(chain=chain._replace(operands=[view.unsqueeze(0) for view in pixels]))
+    return outputs, finish
 
 
 @lowering("conv_weight_gradient", "pooled_conv_weight_gradient")
@@ -159,7 +178,7 @@ def _conv_transpose(
     y, weight = as_image(result), _grouped(program, weight, groups).mT
     source = source or _incoming(program, x, None, None)
     if suits_scatter(weight.shape, slides, Image.whole(y), source):
-        scatter(program, y, source.unpooled(), weight, bias, slides, CLAMPS[None])
+        scatter(program, y, source.unpooled(), weight, slides, Finish(bias))
         return result
     if prod(min(slide.stride, size) for slide, size in zip(slides, y.shape[1:3], strict=True)) > _MAX_PHASES:
         raise Unsupported("too many steps")
@@ -180,9 +199,8 @@ def _conv_transpose(
             Image.whole(_take(y, down.outputs, across.outputs)),
             source,
             _take(weight, down.taps, across.taps),
-            bias,
             moved,
-            CLAMPS[None],
+            Finish(bias),
         )
     return result
 

@@ -9,10 +9,12 @@ from math import prod
 from typing import NamedTuple, Self, TypeAlias
 
 from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.chain import Chain
 from shapegrad.backends.native.reduction import reduce
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.backends.native.vision.images import MAX_GEOMETRY, adjacent_channels, pad
 from shapegrad.formulas.numbers import maximum, minimum
+from shapegrad.shapes.rules.windows import CLAMPS
 
 Range: TypeAlias = tuple[float, float]
 
@@ -69,48 +71,55 @@ class Image(NamedTuple):
         return _by_group(self.values, groups), self.positions and _by_group(self.positions, groups)
 
 
-def convolve(
-    program: Builder, y: Image, x: Image, weight: View, bias: View | None, slides: Slides, clamp: Range
-) -> None:
-    """Append the steps that fill `y`, whose channels must be adjacent."""
-    groups, *kernel, _, outputs = weight.shape
-    bias = bias and program.dense(bias)
-    if is_depthwise(weight.shape):
-        taps = program.dense(weight.select(4, 0).select(3, 0).permute((1, 2, 0)))
+class Finish(NamedTuple):
+    """What becomes of a convolution's sums, in this order. See csrc/vision/finish.h."""
+
+    bias: View | None = None
+    norm: View | None = None
+    addend: View | None = None
+    clamp: Range = CLAMPS[None]
+    chain: Chain = Chain([], [], [])
+
+    def emit(self, program: Builder, kernel: str, operands: Sequence[View | None], integers: Sizes = ()) -> None:
+        """Append a step of a kernel that takes the finish after its own operands and integers."""
         program.emit(
-            "depthwise",
-            (y.unpooled(), adjacent_channels(program, x.unpooled()), taps, bias),
-            (*slides[0], *slides[1]),
-            clamp,
+            kernel,
+            (*operands, self.bias and program.dense(self.bias), self.norm, self.addend, *self.chain.operands),
+            (*integers, *self.chain.integers),
+            (*self.clamp, *self.chain.constants),
+            program.precision,
         )
+
+
+def convolve(program: Builder, y: Image, x: Image, weight: View, slides: Slides, finish: Finish) -> None:
+    """Append the steps that fill `y`, whose channels must be adjacent."""
+    groups, *kernel, _, _ = weight.shape
+    if is_depthwise(weight.shape):
+        taps = program.allocate((*kernel, groups))
+        with program.deriving(taps):
+            program.copy(taps, weight.select(4, 0).select(3, 0).permute((1, 2, 0)))
+        operands = (y.unpooled(), adjacent_channels(program, x.unpooled()), taps)
+        finish.emit(program, "depthwise", operands, (*slides[0], *slides[1]))
     elif _suits_winograd(weight.shape, slides, y):
         images = (y.values, y.positions, adjacent_channels(program, x.values), x.positions)
         integers = (slides[0].padding, slides[1].padding, *y.size, *x.size)
         weight = weight.select(0, 0)
-        program.emit(
-            "winograd", (*images, weight, _pack_for_winograd(program, weight, y.pixels), bias), integers, clamp
-        )
+        finish.emit(program, "winograd", (*images, weight, _pack_for_winograd(program, weight, y.pixels)), integers)
     elif _is_reversible(slides) and suits_scatter(weight.shape, slides, y, x):
         flipped = weight.slice(1, None, None, -1).slice(2, None, None, -1)
-        scatter(program, y.unpooled(), x.unpooled(), flipped, bias, _reversed(kernel, slides), clamp)
+        scatter(program, y.unpooled(), x.unpooled(), flipped, _reversed(kernel, slides), finish)
     else:
         windows = _windows(program, x.unpooled(), groups, y.size, kernel, slides)
-        bias = bias and program.reshape(bias, (groups, outputs))
-        program.emit("conv", (*y.by_group(groups), windows, _pack(program, weight), bias), (), clamp)
+        finish.emit(program, "conv", (y.values, y.positions, windows, _pack(program, weight)))
 
 
-def scatter(program: Builder, y: View, x: View, weight: View, bias: View | None, slides: Slides, clamp: Range) -> None:
+def scatter(program: Builder, y: View, x: View, weight: View, slides: Slides, finish: Finish) -> None:
     """Append the steps of a transposed convolution, in which `slides` lead from the pixels of `x` to those of `y`."""
     _, rows, columns, inputs, _ = weight.shape
     matrix = program.reshape(weight.permute((0, 3, 1, 2, 4)), (1, 1, 1, inputs, -1))
     result = y if y.is_dense() else program.allocate(y.shape)
-    operands = (
-        result,
-        adjacent_channels(program, x),
-        _pack(program, matrix).select(0, 0),
-        bias and program.dense(bias),
-    )
-    program.emit("conv_scatter", operands, (rows, *slides[0], columns, *slides[1]), clamp)
+    operands = (result, adjacent_channels(program, x), _pack(program, matrix).select(0, 0))
+    finish.emit(program, "conv_scatter", operands, (rows, *slides[0], columns, *slides[1]))
     if result is not y:
         program.copy(y, result)
 
@@ -210,17 +219,17 @@ def _reversed(kernel: Sequence[int], slides: Slides) -> Slides:
 def _pack(program: Builder, weight: View) -> View:
     groups, *taps, outputs = weight.shape
     packed = program.allocate((groups, prod(taps), outputs + -outputs % _PACKED_LANES))
-    program.emit("conv_pack", (packed, weight))
+    with program.deriving(packed):
+        program.emit("conv_pack", (packed, weight))
     return packed
 
 
-def _pack_for_winograd(program: Builder, weight: View, pixels: int) -> View | None:
-    """Return None where the kernel is faster to transform the weights as it goes than to read them from memory."""
+def _pack_for_winograd(program: Builder, weight: View, pixels: int) -> View:
+    """With few pixels, the kernel is faster to transform the weights as it goes, unless they can be kept."""
     inputs, outputs = weight.shape[2:]
-    if min(inputs, outputs) >= 128 and pixels <= inputs + outputs:
-        return None
     packed = program.allocate((16, inputs, outputs + -outputs % _PACKED_LANES))
-    program.emit("winograd_pack", (packed, weight))
+    with program.deriving(packed, only_if_kept=min(inputs, outputs) >= 128 and pixels <= inputs + outputs):
+        program.emit("winograd_pack", (packed, weight))
     return packed
 
 

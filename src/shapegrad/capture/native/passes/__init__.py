@@ -9,10 +9,12 @@ from shapegrad.capture.native.passes.common_subexpressions import eliminate_comm
 from shapegrad.capture.native.passes.constants import fold_constants
 from shapegrad.capture.native.passes.fusion import fuse_elementwise
 from shapegrad.capture.native.passes.images import fuse_images
+from shapegrad.capture.native.passes.in_place import functionalise_writes
 from shapegrad.capture.native.passes.sequence import merge_into_gradients
 from shapegrad.capture.native.schedule import Schedule
 
 PASSES = (
+    functionalise_writes,
     eliminate_common_subexpressions,
     fold_constants,
     fuse_images,

@@ -1,7 +1,7 @@
-"""Groups elementwise calls into chains that make one pass over memory, and into the matrix products that feed them.
+"""Groups elementwise calls into chains that make one pass over memory, and into the products that feed them.
 
-A group runs where its last member stood. So it stops taking members once something else needs one of its results, or
-writes to memory that it reads.
+A product is a matrix product or a convolution. A group runs where its last member stood. So it stops taking members
+once something else needs one of its results, or writes to memory that it reads.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from shapegrad.backends.native.builder import PRECISIONS
 from shapegrad.backends.native.chain import is_elementwise, precision_of
 from shapegrad.backends.native.view import Buffer, View
+from shapegrad.capture.native.fused import PRODUCTS
 from shapegrad.capture.native.schedule import Call, Schedule
 
 _MOST_MEMBERS = 24
@@ -22,13 +23,13 @@ _MOST_OPERANDS = 40
 @dataclass(eq=False)
 class _Group:
     members: list[Call]
-    """All at one shape. A matrix product can only be the first."""
+    """All at one shape. A product can only be the first."""
     position: int
     results: dict[Buffer, View] = field(default_factory=dict)
 
     @property
     def has_product(self) -> bool:
-        return self.members[0].name == "matmul"
+        return self.members[0].name in PRODUCTS
 
 
 def fuse_elementwise(schedule: Schedule) -> list[Call]:
@@ -67,7 +68,7 @@ def fuse_elementwise(schedule: Schedule) -> list[Call]:
 
 
 def _is_product(call: Call) -> bool:
-    return call.name == "matmul" and call.native and call.pure and call.outputs[0].dtype in PRECISIONS
+    return call.name in PRODUCTS and call.native and call.pure and call.outputs[0].dtype in PRECISIONS
 
 
 def _is_term(call: Call) -> bool:
@@ -102,7 +103,7 @@ def _absorb(group: _Group, feeder: _Group) -> bool:
         return False
     joined = [after[0], *before, *after[1:]] if group.has_product else [*before, *after]
     results = {member.outputs[0].buffer: member.outputs[0] for member in joined}
-    terms = [member for member in joined if member.name != "matmul"]
+    terms = [member for member in joined if member.name not in PRODUCTS]
     shape = joined[0].outputs[0].shape
     if any(
         view.broadcast(shape) != results[view.buffer]
@@ -111,7 +112,7 @@ def _absorb(group: _Group, feeder: _Group) -> bool:
         if view.buffer in results
     ):
         return False
-    if len(terms) < len(joined) and not all(view.is_dense() for view in results.values()):
+    if len(terms) < len(joined) and any(view.strides != joined[0].outputs[0].strides for view in results.values()):
         return False
     group.members = joined
     return True

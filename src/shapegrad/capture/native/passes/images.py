@@ -1,4 +1,4 @@
-"""Folds ReLU and pooling into the convolutions and norms beside them, so that the image between is never stored."""
+"""Folds ReLU, pooling and frozen batch norms into the calls beside them, so that the image between is never stored."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ def fuse_images(schedule: Schedule) -> list[Call]:
     rewrites = (
         (_ACTIVATIONS, _clamp_in_pooling),
         (_ACTIVATIONS, _clamp_in_producer),
+        (("batch_norm_inference",), _normalize_in_convolution),
         (("max_pool_gradient",), _unpool_in_gradients),
         (("max_pool",), _pool_in_convolution),
     )
@@ -44,6 +45,8 @@ class _Editor:
 
     def __init__(self, schedule: Schedule) -> None:
         self.changes: dict[Call, Sequence[Call]] = {}
+        self._schedule = schedule
+        self._positions = {call: position for position, call in enumerate(schedule.calls)}
         self._readers = schedule.readers()
         self._producers = {view.buffer: call for call in schedule.calls for view in call.outputs}
         self._written = schedule.written()
@@ -58,6 +61,12 @@ class _Editor:
     def is_steady(self, view: View) -> bool:
         """Tell whether `view` may as well be read later."""
         return view.buffer in self._producers and view.buffer not in self._written
+
+    def may_wait(self, call: Call, later: Call) -> bool:
+        """Tell whether `call` would read the same values in the place of `later`."""
+        regions = {self._schedule.region(view.buffer) for view in call.inputs}
+        between = self._schedule.calls[self._positions[call] : self._positions[later]]
+        return all(regions.isdisjoint(self._schedule.changes(each)) for each in between)
 
     def readers(self, view: View) -> list[Call]:
         """Return the calls that read a result and may be rewritten; or none, if it is changed."""
@@ -151,6 +160,17 @@ def _clamp_in_producer(editor: _Editor, activation: Call) -> None:
                 inputs = (mask.inputs[0], *gradient.inputs[1:], kept)
                 changes |= {mask: (), gradient: [_with(gradient, inputs=inputs, activation=activation.name)]}
     editor.apply(changes)
+
+
+def _normalize_in_convolution(editor: _Editor, norm: Call) -> None:
+    """The kernel scales and shifts its sums as the norm would. Folding that into the weights would round otherwise."""
+    x, *parameters = norm.inputs
+    conv = editor.producer(x)
+    if conv is None or conv.name != "conv" or conv.arguments.get("activation") or "eps" in conv.arguments:
+        return
+    if editor.users(x) == [norm] and editor.may_wait(conv, norm):
+        fused = _with(conv, inputs=(*conv.inputs, *parameters), outputs=norm.outputs, **norm.arguments)
+        editor.apply({conv: (), norm: [fused]})
 
 
 def _is_by_squares(pool: Call) -> bool:
