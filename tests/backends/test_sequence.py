@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import shapegrad as sg
+from shapegrad.backends.dtypes import named
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import lower
-from tests.backends.lowered import broadcastable, normal, primitives, scrambled
+from tests.backends.lowered import broadcastable, native, normal, primitives, reference, scrambled
 
 # On both sides of each vector width, register tile and block.
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 64, 65, 70)
@@ -192,6 +193,22 @@ def test_nan_in_one_query_stays_in_its_row(targets, instruction_set, rng):
     q[1, 3] = np.nan
     (y,) = run("attention", q, k, k, **PLAIN | {"causal": True})
     np.testing.assert_array_equal(np.isnan(y).all(axis=1), np.arange(targets) == 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32"])
+def test_decoding_reads_a_slice_of_a_cache(dtype, instruction_set, threads, rng):
+    for thread_count, group, sources, size in [(1, 3, 37, 64), (3, 4, 133, 136), (2, 1, 16, 7), (1, 2, 1, 33)]:
+        threads(thread_count)
+        q, cache = normal(rng, 2 * group, 2, size), normal(rng, 2, 140, 2, size)
+        q, cache = (x.astype(named(dtype)) for x in (q, cache))
+        k, v = cache[:, :sources].transpose(0, 2, 1, 3)
+        mask, options = rng.random((2, sources)) < 0.8, PLAIN | {"masked": True, "grouped": True}
+        for queries in (slice(1), slice(2)):
+            found = native("attention", q[:, queries], k, v, mask[queries], **options).astype(float)
+            expected = reference(
+                "attention", *(x.astype(float) for x in (q[:, queries], k, v)), mask[queries], **options
+            )
+            np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0 if dtype == "float32" else 2**-8)
 
 
 def test_attention_reads_split_heads_in_place_and_keeps_no_scores(rng):

@@ -23,6 +23,7 @@ from shapegrad.capture.recorder import Recorder
 from shapegrad.core import _dispatch
 from shapegrad.core.clock import written_since
 from shapegrad.core.context import saved_inputs
+from shapegrad.core.deferred import Deferred
 from shapegrad.core.graph import LEAF, Edge, Node, Operation
 from shapegrad.core.hollow import Hollow, changed
 from shapegrad.core.mode import enable_grad, no_grad
@@ -172,6 +173,8 @@ class Objects:
             return self._made[id(tensor)][1]
         if type(tensor) is Hollow:
             return hollow_expression(source, tensor, self.formula(tensor.shape))
+        if isinstance(tensor, Deferred):
+            return self._remember(tensor, source.call(type(tensor)._of, *map(self.of, tensor._parts)))
         array = self.array(tensor._array)
         kind = type(tensor)
         made = source.call(_dispatch.wrap, array) if kind is Tensor else source.call(wrap, array, source.constant(kind))

@@ -16,6 +16,7 @@ from shapegrad.backends.reference import Array, Kernel
 from shapegrad.core import _dispatch, mirrors
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import as_operand
+from shapegrad.core.deferred import Deferred, computed
 from shapegrad.core.dtypes import NAMES, SCALARS, DType
 from shapegrad.core.flops import Flops, no_flops, one_per_element
 from shapegrad.core.graph import LEAF, Node, Operation
@@ -181,6 +182,9 @@ class Primitive(_dispatch.Dispatcher):
 
     def _interpret(self, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         """Serve a call that meets an interpreter. Views are tied to what the caller gave and gets."""
+        if any(isinstance(value, Deferred) for value in inputs):
+            way = self._around_deferred(inputs, arguments)
+            return (way(*inputs, **arguments),) if callable(way) else self.all(*map(computed, inputs), **arguments)
         inputs = tuple([value if type(value) in KINDS else self._operand(value) for value in inputs])
         if _holds_tensor(tuple(arguments.values())):
             arguments = {name: self._without_tensors(value) for name, value in arguments.items()}
@@ -202,10 +206,14 @@ class Primitive(_dispatch.Dispatcher):
         self, key: Key, inputs: tuple[Any, ...], arguments: dict[str, Any], backend: str
     ) -> Plan | Conversions | Detour:
         """Make the plan for a call that found none."""
-        if samples and any(isinstance(value, Tensor) and is_sample(value._array) for value in inputs):
-            raise escaped(self.name)
         plan: Plan | Conversions | Detour
-        if (found := self._templates.find(key)) is not None:
+        if any(isinstance(value, Deferred) for value in inputs):
+            plan = self._around_deferred(inputs, arguments)
+            if not _is_hashable(key):
+                return plan
+        elif samples and any(isinstance(value, Tensor) and is_sample(value._array) for value in inputs):
+            raise escaped(self.name)
+        elif (found := self._templates.find(key)) is not None:
             plan, results, program = found
             if isinstance(plan, Plan):
                 kernel = program or self._reference_kernel(results, arguments)
@@ -215,11 +223,9 @@ class Primitive(_dispatch.Dispatcher):
             arguments.update({name: self._without_tensors(value) for name, value in arguments.items()})
             return (None,) * len(inputs)
         else:
-            try:
-                hash(key)
-            except TypeError:
+            if not _is_hashable(key):
                 self.infer(inputs, arguments)  # the rule words most bad arguments better
-                raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}") from None
+                raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}")
             plan = self._plan(inputs, {name: example(arguments[name]) for name in arguments}, backend)
             self._templates.learn(self, key, inputs, plan, is_lowered=isinstance(plan, Plan) and backend == "native")
         if len(self._plans) >= MAX_PLANS:
@@ -227,6 +233,13 @@ class Primitive(_dispatch.Dispatcher):
                 self._plans.pop(oldest, None)
         self._plans[key] = plan
         return plan
+
+    def _around_deferred(self, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> Conversions | Detour:
+        writes = self.written(len(inputs), arguments)
+        for index, value in enumerate(inputs):
+            if isinstance(value, Deferred) and (shortcut := value._shortcut(self, index, is_written=index in writes)):
+                return shortcut
+        return (computed,) * len(inputs)
 
     def _without_tensors(self, argument: object) -> object:
         if isinstance(argument, tuple) and _holds_tensor(argument):
@@ -340,6 +353,14 @@ def _is_half(value: object) -> bool:
 
 def _mixes_half_and_number(inputs: Sequence[object]) -> bool:
     return any(map(_is_half, inputs)) and any(type(value) in (int, float) for value in inputs)
+
+
+def _is_hashable(key: Key) -> bool:
+    try:
+        hash(key)
+    except TypeError:
+        return False
+    return True
 
 
 def _holds_tensor(argument: object) -> bool:

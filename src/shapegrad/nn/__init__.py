@@ -16,6 +16,7 @@ from shapegrad.nn.loss import *
 from shapegrad.nn.module import Module
 from shapegrad.nn.padding import *
 from shapegrad.nn.parameter import Buffer, Parameter
+from shapegrad.nn.quantization import quantize
 from shapegrad.nn.reshaping import Flatten, Identity, Unflatten
 from shapegrad.nn.sequence.adaptive_softmax import AdaptiveLogSoftmaxWithLoss
 from shapegrad.nn.sequence.attention import MultiheadAttention
@@ -187,6 +188,7 @@ __all__ = [
     "functional",
     "functional_call",
     "init",
+    "quantize",
     "utils",
 ]
 

@@ -28,6 +28,10 @@ _RENAMED = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "m
 """What norms' tensors were called in older files, and in those that came from TensorFlow."""
 
 
+VALUES, SCALES = "_int8", "_scale"
+"""What `nn.quantize` appends to a weight's name, for its two parts."""
+
+
 class Match(NamedTuple):
     """A state that fits a module."""
 
@@ -71,7 +75,7 @@ def match_state(targets: Mapping[str, Tensor], state: Mapping[str, object], modu
     unexpected = [name for name in state if name not in targets]
     if strict:
         problems += [f"{name}: missing" for name in missing] + [f"{name}: unexpected" for name in unexpected]
-        problems += _renaming_hints(missing, unexpected)
+        problems += _renaming_hints(missing, unexpected) + quantization_hints(missing, unexpected)
     if problems:
         raise CheckpointError("\n  ".join([f"the state does not fit {module}, so nothing was loaded:", *problems]))
     return Match([(targets[name], values) for name, values in copies.values()], IncompatibleKeys(missing, unexpected))
@@ -92,6 +96,14 @@ def _are_equal(left: Array, right: Array) -> bool:
 def _is_optional(name: str) -> bool:
     """Many published files are older than batch norm's counter, and PyTorch loads them strictly too."""
     return name.rpartition(".")[2] == "num_batches_tracked"
+
+
+def quantization_hints(missing: list[str], unexpected: list[str]) -> list[str]:
+    if not {f"{name}{VALUES}" for name in missing}.isdisjoint(unexpected):
+        return ["hint: the state is of a quantized model; call nn.quantize on this one before loading"]
+    if not {f"{name}{VALUES}" for name in unexpected}.isdisjoint(missing):
+        return ["hint: the model is quantized, and the state is not; load it first, and call nn.quantize afterwards"]
+    return []
 
 
 def _renaming_hints(missing: list[str], unexpected: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 import numpy as np
 
 import shapegrad as sg
+from shapegrad.ops.quantization import quantized_linear
 from tests.ops.records import FLOAT, INEXACT, NUMERIC, Record, case, error, t
 from tests.ops.records.elementwise import ACTIVATIONS, each
 
@@ -21,7 +22,26 @@ def einsum(equation, *shapes):
     return case(equation, *(t(*shape) for shape in shapes))
 
 
+def quantized(*batch, outputs, inputs, bias=True):
+    """The scales have a fixed dtype, so that they are not differentiated."""
+    values = t(outputs, inputs, low=-128, high=127, dtype="int8")
+    scales = t(outputs, 1, low=0.001, high=0.01, dtype="float16")
+    return case(t(*batch, inputs), values, scales, *[t(outputs)] * bias)
+
+
 RECORDS = [
+    Record(
+        "quantized_linear",
+        quantized_linear,
+        lambda x, values, scales, bias=0: x @ (values * scales.astype(float)).T + bias,
+        [quantized(2, 3, outputs=4, inputs=5), quantized(outputs=3, inputs=2, bias=False)],
+        [
+            error(sg.ShapeError, "inner sizes", t(3), t(4, 2, dtype="int8"), t(4, 1)),
+            error(sg.DTypeError, "must be int8", t(2), t(4, 2), t(4, 1)),
+        ],
+        large=[quantized(1, outputs=35, inputs=70), quantized(2, 19, outputs=67, inputs=530)],
+        needs_elements=True,
+    ),
     Record("einsum view", sg.einsum, np.einsum, [case("ij->ji", t(2, 3)), case("iij->ji", t(3, 3, 2))], dtypes=NUMERIC),
     Record(
         "matmul",

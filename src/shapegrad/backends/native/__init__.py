@@ -6,7 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 # Importing a family registers its lowerings.
-from shapegrad.backends.native import einsum, elementwise, indexing, layout, matmul, optim, reduction, sequence, vision  # noqa: F401
+from shapegrad.backends.native import (  # noqa: F401
+    einsum,
+    elementwise,
+    indexing,
+    layout,
+    matmul,
+    narrow_matmul,
+    optim,
+    reduction,
+    sequence,
+    vision,
+)
 from shapegrad.backends.native.builder import Builder, Program, Step, is_supported
 from shapegrad.backends.native.machine import get_num_threads, info, set_num_threads
 from shapegrad.backends.native.registry import LOWERINGS, lower

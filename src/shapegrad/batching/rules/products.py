@@ -42,6 +42,11 @@ def _matmul(
     return squeeze(product, missing) if missing else product
 
 
+@batches(matmul.quantized_linear)
+def _quantized_linear(op: Primitive, x: Mapped, *parameters: Mapped) -> Results:
+    return None if any(each.is_batched for each in parameters) else op(x.value, *[each.value for each in parameters])
+
+
 @batches(einsum.einsum)
 def _einsum(op: Primitive, *inputs: Mapped, equation: str) -> Results:
     spelled = einsum.parse(equation, [x.ndim for x in inputs])

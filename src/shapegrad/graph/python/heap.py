@@ -17,6 +17,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
+from shapegrad.core.deferred import Deferred
 from shapegrad.core.dtypes import NAMES
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.formulas.environment import Environment
@@ -305,7 +306,9 @@ class Heap:
         value, kind = found.value, type(found.value)
         if not found.varies and not is_immutable(kind) and not issubclass(kind, type | Tensor):
             self.require(_reads.kind, found, None, f"type({found.name})")
-        if issubclass(kind, Tensor):
+        if issubclass(kind, Deferred):
+            self.read(_reads.slot, found, vars(Deferred)["_parts"], found.name)
+        elif issubclass(kind, Tensor):
             self.client.reached(found)
         elif issubclass(kind, tuple):
             return self.visit_tuple(found, can_stand=can_stand and (kind is tuple or hasattr(kind, "_fields")))

@@ -1,6 +1,6 @@
 """The rule of matrix products."""
 
-from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.rules.elementwise import NUMERIC_KINDS, REAL_KINDS
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Shape, Spec
@@ -41,6 +41,22 @@ def matmul(
     dtype = sizes.promote(a, b, *([] if bias is None else [bias]), floating=activation is not None)
     sizes.require_kind(dtype, NUMERIC_KINDS if activation in (None, "tanh") else REAL_KINDS)
     return Spec(shape, dtype)
+
+
+def quantized_linear(sizes: Solver, x: Spec, values: Spec, scales: Spec, bias: Spec | None = None) -> Spec:
+    """`x @ (values * scales).T + bias`, with a scale and a bias for each row of the int8 `values`."""
+    if not x.ndim or values.ndim != 2 or scales.ndim != 2 or (bias is not None and bias.ndim != 1):
+        raise ShapeError("the input must have an axis, the values and the scales 2, and the bias 1")
+    if values.dtype != "int8":
+        raise DTypeError(f"the values must be int8, not {values.dtype}")
+    biases = [] if bias is None else [bias]
+    sizes.require_equal(x.shape[-1], values.shape[1], "inner sizes")
+    sizes.require_equal(scales.shape[1], 1, "the scales of a row")
+    for each in (scales, *biases):
+        sizes.require_equal(each.shape[0], values.shape[0], "the numbers of outputs")
+    dtype = sizes.promote(x, scales, *biases)
+    sizes.require_kind(dtype, ("float",))
+    return Spec((*x.shape[:-1], values.shape[0]), dtype)
 
 
 def _outer(x: Spec, inner_axis: int) -> Shape:

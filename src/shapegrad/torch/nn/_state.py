@@ -14,6 +14,7 @@ from shapegrad.io.states import as_array
 from shapegrad.nn import module as ours
 from shapegrad.nn import parameter as our_parameter
 from shapegrad.nn.hooks import Hook, RemovableHandle
+from shapegrad.nn.loading import quantization_hints
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import astype
 from shapegrad.torch._tensor import adopt
@@ -95,6 +96,7 @@ class Stateful(ours.Module):
             if strict and names:
                 errors.insert(0, f"{word} key(s) in state_dict: " + ", ".join(f'"{name}"' for name in names) + ".")
         if errors:
+            errors += quantization_hints(*keys)
             raise StateError("\n\t".join([f"Error(s) in loading state_dict for {type(self).__name__}:", *errors]))
         return keys
 
@@ -150,7 +152,7 @@ class Stateful(ours.Module):
         if assigns:
             path, _, name = name.rpartition(".")
             if isinstance(target, our_parameter.Parameter):
-                value = value if isinstance(value, our_parameter.Parameter) else Parameter(value)
+                value = value if isinstance(value, our_parameter.Parameter) else Parameter(value, False)
                 value.requires_grad_(target.requires_grad)
             setattr(
                 self.get_submodule(path), name, value if isinstance(value, our_parameter.Parameter) else adopt(value)

@@ -12,4 +12,4 @@ kernel_sources += files(
   'table.c',
   'tile.c',
 )
-float32_sources += files('indexed.c', 'integers.c')
+float32_sources += files('indexed.c', 'integer_dots.c', 'integers.c', 'narrow_matmul.c')

@@ -15,15 +15,13 @@ static void lookup_task(const void *context, int64_t task, void *scratch) {
     (void)scratch;
     const sg_call *call = context;
     const sg_array *found = &call->operands[0], *table = &call->operands[2];
-    int64_t width = table->shape[1], index;
+    int64_t item = sg_item_size(table->dtype), index;
     span positions = rows_of_task(found, task);
     for (int64_t position = positions.start; position < positions.stop; position++) {
         if (!read_index(call, call->operands[1].data, position, table->shape[0], &index))
             return;
-        const real *from = row_of(table, index);
-        real *to = row_of(found, position);
-        for (int64_t at = 0; at < width; at += SG_LANES)
-            store_at(to, at, width, load_at(from, at, width));
+        memmove((char *)found->data + position * found->strides[0] * item,
+                (const char *)table->data + index * table->strides[0] * item, (size_t)(table->shape[1] * item));
     }
 }
 
@@ -32,9 +30,15 @@ static void run_lookup(const sg_call *call) {
     sg_parallel(call, row_task_count(found), found->size, 0, lookup_task, call);
 }
 
+static const char *check_lookup(sg_call *call) {
+    SG_REQUIRE(call->operands[0].dtype == call->operands[2].dtype);
+    return NULL;
+}
+
 const sg_kernel sg_embedding_kernel = {
     .name = "embedding",
-    .signature = "out real[count width] inner, in i64[count] dense, in real[rows width] inner",
+    .signature = "out any[count width] inner, in i64[count] dense, in any[rows width] inner",
+    .check = check_lookup,
     .run = run_lookup,
 };
 

@@ -163,9 +163,9 @@ lowering("rms_norm_gradient")(partial(_norm_gradient, False))
 @lowering("embedding")
 def _embedding(program: Builder, results: Results, ids: View, table: View, *, padding_idx: int | None) -> View | None:
     # A transposed table would be copied whole for the sake of a few rows.
-    if not all_real(table) or (table.strides[1] > 1 and ids.size < table.shape[0]):
+    if table.strides[1] > 1 and ids.size < table.shape[0]:
         return None
-    result = program.allocate(results[0].shape)
+    result = program.allocate(results[0].shape, table.dtype)
     program.emit("embedding", [as_rows(program, result), flat(program, ids), inner(program, table)])
     return result
 

@@ -53,6 +53,7 @@ def _register(frame: Frame, module: Instance, name: Value, *values: Value, **key
 
 @stub(*[f"shapegrad.{name}_" for name in (*_FILLERS, *_SCALED_FILLERS)])
 @stub("shapegrad.all_reduce", "shapegrad.broadcast")
+@replaces("shapegrad.nn.quantization.quantize")
 @replaces("shapegrad.ops.creation.created", "shapegrad.nn.utils.parametrize.remove_parametrizations")
 @replaces(*[f"shapegrad.nn.utils.parametrizations.{name}_norm" for name in ("weight", "spectral")])
 def _first_argument(frame: Frame, first: Value, /, *arguments: Value, **keywords: Value) -> Value:
