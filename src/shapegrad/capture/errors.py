@@ -27,6 +27,13 @@ class Miss:
         """Whether the capture does serve this call, and says to run it eagerly."""
 
 
+def no_lowering(op: str, device: str) -> CaptureError:
+    return CaptureError(
+        f"compile: `{op}` at {user_line()} has no lowering for {device}; "
+        "call it outside the compiled function, or compile without a device"
+    )
+
+
 def value_read(call: str, user: str) -> CaptureError:
     return CaptureError(
         f"{user}: {call} at {user_line()} reads a tensor's values into Python, which a recorded graph cannot repeat; "

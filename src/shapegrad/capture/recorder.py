@@ -9,7 +9,8 @@ from shapegrad.backends.native.builder import is_supported
 from shapegrad.backends.native.view import dense_strides
 from shapegrad.backends.reference import Array
 from shapegrad.capture import user_code
-from shapegrad.capture.errors import value_read
+from shapegrad.capture.backend import Backend
+from shapegrad.capture.errors import no_lowering, value_read
 from shapegrad.core import _dispatch
 from shapegrad.core.callers import user_line
 from shapegrad.core.clock import tick
@@ -53,9 +54,12 @@ class Reached(NamedTuple):
 
 
 class Recorder(Tracer):
-    def __init__(self, history: History, axes: Mapping[int, Sequence[Axis]], *, may_read: bool) -> None:
+    def __init__(
+        self, backend: Backend, history: History, axes: Mapping[int, Sequence[Axis]], *, may_read: bool
+    ) -> None:
         """`axes` are those of the annotated arguments, by `id`. Unless `may_read`, reading a tensor's values raises."""
         super().__init__()
+        self.backend = backend
         self.start = tick()
         self.history = history
         self.heap = Heap(self.environment, history, self)
@@ -188,6 +192,13 @@ class Recorder(Tracer):
         if self.custom_op is not None:
             unobserved(self.custom_op.uses, primitive, inputs, arguments)
         return super().process(primitive, inputs, arguments)
+
+    def record(
+        self, primitive: Primitive, inputs: tuple[Tensor, ...], arguments: dict[str, Any], *, is_data_dependent: bool
+    ) -> tuple[Tensor, ...]:
+        if not self.backend.supports(primitive):
+            raise no_lowering(primitive.name, self.backend.name)
+        return super().record(primitive, inputs, arguments, is_data_dependent=is_data_dependent)
 
     def will_write(self, array: Array) -> None:
         super().will_write(array)

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.native import _runtime
+from shapegrad.capture.backend import Backend, Executable
 from shapegrad.capture.errors import Miss
 from shapegrad.capture.guards import Guards
 from shapegrad.capture.leftovers import CannotRebuild, Nodes, Objects
-from shapegrad.capture.native.executable import Executable
+from shapegrad.capture.native.executable import NativeBackend
 from shapegrad.capture.recorder import Recorder, Refusal, set_grad
+from shapegrad.capture.reference import NumPyBackend
 from shapegrad.capture.replay import Capture
 from shapegrad.core import mirrors
 from shapegrad.core.clock import mark_written
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import MODE, Mode, current_mode, interpreting
-from shapegrad.core.storage import fetch, stale, storage_of
+from shapegrad.core.storage import borrow, fetch, stale, storage_of
 from shapegrad.core.views import edge_of
 from shapegrad.formulas.source import Source
 from shapegrad.graph.ir import Graph
@@ -31,6 +33,7 @@ from shapegrad.graph.python.settling import settle
 from shapegrad.graph.signature import Signature
 from shapegrad.shapes.dtypes import DEFAULT_FLOAT
 
+_ON_HOST: dict[str, Backend] = {each.name: each for each in (NativeBackend(), NumPyBackend())}
 _ASKS_AGAIN = Miss("checking whether it can be replayed raises an error")
 _BAD_VALUES = (LookupError, ValueError, ZeroDivisionError)
 """What an op that `may_raise` raises."""
@@ -42,6 +45,7 @@ def record(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     history: History,
+    device: Backend | None,
     *,
     may_read: bool,
 ) -> tuple[Any, Capture | None, Refusal | None]:
@@ -50,7 +54,8 @@ def record(
     signature, axes = Signature(function), {}
     with contextlib.suppress(Exception):  # Annotations only save a recording.
         axes = {id(each.value): each.axes for each in signature.arguments(args, kwargs) if each.axes}
-    recorder, mode = Recorder(history, axes, may_read=may_read), current_mode()
+    mode = current_mode()
+    recorder = Recorder(device or _ON_HOST[mode.backend], history, axes, may_read=may_read)
     heap, result, settings = recorder.heap, None, DEFAULT_FLOAT.settings
     roots = {heap.root(args, "args"): "args", heap.root(kwargs, "kwargs"): "kwargs"}
     try:
@@ -133,7 +138,11 @@ def _write_replay(recorder: Recorder, roots: dict[Found, str], mode: Mode, resul
     graph, heap = recorder.graph, recorder.heap
     source, guards = _begin(recorder, roots, mode, recorder.environment.log)
     graph.simplify()
-    inputs = {value: _array_of(source, guards.name(found), found) for value, found in recorder.sources.items()}
+    ours = set(recorder.arrays.values())
+    inputs = {
+        value: guards.name(found) if found in ours else source.variable(source.call(borrow, guards.name(found)))
+        for value, found in recorder.sources.items()
+    }
     inputs |= {
         value: source.variable(source.call(np.array, source.formula(numbers), source.constant(np.dtype(value.dtype))))
         for value, numbers in graph.numbers.items()
@@ -151,7 +160,9 @@ def _write_replay(recorder: Recorder, roots: dict[Found, str], mode: Mode, resul
     Nodes(objects).write()
     source.lines.append(f"return {returned}")
 
-    executable = Executable(graph.without_dead_code())
+    gradients = [effect.arguments[1] for effect in heap.effects.values() if effect.function is set_grad]
+    graph.gradients = {value.root for each in gradients if each is not None and (value := recorder.find(each._array))}
+    executable = recorder.backend.compile(graph.without_dead_code())
     arrays = [inputs[value] for value in executable.inputs]
     cleared = [f"{guards.name(found)}._grad" for found in recorder.cleared]
     source.lines[checks:checks] = _running(source, executable, arrays, cleared)
@@ -167,10 +178,6 @@ def _statement(objects: Objects, effect: Effect) -> str:
     if function is put_item and type(arguments[0]) in (dict, list) and arguments[2] is not ABSENT:
         return "{}[{}] = {}".format(*names)
     return objects.source.call(function, *names)
-
-
-def _array_of(source: Source, name: str, found: Found) -> str:
-    return name if type(found.value) is np.ndarray else source.variable(source.call(np.asarray, name))
 
 
 def _raises_before_writing(graph: Graph) -> bool:
@@ -196,17 +203,17 @@ def _running(source: Source, executable: Executable, arrays: list[str], cleared:
     written = graph.written()
     state = [array for value, array in graph.state.items() if value in written]
     given = [name for value, name in zip(executable.inputs, arrays, strict=True) if value in written]
-    fetching = source.call(fetch, f"*{source.constant(tuple(graph.state.values()))}", *arrays)
-    marking = [source.call(mark_written, f"*{source.constant(tuple(map(storage_of, state)))}")] if state else []
-    marking += [source.call(mark_written, *given)] if given else []
-    lines += [f"if {source.constant(stale)}: {fetching}", *marking]
-    run = f"outputs = program({', '.join(arrays)})"
+    run = [f"outputs = program({', '.join(arrays)})"]
     if _raises_before_writing(graph):  # Eager code then meets the error, and does what the function does about it.
         errors, miss = map(source.constant, (_BAD_VALUES, Miss("", is_final=True)))
-        lines += [f"try: {run}", f"except {errors}: return {miss}"]
+        run = [f"try: {run[0]}", f"except {errors}: return {miss}"]
+    if executable.uses_host_memory:
+        fetching = source.call(fetch, f"*{source.constant(tuple(graph.state.values()))}", *arrays)
+        marking = [source.call(mark_written, f"*{source.constant(tuple(map(storage_of, state)))}")] if state else []
+        marking += [source.call(mark_written, *given)] if given else []
+        lines += [f"if {source.constant(stale)}: {fetching}", *marking, *run, *marking]
     else:
-        lines.append(run)
-    lines += marking  # Again, for threads that looked meanwhile.
+        lines += [*run, f"if type(outputs) is {source.constant(Miss)}: return outputs"]
     if state or given:
         changed = source.sequence(list, [f"*{source.constant(state)}", *given])
         lines.append(f"if {source.constant(mirrors.links)}: {source.call(mirrors.propagate, changed)}")

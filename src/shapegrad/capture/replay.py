@@ -10,7 +10,7 @@ from shapegrad.core.mode import Mode
 from shapegrad.formulas.source import Source
 
 if TYPE_CHECKING:
-    from shapegrad.capture.native.executable import Executable
+    from shapegrad.capture.backend import Executable
 
 
 class Capture:

@@ -6,6 +6,8 @@ from typing import TypeVar
 
 Rows = Sequence[Sequence[str]]
 
+_SHOWN_SHAPES = 3
+
 
 class Table(str):
     """Text with a table in it. A notebook shows it as HTML."""
@@ -69,6 +71,11 @@ def _lines(header: Sequence[str], rows: Rows, left: int) -> list[str]:
 
 def count(number: int) -> str:
     return f"{number:,}"
+
+
+def shapes(listed: Sequence[Sequence[int]]) -> str:
+    shown = ["x".join(map(str, shape)) or "()" for shape in listed[:_SHOWN_SHAPES]]
+    return " ".join(shown) + (f" and {len(listed) - _SHOWN_SHAPES} more" if len(listed) > _SHOWN_SHAPES else "")
 
 
 def size(nbytes: int) -> str:

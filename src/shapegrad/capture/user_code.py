@@ -132,7 +132,7 @@ def _append_call(
     result = wrap(example._data.copy())
     primitive = Primitive(name, _has_no_rule, forward, may_raise=True)
     outputs = (recorder.add_result(result, shape),)
-    recorder.graph.ops.append(Op(primitive, inputs, outputs, {}, writes, user_line(), by_numpy=True, is_opaque=True))
+    recorder.graph.ops.append(Op(primitive, inputs, outputs, {}, writes, user_line(), backend="numpy", is_opaque=True))
     return result
 
 

@@ -3,6 +3,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.dtypes import DType
 from shapegrad.core.graph import Edge, Node
 from shapegrad.core.mode import Mode
 from shapegrad.core.tensor import Tensor
@@ -40,13 +41,21 @@ class Watch:
         At first that is all of them. Their newest values are on the host by then. Return whether it was called.
         """
 
+storages: dict[int, Storage]
+"""All, by `key`."""
 stale: dict[int, Storage]
-"""By `key`, those whose newest values are on a device. Usually there are none."""
+"""Those whose newest values are on a device. Usually there are none."""
 
 def owner(array: Array, /) -> Array:
     """Return the array whose memory `array` is a view of, or else itself."""
 
 def storage_of(array: Array, /) -> Storage: ...
+def span(array: Array, /) -> tuple[int, int, int]:
+    """Return the addresses at which its elements start and stop, and that of the first."""
+
+def view_at(storage: Storage, address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType, /) -> Array:
+    """Return a writable array on the storage's memory."""
+
 def values_of(tensor: Tensor, /) -> Array:
     """Return a tensor's array, having fetched its values."""
 

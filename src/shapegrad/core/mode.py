@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
+from shapegrad.backends.eager import BACKENDS
+
 if TYPE_CHECKING:
     from shapegrad.core.graph import Node
     from shapegrad.core.primitive import Primitive
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-BACKENDS = ("native", "numpy")
 
 
 class Interpreter:

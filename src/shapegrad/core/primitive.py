@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapegrad.backends import native, reference
+from shapegrad.backends import reference
+from shapegrad.backends.eager import BACKENDS
 from shapegrad.backends.native import _runtime
 from shapegrad.backends.reference import Array, Kernel
 from shapegrad.core import _dispatch, mirrors
@@ -227,7 +228,7 @@ class Primitive(_dispatch.Dispatcher):
                 self.infer(inputs, arguments)  # the rule words most bad arguments better
                 raise TypeError(f"{self.name}: arguments must be numbers, strings or tuples, not {arguments}")
             plan = self._plan(inputs, {name: example(arguments[name]) for name in arguments}, backend)
-            self._templates.learn(self, key, inputs, plan, is_lowered=isinstance(plan, Plan) and backend == "native")
+            self._templates.learn(self, key, inputs, plan, is_lowered=isinstance(plan, Plan))
         if len(self._plans) >= MAX_PLANS:
             for oldest in list(self._plans)[: MAX_PLANS // 8]:
                 self._plans.pop(oldest, None)
@@ -264,7 +265,7 @@ class Primitive(_dispatch.Dispatcher):
                     f"{self.name}: cannot write to a tensor that is broadcast, overlaps itself "
                     "or is on read-only memory; write to a clone() of it"
                 )
-        program = native.plan(self.name, arrays, results, arguments) if backend == "native" else None
+        program = BACKENDS[backend].plan(self.name, arrays, results, arguments)
         kernel = program or self._reference_kernel(results, arguments)
         saves_output = Saves.OUTPUT in self.saves or any(
             size is DATA_DEPENDENT for result in results[:1] for size in result.shape

@@ -9,6 +9,18 @@ It knows three things:
 - Where its newest values are. While a device has them, the host's memory is `stale`, and `fetch` brings them back.
 """
 
-from shapegrad.core._dispatch import Storage, Watch, borrow, fetch, lend, owner, stale, storage_of
+from shapegrad.core._dispatch import (
+    Storage,
+    Watch,
+    borrow,
+    fetch,
+    lend,
+    owner,
+    span,
+    stale,
+    storage_of,
+    storages,
+    view_at,
+)
 
-__all__ = ["Storage", "Watch", "borrow", "fetch", "lend", "owner", "stale", "storage_of"]
+__all__ = ["Storage", "Watch", "borrow", "fetch", "lend", "owner", "span", "stale", "storage_of", "storages", "view_at"]

@@ -11,6 +11,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from shapegrad.backends import native
+from shapegrad.backends.eager import BACKENDS, EagerBackend
 from shapegrad.backends.native import machine
 from shapegrad.backends.native.view import Buffer, View, dense_strides
 from shapegrad.core.dtypes import NAMES, SCALARS
@@ -61,7 +62,7 @@ class Templates:
         return None
 
     def learn(self, primitive: Primitive, key: Key, inputs: Sequence[Any], plan: Any, *, is_lowered: bool) -> None:
-        """Note a plan that had to be worked out in full. `is_lowered` says that the native back end was asked."""
+        """Note a plan that had to be worked out in full. `is_lowered` says that the back end was asked."""
         arrays = [each._array for each in inputs if isinstance(each, Tensor)]
         if not all(map(native.is_supported, arrays)) or not all(array.size for array in arrays):
             return
@@ -120,13 +121,20 @@ class _Writer:
         ]
         found = primitive.rule(TracingSolver(environment), *specs, **arguments)
         results = with_terms(environment.simplified, (found,) if isinstance(found, Spec) else tuple(found))
-        program = self._lower(primitive.name, views, results, arguments) if is_lowered else "None"
+        program = self._lower(BACKENDS[key[1]], primitive.name, views, results, arguments) if is_lowered else "None"
         for step in environment.log:
             source.check(step, "return None")
         source.lines.append(f"return {source.constant(plan)}, {source.formula(results)}, {program}")
         return source.build(["key"])
 
-    def _lower(self, name: str, views: Sequence[Any], results: Sequence[Spec], arguments: Mapping[str, Any]) -> str:
+    def _lower(
+        self,
+        backend: EagerBackend,
+        name: str,
+        views: Sequence[Any],
+        results: Sequence[Spec],
+        arguments: Mapping[str, Any],
+    ) -> str:
         """Return the expression of the program."""
         environment, source, builder = self.environment, self._source, native.Builder()
 
@@ -135,7 +143,7 @@ class _Writer:
 
         inputs = [View(each.buffer, each.dtype, numbers(each.shape), numbers(each.strides)) for each in views]
         named = {key: numbers(each) for key, each in arguments.items()}
-        program = native.build(builder, name, inputs, numbers(results), named)
+        program = backend.build(builder, name, inputs, numbers(results), named)
         if program is None or not builder.numbers:
             return source.constant(program)
         return source.call(program.at, source.formula(tuple(to_terms(builder.numbers))))

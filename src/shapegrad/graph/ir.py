@@ -47,8 +47,8 @@ class Op:
     writes: tuple[int, ...] = ()
     """Which inputs it changes."""
     line: str = ""
-    by_numpy: bool = False
-    """Whether the program asked for the reference back end."""
+    backend: str = "native"
+    """The one that eager code ran it on."""
     is_opaque: bool = False
     """Whether it is a user's Python, which must run as often as in eager code, and may touch any state."""
     is_recomputed: bool = False
@@ -76,6 +76,8 @@ class Graph:
     """Memory that nobody changes."""
     numbers: dict[Value, Any] = field(default_factory=dict)
     """Tensors of Python numbers that vary, as nested polynomials."""
+    gradients: set[Value] = field(default_factory=set)
+    """The outputs that are left behind as some tensor's `grad`."""
 
     def values(self) -> list[Value]:
         return [*self.inputs, *self.numbers, *(value for op in self.ops for value in op.outputs)]

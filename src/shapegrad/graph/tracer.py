@@ -229,7 +229,7 @@ class Tracer(Interpreter):
             self.refuse(f"`{primitive.name}` at {user_line()} raised, which depends on a tensor's values")
             raise
         terms = {name: to_terms(each) for name, each in arguments.items()} if self.environment.examples else plain
-        op = Op(primitive, values, (), terms, writes, user_line(), current_mode().backend != "native")
+        op = Op(primitive, values, (), terms, writes, user_line(), current_mode().backend)
         op.is_recomputed = self._is_recomputing
         shapes: Sequence[tuple[Dim, ...]] = [each._data.shape for each in results]
         is_symbolic = self.environment.examples and terms_in(([value.shape for value in values], [*terms.values()]))

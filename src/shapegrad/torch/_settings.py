@@ -95,13 +95,15 @@ def is_anomaly_enabled() -> bool:
 def compile(model: _F, **options: object) -> _F: ...
 @overload
 def compile(model: None = None, **options: object) -> Callable[[_F], _F]: ...
-def compile(model: Any = None, **options: object) -> Any:
-    """`sg.compile`, which runs eagerly with a warning where it cannot replay. Options only tune a compiler."""
-    from shapegrad.capture.compiled import falling_back
+def compile(model: Any = None, *, device: object = None, **options: object) -> Any:
+    """`sg.compile`, which runs eagerly with a warning where it cannot replay. PyTorch's options are ignored."""
+    from shapegrad.capture.compiled import Options, compile_with
 
     if model is None:
-        return lambda model: compile(model, **options)
-    return model if options.get("disable") else falling_back(model)
+        return lambda model: compile(model, device=device, **options)
+    if options.get("disable"):
+        return model
+    return compile_with(model, Options(None if device is None else str(device), falls_back=True))
 
 
 __all__ = [

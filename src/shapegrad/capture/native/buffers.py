@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from shapegrad.backends import native
+from shapegrad.backends.eager import BACKENDS
 from shapegrad.backends.native.builder import Builder, describe
 from shapegrad.backends.native.registry import lower
 from shapegrad.backends.native.view import Buffer, View, dense_strides
 from shapegrad.backends.reference import Array
 from shapegrad.capture.native.schedule import Call, Schedule
+from shapegrad.core.dtypes import as_dtype
 from shapegrad.formulas.numbers import example
 from shapegrad.graph.ir import Graph, Op, Value
 from shapegrad.shapes.spec import Spec
@@ -54,6 +57,14 @@ def assign_buffers(graph: Graph, numbers: Callable[[Any], Any], *, as_recorded: 
     return schedule
 
 
+def empty(value: Value, shape: tuple[int, ...]) -> Array:
+    """Return new memory for a result, laid out as it was in the recording."""
+    dtype = as_dtype(value.dtype)
+    if 0 in shape or len(shape) < 2:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, strides=[step * dtype.itemsize for step in dense_strides(shape, value.order)])
+
+
 def view_of(op: Op, shape: tuple[int, ...], operands: tuple[View, ...], arguments: dict[str, Any]) -> View | None:
     """Return the result of an op that may be a view, or None where it must copy."""
     program = Builder()
@@ -66,5 +77,5 @@ def _call(op: Op, inputs: tuple[View, ...], outputs: tuple[View, ...], arguments
         shapes = [[example(view.shape) for view in views] for views in (inputs, outputs)]
         return op.primitive.flops(*shapes, **{name: example(each) for name, each in arguments.items()})
 
-    traits = {"native": not op.by_numpy, "pure": not op.is_opaque, "recomputed": op.is_recomputed}
+    traits = {"native": BACKENDS[op.backend] is native, "pure": not op.is_opaque, "recomputed": op.is_recomputed}
     return Call(op.name, inputs, outputs, arguments, op.primitive.forward, op.writes, flops=flops, **traits)  # type: ignore[arg-type]

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from shapegrad.backends.native.builder import Program
+from shapegrad.capture.backend import Executable, Sizes
 from shapegrad.capture.cache import WORTHWHILE_USES, Cache
 from shapegrad.capture.errors import Miss
 from shapegrad.capture.native.buffers import OtherAliasing, assign_buffers
+from shapegrad.capture.native.explanation import explain
 from shapegrad.capture.native.lowering import Lowered, lower_schedule
 from shapegrad.capture.native.passes import optimise
-from shapegrad.formulas.environment import Environment, evaluate, with_terms
+from shapegrad.core.primitive import Primitive
+from shapegrad.formulas.environment import Environment
 from shapegrad.formulas.numbers import example, from_terms, to_terms
 from shapegrad.formulas.source import evaluator
 from shapegrad.graph.ir import Graph
 
-Sizes: TypeAlias = tuple[Any, ...]
-"""The value of each of a graph's symbols."""
-
 _MOST_TEMPLATES, _FREE_LOWERINGS = 64, 16
-_REMEMBERED_SIZES = 4096
 
 
 @dataclass(eq=False, slots=True)
@@ -34,28 +33,30 @@ class _Template:
     uses: int = 0
 
 
-class Executable:
+class NativeBackend:
+    name = "native"
+
+    def supports(self, primitive: Primitive) -> bool:
+        return True
+
+    def compile(self, graph: Graph) -> Executable:
+        return NativeExecutable(graph)
+
+
+class NativeExecutable(Executable):
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.inputs = [*graph.inputs, *graph.numbers]
-        self.symbols = graph.symbols()
-        self.programs: dict[Sizes, Callable[..., Any]] = {}
-        """What `find` has returned."""
-        self._recorded = self.latest = tuple(graph.environment.examples[symbol] for symbol in self.symbols)
+        super().__init__(graph)
         self._templates = Cache[_Template](_MOST_TEMPLATES, _FREE_LOWERINGS)
         self._fixed: set[str] = set()
         self._samples: list[tuple[Lowered, list[int]]] | None = None
         self._shown: tuple[Sizes, Lowered] | None = None
 
     def find(self, sizes: Sizes) -> Callable[..., Any] | Miss:
-        """Return the function from the arrays of `inputs` to those of the graph's outputs."""
         if self._samples is not None:
             with contextlib.suppress(OtherAliasing):
                 return functools.partial(_timed, self.lowered(sizes), self._samples)
-        if len(self.programs) >= _REMEMBERED_SIZES:
-            self.programs.clear()
-        if sizes == self._recorded:
-            return self.programs.setdefault(sizes, self._lower(sizes, None).program)
+        if sizes == self.recorded:
+            return self.remember(sizes, self._lower(sizes, None).program)
         for template in self._templates.entries:
             if (numbers := template.numbers(*sizes)) is not None:
                 template.uses += 1
@@ -72,7 +73,7 @@ class Executable:
             return template.program
         program = functools.partial(template.program, numbers) if numbers else template.program
         if template.uses >= WORTHWHILE_USES:
-            self.programs[sizes] = program
+            self.remember(sizes, program)
         return program
 
     def _template(self, sizes: Sizes) -> _Template:
@@ -92,20 +93,19 @@ class Executable:
 
     def _lower(self, sizes: Sizes, environment: Environment | None) -> Lowered:
         """Without an `environment` the program is for the recorded sizes alone, and so has more constants."""
-        if environment is None:
-            values = dict(zip(self.symbols, sizes, strict=True))
-            numbers = functools.partial(with_terms, lambda term: evaluate(term, values))
-        else:
-            numbers = functools.partial(from_terms, environment)
+        numbers = self.numbers_at(sizes) if environment is None else functools.partial(from_terms, environment)
         return lower_schedule(optimise(assign_buffers(self.graph, numbers, as_recorded=environment is None)))
 
     def lowered(self, sizes: Sizes) -> Lowered:
         """Return a program like that which `find` gives, with all that went into it."""
         if self._shown is None or self._shown[0] != sizes:
             environment = self._environment(sizes)
-            self._shown = sizes, self._lower(sizes, None if sizes == self._recorded else environment)
+            self._shown = sizes, self._lower(sizes, None if sizes == self.recorded else environment)
             environment.close()
         return self._shown[1]
+
+    def explain(self, name: str, samples: Sequence[tuple[Lowered, list[int]]]) -> str:
+        return explain(name, self.graph, self.lowered(self.latest), samples)
 
     @contextlib.contextmanager
     def profiling(self, samples: list[tuple[Lowered, list[int]]]) -> Iterator[None]:

@@ -382,6 +382,8 @@ static PyMethodDef functions[] = {
     {"owner", py_owner, METH_O, NULL},
     {"storage_of", py_storage_of, METH_O, NULL},
     {"borrow", py_borrow, METH_O, NULL},
+    {"span", py_span, METH_O, NULL},
+    {"view_at", py_view_at, METH_VARARGS, NULL},
     {"tick", py_tick, METH_NOARGS, NULL},
     {"last_write", py_last_write, METH_NOARGS, NULL},
     FAST(lend),
@@ -420,7 +422,8 @@ PyMODINIT_FUNC PyInit__dispatch(void) {
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0)
             Py_CLEAR(module);
-    if (module && PyModule_AddObjectRef(module, "stale", stale) < 0)
+    if (module &&
+        (PyModule_AddObjectRef(module, "stale", stale) < 0 || PyModule_AddObjectRef(module, "storages", storages) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -9,7 +9,7 @@ typedef struct {
     PyObject *memory;  /* The array that owns it. Borrowed, and NULL once that is freed. */
     PyObject *key;     /* Its `id`. */
     PyObject *weakref; /* Calls this storage when the memory is freed. */
-    PyObject *copies;  /* NULL, or those on devices, with the methods `fetch` and `drop`. */
+    PyObject *copies;  /* NULL or None, or else those on devices, with the methods `fetch` and `drop`. */
     int64_t written;   /* When an op last wrote to it, by the clock. */
     int64_t version;   /* Grows whenever its values may have changed, by any means. */
     Py_ssize_t leases, writable_leases, borrowings;
@@ -39,6 +39,10 @@ static PyObject *owner(PyObject *array) {
     return array;
 }
 
+static PyObject *not_an_array(PyObject *value) {
+    return PyErr_Format(PyExc_TypeError, "expected an array, not %s", Py_TYPE(value)->tp_name);
+}
+
 /* Returns a borrowed reference, or NULL, with an error set only if there was one. */
 static Storage *look_up(PyObject *table, PyObject *array) {
     PyObject *key = PyLong_FromVoidPtr(owner(array)), *found = key ? PyDict_GetItemWithError(table, key) : NULL;
@@ -51,7 +55,7 @@ static Storage *storage_of(PyObject *array) {
     if (Py_IS_TYPE(array, &storage_type))
         return (Storage *)Py_NewRef(array);
     if (!PyArray_Check(array))
-        return (Storage *)PyErr_Format(PyExc_TypeError, "expected an array, not %s", Py_TYPE(array)->tp_name);
+        return (Storage *)not_an_array(array);
     Storage *storage = look_up(storages, array);
     if (storage || PyErr_Occurred())
         return (Storage *)Py_XNewRef((PyObject *)storage);
@@ -70,9 +74,10 @@ static Storage *storage_of(PyObject *array) {
 }
 
 static int tell_copies(Storage *storage, PyObject *method) {
-    PyObject *copies = Py_XNewRef(storage->copies);
-    PyObject *answer = copies ? PyObject_CallMethodNoArgs(copies, method) : Py_NewRef(Py_None);
-    Py_XDECREF(copies);
+    if (!storage->copies || storage->copies == Py_None)
+        return 0;
+    PyObject *copies = Py_NewRef(storage->copies), *answer = PyObject_CallMethodNoArgs(copies, method);
+    Py_DECREF(copies);
     Py_XDECREF(answer);
     return answer ? 0 : -1;
 }
@@ -93,7 +98,7 @@ static void stamp(Storage *storage) {
 /* The host writes, perhaps to a part: it needs the rest first, and no other copy is of use afterwards. */
 static int mark_written(PyObject *array) {
     Storage *storage = storage_of(array);
-    int outcome = !storage ? -1 : storage->copies ? tell_copies(storage, drop_name) : 0;
+    int outcome = storage ? tell_copies(storage, drop_name) : -1;
     if (outcome == 0)
         stamp(storage);
     Py_XDECREF(storage);
@@ -185,6 +190,25 @@ static PyArrayObject *values_of(PyObject *tensor) {
 }
 
 static PyObject *unwrap(PyObject *tensor) { return Py_XNewRef((PyObject *)values_of(tensor)); }
+
+/* The addresses that an array's elements take, from the first to the one past the last. */
+static void find_span(PyArrayObject *array, char **start, char **stop) {
+    *start = *stop = PyArray_BYTES(array);
+    if (PyArray_SIZE(array) == 0)
+        return;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        *(PyArray_STRIDE(array, axis) < 0 ? start : stop) +=
+            PyArray_STRIDE(array, axis) * (PyArray_DIM(array, axis) - 1);
+    *stop += PyArray_ITEMSIZE(array);
+}
+
+static PyObject *py_span(PyObject *Py_UNUSED(module), PyObject *array) {
+    char *start, *stop;
+    if (!PyArray_Check(array))
+        return not_an_array(array);
+    find_span((PyArrayObject *)array, &start, &stop);
+    return Py_BuildValue("nnn", (Py_ssize_t)start, (Py_ssize_t)stop, (Py_ssize_t)PyArray_DATA((PyArrayObject *)array));
+}
 
 static PyObject *py_owner(PyObject *Py_UNUSED(module), PyObject *array) { return Py_NewRef(owner(array)); }
 

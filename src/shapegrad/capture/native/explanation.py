@@ -1,4 +1,4 @@
-"""The text of `explain()` and `profile()`."""
+"""The text of `explain()` and `profile()`, for a program of the C core."""
 
 from __future__ import annotations
 
@@ -6,27 +6,24 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from shapegrad.backends.native.view import View
-from shapegrad.capture.native.executable import Executable
 from shapegrad.capture.native.lowering import Lowered, Stage
 from shapegrad.capture.native.packing import PackedProgram
 from shapegrad.capture.native.schedule import Call
-from shapegrad.capture.tables import Table, count, size, table
-
-PROFILED_CALLS = 12
-_SHOWN_SHAPES = 3
+from shapegrad.capture.tables import Table, count, shapes, size, table
+from shapegrad.graph.ir import Graph
 
 
-def explain(name: str, executable: Executable, profiles: Sequence[tuple[Lowered, list[int]]]) -> str:
+def explain(name: str, graph: Graph, lowered: Lowered, profiles: Sequence[tuple[Lowered, list[int]]]) -> str:
     """`profiles` holds the nanoseconds of each of a program's steps, for some replays."""
-    schedule, program, stages, _ = lowered = executable.lowered(executable.latest)
+    schedule, program, stages, _ = lowered
     samples = [times for each, times in profiles if each is lowered]
     stages = [stage for stage in stages if stage.steps]
     rows = [
-        [_title(stage), _shapes(stage.call.inputs), _shapes(stage.call.outputs), count(_flops(stage.call))]
+        [_title(stage), *map(_shapes, (stage.call.inputs, stage.call.outputs)), count(_flops(stage.call))]
         for stage in stages
     ]
     header, total = ["Step", "Reads", "Gives", "FLOPs"], sum(_flops(stage.call) for stage in stages)
-    ops = sum(not op.is_view for op in executable.graph.ops)
+    ops = sum(not op.is_view for op in graph.ops)
     lines = [f"{name}: {ops} ops in {len(stages)} steps, {count(total)} FLOPs"]
     if samples:
         times = [min(sum(sample[step] for step in stage.steps) for sample in samples) for stage in stages]
@@ -43,6 +40,10 @@ def explain(name: str, executable: Executable, profiles: Sequence[tuple[Lowered,
         parts["packed weights"] = program.packed_bytes
     shares = ", ".join(f"{part} {size(nbytes)}" for part, nbytes in parts.items())
     return table(Table, lines, header, rows, [f"Peak memory: {size(sum(parts.values()))} ({shares})"], left=3)
+
+
+def _shapes(views: Sequence[View]) -> str:
+    return shapes([view.shape for view in views])
 
 
 def _flops(call: Call) -> int:
@@ -65,8 +66,3 @@ def _names(call: Call) -> list[str]:
         *["batch_norm"] * has_norm,
         *filter(None, [call.arguments.get("activation")]),
     ]
-
-
-def _shapes(views: Sequence[View]) -> str:
-    shown = ["x".join(map(str, view.shape)) or "()" for view in views[:_SHOWN_SHAPES]]
-    return " ".join(shown) + (f" and {len(views) - _SHOWN_SHAPES} more" if len(views) > _SHOWN_SHAPES else "")

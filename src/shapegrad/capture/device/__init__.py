@@ -1,0 +1,1 @@
+"""Runs graphs on a device, and keeps their state there. It knows no particular device."""
