@@ -9,8 +9,10 @@ pytestmark = pytest.mark.usefixtures("instruction_set")
 
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 2, 3, 6, 7, 1e-20, 30, -30, 1e9, -1e9, np.inf, -np.inf, np.nan]
 SETTINGS = {"leaky_relu": [{"negative_slope": 0.2}], "elu": [{"alpha": 1.5}]}
+SETTINGS["polygamma"] = [{"order": 0}, {"order": 1}]
 SETTINGS["gelu"] = [{"approximate": "none"}, {"approximate": "tanh"}]
 BINARY = {"add", "subtract", "multiply", "divide", "pow", "maximum", "minimum", "clip_below", "clip_above", "copysign"}
+BINARY |= {"atan2", "hypot", "fmod", "remainder", "floor_divide", "xlogy", "xlog1py"}
 BINARY |= {"logaddexp", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 

@@ -11,6 +11,7 @@ from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj, real
+from shapegrad.ops.fusing import fused
 from shapegrad.ops.reduction import sum_to_shape
 from shapegrad.shapes.rules import elementwise as rules
 
@@ -133,6 +134,13 @@ _RSQRT = Primitive(
     saves=Saves.OUTPUT,
 )
 _EXP = Primitive("exp", rules.floating, np.exp, lambda ctx: times(ctx, ctx.forward_output), saves=Saves.OUTPUT)
+_EXP2 = Primitive(
+    "exp2",
+    rules.floating,
+    np.exp2,
+    lambda ctx: times(ctx, multiply(math.log(2), ctx.forward_output)),
+    unfused=lambda x: _POW(2.0, x),
+)
 _EXPM1 = Primitive(
     "expm1", rules.floating, _expm1, lambda ctx: times(ctx, exp(ctx.forward_inputs[0])), saves=Saves.INPUTS
 )
@@ -274,8 +282,12 @@ def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -
     """Return `x` limited to the range from `min` to `max`. An element on a bound keeps its gradient."""
     if min is None:
         return positive(x) if max is None else _CLIP_ABOVE(x, max)
-    x = _CLIP_BELOW(x, min)
-    return x if max is None else _CLIP_ABOVE(x, max)
+    return _CLIP_BELOW(x, min) if max is None else _clip(x, min, max)
+
+
+@fused
+def _clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
+    return _CLIP_ABOVE(_CLIP_BELOW(x, low), high)
 
 
 def where(condition: Tensor | bool, x1: Operand, x2: Operand, /) -> Tensor:
@@ -292,19 +304,34 @@ def lerp(start: Tensor, end: Operand, /, weight: Operand) -> Tensor:
     """Return `start + weight * (end - start)`."""
     if start.dtype.kind in "biu":  # A difference of integers could wrap round.
         start = start.float()
+    return _lerp(start, end, weight)
+
+
+@fused
+def _lerp(start: Tensor, end: Operand, weight: Operand) -> Tensor:
     return start + multiply(weight, subtract(end, start))
 
 
 def exp2(x: Tensor, /) -> Tensor:
     """Return 2 to the power of each element."""
-    return _POW(2.0, x)
+    return _EXP2(x)
 
 
 def addcmul(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
     """Return `x + value * first * second`."""
+    return _addcmul(x, first, second, value)
+
+
+@fused
+def _addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
     return x + first * second * value
 
 
 def addcdiv(x: Tensor, first: Tensor, second: Tensor, /, *, value: float = 1) -> Tensor:
     """Return `x + value * first / second`."""
+    return _addcdiv(x, first, second, value)
+
+
+@fused
+def _addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
     return x + first / second * value

@@ -15,6 +15,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from shapegrad.backends import native
 from shapegrad.backends.reference import Array
 from shapegrad.core import _dispatch
 from shapegrad.core.clock import mark_written
@@ -92,7 +93,7 @@ _COUNTING = threading.Lock()
 os.register_at_fork(after_in_child=_COUNTING._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-def _stream(key: Array | list[int]) -> np.random.Generator:
+def _stream(key: Array) -> np.random.Generator:
     """Return the stream of `key`, which lasts until this thread's next call."""
     stream, bits, start, state = _REUSED.parts
     start["key"] = key
@@ -208,19 +209,22 @@ def _draw(primitive: Primitive, generator: Generator | None, **arguments: Any) -
         return primitive(next_key(generator), **arguments)
     with _COUNTING:
         mark_written(state := source.state._data)
-        key = state.tolist()
-        state[1] = key[1] + 1
+        key = state.copy()
+        state[1] = state.item(1) + 1
     try:
         return _dispatch.wrap(_sampler(primitive, **arguments)(key))
     except Exception:
         pass
-    return primitive(wrap(np.array(key, np.uint64)), **arguments)  # It words the error, or converts the arguments.
+    return primitive(wrap(key), **arguments)  # It words the error, or converts the arguments.
 
 
 @functools.lru_cache(maxsize=256)
-def _sampler(primitive: Primitive, shape: tuple[int, ...], dtype: str, **bounds: int) -> Callable[[list[int]], Array]:
+def _sampler(primitive: Primitive, shape: tuple[int, ...], dtype: str, **bounds: int) -> Callable[[Array], Array]:
     """Return the kernel for these arguments, once the rule has passed them."""
-    primitive.infer([default_generator.state], {"shape": shape, "dtype": dtype, **bounds})
+    key, arguments = np.zeros(2, np.uint64), {"shape": shape, "dtype": dtype, **bounds}
+    results, _ = primitive.infer([wrap(key)], arguments)
+    if program := native.plan(primitive.name, [key], results, arguments):  # Both back ends draw the same numbers.
+        return program
     forward, kind = functools.partial(primitive.forward, **bounds) if bounds else primitive.forward, np.dtype(dtype)
     return lambda key: np.asarray(forward(key, shape, dtype), kind)
 

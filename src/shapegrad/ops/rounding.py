@@ -9,6 +9,7 @@ from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.elementwise import divide, sign, times, unbroadcast, where, zero_gradient
+from shapegrad.ops.fusing import fused
 from shapegrad.shapes.rules import elementwise as rules
 
 
@@ -86,6 +87,11 @@ def div(x1: Operand, x2: Operand, /, *, rounding_mode: Literal["floor", "trunc"]
 
 def frac(x: Tensor, /) -> Tensor:
     """Return `x - trunc(x)`."""
+    return _frac(x)
+
+
+@fused
+def _frac(x: Tensor) -> Tensor:
     return x - trunc(x)
 
 
@@ -116,6 +122,9 @@ def nan_to_num(x: Tensor, /, nan: float = 0.0, posinf: float | None = None, negi
     if kind_of(x.dtype) != "f":
         return x.clone()
     largest = float(np.finfo(x.dtype.name).max)
-    bounded = where(x == np.inf, largest if posinf is None else posinf, x)
-    bounded = where(x == -np.inf, -largest if neginf is None else neginf, bounded)
-    return where(x != x, nan, bounded)
+    return _replaced(x, nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+
+
+@fused
+def _replaced(x: Tensor, nan: float, posinf: float, neginf: float) -> Tensor:
+    return where(x != x, nan, where(x == -np.inf, neginf, where(x == np.inf, posinf, x)))

@@ -9,11 +9,13 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike, kind_of
+from shapegrad.core.mode import current_mode
 from shapegrad.core.picked import Picked
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.elementwise import exp, where
+from shapegrad.ops.fusing import by_definition, fused
 from shapegrad.ops.gathering import gather
 from shapegrad.ops.manipulation import along, concat
 from shapegrad.ops.patterns import flip, pad_axis
@@ -45,7 +47,7 @@ def _ahead(x: Tensor, axis: int, step: int) -> Tensor:
     return along(pad_axis(x, axis, (0, step), 0), axis, slice(step, None))
 
 
-def _totals_from_the_end(terms: Tensor, factors: Tensor, axis: int) -> Tensor:
+def _totals_from_the_end(terms: Tensor, factors: Tensor, *, axis: int) -> Tensor:
     """Solve `total[i] = terms[i] + factors[i] * total[i + 1]` in steps that double, without dividing."""
     total, step = terms, 1
     while step < terms.shape[axis]:
@@ -54,16 +56,22 @@ def _totals_from_the_end(terms: Tensor, factors: Tensor, axis: int) -> Tensor:
     return total
 
 
+def _linear_scan(terms: Tensor, factors: Tensor, axis: int) -> Tensor:
+    """The kernel has no gradient, which only a backward pass that is recorded needs."""
+    return (_totals_from_the_end if current_mode().recording else _LINEAR_SCAN)(terms, factors, axis=axis)
+
+
 def _cumulative_sum_gradient(ctx: GradContext) -> Tensor:
     axis = ctx.arguments["axis"]
-    return flip(cumulative_sum(flip(ctx.backward_input, axis), axis), axis)
+    return flip(cumulative_sum(along(ctx.backward_input, axis, slice(None, None, -1)), axis), axis)
 
 
 def _cumulative_prod_gradient(ctx: GradContext) -> Tensor:
     x, axis = conj(ctx.forward_inputs[0]), ctx.arguments["axis"]
-    return _totals_from_the_end(ctx.backward_input, _ahead(x, axis, 1), axis) * products_before(x, axis)
+    return _linear_scan(ctx.backward_input, _ahead(x, axis, 1), axis) * products_before(x, axis)
 
 
+@fused
 def _share(part: Tensor, whole: Tensor) -> Tensor:
     """Return `exp(part - whole)`, which is 0 where both are -inf."""
     return exp(part - where(whole == -math.inf, 0, whole))
@@ -72,7 +80,7 @@ def _share(part: Tensor, whole: Tensor) -> Tensor:
 def _logcumsumexp_gradient(ctx: GradContext) -> Tensor:
     (x,), y, axis = ctx.forward_inputs, ctx.forward_output, ctx.arguments["axis"]
     following = concat([along(y, axis, slice(1, None)), along(y, axis, slice(-1, None))], axis)
-    return _totals_from_the_end(ctx.backward_input, _share(y, following), axis) * _share(x, y)
+    return _linear_scan(ctx.backward_input, _share(y, following), axis) * _share(x, y)
 
 
 def _running_extreme(x: Array, *, axis: int, largest: bool) -> Any:
@@ -100,6 +108,9 @@ _LOGCUMSUMEXP = Primitive(
     rules.logcumsumexp,
     lambda x, axis: np.logaddexp.accumulate(x, axis, np.float64),
     _logcumsumexp_gradient,
+)
+_LINEAR_SCAN = Primitive(
+    "linear_scan", rules.linear_scan, by_definition(_totals_from_the_end), unfused=_totals_from_the_end
 )
 _RUNNING_EXTREME = Primitive("running_extreme", rules.running_extreme, _running_extreme)
 

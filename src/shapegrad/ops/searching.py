@@ -10,6 +10,7 @@ from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import elementwise
 from shapegrad.ops.creation import ones_like, zeros_like
+from shapegrad.ops.fusing import by_definition
 from shapegrad.ops.gathering import gather, index_add
 from shapegrad.ops.manipulation import concat, flatten, narrow, squeeze, unstack
 from shapegrad.shapes.errors import ShapeError
@@ -68,6 +69,12 @@ def _bincount(x: Array, *, minlength: int) -> Array:
     return np.bincount(x.astype(np.int64), minlength=minlength)
 
 
+def _ranked(x: Tensor, *, first: int, count: int, axis: int) -> Tensor:
+    return narrow(_TOPK(x, k=first + count, axis=axis, largest=False), axis, first, count)
+
+
+ranked = Primitive("ranked", rules.ranked, by_definition(_ranked), unfused=_ranked)
+"""The positions of `count` entries of `argsort`, from `first` on. Finding them needs no sort."""
 _ARGSORT = Primitive("argsort", rules.argsort, _argsort)
 _TOPK = Primitive("topk", rules.topk, _topk)
 _SEARCHSORTED = Primitive("searchsorted", rules.searchsorted, _searchsorted)
@@ -97,7 +104,7 @@ def kthvalue(x: Tensor, /, k: int, axis: int = -1, keepdims: bool = False) -> Pi
     """Return `(values, indices)` of the `k`-th smallest entry of `axis`, counting from 1."""
     if k < 1:
         raise ValueError(f"kthvalue: k counts from 1, and cannot be {k}")
-    indices = narrow(_TOPK(x, k=k, axis=axis, largest=False), axis, k - 1, 1)
+    indices = ranked(x, first=k - 1, count=1, axis=axis)
     values = gather(x, axis, indices)
     return Picked(values, indices) if keepdims else Picked(squeeze(values, axis), squeeze(indices, axis))
 

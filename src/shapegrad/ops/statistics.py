@@ -8,7 +8,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
-from shapegrad.core.dtypes import DTypeLike
+from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.picked import Picked
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -17,22 +17,18 @@ from shapegrad.ops.activation import sigmoid
 from shapegrad.ops.arguments import as_axes
 from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.creation import arange
+from shapegrad.ops.distances import distances, root
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
 from shapegrad.ops.gathering import gather
 from shapegrad.ops.manipulation import flatten, moveaxis, narrow, reshape, squeeze, stack
 from shapegrad.ops.patterns import diagonal, flip
 from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
 from shapegrad.ops.scanning import products_before
-from shapegrad.ops.searching import argsort, searchsorted, sort
+from shapegrad.ops.searching import argsort, ranked, searchsorted
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
 from shapegrad.shapes.rules import reduction as rules
-
-_FEW_PAIRS = 1024
-"""Up to here, `cdist` subtracts every pair of rows."""
-_ROUNDING_NOISE = 2.0**-46
-"""The square of float32's precision, and well above the error of a sum in float64."""
 
 
 def _prod_gradient(ctx: GradContext) -> Tensor:
@@ -52,11 +48,6 @@ def _logaddexp_gradient(ctx: GradContext) -> Tensor:
     return times(ctx, sigmoid(where((mine == other) & mine.isinf(), 0, mine - other)))
 
 
-def _root_gradient(ctx: GradContext) -> Tensor:
-    root = ctx.forward_output
-    return where(root == 0, 0, ctx.backward_input / (2 * without_zeros(root)))
-
-
 def _prod(x: Array, *, axis: Any, keepdims: bool) -> Any:
     return x.prod(axis, accumulator(x), keepdims=keepdims)
 
@@ -65,8 +56,6 @@ _PROD = Primitive("prod", rules.total, _prod, _prod_gradient, saves=Saves.INPUTS
 _LOGADDEXP = Primitive(
     "logaddexp", elementwise_rules.real_floating, np.logaddexp, _logaddexp_gradient, saves=Saves.INPUTS
 )
-# The square root of a sum of squares: where that is 0, so is the gradient, instead of 0 / 0.
-_ROOT = Primitive("root", elementwise_rules.real_floating, np.sqrt, _root_gradient, saves=Saves.OUTPUT)
 
 
 def prod(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
@@ -113,7 +102,7 @@ def var(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: b
 
 def std(x: Tensor, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
     """Return the square root of `var`. Where it is 0, so is its gradient."""
-    return _narrowed(_ROOT(_variance(x, axis, correction, keepdims)), x)
+    return _narrowed(root(_variance(x, axis, correction, keepdims)), x)
 
 
 def var_mean(
@@ -177,9 +166,10 @@ def _quantile(x: Tensor, q: Any, tracked: Tensor | None, axis: int | None, keepd
     if axis is None:
         return reshape(_quantile(flatten(x), q, tracked, 0, False), (1,) * x.ndim if keepdims else ())
     largest = reduction.max(x.detach(), axis, keepdims=True)
-    ordered, place = sort(_unrounded(x), axis), q * (x.shape[axis] - 1)
-    result = narrow(ordered, axis, int(place), 1)
-    above = narrow(ordered, axis, int(place) + 1 if place % 1 else int(place), 1)
+    place = q * (x.shape[axis] - 1)
+    count = 2 if place % 1 else 1
+    ordered = _unrounded(gather(x, axis, ranked(x, first=int(place), count=count, axis=axis)))
+    result, above = narrow(ordered, axis, 0, 1), narrow(ordered, axis, count - 1, 1)
     if tracked is not None:
         # Zero, but with the slope that `place` has.
         shift = astype(tracked - tracked.detach(), ordered.dtype) * (x.shape[axis] - 1)
@@ -240,7 +230,7 @@ def vector_norm(x: Tensor, /, ord: float = 2, axis: Axes = None, keepdims: bool 
 
 def _norm(x: Tensor, ord: float, axis: Axes, keepdims: bool) -> Tensor:
     if ord == 2:
-        return _ROOT(reduction.sum(_squared_magnitude(x), axis, keepdims))
+        return root(reduction.sum(_squared_magnitude(x), axis, keepdims))
     magnitude = abs(x)
     if ord == 0:
         return reduction.sum(magnitude.sign(), axis, keepdims)
@@ -259,18 +249,11 @@ def cdist(x1: Tensor, x2: Tensor, /, p: float = 2) -> Tensor:
     """Return the `p`-norm distance from each row to each: `(..., m, d)` and `(..., n, d)` give `(..., m, n)`."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         raise ShapeError(f"cdist: the inputs must be rows of one length: {x1.shape}, {x2.shape}")
-    if p == 2 and x1.dtype == x2.dtype == "float32" and x1.shape[-2] * x2.shape[-2] > _FEW_PAIRS:
-        return _distances_by_product(astype(x1, "float64"), astype(x2, "float64"))
+    if p in (1, 2) and x1.dtype == x2.dtype and kind_of(x1.dtype) == "f":
+        return distances(x1, x2, order=int(p))
     if x1.dtype.kind in "biu" and x2.dtype.kind in "biu":  # A difference of integers could wrap round.
         return astype(cdist(astype(x1, "float64"), astype(x2, "float64"), p), "float32")
     return vector_norm(x1[..., :, None, :] - x2[..., None, :, :], p, -1)
-
-
-def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
-    """Expand `(a - b) ** 2`, which stores no differences. Double precision absorbs the cancellation."""
-    lengths = reduction.sum(square(x1), -1)[..., :, None] + reduction.sum(square(x2), -1)[..., None, :]
-    squares = lengths - (2 * x1) @ x2.mT
-    return astype(_ROOT(where(squares < lengths.detach() * _ROUNDING_NOISE, 0, squares)), "float32")
 
 
 def norm(x: Tensor, /, p: float | Literal["fro"] = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:

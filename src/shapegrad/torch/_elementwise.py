@@ -10,6 +10,7 @@ import numpy as np
 from shapegrad import ops, special
 from shapegrad.core import tensor as ours
 from shapegrad.ops import conversion
+from shapegrad.ops.fusing import fused
 from shapegrad.torch._calls import binary, unary
 from shapegrad.torch._tensor import Operand, Tensor, adopt
 
@@ -143,7 +144,12 @@ def conj(input: Tensor) -> Tensor:
 def sign(input: Tensor) -> Tensor:
     if input.dtype.kind == "b":
         return ops.clone(input)
-    return ops.nan_to_num(ops.sign(input))
+    return _sign(input)
+
+
+@fused
+def _sign(input: Tensor) -> Tensor:
+    return ops.where(input != input, 0, ops.sign(input))
 
 
 def sgn(input: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, overload
 
 from shapegrad import linalg, ops
 from shapegrad.core import tensor as ours
+from shapegrad.ops.searching import ranked
 from shapegrad.ops.statistics import vector_norm
 from shapegrad.torch._calls import unsupported
 from shapegrad.torch._tensor import Dims, Tensor
@@ -144,7 +145,7 @@ def median(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
         return ops.max(ops.where(input > middle, -math.inf, input)) if input.requires_grad else middle
     if input.ndim == 0:
         return max(input, dim)
-    indices = ops.narrow(ops.argsort(input, dim), dim, (input.shape[dim] - 1) // 2, 1)
+    indices = ranked(input, first=(input.shape[dim] - 1) // 2, count=1, axis=dim)
     nans = ops.isnan(input)
     return _picked(input, dim, keepdim, ops.where(ops.any(nans, dim, True), ops.argmax(nans, dim, True), indices))
 

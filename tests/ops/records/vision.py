@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 
@@ -68,6 +69,20 @@ def max_pool_with_indices(x, kernel_size, stride=None, padding=0, return_indices
     """No two values are equal, so each maximum is found again by its value."""
     values, rows = max_pool(x, kernel_size, stride, padding), (*x.shape[:2], -1)
     return values, (x.reshape(rows)[:, :, None] == values.reshape(rows)[..., None]).argmax(-1).reshape(values.shape)
+
+
+def grid_sample(x, grid, mode, padding_mode="zeros", align_corners=False):
+    """Pads the image widely, and weighs all its pixels by their distances from each point."""
+    margin, rank = 12, x.ndim - 2
+    outside = {"zeros": "constant", "border": "edge", "reflection": "reflect" if align_corners else "symmetric"}
+    wide = np.pad(x, [(0, 0)] * 2 + [(margin, margin)] * rank, outside[padding_mode])
+    weights = []
+    for axis, size in enumerate(x.shape[2:]):
+        at = (grid[..., rank - 1 - axis] * (size - align_corners) + size - 1) / 2
+        d = np.abs(at[..., None] + margin - np.arange(size + 2 * margin))
+        cubic = np.where(d < 1, 1.25 * d**3 - 2.25 * d**2 + 1, -0.75 * (d - 1) * (np.minimum(d, 2) - 2) ** 2)
+        weights += [cubic if mode == "bicubic" else np.maximum(1 - d, 0), [0, ..., 2 + axis]]
+    return np.einsum(wide, list(range(x.ndim)), *weights, [0, 1, ...])
 
 
 def max_unpool(x, positions, kernel_size, stride=None, padding=0, output_size=None):
@@ -362,6 +377,22 @@ RECORDS = [
         clamped(lambda x, weight, bias, mean, var: batch_norm(x, mean, var, weight, bias)),
         cases=both_activations(t(4, 3, 5), t(3, low=3, high=8), t(3), t(3), variance(3)),
         needs_elements=True,
+    ),
+    *(
+        Record(
+            f"grid_sample {mode}",
+            functools.partial(F.grid_sample, mode=mode),
+            functools.partial(grid_sample, mode=mode),
+            cases=[
+                case(t(2, 3, 4, 5), t(2, 2, 3, 2, low=-1.3, high=1.3)),
+                case(t(1, 2, 3, 4), t(1, 2, 2, 2, low=-3, high=3), padding_mode="reflection", align_corners=True),
+                case(t(1, 2, 2, 3, 4), t(1, 1, 2, 2, 3), padding_mode="border"),
+            ],
+            large=[case(t(2, 67, 5, 6), t(2, 2, 7, 2), padding_mode="reflection")],
+            tolerance=4,
+            needs_elements=True,
+        )
+        for mode in ("bilinear", "bicubic")
     ),
     Record(
         "group_norm",

@@ -35,6 +35,7 @@ float32_sources = []
 subdir('basic')
 subdir('optim')
 subdir('sequence')
+subdir('statistics')
 subdir('vision')
 
 instruction_sets = {'portable': []}

@@ -7,14 +7,18 @@ from typing import Any
 
 # Importing a family registers its lowerings.
 from shapegrad.backends.native import (  # noqa: F401
+    draws,
     einsum,
     elementwise,
+    geometry,
     indexing,
     layout,
     matmul,
     narrow_matmul,
     optim,
+    ordering,
     reduction,
+    scanning,
     sequence,
     vision,
 )

@@ -48,6 +48,17 @@ def _logaddexp(x: Value, y: Value) -> Term:
     return _call("add", larger, _call("log1p", _call("exp", gap)))
 
 
+def _polygamma(x: Value, order: int) -> Term:
+    if order > 1:
+        raise Unsupported("the kernel has two derivatives of lgamma")
+    return _call("trigamma" if order else "digamma", x)
+
+
+def _times_logarithm(x: Value, y: Value, logarithm: str) -> Term:
+    is_zero = _call("multiply", _call("equal", x, 0.0), _call("equal", y, y))
+    return _call("where", is_zero, 0.0, _call("multiply", x, _call(logarithm, y)))
+
+
 _OPCODES = {name: code for code, name in enumerate(machine.chain_operations())}
 
 _REWRITES: dict[str, Callable[..., Term]] = {
@@ -67,6 +78,10 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "signbit": lambda x: _call("less", _call("copysign", 1.0, x), 0.0),
     "root": lambda x: _call("sqrt", x),
     "logaddexp": _logaddexp,
+    "atan": lambda x: _call("atan2", x, 1.0),
+    "polygamma": _polygamma,
+    "xlogy": lambda x, y: _times_logarithm(x, y, "log"),
+    "xlog1py": lambda x, y: _times_logarithm(x, y, "log1p"),
     "relu6": lambda x: _call("minimum", _call("relu", x), 6.0),
     "astype": lambda x, dtype: _call("not_equal", x, 0.0) if dtype == "bool" else _call("copy", x),
     **dict.fromkeys(("logical_and", "bitwise_and"), lambda x, y: _call("multiply", x, y)),
@@ -76,7 +91,7 @@ _REWRITES: dict[str, Callable[..., Term]] = {
 }
 """Primitives that the kernel has no operation for, in terms of those that it has."""
 
-PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - {"copy", "tanh_gelu", "tanh_gelu_gradient"})
+PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - {"copy", "digamma", "trigamma", "tanh_gelu", "tanh_gelu_gradient"})
 
 
 def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:

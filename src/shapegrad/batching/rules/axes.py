@@ -47,8 +47,8 @@ def _checked_already(op: Primitive, x: Mapped, **arguments: Any) -> Results:
     return ()
 
 
-@batches(fourier, patterns.roll, patterns.unfold, searching.argsort, searching.topk)
-@batches(reduction.cumulative, reduction.logcumsumexp, reduction.running_extreme)
+@batches(fourier, patterns.roll, patterns.unfold, searching.argsort, searching.topk, searching.ranked)
+@batches(reduction.cumulative, reduction.logcumsumexp, reduction.running_extreme, reduction.linear_scan)
 @batches(manipulation.concat, manipulation.stack, manipulation.expand_dims)
 def along_axis(op: Primitive, *inputs: Mapped, axis: Any, **arguments: Any) -> Results:
     return op.all(*[x.full() for x in inputs], axis=shifted(axis), **arguments)

@@ -7,11 +7,11 @@ import math
 from collections.abc import Sequence
 
 from shapegrad.core.tensor import Tensor
-from shapegrad.nn.functional.activation import logsigmoid
 from shapegrad.ops import loss as primitives
 from shapegrad.ops.creation import arange
 from shapegrad.ops.ctc import ctc
-from shapegrad.ops.elementwise import abs, clip, exp, log, square, where
+from shapegrad.ops.elementwise import abs, clip, exp, log, log1p, square, where
+from shapegrad.ops.fusing import fused
 from shapegrad.ops.gathering import take_along_axis
 from shapegrad.ops.inspection import asarray
 from shapegrad.ops.loss import class_indices, require_paired
@@ -50,9 +50,13 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     if delta <= 0:
         raise ValueError(f"huber_loss: delta must be above 0, not {delta}")
     require_paired(input, target)
-    difference = input - target
+    return reduced(_huber(input - target, delta), reduction)
+
+
+@fused
+def _huber(difference: Tensor, delta: float) -> Tensor:
     slope = clip(difference, -delta, delta)
-    return reduced(slope * (difference - 0.5 * slope), reduction)
+    return slope * (difference - 0.5 * slope)
 
 
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
@@ -82,8 +86,17 @@ def binary_cross_entropy_with_logits(
     """Return the binary cross-entropy of `sigmoid(input)`, without overflow. `pos_weight` scales the positive term."""
     require_paired(input, target)
     target = target.astype(input.dtype, copy=False)
-    positive = _weigh(target * logsigmoid(input), pos_weight)
-    return reduced(_weigh((target - 1) * logsigmoid(-input) - positive, weight), reduction)
+    losses = _logistic_loss(input, target, 1 if pos_weight is None else broadcast_to(pos_weight, input.shape))
+    return reduced(_weigh(losses, weight), reduction)
+
+
+@fused
+def _logistic_loss(input: Tensor, target: Tensor, pos_weight: Tensor | int) -> Tensor:
+    # Both `logsigmoid(input)` and `logsigmoid(-input)`, from the logarithm that they share.
+    negative = input < 0
+    shared = log1p(exp(where(negative, input, -input)))
+    yes, no = where(negative, input, 0.0) - shared, where(negative, 0.0, -input) - shared
+    return (target - 1) * no - target * yes * pos_weight
 
 
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
@@ -92,14 +105,16 @@ def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target
     The divergence proper is `reduction="batchmean"`: the sum, divided by the size of axis 0.
     """
     require_paired(input, target)
-    if log_target:
-        terms = exp(target) * (target - input)
-    else:
-        impossible = target == 0
-        terms = target * (log(where(impossible, 1.0, target)) - where(impossible, 0.0, input))
+    terms = exp(target) * (target - input) if log_target else _divergence(input, target)
     if reduction == "batchmean":
         return terms.sum() / (input.shape[0] if input.ndim else 1)
     return reduced(terms, reduction)
+
+
+@fused
+def _divergence(input: Tensor, target: Tensor) -> Tensor:
+    impossible = target == 0
+    return target * (log(where(impossible, 1.0, target)) - where(impossible, 0.0, input))
 
 
 def nll_loss(

@@ -56,6 +56,10 @@ def logcumsumexp(sizes: Solver, x: Spec, *, axis: int) -> Spec:
     return Spec(cumulative(sizes, x, axis=axis).shape, sizes.promote(x, floating=True))
 
 
+def linear_scan(sizes: Solver, terms: Spec, factors: Spec, *, axis: int) -> Spec:
+    return Spec(terms.shape, sizes.promote(terms, factors))
+
+
 def running_extreme(sizes: Solver, x: Spec, *, axis: int, largest: bool) -> Spec:
     sizes.require_kind(x.dtype, REAL_KINDS)
     return Spec(cumulative(sizes, x, axis=axis).shape, "int64")

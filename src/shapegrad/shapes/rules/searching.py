@@ -23,6 +23,13 @@ def topk(sizes: Solver, x: Spec, *, k: Size, axis: int, largest: bool) -> Spec:
     return Spec(replaced(x.shape, axis, sizes.inserted_one() if count == 1 else count), "int64")
 
 
+def ranked(sizes: Solver, x: Spec, *, first: Size, count: int, axis: int) -> Spec:
+    top = topk(sizes, x, k=first + count, axis=axis, largest=False)
+    return Spec(
+        replaced(x.shape, normalize_axis(axis, x.ndim), sizes.inserted_one() if count == 1 else count), top.dtype
+    )
+
+
 def searchsorted(sizes: Solver, edges: Spec, values: Spec, *, side: str) -> Spec:
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")

@@ -45,6 +45,17 @@ SG_INLINE void copy_items(char *to, int64_t to_stride, const char *from, int64_t
         memmove(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
 }
 
+static void copy_reversed(real *to, const real *last, int64_t count) {
+    for (; count >= SG_LANES; count -= SG_LANES, to += SG_LANES, last -= SG_LANES) {
+        sg_vec forwards = sg_load(last - (SG_LANES - 1)), backwards;
+        SG_UNROLL
+        for (int lane = 0; lane < SG_LANES; lane++)
+            backwards[lane] = forwards[SG_LANES - 1 - lane];
+        sg_store(to, backwards);
+    }
+    copy_items((char *)to, 1, (const char *)last, -1, count, sizeof(real));
+}
+
 static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t count) {
     int64_t to_stride = plan->to_column, from_stride = plan->from_column;
     if (to_stride == 1 && from_stride == 1) {
@@ -54,6 +65,8 @@ static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t 
         memcpy(&bits, from, sizeof bits);
         for (int64_t i = 0; i < count; i += SG_LANES)
             sg_store_partial((real *)to + i, (sg_vec)((sg_uvec){0} + bits), count - i);
+    } else if (to_stride == 1 && from_stride == -1 && plan->item_size == sizeof(real)) {
+        copy_reversed((real *)to, (const real *)from, count);
     } else if (plan->item_size == 1) {
         copy_items(to, to_stride, from, from_stride, count, 1);
     } else if (plan->item_size == 2) {

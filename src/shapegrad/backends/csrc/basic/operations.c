@@ -1,6 +1,6 @@
 // The operations that a chain is made of. chain.py builds the other elementwise primitives from these.
 #include "chain.h"
-#include "vector_math.h"
+#include "special_math.h"
 
 // `function` is a constant, so it is inlined, and the loads of operands that it ignores are dropped.
 SG_INLINE void map(const sg_operation_call *call, sg_vec (*function)(sg_vec x, sg_vec y, sg_vec z)) {
@@ -16,20 +16,6 @@ SG_INLINE void map(const sg_operation_call *call, sg_vec (*function)(sg_vec x, s
             sg_store_partial(
                 to, function(sg_load_partial(xs, rest), sg_load_partial(ys, rest), sg_load_partial(zs, rest)), rest);
     }
-}
-
-SG_INLINE sg_vec truth(sg_ivec mask) { return sg_keep(mask, sg_splat(1)); }
-
-// To the nearest integer, and to the even one from a half.
-SG_INLINE sg_vec nearest(sg_vec x) {
-    return sg_select(sg_abs(x) < SG_WHOLE, sg_copy_sign(sg_abs(x) + SG_WHOLE - SG_WHOLE, x), x);
-}
-
-SG_INLINE sg_vec round_down(sg_vec x) { return nearest(x) - truth(nearest(x) > x); }
-
-SG_INLINE sg_vec log_one_plus(sg_vec x) {
-    sg_vec sum = 1.0f + x; // The second term restores what this rounds away.
-    return sg_log(sum) + sg_keep((sum > 0.0f) & (sum < 2 * SG_WHOLE), (x - (sum - 1.0f)) / sum);
 }
 
 // Beyond this, GELU has a slope of exactly 0 or 1.
@@ -117,6 +103,27 @@ static sg_vec power(sg_vec x, sg_vec y) {
     X(log1p, log_one_plus(x))                                                          \
     X(sin, sg_sine(x, 0))                                                              \
     X(cos, sg_sine(x, 1))                                                              \
+    X(exp2, two_to_the(x))                                                             \
+    X(fmod, truncated_remainder(x, y))                                                 \
+    X(remainder, floored_remainder(x, y))                                              \
+    X(floor_divide, floored_quotient(x, y))                                            \
+    X(hypot, hypotenuse(x, y))                                                         \
+    X(tan, sg_select(x == 0.0f, x, sg_sine(x, 0) / sg_sine(x, 1)))                     \
+    X(atan2, angle(x, y))                                                              \
+    X(asin, angle(x, other_leg(x)))                                                    \
+    X(acos, angle(other_leg(x), x))                                                    \
+    X(sinh, hyperbolic_sine(x))                                                        \
+    X(cosh, hyperbolic_cosine(x))                                                      \
+    X(asinh, area_sine(x))                                                             \
+    X(acosh, area_cosine(x))                                                           \
+    X(atanh, area_tangent(x))                                                          \
+    X(erfc, complementary_erf(x))                                                      \
+    X(erfcx, scaled_complementary_erf(x))                                              \
+    X(erfinv, inverse_erf(x, 1.0f - sg_abs(x)))                                        \
+    X(ndtri, normal_quantile(x))                                                       \
+    X(lgamma, log_gamma(x))                                                            \
+    X(digamma, digamma(x))                                                             \
+    X(trigamma, trigamma(x))                                                           \
     X(erf, sg_erf(x))                                                                  \
     X(tanh, sg_tanh(x))                                                                \
     X(sigmoid, sg_sigmoid(x))                                                          \

@@ -7,6 +7,7 @@ kernel_sources += files(
   'finish.c',
   'panel.c',
   'pooling.c',
+  'sample.c',
   'scatter.c',
   'staging.c',
   'table.c',

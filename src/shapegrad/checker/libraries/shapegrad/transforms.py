@@ -62,6 +62,11 @@ def _custom_op(frame: Frame, forward: Value, backward: Value) -> Value:
     return forward
 
 
+@replaces("shapegrad.ops.fusing.fused")
+def _fused(frame: Frame, definition: Value) -> Value:
+    return definition
+
+
 @stub("shapegrad.reveal_shape")
 def _reveal_shape(frame: Frame, x: Value) -> Value:
     if frame.module is frame.path.module and frame.path.observations is not None:
