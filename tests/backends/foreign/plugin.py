@@ -104,7 +104,9 @@ SERVERS = pytest.StashKey[dict[str, Server]]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kernel-server", required=True, help="the command that starts a server, with {} for its precision")
+    parser.addoption(
+        "--kernel-server", required=True, help="the command that starts a server, with {} for its precision"
+    )
 
 
 def pytest_configure(config):

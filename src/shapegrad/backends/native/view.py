@@ -100,6 +100,12 @@ class View:
             raise ValueError(f"cannot broadcast {self.shape} to {tuple(shape)}")
         return self.restride(shape, (0,) * extra + self.strides)
 
+    def unbroadcast(self) -> Self:
+        """With size 1 on each axis along which it repeats."""
+        return self.restride(
+            [size if step else 1 for size, step in zip(self.shape, self.strides, strict=True)], self.strides
+        )
+
     def reshape(self, shape: Sequence[int]) -> Self | None:
         """The same elements in another shape, or None if that takes a copy. One size may be -1."""
         shape = resolve_shape(shape, self.size)

@@ -38,10 +38,12 @@ const char *sg_check_attention(sg_call *call) {
 
 const char *sg_check_strips(sg_call *call) {
     const char *problem = sg_check_attention(call);
-    const sg_array *bias = &call->operands[BIAS];
-    if (!problem && bias->data)
-        SG_REQUIRE(bias->strides[bias->rank - 2] == 0 || bias->strides[bias->rank - 2] == 1);
-    return problem;
+    const sg_array *bias = &call->operands[BIAS], *spans = &call->operands[SPANS];
+    if (problem || !bias->data)
+        return problem;
+    SG_REQUIRE(bias->strides[bias->rank - 2] == 0 || bias->strides[bias->rank - 2] == 1);
+    SG_REQUIRE(spans->data && sg_is_stack(call, spans, sg_attention_sizes(call).targets, 2));
+    return NULL;
 }
 
 // ---- Forward ----
@@ -76,32 +78,8 @@ static void run_forward(const sg_call *call) {
 const sg_kernel sg_attention_kernel = {
     .name = "attention",
     .signature = ATTENTION_INPUTS "out real[...] inner",
-    .integers = 1,
-    .reals = 2,
+    .integers = 2,
+    .reals = 3,
     .check = sg_check_strips,
     .run = run_forward,
-};
-
-// ---- A boolean mask as a bias ----
-
-static void bias_task(const void *context, int64_t task, void *scratch) {
-    (void)scratch;
-    const sg_call *call = context;
-    real *bias = call->operands[0].data;
-    const uint8_t *allowed = call->operands[1].data;
-    static const real choices[2] = {-INFINITY, 0};
-    int64_t stop = sg_lesser((task + 1) * TASK_ELEMENTS, call->operands[0].size);
-    for (int64_t at = task * TASK_ELEMENTS; at < stop; at++)
-        bias[at] = choices[allowed[at] != 0];
-}
-
-static void run_bias(const sg_call *call) {
-    int64_t size = call->operands[0].size;
-    sg_parallel(call, sg_divide_up(size, TASK_ELEMENTS), size, 0, bias_task, call);
-}
-
-const sg_kernel sg_attention_bias_kernel = {
-    .name = "attention_bias",
-    .signature = "out real[size] dense, in bool[size] dense",
-    .run = run_bias,
 };

@@ -28,7 +28,7 @@ static void store_score_gradients(const problem *p, const strip *s, const real *
         memset(rows + row * to.row_stride + seen, 0, (size_t)(sources - seen) * sizeof(real));
 }
 
-static void differentiate_strip(const problem *p, const workspace *w, const strip *s) {
+static void differentiate_strip(const problem *p, const workspace *w, strip *s) {
     const sg_array *operands = p->call->operands;
     real normalizers[STRIP];
     sg_weigh_strip(p, w, s, normalizers);
@@ -40,6 +40,8 @@ static void differentiate_strip(const problem *p, const workspace *w, const stri
             sg_drop_weights(p, s, w->d_weights + lane, kept, lane);
         differentiate_softmax(w->weights + lane, w->d_weights + lane, kept, reach(s, lane + SG_LANES),
                               sg_load(normalizers + lane));
+        if (p->masking == FILLED)
+            sg_clear_hidden(p, s, w->d_weights + lane, lane);
         if (operands[D_SCORES].data)
             store_score_gradients(p, s, w->d_weights + lane, lane);
     }
@@ -89,8 +91,8 @@ const sg_kernel sg_attention_gradient_kernel = {
     .name = "attention_gradient",
     .signature = ATTENTION_INPUTS "in real[...] inner, out real[...] inner, out real[...] inner, out real[...] inner,"
                                   "out real[...] inner optional",
-    .integers = 1,
-    .reals = 2,
+    .integers = 2,
+    .reals = 3,
     .check = check_backward,
     .run = run_backward,
 };

@@ -54,21 +54,20 @@ SG_INLINE sg_vec bias_at(head_matrix bias, const strip *s, int64_t source, int64
     return bias.row_stride ? sg_load_padded(column + s->first + lane, s->count - lane, -INFINITY) : sg_splat(*column);
 }
 
-static bool is_hidden(head_matrix bias, const strip *s, int64_t source) {
-    sg_ivec seen = {0};
-    for (int64_t lane = 0; lane < s->count; lane += SG_LANES)
-        seen |= bias_at(bias, s, source, lane) != -INFINITY;
-    return !sg_any(seen);
-}
-
 strip sg_new_strip(const problem *p, int64_t head, int64_t first, lookahead *ahead) {
-    strip s = {head, first, sg_lesser(STRIP, p->sizes.targets - first), p->sizes.sources, p->call->integers[0], ahead};
-    s.visible = reach(&s, s.count);
-    // A causal or padding mask that comes as a bias saves the same work.
-    if (p->call->operands[BIAS].data)
-        for (head_matrix bias = matrix_of(&p->call->operands[BIAS], head); s.visible > 0; s.visible--)
-            if (!is_hidden(bias, &s, s.visible - 1))
-                break;
+    int64_t sources = p->sizes.sources, count = sg_lesser(STRIP, p->sizes.targets - first);
+    strip s = {head, first, count, .visible = sources, .clear = sources, p->call->integers[0], ahead};
+    s.visible = reach(&s, count);
+    if (p->call->operands[BIAS].data) {
+        const sg_array *stack = &p->call->operands[SPANS];
+        const int64_t *spans = (const int64_t *)stack->data + sg_offset(stack, stack->rank - 2, head);
+        int64_t stride = stack->strides[stack->rank - 2], visible = 0;
+        for (int64_t row = first; row < first + count; row++) {
+            s.clear = sg_lesser(s.clear, sg_greater(spans[row * stride], 0));
+            visible = sg_greater(visible, spans[row * stride + 1]);
+        }
+        s.visible = sg_lesser(s.visible, visible);
+    }
     s.visible = sg_round_up(s.visible, BAND);
     return s;
 }
@@ -79,9 +78,10 @@ static void apply_masks(const problem *p, const strip *s, real *scores, int64_t 
     sg_vec hidden = sg_splat(-INFINITY);
     if (p->call->operands[BIAS].data) {
         head_matrix matrix = matrix_of(&p->call->operands[BIAS], s->head);
-        for (int64_t source = 0; source < present; source++) {
+        sg_vec fill = sg_splat(p->fill);
+        for (int64_t source = s->clear; source < present; source++) {
             sg_vec bias = bias_at(matrix, s, source, lane), sum = sg_load(scores + source * STRIP) + bias;
-            sg_store(scores + source * STRIP, sg_select(bias == hidden, hidden, sum));
+            sg_store(scores + source * STRIP, sg_select(bias == hidden, fill, sum));
         }
     }
     for (int64_t diagonal = s->first + lane, source = diagonal + 1; s->causal && source < present; source++)
@@ -91,16 +91,26 @@ static void apply_masks(const problem *p, const strip *s, real *scores, int64_t 
         sg_store(scores + source * STRIP, hidden);
 }
 
-// Turns scores into exp(score - peak). Returns 1 over their sum, or 0 for a query that sees nothing.
-static sg_vec exponentiate(real *scores, int64_t sources, lookahead *ahead) {
+void sg_clear_hidden(const problem *p, const strip *s, real *scores, int64_t lane) {
+    for (int64_t source = s->clear; source < sg_lesser(reach(s, lane + SG_LANES), p->sizes.sources); source++) {
+        sg_ivec shown = bias_at(matrix_of(&p->call->operands[BIAS], s->head), s, source, lane) != -INFINITY;
+        sg_store(scores + source * STRIP, sg_keep(shown, sg_load(scores + source * STRIP)));
+    }
+}
+
+static sg_vec find_peak(const real *scores, int64_t sources) {
     sg_vec peaks[4] = {sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY), sg_splat(-INFINITY)};
     for (int64_t source = 0; source < sources; source += UNROLLED) {
         SG_UNROLL
         for (int i = 0; i < UNROLLED; i++)
             peaks[i] = sg_max(sg_load(scores + (source + i) * STRIP), peaks[i]);
     }
-    sg_vec peak = sg_max(sg_max(peaks[0], peaks[1]), sg_max(peaks[2], peaks[3])), total = sg_zero();
-    peak = sg_keep(peak != -INFINITY, peak);
+    return sg_max(sg_max(peaks[0], peaks[1]), sg_max(peaks[2], peaks[3]));
+}
+
+// Turns scores into exp(score - peak). Returns 1 over their sum, or 0 if that is 0.
+static sg_vec exponentiate(real *scores, int64_t sources, sg_vec peak, lookahead *ahead) {
+    sg_vec total = sg_zero();
     for (int64_t source = 0; source < sources; source += UNROLLED) {
         sg_vec powers[4] = {0};
         fetch_row(ahead);
@@ -125,18 +135,34 @@ void sg_drop_weights(const problem *p, const strip *s, real *weights, real *kept
     }
 }
 
-void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, real normalizers[STRIP]) {
+// Whether the hidden sources that were skipped would get a weight after all, as they do where a query sees no other.
+static bool misses_hidden(const problem *p, const strip *s, sg_vec peak, int64_t lane) {
+    sg_ivec vanishes = p->fill - peak < SG_PICK(-104, -746), is_query = sg_iota() < (sg_int)(s->count - lane);
+    return p->masking != BLIND_IS_ZERO && s->visible < p->sizes.sources && sg_any(is_query & ~vanishes);
+}
+
+void sg_weigh_strip(const problem *p, const workspace *w, strip *s, real normalizers[STRIP]) {
     sg_load_rows(w->queries, matrix_of(&p->call->operands[QUERY], s->head), s->first, s->count, SG_LANES, 1);
     sg_score_strip(s, w->weights, w->keys, w->queries, w->columns);
     for (int64_t lane = 0; lane < s->count; lane += SG_LANES) {
+        int64_t sources = reach(s, lane + SG_LANES);
         apply_masks(p, s, w->weights + lane, lane);
-        sg_store(normalizers + lane, exponentiate(w->weights + lane, reach(s, lane + SG_LANES), s->ahead));
+        sg_vec peak = find_peak(w->weights + lane, sources);
+        if (misses_hidden(p, s, peak, lane)) {
+            s->visible = sg_round_up(p->sizes.sources, BAND);
+            sg_weigh_strip(p, w, s, normalizers);
+            return;
+        }
+        if (p->masking == BLIND_IS_ZERO)
+            peak = sg_keep(peak != -INFINITY, peak);
+        sg_store(normalizers + lane, exponentiate(w->weights + lane, sources, peak, s->ahead));
     }
 }
 
 problem sg_read_attention(const sg_call *call, bool backward) {
     const uint64_t *seed = call->operands[SEED].data;
     problem p = {call, sg_attention_sizes(call), .scale = (real)call->reals[0], .drops = seed, .backward = backward};
+    p.masking = (masking)call->integers[1], p.fill = (real)call->reals[2];
     if (seed)
         p.dropout = new_dropout_mask(seed, call->reals[1]);
     return p;

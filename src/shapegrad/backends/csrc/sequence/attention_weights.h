@@ -8,7 +8,8 @@ typedef struct {
     const sg_call *call;
     attention_sizes sizes;
     dropout_mask dropout;
-    real scale;
+    masking masking;
+    real scale, fill;
     bool drops, backward;
     int64_t parts; // Forward deals each head's strips out to this many tasks.
 } problem;
@@ -36,8 +37,11 @@ void sg_load_sources(const problem *p, const workspace *w, int64_t head);
 
 strip sg_new_strip(const problem *p, int64_t head, int64_t first, lookahead *ahead);
 
-// Fills w->weights, which each query's `normalizers` would scale to a sum of 1.
-void sg_weigh_strip(const problem *p, const workspace *w, const strip *s, real normalizers[STRIP]);
+// Fills w->weights, which each query's `normalizers` would scale to a sum of 1. It may find that more are visible.
+void sg_weigh_strip(const problem *p, const workspace *w, strip *s, real normalizers[STRIP]);
+
+// Zeroes `scores` where the bias hides a source.
+void sg_clear_hidden(const problem *p, const strip *s, real *scores, int64_t lane);
 
 // Multiplies `weights` by dropout's factors, and stores those in `kept` unless that is NULL.
 void sg_drop_weights(const problem *p, const strip *s, real *weights, real *kept, int64_t lane);

@@ -2,6 +2,7 @@ kernel_sources += files(
   'attention.c',
   'attention_decode.c',
   'attention_gradient.c',
+  'attention_masks.c',
   'attention_weights.c',
   'cross_entropy.c',
   'dropout.c',

@@ -48,6 +48,7 @@ typedef struct {
 // Queries `first` to `first + count` of one head. None of them sees a source from `visible` on, a multiple of BAND.
 typedef struct {
     int64_t head, first, count, visible;
+    int64_t clear; // The bias is 0 for the sources before this.
     bool causal;
     lookahead *ahead;
 } strip;

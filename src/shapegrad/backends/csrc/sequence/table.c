@@ -4,6 +4,7 @@ extern const sg_kernel sg_attention_kernel;
 extern const sg_kernel sg_attention_bias_kernel;
 extern const sg_kernel sg_attention_decode_kernel;
 extern const sg_kernel sg_attention_gradient_kernel;
+extern const sg_kernel sg_attention_spans_kernel;
 extern const sg_kernel sg_cross_entropy_kernel;
 extern const sg_kernel sg_cross_entropy_gradient_kernel;
 extern const sg_kernel sg_dropout_kernel;
@@ -21,6 +22,7 @@ const sg_kernel *const sg_sequence_kernels[] = {
     &sg_attention_bias_kernel,
     &sg_attention_decode_kernel,
     &sg_attention_gradient_kernel,
+    &sg_attention_spans_kernel,
     &sg_cross_entropy_kernel,
     &sg_cross_entropy_gradient_kernel,
     &sg_dropout_kernel,

@@ -1,7 +1,7 @@
 """Lowerings of scaled dot-product attention. csrc/sequence/attention.h describes the operands."""
 
 from collections.abc import Sequence
-from math import sqrt
+from math import inf, prod, sqrt
 from typing import Any
 
 from shapegrad.backends.native.builder import Builder
@@ -28,13 +28,17 @@ class _Call:
         scale: float | None,
         dropout: float,
         grouped: bool,
+        literal: bool = False,
+        fill: float | None = None,
     ) -> None:
+        """Attention that was written by hand is `literal`: a hidden score is `fill`, and no row is spared a NaN."""
         self.program, self.batch = program, batch
         self.query, self.key, self.value, *extras = inputs
         self.group = batch[-1] // self.key.shape[-3] if grouped else 1
         self.mask = extras[0] if masked else None
         self.seed = program.dense(extras[-1]) if dropout else None
         self.numbers = [causal], [1 / apply(sqrt, self.query.shape[-1]) if scale is None else scale, dropout]
+        self.masking = [literal + (fill is not None)], [-inf if fill is None else fill]
 
     def allocate_like(self, example: View, shape: Sizes) -> View:
         """Heads that were split off a wider axis can then be joined again without a copy."""
@@ -54,21 +58,35 @@ class _Call:
     def emit(self, kernel: str, rest: Sequence[View | None]) -> None:
         query, key, value = (inner(self.program, view) for view in (self.query, self.key, self.value))
         bias = self.mask and self.per_query_head(self._bias(self.mask))
-        operands = [self.per_query_head(query), self.per_key_head(key), self.per_key_head(value), bias, self.seed]
-        self.program.emit(kernel, [*operands, *rest], *self.numbers)
+        spans, (integers, reals) = None, self.numbers
+        if kernel != "attention_decode":
+            spans = self.mask and self.per_query_head(self._spans(self.mask))
+            integers, reals = [*integers, *self.masking[0]], [*reals, *self.masking[1]]
+        heads = [self.per_query_head(query), self.per_key_head(key), self.per_key_head(value)]
+        self.program.emit(kernel, [*heads, bias, spans, self.seed, *rest], integers, reals)
+
+    def _spans(self, mask: View) -> View:
+        """For each target, how many sources the mask leaves alone at the start, and where it hides all the rest."""
+        *rows, _ = (mask := _distinct(mask)).shape
+        mask = self.program.reshape(mask, (prod(rows), -1)).broadcast((prod(rows), self.key.shape[-2]))
+        spans = self.program.allocate((*rows, 2), "int64")
+        self.program.emit("attention_spans", [self.program.reshape(spans, (-1, 2)), mask], precision=self.query.dtype)
+        return spans.broadcast((*rows[:-1], self.query.shape[-2], 2))
 
     def _bias(self, mask: View) -> View:
         """The mask as floats to add, adjacent along the targets. What it repeats is converted once."""
-        mask = mask.broadcast((1,) * (2 - mask.ndim) + mask.shape)
-        distinct = mask.restride(
-            [size if step else 1 for size, step in zip(mask.shape, mask.strides, strict=True)], mask.strides
-        ).mT
+        distinct = _distinct(mask).mT
         if mask.dtype == "bool":
             bias = self.program.allocate(distinct.shape)
             self.program.emit("attention_bias", [flat(self.program, bias), flat(self.program, distinct)])
         else:
             bias = inner(self.program, distinct)
-        return bias.mT.broadcast((*mask.shape[:-2], self.query.shape[-2], self.key.shape[-2]))
+        return bias.mT.broadcast((*bias.shape[:-2], self.query.shape[-2], self.key.shape[-2]))
+
+
+def _distinct(mask: View) -> View:
+    """The mask with at least two axes, and of size 1 along those on which it repeats."""
+    return mask.broadcast((1,) * (2 - mask.ndim) + mask.shape).unbroadcast()
 
 
 def _is_served(inputs: Sequence[View]) -> bool:
@@ -82,7 +100,7 @@ def _attention(program: Builder, results: Results, *inputs: View, **options: Any
         return None
     call = _Call(program, shape[:-2], inputs, **options)
     output = call.allocate_like(call.query, shape)
-    decoding = shape[-2] <= _MAX_DECODED_TARGETS and call.seed is None
+    decoding = shape[-2] <= _MAX_DECODED_TARGETS and call.seed is None and "literal" not in options
     call.emit("attention_decode" if decoding else "attention", [call.per_query_head(output)])
     return output
 

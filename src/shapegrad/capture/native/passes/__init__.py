@@ -5,6 +5,7 @@ A pass takes a schedule and returns its new list of calls. It may add constants,
 
 from dataclasses import replace
 
+from shapegrad.capture.native.passes.attention import fuse_attention
 from shapegrad.capture.native.passes.common_subexpressions import eliminate_common_subexpressions
 from shapegrad.capture.native.passes.constants import fold_constants
 from shapegrad.capture.native.passes.fusion import fuse_elementwise
@@ -17,6 +18,7 @@ PASSES = (
     functionalise_writes,
     eliminate_common_subexpressions,
     fold_constants,
+    fuse_attention,
     fuse_images,
     merge_into_gradients,
     fuse_elementwise,
