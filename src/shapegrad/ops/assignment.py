@@ -23,13 +23,13 @@ from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
 from shapegrad.core.samples import whole
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.indexing import Key, numpy_key, select, split_key
-from shapegrad.ops.manipulation import reshape, stack
+from shapegrad.ops.manipulation import broadcast_to, reshape, stack
 from shapegrad.ops.reduction import sum_to_shape
 from shapegrad.shapes.errors import RuleError, with_operands
 from shapegrad.shapes.rules import indexing as rules
@@ -175,6 +175,8 @@ def _write_gradient(ctx: GradContext) -> Tensor:
     key, tensors, window = (ctx.arguments[name] for name in ("key", "tensors", "window"))
     gradient = ctx.backward_input
     if ctx.backward_output_index == 0:
+        if window is None and not key:
+            return broadcast_to(created(wrap(np.zeros((), gradient.dtype), type(gradient))), gradient.shape)
         cleared = copy(gradient)
         if window is None:
             _write(cleared, key, tensors, 0)

@@ -1,4 +1,4 @@
-"""Rewrites a schedule into one that computes the same bits with less work.
+"""Rewrites a schedule into one that computes the same with less work. Only fused attention changes any bit.
 
 A pass takes a schedule and returns its new list of calls. It may add constants, and exchange the schedule's outputs.
 """

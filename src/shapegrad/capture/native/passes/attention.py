@@ -19,6 +19,7 @@ from shapegrad.capture.native.schedule import Call, Schedule, copy_call
 
 _T = TypeVar("_T")
 
+_STEPS = ("multiply", "divide", "add", "where")
 _LEAST_POSITIONS = 128
 _MOST_AXES = 6
 """With more, a kernel might refuse the call, and a rewritten one has no NumPy form."""
@@ -79,9 +80,11 @@ class _Flow:
         return _require(self.makers.get(view.buffer))
 
     def step(self, call: Call) -> _Step:
-        _require(call.name in ("multiply", "divide", "add", "where"))
+        _require(call.name in _STEPS)
         *mask, first, second = call.inputs
         numbers = [self.schedule.scalar(view) for view in (first, second)]
+        if call.name == "add" and 0 in numbers:  # The backward pass of a write in place has such a sum.
+            return _Step(call, second if numbers[0] == 0 else first)
         if call.name == "add":
             is_first = first.buffer in self.makers and first.size >= second.size
             return _Step(call, first, mask=second) if is_first else _Step(call, second, mask=first)
@@ -190,6 +193,7 @@ class _Match:
             outputs = [view or _temporary(like.shape, like.dtype) for view, like in zip(found, inputs, strict=False)]
             backward = self.members[len(forward) :]
             first = min(backward, key=self.flow.positions.__getitem__)
+            _require(self.flow.positions[first] > self.flow.positions[last])
             options = {**options, "of_scores": False}
             rewritten |= self.fused("attention_gradient", backward, first, (gradient, *inputs), outputs, options)
             self.require_unchanged([gradient], backward)
@@ -239,7 +243,7 @@ class _Match:
         d_scores = self.through(softmax, softmax.inputs[0], d_scores)
 
         steps: list[_Step] = []
-        while call := self.reader(d_scores, "multiply", "divide", "where"):
+        while call := self.reader(d_scores, *_STEPS):
             steps.append(self.flow.step(call))
             d_scores = self.through(call, steps[-1].scores, d_scores)
         gates = [(step.mask, step.keeps, step.fill) for step in steps if step.mask is not None]
