@@ -209,7 +209,7 @@ static const char *check_decode(sg_call *call) {
 const sg_kernel sg_attention_decode_kernel = {
     .name = "attention_decode",
     .signature = "in real[...] inner, in any[...] inner, in any[...] inner, in real[...] optional,"
-                 "in u64[2] dense optional, out real[...] inner",
+                 "in i64[...] optional, in u64[2] dense optional, out real[...] inner",
     .integers = 1,
     .reals = 2,
     .check = check_decode,
