@@ -11,7 +11,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad.backends.native import machine
-from shapegrad.core.primitive import Primitive
+from shapegrad.core.primitive import Primitive, forget_plans
 from tests.ops.records import Case, Values
 
 TOLERANCES = {"float16": 1e-2, "float32": 2e-5, "float64": 1e-10}
@@ -155,8 +155,7 @@ def primitives():
 def instruction_set(name):
     def switch(name):
         machine.use_instruction_set(name)
-        for primitive in primitives():
-            primitive._plans.clear()
+        forget_plans()
 
     before = machine.info().instruction_set
     switch(name)

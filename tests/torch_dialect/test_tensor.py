@@ -55,7 +55,7 @@ def test_a_bad_shape_is_a_runtime_error_and_a_bad_axis_an_index_error():
     "code",
     [
         *("torch.frexp", "torch.cuda.Stream", "x.set_", "x.cuda()", "x.to('cuda:1')", "torch.zeros(1, device='meta')"),
-        *("x.to(torch.bfloat16)", "torch.ones(1, dtype=torch.bfloat16)", "torch.zeros(1, layout=torch.sparse_coo)"),
+        *("x.to(torch.complex32)", "torch.ones(1, dtype=torch.complex32)", "torch.zeros(1, layout=torch.sparse_coo)"),
         *("x.sum(colour=1)", "torch.autocast('cpu')", "x.view(torch.int32)", "torch.hub.load('a', 'b')"),
         *("torch.cuda.FloatTensor(1)", "torch.distributed.init_process_group()", "torch.empty(1, pin_memory=True)"),
         *("x.float_power", "type('Traced', (torch.Tensor,), {'__torch_function__': None})([1.0])"),

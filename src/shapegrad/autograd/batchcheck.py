@@ -16,6 +16,7 @@ from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops.inspection import finfo
 from shapegrad.ops.manipulation import narrow
 from shapegrad.ops.random import _NEXT_KEY
 
@@ -172,7 +173,7 @@ class _Trace(Run):
         changed = [*results[:1], *[inputs[index] for index in primitive.written(len(inputs), arguments)]]
         for x in changed:
             if kind_of(x.dtype) in "fc":
-                self.epsilon = max(self.epsilon, float(np.finfo(x.dtype.name).eps))
+                self.epsilon = max(self.epsilon, finfo(x.dtype).eps)
         if changed:
             keys = [id(owner(x._data)) for x in inputs if isinstance(x, Tensor)]
             if sources := [self._derived[key][1] for key in keys if key in self._derived]:

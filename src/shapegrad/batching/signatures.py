@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from shapegrad.core.graph import Operation
 from shapegrad.core.primitive import Conversions, Detour, Primitive
 from shapegrad.core.tensor import Tensor
-from shapegrad.shapes.dtypes import default_of
+from shapegrad.shapes.dtypes import default_of, kind
 from shapegrad.shapes.solver import DATA_DEPENDENT
 from shapegrad.shapes.spec import Spec
 
@@ -27,7 +27,7 @@ _kept: dict[object, Signature] = {}
 
 def signature_of(primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> Signature:
     results, dtypes = primitive.infer(inputs, arguments)
-    has_gradient = primitive.gradient and not primitive.writes and results[0].dtype.startswith(("float", "complex"))
+    has_gradient = primitive.gradient and not primitive.writes and kind(results[0].dtype) in ("float", "complex")
     return Signature(
         results,
         primitive.conversions(inputs, results, dtypes),

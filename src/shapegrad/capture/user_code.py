@@ -130,7 +130,7 @@ def _append_call(
         return found._data
 
     result = wrap(example._data.copy())
-    primitive = Primitive(name, _has_no_rule, forward, may_raise=True)
+    primitive = Primitive(name, _has_no_rule, forward, exact=True, may_raise=True)
     outputs = (recorder.add_result(result, shape),)
     recorder.graph.ops.append(Op(primitive, inputs, outputs, {}, writes, user_line(), backend="numpy", is_opaque=True))
     return result

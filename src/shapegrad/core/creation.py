@@ -109,7 +109,7 @@ def as_operand(op: str, value: object) -> Any:
     """Return a tensor or a plain Python scalar. NumPy's scalars count as Python's, and its arrays are copied."""
     if isinstance(value, np.ndarray):
         return tensor(value)
-    if isinstance(value, np.number | np.bool_):
+    if isinstance(value, np.generic) and kind_of(value.dtype) in "biufc":
         return value.item()
     for scalar in (int, float, complex):
         if isinstance(value, scalar):

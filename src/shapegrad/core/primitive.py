@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapegrad.backends import reference
+from shapegrad.backends import native, reference
 from shapegrad.backends.eager import BACKENDS
 from shapegrad.backends.native import _runtime
 from shapegrad.backends.reference import Array, Kernel
+from shapegrad.backends.widening import in_float32
 from shapegrad.core import _dispatch, mirrors
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import as_operand
@@ -30,8 +31,9 @@ from shapegrad.core.templates import Key, Templates
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import Window, edge_of, window_onto
 from shapegrad.formulas.numbers import KINDS, example, pinned
-from shapegrad.shapes.dtypes import default_of, kind
+from shapegrad.shapes.dtypes import NARROW, default_of, kind
 from shapegrad.shapes.errors import RuleError, ShapeError, with_operands
+from shapegrad.shapes.rules import elementwise
 from shapegrad.shapes.rules.indexing import Slice
 from shapegrad.shapes.solver import DATA_DEPENDENT, Solver
 from shapegrad.shapes.spec import MAX_RANK, Spec
@@ -108,6 +110,7 @@ class Primitive(_dispatch.Dispatcher):
         mirrored: mirrors.Mirrored | None = None,
         writes: Sequence[int] | slice | Callable[..., Sequence[int]] = (),
         reorders: bool = False,
+        exact: bool = False,
         may_raise: bool = False,
         flops: Flops = one_per_element,
     ) -> None:
@@ -116,12 +119,13 @@ class Primitive(_dispatch.Dispatcher):
         self.forward = forward
         self.gradient = gradient
         self.saves = saves | Saves.INPUTS if unfused else saves
-        self.unfused = unfused
+        self.unfused = unfused and functools.partial(in_single_precision, unfused)
         self.view = view
         self.slices = slices
         self.mirrored = mirrored
         self.writes = writes
         self.reorders = reorders
+        self.exact = exact or view
         self.may_raise = may_raise
         self.flops = no_flops if view else flops
         self._templates = Templates()
@@ -165,10 +169,27 @@ class Primitive(_dispatch.Dispatcher):
         self, inputs: Sequence[Any], results: Sequence[Spec], dtypes: Sequence[str]
     ) -> Conversions | Detour | None:
         """Return what must happen before the kernel can run, if anything, given what `infer` found."""
-        if [result.dtype for result in results] == ["float16"] and _mixes_half_and_number(inputs):
-            return self._in_single_precision
         conversions = tuple(map(_conversion, inputs, dtypes))
-        return conversions if any(conversion is not None for conversion in conversions) else None
+        if all(conversion is None for conversion in conversions):
+            return None
+        if self.exact or self.rule.__module__ != elementwise.__name__ or results[0].dtype not in NARROW:
+            return conversions
+        # A Python number such as 100000 or 1e-8 would be lost in a narrow float, so only the tensors become one.
+        of_tensors = {index: conversions[index] for index, value in enumerate(inputs) if isinstance(value, Tensor)}
+        if any(of_tensors.values()):
+            return tuple(map(of_tensors.get, range(len(inputs))))
+        return self.mixed if of_tensors and not isinstance(self, _Mixed) else conversions
+
+    @functools.cached_property
+    def mixed(self) -> Primitive:
+        """This elementwise op for a narrow float beside float32 operands. Its result is narrow, and rounded once."""
+        return _Mixed(self)
+
+    def numpy_form(self, inputs: Sequence[str], results: Sequence[str], writes: Sequence[int], backend: str) -> Kernel:
+        """Return `forward` for inputs and results of these dtypes."""
+        if self.exact or not any(dtype in NARROW for dtype in (*inputs, *results)):
+            return self.forward
+        return in_float32(self.forward, results, writes, is_native=BACKENDS[backend] is native)
 
     def proceed(self, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         """Hand a call to the innermost active interpreter, or if there is none, to the kernel."""
@@ -217,7 +238,7 @@ class Primitive(_dispatch.Dispatcher):
         elif (found := self._templates.find(key)) is not None:
             plan, results, program = found
             if isinstance(plan, Plan):
-                kernel = program or self._reference_kernel(results, arguments)
+                kernel = program or self._reference_kernel(inputs, results, arguments, backend)
                 plan = Plan(kernel, plan.operation and [results[0]], *plan[2:])
         elif any(map(_holds_tensor, arguments.values())):
             # A tensor hashes by identity, so its plan would outlive its value. The call starts again with integers.
@@ -266,7 +287,7 @@ class Primitive(_dispatch.Dispatcher):
                     "or is on read-only memory; write to a clone() of it"
                 )
         program = BACKENDS[backend].plan(self.name, arrays, results, arguments)
-        kernel = program or self._reference_kernel(results, arguments)
+        kernel = program or self._reference_kernel(inputs, results, arguments, backend)
         saves_output = Saves.OUTPUT in self.saves or any(
             size is DATA_DEPENDENT for result in results[:1] for size in result.shape
         )
@@ -275,15 +296,14 @@ class Primitive(_dispatch.Dispatcher):
         aliases = bool(self.view or self.mirrored or writes)
         return Plan(kernel, operation, Saves.INPUTS in self.saves, saves_output, tuple(writes) or None, aliases)
 
-    def _reference_kernel(self, results: tuple[Spec, ...], arguments: dict[str, Any]) -> Kernel:
+    def _reference_kernel(
+        self, inputs: tuple[Tensor, ...], results: tuple[Spec, ...], arguments: dict[str, Any], backend: str
+    ) -> Kernel:
         if self.view:
             return reference.plan_view(self.forward, arguments)
-        return reference.plan(self.name, self.forward, results, arguments)
-
-    def _in_single_precision(self, *inputs: Any, **arguments: Any) -> Tensor:
-        """Round only the result to float16, in which a Python number such as 100000 or 1e-8 would be lost."""
-        widened = [_cast(value, np.dtype("float32")) if _is_half(value) else value for value in inputs]
-        return _cast(self(*widened, **arguments), np.dtype("float16"))
+        dtypes = [NAMES[value.dtype] for value in inputs], [result.dtype for result in results]
+        forward = self.numpy_form(*dtypes, self.written(len(inputs), arguments), backend)
+        return reference.plan(self.name, forward, results, arguments)
 
     def _describe(self, inputs: tuple[Tensor, ...], arguments: dict[str, Any], cell: list[Any]) -> None:
         """Complete a plan's `operation`."""
@@ -341,6 +361,14 @@ class Primitive(_dispatch.Dispatcher):
         return value if isinstance(value, Tensor) or type(value) in SCALARS else as_operand(self.name, value)
 
 
+class _Mixed(Primitive):
+    def __init__(self, op: Primitive) -> None:
+        gradient = op.gradient and functools.partial(_in_dtype_of_input, op.gradient)
+        rule = elementwise.mixed(op.rule)
+        super().__init__(op.name, rule, op.forward, gradient, saves=op.saves, may_raise=op.may_raise, flops=op.flops)
+        self.unfused = op.unfused
+
+
 def spec_of(value: Any) -> Spec:
     if isinstance(value, Tensor):
         shape = tuple(value.shape)
@@ -348,12 +376,16 @@ def spec_of(value: Any) -> Spec:
     return Spec((), default_of(SCALARS[type(value)]), weak=True)
 
 
-def _is_half(value: object) -> bool:
-    return isinstance(value, Tensor) and value.dtype == "float16"
+def _in_dtype_of_input(gradient: Callable[[GradContext], Tensor], ctx: GradContext) -> Tensor:
+    result, dtype = gradient(ctx), ctx.forward_inputs[ctx.backward_output_index].dtype
+    return result if result.dtype == dtype else _cast(result, dtype)
 
 
-def _mixes_half_and_number(inputs: Sequence[object]) -> bool:
-    return any(map(_is_half, inputs)) and any(type(value) in (int, float) for value in inputs)
+def in_single_precision(definition: Callable[..., Tensor], /, *inputs: Any, **arguments: Any) -> Tensor:
+    """Call a fused op's definition, which like its kernel rounds only its result to a narrow float."""
+    narrow = {id(x): x.dtype for x in inputs if isinstance(x, Tensor) and NAMES[x.dtype] in NARROW}
+    result = definition(*[_cast(x, np.dtype("float32")) if id(x) in narrow else x for x in inputs], **arguments)
+    return _cast(result, next(iter(narrow.values()))) if narrow else result
 
 
 def _is_hashable(key: Key) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import current_mode
 from shapegrad.core.samples import is_sample, unreadable, whole
 from shapegrad.core.storage import lend
@@ -133,10 +134,18 @@ class ArrayProtocols:
             notes.append(f"vmap_axes={array.ndim - self._array.ndim}")
         if self.requires_grad:
             notes.append("requires_grad=True")
-        return f"tensor({', '.join([np.array2string(array, separator=', ', prefix='tensor('), *notes])})"
+        values = np.array2string(**_printable(array), separator=", ", prefix="tensor(")
+        return f"tensor({', '.join([values, *notes])})"
 
     def __str__(self) -> str:
-        return str(self._read("str()"))
+        return np.array_str(**_printable(self._read("str()")))
 
     def __format__(self, spec: str) -> str:
         return format(self._read_scalar("format()"), spec) if spec else str(self)
+
+
+def _printable(array: Array) -> dict[str, Any]:
+    """NumPy would not align bfloat16, nor heed its print options. As float32 it has digits that say nothing."""
+    if array.dtype.kind == kind_of(array.dtype):
+        return {"a": array}
+    return {"a": array.astype(np.float32), "precision": min(np.get_printoptions()["precision"], 4)}

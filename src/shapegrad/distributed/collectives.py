@@ -5,7 +5,6 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.distributed.launch import current_world
@@ -16,15 +15,15 @@ _T = TypeVar("_T", bound=Tensor)
 TICKET = wrap(np.zeros((), np.int64))
 """Every collective is said to write this, so that a compiled function neither drops nor reorders them."""
 
-_WIDENED = {np.dtype(np.float16): np.float32, np.dtype(np.bool_): np.uint8}
+_WIDENED = {"float16": np.float32, "bfloat16": np.float32, "bool": np.uint8}
 """MPI has no arithmetic for these."""
 
 
 def _all_reduce(ticket: Array, x: Array, *, op: str) -> tuple[()]:
     if world := current_world():
-        values = np.array(x, _WIDENED.get(x.dtype, x.dtype), order="C")
+        values = np.array(x, _WIDENED.get(x.dtype.name, x.dtype), order="C")
         purpose = f"all_reduce ({op}) of {x.dtype} {x.shape}"
-        if op in ("max", "min") and kind_of(values.dtype) == "f":
+        if op in ("max", "min") and values.dtype.kind == "f":
             # MPI's comparisons of NaN, and of -0.0 with 0.0, depend on the order of the ranks.
             values[np.isnan(values)] = np.copysign(np.nan, 1 if op == "max" else -1)
             world.wait(world.start_all_reduce(_reorder_bits(values), op, purpose))
@@ -56,8 +55,8 @@ def _barrier(ticket: Array) -> tuple[()]:
     return ()
 
 
-_ALL_REDUCE = Primitive("all_reduce", rules.all_reduce, _all_reduce, writes=(0, 1))
-_BROADCAST = Primitive("broadcast", rules.exchange, _broadcast, writes=(0, 1))
+_ALL_REDUCE = Primitive("all_reduce", rules.all_reduce, _all_reduce, writes=(0, 1), exact=True)
+_BROADCAST = Primitive("broadcast", rules.exchange, _broadcast, writes=(0, 1), exact=True)
 _BARRIER = Primitive("barrier", rules.exchange, _barrier, writes=(0,))
 
 

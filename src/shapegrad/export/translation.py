@@ -20,6 +20,7 @@ from shapegrad.export.tracing import Path
 from shapegrad.export.writer import Value, Writer, element_type
 from shapegrad.formulas.environment import leaves
 from shapegrad.graph import ir
+from shapegrad.shapes.dtypes import widened
 from shapegrad.shapes.symbolic.sizes import UndecidedError
 
 Groups = Sequence[Sequence[Path]]
@@ -108,6 +109,10 @@ class _Branches:
         ]
 
 
+def _widened(value: Value) -> Value:
+    return value.cast(widened(value.dtype))
+
+
 class _Translation:
     """ONNX has no writes. A write makes a new value for the tensor that owns the memory, and its views anew from it."""
 
@@ -158,6 +163,11 @@ class _Translation:
     def _apply(self, op: ir.Op, source: Value | None = None) -> Value:
         inputs = list(map(self._read, op.inputs)) if source is None else [source]
         result = Value(self._writer, "", op.outputs[0].dtype, op.outputs[0].shape)
+        # Runtimes hardly compute in bfloat16, and no operator takes float16 beside float32.
+        dtypes = {value.dtype for value in (result, *inputs)}
+        if source is None and op.name != "astype" and ("bfloat16" in dtypes or {"float16", "float32"} <= dtypes):
+            inputs = list(map(_widened, inputs))
+            result = replace(result, dtype=widened(result.dtype))
         try:
             return replace(RULES[op.name](result, *inputs, **op.arguments), shape=result.shape)
         except (UndecidedError, TypeError):  # The rule took a polynomial for a number, as it may an axis or a slope.
@@ -172,6 +182,8 @@ class _Translation:
         if root in self._graph.state:
             raise Unsupported("to a tensor that outlives the call")
         whole, value, *tensors = map(self._read, (root, *op.inputs[1:]))
+        if whole.dtype == "bfloat16":
+            whole, value = _widened(whole), _widened(value)
         if not steps and not tensors:
             same = value.shape == whole.shape
             result = value if same else value.op("Expand", whole.op("Shape")).op("Reshape", whole.op("Shape"))

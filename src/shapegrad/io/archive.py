@@ -12,6 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from shapegrad.backends.dtypes import named
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import as_dtype
 from shapegrad.io.atomic import replacing
@@ -21,7 +22,7 @@ from shapegrad.shapes.spec import MAX_RANK
 
 _DTYPES = {
     "BOOL": "?",
-    "BF16": "<u2",
+    "BF16": "bfloat16",
     "C64": "<c8",
     **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
     **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
@@ -67,12 +68,12 @@ def _os_error(error: Exception) -> OSError:
     return OSError(int(number[1]), os.strerror(int(number[1]))) if number else OSError(errno.EIO, str(error))
 
 
-def read_archive(path: Path) -> Archive:
-    """Return the file's arrays, each with memory of its own. bfloat16 becomes float32."""
+def read_archive(path: Path, *, widen: bool = False) -> Archive:
+    """Return the file's arrays, each with memory of its own. With `widen`, bfloat16 becomes float32."""
     if path.exists() and not path.is_file():
         raise unreadable(path, "it is a folder" if path.is_dir() else "it is a device or a pipe, not a file")
     try:
-        arrays, metadata = _read(path)
+        arrays, metadata = _read(path, widen)
         if _COMPLEX128 in metadata:
             arrays |= {name: _as_complex(arrays.get(name)) for name in _names(metadata[_COMPLEX128])}
         for name, array in arrays.items():
@@ -87,14 +88,15 @@ def read_archive(path: Path) -> Archive:
     return Archive(arrays, metadata)
 
 
-def _read(path: Path) -> Archive:
+def _read(path: Path, widen: bool) -> Archive:
     """Have the library validate the file, and read it here: the library would hold each byte twice."""
     while True:
         with path.open("rb") as file:
             layouts, metadata = _read_header(path)
             if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # Or else a save has just replaced it.
                 file.seek(8 + int.from_bytes(file.read(8), "little"))
-                return Archive({name: _read_array(file, *layout) for name, layout in layouts.items()}, metadata)
+                arrays = {name: _read_array(file, *layout, widen) for name, layout in layouts.items()}
+                return Archive(arrays, metadata)
 
 
 def _read_header(path: Path) -> tuple[dict[str, tuple[str, list[int]]], dict[str, str]]:
@@ -114,9 +116,10 @@ def _read_header(path: Path) -> tuple[dict[str, tuple[str, list[int]]], dict[str
     return layouts, metadata
 
 
-def _read_array(file: IO[bytes], kind: str, shape: list[int]) -> Array:
-    array = np.empty(shape, np.float32 if kind == "BF16" else _DTYPES[kind])
-    (fill_from_bfloat16 if kind == "BF16" else fill)(array, file)
+def _read_array(file: IO[bytes], kind: str, shape: list[int], widen: bool) -> Array:
+    widens = widen and kind == "BF16"
+    array = np.empty(shape, np.float32 if widens else named(_DTYPES[kind]))
+    (fill_from_bfloat16 if widens else fill)(array, file)
     return dense(array)
 
 

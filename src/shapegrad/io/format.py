@@ -27,7 +27,7 @@ def write_checkpoint(path: Path, entries: Mapping[str, object]) -> None:
 def metadata_of(state: str, arrays: Mapping[str, Array]) -> dict[str, str]:
     checksum = zlib.crc32(state.encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].reshape(-1).data, checksum)
+        checksum = zlib.crc32(arrays[name].reshape(-1).view("u1").data, checksum)
     return {_VERSION_KEY: str(VERSION), _STATE_KEY: state, _CHECKSUM_KEY: f"{checksum:08x}"}
 
 

@@ -13,7 +13,7 @@ class Unshared(dict[str, Any]):
 
 
 def as_array(value: Any) -> Array:
-    """Return the values of any library's tensor. Floats that NumPy lacks, such as bfloat16, become float32."""
+    """Return the values of any library's tensor. Another library's floats that NumPy lacks may become float32."""
     if isinstance(value, Tensor):
         return value._data
     if hasattr(value, "detach") and hasattr(value, "is_floating_point"):  # PyTorch's, wherever it lives.

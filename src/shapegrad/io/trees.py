@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.tensor import Tensor, wrap
 
 MAX_DEPTH = 32
@@ -20,7 +21,7 @@ def encode(value: object, name: str, arrays: dict[str, Array], depth: int = 0) -
         return encode(item, f"{name}.{key}", arrays, depth + 1)
 
     match value:
-        case np.bool_() | np.integer() | np.floating() if value.itemsize <= 8:
+        case np.generic() if kind_of(value.dtype) in "biuf" and value.itemsize <= 8:
             return encode(value.item(), name, arrays, depth)
         case float() if not math.isfinite(value):
             return {"float": repr(value)}

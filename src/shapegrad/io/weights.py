@@ -27,15 +27,16 @@ def save(tensors: Mapping[str, Tensor | NDArray[np.generic]], path: PathLike) ->
     write_archive(Path(path), {name: _values(name, value) for name, value in tensors.items()}, {})
 
 
-def load(path: PathLike, *, max_bytes: int | None = None) -> dict[str, Any]:
+def load(path: PathLike, *, max_bytes: int | None = None, widen: bool = True) -> dict[str, Any]:
     """Return the tensors in a safetensors, PyTorch or `.npz` file, in an index's shards, or in a model's folder.
 
     A file of `torch.save` comes back as it was nested. No code runs: all but tensors and plain containers is refused
-    with a `CheckpointError`, as is one that unpacks to more than `max_bytes`. bfloat16 is widened to float32.
+    with a `CheckpointError`, as is one that unpacks to more than `max_bytes`. bfloat16 is widened to float32, unless
+    `widen` is false.
     """
     from shapegrad.io.reading import read_weights
 
-    return read_weights(Path(path), max_bytes)
+    return read_weights(Path(path), max_bytes, widen=widen)
 
 
 def _values(name: object, value: object) -> Array:

@@ -10,7 +10,7 @@ from typing import Literal, ParamSpec, TypeVar
 
 import numpy as np
 
-from shapegrad.core.dtypes import kind_of
+from shapegrad.core.dtypes import NAMES, as_dtype, kind_of
 from shapegrad.core.mode import is_interpreted
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.nn.parameter import Parameter
@@ -217,11 +217,12 @@ def _fill_at_random(
         return constant_(tensor, math.nan)
     if tensor.dtype == np.float16:  # Rounded first, which is part of what a seed gives.
         scale, shift = (float(np.float16(float(number.real))) for number in (scale, shift))
+    dtype = as_dtype("float32") if NAMES[tensor.dtype] == "bfloat16" else tensor.dtype  # Its own draws have 256 values.
     # An interpreter, such as a capture, must see the draw as an op.
     if tensor.numel() <= _BLOCK or kind_of(tensor.dtype) not in "fc" or is_interpreted():
         draw = rand_like if kind == "uniform" else randn_like
-        return _fill(tensor, draw(tensor, generator=generator) * scale + shift)
-    samples = draw_in_parts(kind, tensor.dtype, generator)
+        return _fill(tensor, draw(tensor, dtype=dtype, generator=generator) * scale + shift)
+    samples = draw_in_parts(kind, dtype, generator)
     for block in _blocks(tensor.detach()):
         assign_(block, samples(block.shape) * scale + shift)
     return tensor

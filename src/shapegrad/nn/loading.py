@@ -126,7 +126,8 @@ def _prefix_hint(missing: list[str], unexpected: list[str]) -> list[str]:
 
 
 def _misfit(values: Array, target: Tensor) -> str:
-    if not (np.can_cast(values.dtype, target.dtype, "same_kind") or _converts_exactly(values, target)):
+    source, wanted = ("float32" if kind_of(each.dtype) == "f" else each.dtype for each in (values, target))
+    if not (np.can_cast(source, wanted, "same_kind") or _converts_exactly(values, target)):
         return f"dtype {values.dtype} cannot be loaded into {target.dtype}"
     if values.shape != target.shape:
         hint = " (is it transposed?)" if values.shape[::-1] == target.shape else ""

@@ -222,6 +222,6 @@ def _assign_at(x: Array, value: Array, *arrays: Array, key: Key) -> None:
     x[numpy_key(key, indices)] = np.asarray(value, order="C")
 
 
-_ASSIGN = Primitive("assign", rules.assign, _assign, writes=(0,), flops=no_flops)
+_ASSIGN = Primitive("assign", rules.assign, _assign, writes=(0,), exact=True, flops=no_flops)
 _ADD_TO = Primitive("add_to", rules.assign, lambda x, value: np.add(x, value, out=x), writes=(0,))
-_ASSIGN_AT = Primitive("assign_at", rules.assign, _assign_at, writes=(0,), may_raise=True, flops=no_flops)
+_ASSIGN_AT = Primitive("assign_at", rules.assign, _assign_at, writes=(0,), exact=True, may_raise=True, flops=no_flops)

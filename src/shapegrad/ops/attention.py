@@ -13,7 +13,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, manipulation, patterns, reduction
 from shapegrad.ops.dropout import DROPOUT, dropout_factors
 from shapegrad.ops.random import next_key
-from shapegrad.ops.softmax import softmax, softmax_forward, widened
+from shapegrad.ops.softmax import softmax, softmax_forward
 from shapegrad.shapes.rules import attention as rules
 
 
@@ -46,7 +46,7 @@ def _weights(q: Array, k: Array, v: Array, extras: tuple[Array, ...], options: _
 def _operands(q: Array, k: Array, v: Array, options: _Options) -> list[Array]:
     if options.grouped:
         k, v = (x.repeat(q.shape[-3] // x.shape[-3], axis=-3) for x in (k, v))
-    return [widened(x) for x in (q, k, v)]
+    return [q, k, v]
 
 
 def _forward(q: Array, k: Array, v: Array, *extras: Array, **arguments: Any) -> Any:

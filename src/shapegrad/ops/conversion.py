@@ -53,7 +53,7 @@ def _as_pairs(x: Array) -> Array:
 
 
 _COMPLEX = Primitive("complex", rules.complex_from_parts, _complex, _complex_gradient, saves=Saves.SHAPES)
-_ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES, flops=no_flops)
+_ASTYPE = Primitive("astype", rules.astype, _astype, _cast_back, saves=Saves.SHAPES, exact=True, flops=no_flops)
 _COPY = Primitive(
     "copy", rules.unchanged, lambda x: x.copy(), lambda ctx: ctx.backward_input, saves=Saves.SHAPES, flops=no_flops
 )

@@ -15,7 +15,7 @@ from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import conversion, creation, elementwise, logic, manipulation
 from shapegrad.ops import reduction as reductions
-from shapegrad.ops.softmax import log_softmax, log_softmax_forward, softmax_forward, widened
+from shapegrad.ops.softmax import log_softmax, log_softmax_forward, softmax_forward
 from shapegrad.shapes.rules import cross_entropy as rules
 
 
@@ -28,7 +28,7 @@ def _shares(
     dtype = np.result_type(logits, np.float32)
     weight = np.ones(classes, dtype) if weight is None else weight
     if kind_of(target.dtype) == "f":
-        probabilities = np.moveaxis(widened(target), axis, -1)
+        probabilities = np.moveaxis(target, axis, -1)
         counted = np.ones(probabilities.shape[:-1], np.bool_)
         divisor = np.float64(counted.size)
     else:

@@ -21,14 +21,19 @@ def unbroadcast(ctx: GradContext, gradient: Tensor) -> Tensor:
     return sum_to_shape(gradient, ctx.forward_inputs[ctx.backward_output_index].shape)
 
 
+def _scaled(op: Primitive, gradient: Tensor, factor: Tensor) -> Tensor:
+    # The derivative of an op on a narrow float and a Python number is float32.
+    return (op.mixed if gradient.dtype.itemsize == 2 else op)(gradient, conj(factor))
+
+
 def times(ctx: GradContext, derivative: Tensor) -> Tensor:
     """Return the chain rule for a holomorphic `derivative`."""
-    return unbroadcast(ctx, _MULTIPLY(ctx.backward_input, conj(derivative)))
+    return unbroadcast(ctx, _scaled(_MULTIPLY, ctx.backward_input, derivative))
 
 
 def over(ctx: GradContext, divisor: Tensor) -> Tensor:
     """Return the chain rule for the holomorphic derivative `1 / divisor`."""
-    return unbroadcast(ctx, _DIVIDE(ctx.backward_input, conj(divisor)))
+    return unbroadcast(ctx, _scaled(_DIVIDE, ctx.backward_input, divisor))
 
 
 def zero_gradient(ctx: GradContext) -> Tensor:
@@ -162,13 +167,13 @@ _LOG10 = Primitive(
     lambda ctx: over(ctx, multiply(math.log(10), ctx.forward_inputs[0])),
     saves=Saves.INPUTS,
 )
-_MAXIMUM = Primitive("maximum", rules.ordered, np.maximum, _choice_gradient)
-_MINIMUM = Primitive("minimum", rules.ordered, np.minimum, _choice_gradient)
-_CLIP_BELOW = Primitive("clip_below", rules.ordered, np.maximum, _clip_gradient)
-_CLIP_ABOVE = Primitive("clip_above", rules.ordered, np.minimum, _clip_gradient)
-_WHERE = Primitive("where", rules.where, np.where, _where_gradient, saves=Saves.INPUTS)
+_MAXIMUM = Primitive("maximum", rules.ordered, np.maximum, _choice_gradient, exact=True)
+_MINIMUM = Primitive("minimum", rules.ordered, np.minimum, _choice_gradient, exact=True)
+_CLIP_BELOW = Primitive("clip_below", rules.ordered, np.maximum, _clip_gradient, exact=True)
+_CLIP_ABOVE = Primitive("clip_above", rules.ordered, np.minimum, _clip_gradient, exact=True)
+_WHERE = Primitive("where", rules.where, np.where, _where_gradient, saves=Saves.INPUTS, exact=True)
 # The same op, but the value takes the tensor's dtype.
-_MASKED_FILL = Primitive("where", rules.masked_fill, np.where, _where_gradient, saves=Saves.INPUTS)
+_MASKED_FILL = Primitive("where", rules.masked_fill, np.where, _where_gradient, saves=Saves.INPUTS, exact=True)
 
 
 def add(x1: Operand, x2: Operand, /) -> Tensor:

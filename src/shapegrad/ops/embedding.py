@@ -46,7 +46,7 @@ def _second_gradient(ctx: GradContext) -> Tensor:
 
 
 _EMBEDDING = Primitive(
-    "embedding", rules.embedding, _forward, _gradient, saves=Saves.INPUTS, may_raise=True, flops=no_flops
+    "embedding", rules.embedding, _forward, _gradient, saves=Saves.INPUTS, exact=True, may_raise=True, flops=no_flops
 )
 _EMBEDDING_GRADIENT = Primitive(
     "embedding_gradient", rules.embedding_gradient, _backward, _second_gradient, saves=Saves.INPUTS, may_raise=True

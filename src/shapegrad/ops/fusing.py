@@ -21,7 +21,7 @@ from shapegrad.backends.reference import Array, Kernel
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.mode import Interpreter, Mode, Scope, current_mode
-from shapegrad.core.primitive import Primitive, Saves
+from shapegrad.core.primitive import Primitive, Saves, in_single_precision
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.reduction import sum_to_shape
 from shapegrad.shapes.dtypes import NARROW
@@ -57,7 +57,7 @@ def fused(definition: _F) -> _F:
                 return primitive()(*inputs)
             except ShapeError:
                 pass  # The ops word it as the checker does.
-        return definition(*inputs)
+        return in_single_precision(definition, *inputs) if len(dtypes) == 1 else definition(*inputs)
 
     return cast(_F, call)
 

@@ -143,7 +143,7 @@ def _scatter_extreme_gradient(ctx: GradContext) -> Tensor:
     return _to_source(where(chosen, gather(share, axis, index), 0), source)
 
 
-_GATHER = Primitive("gather", rules.gather, _gather, _gather_gradient, saves=Saves.INPUTS, may_raise=True)
+_GATHER = Primitive("gather", rules.gather, _gather, _gather_gradient, saves=Saves.INPUTS, exact=True, may_raise=True)
 _TAKE_ALONG_AXIS = Primitive(
     "take_along_axis",
     rules.take_along_axis,

@@ -199,7 +199,9 @@ def _place_gradient(ctx: GradContext) -> Tensor:
 
 
 _SLICE = Primitive("slice", rules.index, _slice, _slice_gradient, saves=Saves.SHAPES, view=True, slices=True)
-_INDEX = Primitive("index", rules.index, _select, _select_gradient, saves=Saves.INPUTS, may_raise=True, flops=no_flops)
+_INDEX = Primitive(
+    "index", rules.index, _select, _select_gradient, saves=Saves.INPUTS, exact=True, may_raise=True, flops=no_flops
+)
 _PICK = Primitive(
     "index",
     rules.index,

@@ -1,5 +1,6 @@
 """The array API standard's constants, its questions about dtypes, and `asarray`."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from functools import reduce
@@ -56,7 +57,7 @@ def finfo(type: Tensor | DTypeLike, /) -> FloatInfo:
     dtype = _dtype_of(type)
     if kind_of(dtype) not in "fc":
         raise DTypeError(f"finfo: the dtype must be float or complex, not {dtype}", hint="iinfo describes integers")
-    info = np.finfo(NAMES[dtype])
+    info = importlib.import_module("ml_dtypes" if NAMES[dtype] == "bfloat16" else "numpy").finfo(dtype)
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype)
 
 
@@ -71,7 +72,12 @@ def iinfo(type: Tensor | DTypeLike, /) -> IntegerInfo:
 
 def isdtype(dtype: DTypeLike, kind: Kind) -> bool:
     """Tell whether `dtype` is of a kind: a dtype, a name such as "integral" or "real floating", or any in a tuple."""
-    return np.isdtype(as_dtype(dtype), kind)
+    given = as_dtype(dtype)
+    if isinstance(kind, tuple):
+        return any(isdtype(given, each) for each in kind)
+    if isinstance(kind, str):
+        return np.isdtype(np.float32 if kind_of(given) == "f" else given, kind)
+    return given == as_dtype(kind)
 
 
 def result_type(*operands: Tensor | DTypeLike | complex) -> DType:
@@ -138,7 +144,7 @@ class NamespaceInfo:
         return {name: as_dtype(default_of(kind)) for name, kind in kinds.items()}
 
     def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
-        """Return the standard's dtypes of a kind, by name. float16 is not among them."""
+        """Return the standard's dtypes of a kind, by name. float16 and bfloat16 are not among them."""
         require_cpu(device)
         standard = {name: dtype for dtype, name in NAMES.items() if name != "float16"}
         return {name: dtype for name, dtype in standard.items() if kind is None or isdtype(dtype, kind)}

@@ -12,7 +12,6 @@ from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import creation, elementwise, reduction
 from shapegrad.ops.arguments import as_tuple
-from shapegrad.ops.softmax import widened
 from shapegrad.shapes.rules import layer_norm as rules
 
 
@@ -28,7 +27,6 @@ def _mean(x: Array, shape: tuple[int, ...]) -> Array:
 
 def _normalized(centered: bool, x: Array, shape: tuple[int, ...], eps: float | None) -> tuple[Array, Array]:
     """Return `x` normalized, and the factor that did it."""
-    x = widened(x)
     if centered:
         x = x - _mean(x, shape)
     scale = 1 / np.sqrt(_mean(x * x, shape) + _epsilon(eps, x.dtype))
@@ -52,7 +50,7 @@ def _backward(
     eps: float | None,
 ) -> Array | tuple[Array, ...]:
     unit, scale = _normalized(centered, x, shape, eps)
-    of_unit = widened(gradient) if weight is None else widened(gradient) * weight
+    of_unit = gradient if weight is None else gradient * weight
     tangent = of_unit - unit * _mean(of_unit * unit, shape)
     of_x: Array = scale * (tangent - _mean(of_unit, shape) if centered else tangent)
     if weight is None:

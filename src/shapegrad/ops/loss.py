@@ -10,6 +10,7 @@ from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.elementwise import clip, log, log1p
+from shapegrad.ops.inspection import finfo
 from shapegrad.shapes.rules import loss as rules
 
 _LOWEST_LOG = -100.0
@@ -30,7 +31,7 @@ def _binary_cross_entropy(probabilities: Array, target: Array) -> Any:
 def _binary_cross_entropy_gradient(ctx: GradContext) -> Tensor:
     probabilities, target = ctx.forward_inputs
     if ctx.backward_output_index == 0:
-        floor = max(_SMALLEST_VARIANCE, float(np.finfo(target.dtype.name).tiny))
+        floor = max(_SMALLEST_VARIANCE, finfo(target).smallest_normal)
         return ctx.backward_input * (probabilities - target) / clip(probabilities * (1 - probabilities), floor)
     return ctx.backward_input * (clip(log1p(-probabilities), _LOWEST_LOG) - clip(log(probabilities), _LOWEST_LOG))
 

@@ -29,8 +29,6 @@ def _matmul(
     transpose_b: bool,
     activation: str | None,
 ) -> Any:
-    if a.dtype == np.float16:  # BLAS has no half precision, and NumPy's own loop is slow.
-        a, b = a.astype(np.float32), b.astype(np.float32)
     result = np.matmul(a.mT if transpose_a and a.ndim > 1 else a, b.mT if transpose_b and b.ndim > 1 else b)
     if bias is not None:
         result += bias

@@ -32,7 +32,7 @@ _NUMPY = Algebra[Array](
 
 
 def _einsum(*arrays: Array, equation: str) -> Array:
-    return _NUMPY.einsum(equation, [x.astype(np.float32) if x.dtype == np.float16 else x for x in arrays])
+    return _NUMPY.einsum(equation, arrays)
 
 
 def _einsum_gradient(ctx: GradContext) -> Tensor:

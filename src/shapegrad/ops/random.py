@@ -31,7 +31,7 @@ from shapegrad.ops.conversion import astype
 from shapegrad.ops.creation import created
 from shapegrad.ops.manipulation import broadcast_arrays, broadcast_shapes, broadcast_to
 from shapegrad.ops.special import log_gamma_slope
-from shapegrad.shapes.dtypes import default_of
+from shapegrad.shapes.dtypes import NARROW, default_of, kind
 from shapegrad.shapes.rules import creation as rules
 
 _FEW_SAMPLES = 4
@@ -102,8 +102,9 @@ def _stream(key: Array) -> np.random.Generator:
 
 
 def _uniform(stream: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Any:
-    if dtype == "float16":  # Rounding a wider float could give 1.
-        return stream.integers(0, 2**11, shape) / 2**11
+    if dtype in NARROW:  # Rounding a wider float could give 1.
+        steps = 2**11 if dtype == "float16" else 2**8
+        return stream.integers(0, steps, shape, np.int32).astype(np.float32) / steps
     if dtype.startswith("complex"):
         return _uniform(stream, (*shape, 2), np.finfo(dtype).dtype.name).view(dtype)[..., 0]
     return stream.random(shape, np.dtype(dtype))
@@ -120,7 +121,7 @@ def _randint(key: Array, shape: tuple[int, ...], dtype: str, *, low: int, high: 
     stream, count = _stream(key), math.prod(shape)
     if dtype == "int64" and 0 < count <= 3:  # NumPy takes longer to read a shape than to draw so few, one by one.
         return np.array([stream.integers(low, high) for _ in range(count)]).reshape(shape)
-    return stream.integers(low, high, shape, "int64" if dtype.startswith(("float", "complex")) else dtype)
+    return stream.integers(low, high, shape, "int64" if kind(dtype) in ("float", "complex") else dtype)
 
 
 def _bernoulli(key: Array, p: Array) -> Any:

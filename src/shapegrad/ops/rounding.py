@@ -10,6 +10,7 @@ from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.elementwise import divide, sign, times, unbroadcast, where, zero_gradient
 from shapegrad.ops.fusing import fused
+from shapegrad.ops.inspection import finfo
 from shapegrad.shapes.rules import elementwise as rules
 
 
@@ -38,7 +39,9 @@ _FLOOR_DIVIDE = Primitive("floor_divide", rules.real_numeric, np.floor_divide, z
 _REMAINDER = Primitive("remainder", rules.real_numeric, np.remainder, _remainder_gradient)
 _FMOD = Primitive("fmod", rules.real_numeric, np.fmod, _remainder_gradient)
 _COPYSIGN = Primitive("copysign", rules.real_floating, np.copysign, _copysign_gradient)
-_NEXTAFTER = Primitive("nextafter", rules.real_floating, np.nextafter, _nextafter_gradient, saves=Saves.SHAPES)
+_NEXTAFTER = Primitive(
+    "nextafter", rules.real_floating, np.nextafter, _nextafter_gradient, saves=Saves.SHAPES, exact=True
+)
 
 
 def floor(x: Tensor, /) -> Tensor:
@@ -121,7 +124,7 @@ def nan_to_num(x: Tensor, /, nan: float = 0.0, posinf: float | None = None, negi
         return nan_to_num(x.real, nan, posinf, neginf) + 1j * nan_to_num(x.imag, nan, posinf, neginf)
     if kind_of(x.dtype) != "f":
         return x.clone()
-    largest = float(np.finfo(x.dtype.name).max)
+    largest = finfo(x).max
     return _replaced(x, nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
 
 

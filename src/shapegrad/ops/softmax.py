@@ -11,19 +11,14 @@ from shapegrad.ops import creation, elementwise, gathering, random, reduction
 from shapegrad.shapes.rules import softmax as rules
 
 
-def widened(x: Array) -> Array:
-    """Return `x` in at least single precision: the sums inside a fused op would overflow float16."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
-
-
 def _shifted(x: Array, axis: int) -> Array:
-    shifted: Array = widened(x) - x.max(axis, keepdims=True, initial=-np.inf)
+    shifted: Array = x - x.max(axis, keepdims=True, initial=-np.inf)
     return shifted
 
 
 def _total(x: Array, axis: int) -> Array:
     # NumPy sums pairwise only along the last axis, so others need the wider accumulator.
-    total: Array = x.sum(axis, keepdims=True, dtype=np.float64).astype(np.result_type(x, np.float32))
+    total: Array = x.sum(axis, keepdims=True, dtype=np.float64).astype(x.dtype)
     return total
 
 

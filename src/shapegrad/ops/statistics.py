@@ -26,6 +26,7 @@ from shapegrad.ops.reduction import accumulator, reduced_count, with_kept_axes
 from shapegrad.ops.scanning import products_before
 from shapegrad.ops.searching import argsort, ranked, searchsorted
 from shapegrad.shapes.axes import Axes, normalize_axes
+from shapegrad.shapes.dtypes import NARROW
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import elementwise as elementwise_rules
 from shapegrad.shapes.rules import reduction as rules
@@ -68,7 +69,7 @@ def prod(x: Tensor, /, axis: Axes = None, keepdims: bool = False, *, dtype: DTyp
 def _widened(x: Tensor) -> Tensor:
     """Return `x` in a floating dtype that has room for its squares."""
     floats = astype(x, float) if x.dtype.kind in "biu" else x
-    return astype(x, "float32") if floats.dtype == "float16" else floats
+    return astype(x, "float32") if floats.dtype in NARROW else floats
 
 
 def _unrounded(x: Tensor) -> Tensor:
@@ -79,7 +80,7 @@ def _unrounded(x: Tensor) -> Tensor:
 def _narrowed(result: Tensor, x: Tensor) -> Tensor:
     if x.dtype.kind in "iu":
         return astype(result, float, copy=False)
-    return astype(result, "float16") if x.dtype == "float16" else result
+    return astype(result, x.dtype) if x.dtype in NARROW else result
 
 
 def _squared_magnitude(x: Tensor) -> Tensor:

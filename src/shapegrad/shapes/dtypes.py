@@ -75,6 +75,11 @@ def complex_of(dtype: DType) -> DType:
     return "complex64" if dtype in BITS else "complex"
 
 
+def widened(dtype: DType) -> DType:
+    """Return the dtype in which ops compute with values of `dtype`."""
+    return "float32" if dtype in NARROW else dtype
+
+
 def floating_of(dtype: DType) -> DType:
     """Return the dtype in which `exp` or a true division computes."""
     return default_of("float") if kind(dtype) in ("bool", "int") else dtype

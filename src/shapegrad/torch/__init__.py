@@ -5,7 +5,7 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
 import shapegrad._einops
-import shapegrad.torch._methods  # noqa: F401
+import shapegrad.torch._methods
 from shapegrad.backends.native import get_num_threads, set_num_threads
 from shapegrad.core.default_dtype import get_default_dtype, set_default_dtype
 from shapegrad.core.dtypes import (
@@ -39,6 +39,7 @@ from shapegrad.torch import (
     random,
 )
 from shapegrad.torch._conversion import (
+    BFloat16Tensor,
     BoolTensor,
     ByteTensor,
     CharTensor,
@@ -59,7 +60,7 @@ from shapegrad.torch._sampling import *  # noqa: F403
 from shapegrad.torch._settings import *  # noqa: F403
 from shapegrad.torch._shapes import *  # noqa: F403
 from shapegrad.torch._tensor import Size, Tensor
-from shapegrad.torch._types import bfloat16, complex32, device, dtype, layout, memory_format, qint8, quint8, sparse_coo
+from shapegrad.torch._types import complex32, device, dtype, layout, memory_format, qint8, quint8, sparse_coo
 from shapegrad.torch.random import (
     Generator,
     default_generator,
@@ -119,6 +120,7 @@ _ELSEWHERE = {
 """Names with the namespace that has each. Like the namespaces, they load at first use."""
 
 __all__ = [
+    "BFloat16Tensor",
     "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator", "HalfTensor", "IntTensor",
     "LongTensor", "ShortTensor", "Size", "Tensor", "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "channels_last",
     "channels_last_3d", "clamp_", "complex32", "complex64", "complex128", "contiguous_format", "default_generator",
@@ -130,7 +132,9 @@ __all__ = [
     "strided", "tanh_", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    bfloat16: dtype
+else:
     for _family in (
         _creation,
         _elementwise,
@@ -145,6 +149,9 @@ if not TYPE_CHECKING:
         __all__ += _family.__all__
 
     def __getattr__(name: str) -> object:
+        if name == "bfloat16":  # It takes an import that is slow.
+            globals()[name] = value = shapegrad.bfloat16
+            return value
         if name not in _ELSEWHERE:
             return _calls.submodule(__name__, name)
         globals()[name] = value = getattr(_importlib.import_module(f"{__name__}.{_ELSEWHERE[name]}"), name)

@@ -31,7 +31,7 @@ _FACTORS = {"add": "alpha", "sub": "alpha", "addcmul": "value", "addcdiv": "valu
 
 
 class Unsupported:
-    """Stands for a constant of PyTorch's, such as `bfloat16`, that code may name but that no function takes."""
+    """Stands for a constant of PyTorch's, such as `complex32`, that code may name but that no function takes."""
 
     def __init__(self, name: str) -> None:
         self._name = name

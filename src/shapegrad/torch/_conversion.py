@@ -9,6 +9,7 @@ import numpy as np
 
 from shapegrad import ops
 from shapegrad.core import tensor as ours
+from shapegrad.core.dtypes import NAMES, as_dtype
 from shapegrad.core.graph import Node
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.row_major import as_if_row_major
@@ -24,18 +25,22 @@ from shapegrad.torch._types import dtype as DType
 class _ByDType(type):
     """`FloatTensor` and its kin make tensors, and stand for a dtype. No tensor has them as its type."""
 
-    dtype: DType
+    _dtype: str
     device: _types.device
 
+    @property
+    def dtype(cls) -> DType:
+        return as_dtype(cls._dtype)
+
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, Tensor) and value.dtype == cls.dtype and cls.device == CPU
+        return isinstance(value, Tensor) and NAMES[value.dtype] == cls._dtype and cls.device == CPU
 
     def __call__(cls, *args: Any, device: Device = None) -> Tensor:
         return construct(cls.dtype, *args, device=device or cls.device)
 
 
 def typed_tensor(name: str, dtype: str, device: str = "cpu") -> type[Tensor]:
-    members = {"dtype": np.dtype(dtype), "device": _types.device(device), "is_cuda": device == "cuda"}
+    members = {"_dtype": dtype, "device": _types.device(device), "is_cuda": device == "cuda"}
     made: Any = _ByDType(name, (), {**members, "__module__": "shapegrad.torch" + ".cuda" * (device == "cuda")})
     _BY_NAME[f"{made.__module__.removeprefix('shapegrad.')}.{name}"] = made
     return made
@@ -48,6 +53,7 @@ CharTensor = typed_tensor("CharTensor", "int8")
 ShortTensor = typed_tensor("ShortTensor", "int16")
 IntTensor = typed_tensor("IntTensor", "int32")
 LongTensor = typed_tensor("LongTensor", "int64")
+BFloat16Tensor = typed_tensor("BFloat16Tensor", "bfloat16")
 HalfTensor = typed_tensor("HalfTensor", "float16")
 FloatTensor = typed_tensor("FloatTensor", "float32")
 DoubleTensor = typed_tensor("DoubleTensor", "float64")
@@ -100,10 +106,6 @@ def cast(dtype: str) -> Callable[[Tensor], Tensor]:
         return ops.astype(input, dtype, copy=False)
 
     return convert
-
-
-def bfloat16(input: Tensor) -> Tensor:
-    raise unsupported("bfloat16")
 
 
 def cuda(input: Tensor, device: Device = None, non_blocking: bool = False) -> Tensor:

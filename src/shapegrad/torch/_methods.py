@@ -99,7 +99,7 @@ class TensorMethods:
 
     to = _conversion.to
     type = _conversion.to_type
-    bfloat16 = _conversion.bfloat16
+    bfloat16 = _conversion.cast("bfloat16")
     cuda = _conversion.cuda
     numpy = _conversion.numpy
     stride = _conversion.stride

@@ -17,7 +17,6 @@ else:
     dtype = np.dtype
 Device: TypeAlias = "device | str | builtins.int | None"
 
-bfloat16: Any = Unsupported("bfloat16")
 complex32: Any = Unsupported("complex32")
 qint8: Any = Unsupported("qint8")
 quint8: Any = Unsupported("quint8")

@@ -18,7 +18,7 @@ class autocast(ContextDecorator):
         self, device_type: str, dtype: DType | None = None, enabled: bool = True, cache_enabled: bool | None = None
     ) -> None:
         if enabled and device_type == "cpu" and (dtype is None or dtype != "float32"):
-            raise unsupported("autocast on the CPU, which has no arithmetic in bfloat16 here; pass enabled=False")
+            raise unsupported("autocast on the CPU, where it would be no faster; pass enabled=False")
         if enabled and device_type != "cpu":
             warnings.warn(f"autocast is disabled, because {device_type} is not available", stacklevel=2)
 

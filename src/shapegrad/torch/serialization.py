@@ -44,6 +44,7 @@ class _Unreadable(CheckpointError, pickle.UnpicklingError, RuntimeError):
 
 class _Meanings(Meanings):
     def __init__(self, weights_only: bool) -> None:
+        super().__init__()
         self._weights_only = weights_only
         self.functions = {} if weights_only else dict.fromkeys(_PATHS, lambda *parts: Path(*map(str.__str__, parts)))
 
@@ -97,7 +98,7 @@ def _describe(value: Any) -> Call | None:
     # PyTorch writes the rest as well, and reads them only without `weights_only`.
     if isinstance(value, Path):
         return Call(_PATHS[0], (str(value),))
-    if isinstance(value, np.ndarray) and value.dtype in NAMES:
+    if isinstance(value, np.ndarray) and value.dtype in NAMES and value.dtype != "bfloat16":
         dtype = Call(
             "numpy.dtype", (value.dtype.str[1:], False, True), (3, value.dtype.str[0], None, None, None, -1, -1, 0)
         )
@@ -136,7 +137,7 @@ def load(
     is_path = isinstance(f, str | os.PathLike)
     try:
         if is_path and str(f).endswith(".safetensors"):
-            return adopt_all(weights.load(f))  # type: ignore[arg-type]
+            return adopt_all(weights.load(f, widen=False))  # type: ignore[arg-type]
         with open(f, "rb") if is_path else nullcontext(f) as file:  # type: ignore[arg-type]
             return read_foreign(file, f, _Meanings(weights_only is not False), None)  # type: ignore[arg-type]
     except CheckpointError as error:

@@ -7,6 +7,7 @@ from shapegrad import ops
 from shapegrad.torch._calls import publish
 
 _TOLERANCES = {
+    "bfloat16": (1.6e-2, 1e-5),
     "float16": (1e-3, 1e-5),
     "float32": (1.3e-6, 1e-5),
     "complex64": (1.3e-6, 1e-5),

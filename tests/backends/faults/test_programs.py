@@ -10,6 +10,7 @@ import tempfile
 from collections import defaultdict
 from unittest import mock
 
+import ml_dtypes  # noqa: F401  # A step may be given bfloat16, by name.
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided

@@ -27,6 +27,9 @@ from shapegrad.backends.native.machine import get_num_threads, info, set_num_thr
 from shapegrad.backends.native.registry import LOWERINGS, lower
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
+
+# Importing a family registers its lowerings.
+from shapegrad.shapes.dtypes import widened
 from shapegrad.shapes.spec import Spec
 
 __all__ = ["Builder", "build", "get_num_threads", "info", "is_supported", "plan", "set_num_threads"]
@@ -39,7 +42,7 @@ def _is_slower_than_numpy(step: Step) -> bool:
     if step.kernel == "elementwise":
         return all(view and view.dtype == "bool" and view.size > 16 * _FEW_ELEMENTS for view in step.operands)
     source = step.operands[1] if step.kernel in ("integers", "reduce") else None
-    return source is not None and source.dtype != "float32" and source.size > _FEW_ELEMENTS
+    return source is not None and widened(source.dtype) != "float32" and source.size > _FEW_ELEMENTS
 
 
 def plan(name: str, arrays: Sequence[Array], results: Sequence[Spec], arguments: Mapping[str, Any]) -> Program | None:

@@ -12,6 +12,8 @@ import numpy as np
 from shapegrad.backends.native import machine
 from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
 from shapegrad.backends.native.view import View, memory_order, merge_axes
+from shapegrad.formulas.numbers import minimum
+from shapegrad.shapes.dtypes import NARROW, widened
 
 _SLOTS = 60
 """The kernel has 64, and a product takes four of a step's 64 operands for itself."""
@@ -91,7 +93,9 @@ _REWRITES: dict[str, Callable[..., Term]] = {
 }
 """Primitives that the kernel has no operation for, in terms of those that it has."""
 
-PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - {"copy", "digamma", "trigamma", "tanh_gelu", "tanh_gelu_gradient"})
+PRIMITIVES = frozenset(
+    {*_OPCODES, *_REWRITES} - {*NARROW, "copy", "digamma", "trigamma", "tanh_gelu", "tanh_gelu_gradient"}
+)
 
 
 def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:
@@ -102,15 +106,13 @@ def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:
 
 def is_elementwise(name: str, input_dtypes: Sequence[str], dtype: str) -> bool:
     """Return whether a call of primitive `name`, with a result of `dtype`, can be a `Term`."""
-    if name not in PRIMITIVES or dtype not in (*PRECISIONS, "bool"):
+    if name not in PRIMITIVES or widened(dtype) not in (*PRECISIONS, "bool"):
         return False
     if name == "astype":
-        return input_dtypes[0] not in ("float16", "complex64", "complex128")
+        # By way of float32, a float64 would be rounded twice.
+        return input_dtypes[0] not in ("complex64", "complex128", "float64" if dtype in NARROW else "")
     allowed = (precision_of(input_dtypes, dtype), "bool")
-    return all(each in (*PRECISIONS, "bool") and each in allowed for each in input_dtypes) and (name, dtype) != (
-        "add",
-        "bool",
-    )
+    return all(widened(each) in allowed for each in input_dtypes) and (name, dtype) != ("add", "bool")
 
 
 def _in_operations(term: Term) -> Term:
@@ -160,13 +162,23 @@ def _schedule(values: Sequence[Value]) -> tuple[list[_Instruction], list[_Key]]:
     """Return instructions in an order that they can run in, and what holds each of `values` after them."""
     instructions: list[_Instruction] = []
     scheduled: dict[Term, _Key] = {}
+    rounded: dict[Term, Term] = {}
+
+    def read(value: Value) -> _Key:
+        """A narrow term is rounded as if it had been stored, so fusing changes no bits. A store rounds by itself."""
+        if not isinstance(value, Term) or value.dtype not in NARROW:
+            return visit(value)
+        if value not in rounded:
+            rounded[value] = _call(value.dtype)
+            instructions.append(_Instruction(value.dtype, rounded[value], [visit(value)]))
+        return rounded[value]
 
     def visit(value: Value) -> _Key:
         if not isinstance(value, Term):
             return value if isinstance(value, View) else float(value).hex()
         if value not in scheduled:
             operation = _in_operations(value)
-            sources = [visit(each) for each in operation.inputs]
+            sources = [read(each) for each in operation.inputs]
             scheduled[value] = sources[0] if operation.name == "copy" else value
             if operation.name != "copy":
                 instructions.append(_Instruction(operation.name, value, sources))
@@ -246,6 +258,16 @@ def evaluate(
     views = merge_axes([view.broadcast(shape).permute(order) for view in chain.operands])
     program.emit("elementwise", _as_matrices(views), chain.integers, chain.constants, _precision(values))
     return outputs
+
+
+def convert(program: Builder, x: View, dtype: str) -> View:
+    """Return `x` in `dtype`, laid out alike. What is broadcast is converted once."""
+    if x.dtype == dtype:
+        return x
+    distinct = [size if stride else minimum(size, 1) for size, stride in zip(x.shape, x.strides, strict=True)]
+    return evaluate(program, distinct, [Term("astype", (x.restride(distinct, x.strides),), dtype)])[0].broadcast(
+        x.shape
+    )
 
 
 def _as_matrices(views: list[View]) -> list[View]:

@@ -8,9 +8,11 @@ import math
 import numpy as np
 
 from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.chain import convert
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array
+from shapegrad.shapes.dtypes import widened
 
 _LAYERS, _STEPS = 256, 2**23
 _TAIL_START = 3.6541528853610088
@@ -44,9 +46,10 @@ def _uniform(program: Builder, results: Results, key: View, **_: object) -> View
 
 @lowering("normal")
 def _normal(program: Builder, results: Results, key: View, **_: object) -> View | None:
-    if results[0].dtype != "float32":
+    ((shape, dtype),) = results
+    if widened(dtype) != "float32":
         return None
-    result = program.allocate(*results[0])
+    result = program.allocate(shape, "float32")
     tables = map(program.constant, _ziggurat())
     program.emit("normal", [program.reshape(result, (result.size,)), program.dense(key), *tables])
-    return result
+    return convert(program, result, dtype)

@@ -12,6 +12,7 @@ from shapegrad.backends.native.builder import PRECISIONS, Builder
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, View, memory_order, merge_axes
 from shapegrad.formulas.numbers import is_symbolic
+from shapegrad.shapes.dtypes import widened
 
 INTEGRAL = frozenset({"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"})
 """The dtypes whose values int64 holds."""
@@ -33,7 +34,7 @@ def _elementwise(name: str, program: Builder, results: Results, *inputs: View, *
     if chain.is_elementwise(name, dtypes, dtype):
         return chain.evaluate(program, shape, [chain.Term(name, inputs, dtype, arguments)])[0]
     name = _SYNONYMS.get(name, name)
-    widens = name == "astype" and dtypes[0] in (*INTEGRAL, *PRECISIONS) and dtype == "int64"
+    widens = name == "astype" and widened(dtypes[0]) in (*INTEGRAL, *PRECISIONS) and dtype == "int64"
     if widens or (name in _INTEGER_OPERATIONS and INTEGRAL.issuperset([*dtypes, dtype])):
         return compute_integers(program, name, shape, dtype, *inputs)
     return None
@@ -45,7 +46,7 @@ for _name in {*chain.PRIMITIVES, *_INTEGER_OPERATIONS} - {"class_indices"}:
 
 @lowering("add_to")
 def _add_to(program: Builder, results: Results, x: View, value: View) -> tuple[()] | None:
-    if x.dtype not in PRECISIONS:
+    if widened(x.dtype) not in PRECISIONS:
         return None
     chain.evaluate(program, x.shape, [chain.Term("add", (x, value), x.dtype, {})], [x])
     return ()

@@ -7,12 +7,13 @@ from functools import partial
 from math import prod
 
 from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
-from shapegrad.backends.native.chain import Term, Value, evaluate
+from shapegrad.backends.native.chain import Term, Value, convert, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import View, merge_axes
 from shapegrad.formulas.numbers import maximum
 from shapegrad.shapes.axes import Axes, normalize_axes
+from shapegrad.shapes.dtypes import NARROW, widened
 
 _KINDS = {"sum": 0, "mean": 0, "max": 1, "any": 1, "min": 2, "all": 2}
 _FEW_TERMS = 4
@@ -22,11 +23,14 @@ _SHORTEST_PART = 128
 
 
 def reduce(program: Builder, name: str, x: View, axes: Iterable[int]) -> View:
-    """Append the "sum", "mean", "max" or "min" of `x` over `axes`, and return it without those axes."""
-    axes = {axis % x.ndim for axis in axes}
-    if not x.size or x.dtype not in (*INTEGRAL, *PRECISIONS):
+    """Append the "sum", "mean", "max" or "min" of `x` over `axes`, and return it without those axes.
+
+    Narrow floats give float32.
+    """
+    axes, dtype = {axis % x.ndim for axis in axes}, widened(x.dtype)
+    if not x.size or dtype not in (*INTEGRAL, *PRECISIONS):
         raise Unsupported(f"{name}: no elements, or {x.dtype}")
-    dtype = "int64" if name == "sum" and x.dtype not in PRECISIONS else x.dtype
+    dtype = "int64" if name == "sum" and dtype not in PRECISIONS else dtype
     count = prod(x.shape[axis] for axis in axes)
     # Where a kept axis is broadcast, as gradients often are, one result serves for all.
     distinct = [size if axis in axes or x.strides[axis] else 1 for axis, size in enumerate(x.shape)]
@@ -37,7 +41,7 @@ def reduce(program: Builder, name: str, x: View, axes: Iterable[int]) -> View:
     # The kept axes come first, and the others are reduced from the innermost outwards.
     rest = merge_axes([x.permute([*kept, *(axis for axis in x.order if axis in axes)])], len(kept))[0]
     rest = rest if rest.ndim > len(kept) else rest.unsqueeze(-1)
-    if x.dtype in PRECISIONS and 1 < count == rest.shape[-1] <= _FEW_TERMS:
+    if dtype in PRECISIONS and 1 < count == rest.shape[-1] <= _FEW_TERMS:
         rest = _combine_slices(program, name, rest)
     while rest.ndim > len(kept):
         parts = _parts(rest)
@@ -78,11 +82,12 @@ def _reduce_last_axis(program: Builder, name: str, x: View, parts: int, dtype: s
 
 
 def _reduction(name: str, program: Builder, results: Results, x: View, *, axis: Axes, keepdims: bool) -> View | None:
-    if name in ("any", "all") and x.dtype in PRECISIONS:
+    if name in ("any", "all") and widened(x.dtype) in PRECISIONS:
         (x,) = evaluate(program, x.shape, [Term("astype", (x,), "bool")])
     if results[0].dtype not in (x.dtype, "int64"):
         return None
-    return program.reshape(reduce(program, name, x, normalize_axes(axis, x.ndim)), results[0].shape)
+    total = reduce(program, name, x, normalize_axes(axis, x.ndim))
+    return program.reshape(convert(program, total, x.dtype) if x.dtype in NARROW else total, results[0].shape)
 
 
 def _position(

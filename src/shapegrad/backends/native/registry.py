@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
+from shapegrad.backends.native.chain import convert
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.formulas.numbers import symbolic_in
+from shapegrad.shapes.dtypes import NARROW, widened
 from shapegrad.shapes.spec import Spec
 
 
@@ -54,20 +57,41 @@ def lower(
     """Append one primitive's steps and return its results. If the kernels cannot serve it, append none: None."""
     if name not in LOWERINGS:
         return None
-    results, steps_before = concrete(specs), len(program.steps)
-    try:
-        with program.computing_in(_precision(*results, *inputs)):
-            returned = LOWERINGS[name](program, results, *inputs, **arguments)
-    except Unsupported:
-        returned = None
-    if returned is None:
-        del program.steps[steps_before:]
+    results = concrete(specs)
+    views = _attempt(program, LOWERINGS[name], results, inputs, arguments)
+    # An op without results writes to its inputs, and would write to their copies.
+    if views is None and results and any(view.dtype in NARROW for view in inputs):
+        views = _attempt(program, partial(_in_float32, LOWERINGS[name]), results, inputs, arguments)
+    if views is None:
         return None
-    views = (returned,) if isinstance(returned, View) else returned
     found = tuple(Result(view.shape, view.dtype) for view in views)
     if found != results:
         raise RuntimeError(f"{name}: the lowering gave {found}, but the rule says {results}")
     return views
+
+
+def _attempt(
+    program: Builder, function: Lowering, results: Results, inputs: Sequence[View], arguments: Mapping[str, Any]
+) -> tuple[View, ...] | None:
+    steps_before = len(program.steps)
+    try:
+        with program.computing_in(_precision(*results, *inputs)):
+            returned = function(program, results, *inputs, **arguments)
+    except Unsupported:
+        returned = None
+    if returned is None:
+        del program.steps[steps_before:]
+    return (returned,) if isinstance(returned, View) else returned
+
+
+def _in_float32(
+    function: Lowering, program: Builder, results: Results, /, *inputs: View, **arguments: Any
+) -> tuple[View, ...] | None:
+    """Serve the narrow floats with a lowering that does not take them: widen, compute, and round the results."""
+    wide = {view: convert(program, view, widened(view.dtype)) for view in dict.fromkeys(inputs)}
+    wide_results = tuple(Result(shape, widened(dtype)) for shape, dtype in results)
+    views = _attempt(program, function, wide_results, [wide[view] for view in inputs], arguments)
+    return views and tuple(convert(program, view, result.dtype) for view, result in zip(views, results, strict=True))
 
 
 def _precision(*values: View | Result) -> str:

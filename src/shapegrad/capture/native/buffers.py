@@ -78,4 +78,6 @@ def _call(op: Op, inputs: tuple[View, ...], outputs: tuple[View, ...], arguments
         return op.primitive.flops(*shapes, **{name: example(each) for name, each in arguments.items()})
 
     traits = {"native": BACKENDS[op.backend] is native, "pure": not op.is_opaque, "recomputed": op.is_recomputed}
-    return Call(op.name, inputs, outputs, arguments, op.primitive.forward, op.writes, flops=flops, **traits)  # type: ignore[arg-type]
+    dtypes = [view.dtype for view in inputs], [view.dtype for view in outputs]
+    forward = op.primitive.numpy_form(*dtypes, op.writes, op.backend)
+    return Call(op.name, inputs, outputs, arguments, forward, op.writes, flops=flops, **traits)  # type: ignore[arg-type]

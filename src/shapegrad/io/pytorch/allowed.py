@@ -21,9 +21,10 @@ from shapegrad.io.budget import Budget, require_counts
 from shapegrad.io.pytorch import storages
 from shapegrad.io.pytorch.machine import keys
 from shapegrad.io.pytorch.storages import KINDS, Storage
+from shapegrad.shapes.dtypes import BITS
 
 _STORAGE = re.compile(rf"torch(?:\.cuda)?\.({'|'.join(KINDS)})(?:Storage|Tensor)")
-_DTYPES = {f"torch.{name}": dtype for dtype, name in NAMES.items()} | {"torch.bfloat16": np.dtype("float32")}
+_DTYPES = {f"torch.{name}": name for name in BITS}
 _SYNONYMS = {
     "__builtin__": "builtins",
     "numpy.core.multiarray": "numpy._core.multiarray",
@@ -43,6 +44,10 @@ class Meanings:
 
     functions: Mapping[str, Callable[..., object]] = {}
     """Further names that are allowed, with what is called for each."""
+
+    def __init__(self, *, widen: bool = False) -> None:
+        self.widen = widen
+        """Whether bfloat16 becomes float32."""
 
     def tensor(self, values: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
         return values
@@ -119,7 +124,7 @@ class Allowed:
         if text in self._calls:
             return Name(text, self._calls[text])
         if text in _DTYPES:
-            return _DTYPES[text]
+            return storages.dtype_for(_DTYPES[text], widen=self._meanings.widen)
         if (storage := _STORAGE.fullmatch(text)) or text == "torch.storage.UntypedStorage":
             return Name(text, kind=KINDS[storage[1]] if storage else "uint8")
         if (record := self._meanings.imported(module, name)) is not None:

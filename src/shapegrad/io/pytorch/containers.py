@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import tarfile
 import zipfile
+from functools import partial
 from typing import IO, Any
 
 from shapegrad.io.budget import Budget
@@ -20,19 +21,19 @@ _BIG_ENDIAN = "it was saved on a big-endian machine"
 class _Storages:
     """Those that a pickle refers to, by key. Tensors that name one key share their memory."""
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, budget: Budget, meanings: Meanings) -> None:
+        self._allocate = partial(Storage.allocate, budget=budget, widen=meanings.widen)
         self.by_key: dict[str, Storage] = {}
 
     def allocate(self, key: object, kind: object, count: int) -> Storage:
         if not isinstance(kind, Name) or not kind.kind:
             raise ValueError("it is damaged: it refers to something that is no storage")
         if (storage := self.by_key.get(_key(key))) is None:
-            storage = self.by_key[_key(key)] = Storage.allocate(kind.kind, count, self._budget)
+            storage = self.by_key[_key(key)] = self._allocate(kind.kind, count)
         if len(storage.array) != count or (count and storage.kind != kind.kind):
             raise ValueError("it is damaged: it gives one storage two dtypes or sizes")
         # Empty tensors of all dtypes may name one storage.
-        return storage if count else Storage.allocate(kind.kind, 0, self._budget)
+        return storage if count else self._allocate(kind.kind, 0)
 
     def refer(self, reference: Any) -> Storage:
         """The device that it names is passed over."""
@@ -51,7 +52,7 @@ def read_zip(archive: zipfile.ZipFile, folder: str, meanings: Meanings, budget: 
         with open_entry(archive, f"{folder}byteorder") as file:
             if file.read(8) != b"little":
                 raise ValueError(_BIG_ENDIAN)
-    storages = _Storages(budget)
+    storages = _Storages(budget, meanings)
     allowed = Allowed(meanings, budget, storages.refer)
     with open_entry(archive, f"{folder}data.pkl") as file:
         value = unpickle(file, allowed, budget)
@@ -65,7 +66,7 @@ def read_zip(archive: zipfile.ZipFile, folder: str, meanings: Meanings, budget: 
 
 
 def read_pickles(file: IO[bytes], meanings: Meanings, budget: Budget) -> Any:
-    storages = _Storages(budget)
+    storages = _Storages(budget, meanings)
     allowed = Allowed(meanings, budget, storages.refer)
     _magic, _version, system, value, order = (unpickle(file, allowed, budget) for _ in range(5))
     if not system["little_endian"]:
@@ -86,7 +87,7 @@ def read_pickles(file: IO[bytes], meanings: Meanings, budget: Budget) -> Any:
 def read_tar(file: IO[bytes], meanings: Meanings, budget: Budget) -> Any:
     """Some of the most used weights, such as torchvision's first ResNets, are this old."""
     members = _members(file)
-    storages, tensors = _Storages(budget), dict[str, object]()
+    storages, tensors = _Storages(budget, meanings), dict[str, object]()
     allowed = Allowed(meanings, budget, lambda key: tensors[_key(key[0] if type(key) is tuple else key)])
     file.seek(members["storages"])
     for _ in range(unpickle(file, allowed, budget)):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from shapegrad.backends.dtypes import NAMES, named
 from shapegrad.backends.reference import Array
 from shapegrad.io.archive import fill, fill_from_bfloat16
 from shapegrad.io.budget import Budget, require_counts
@@ -21,19 +22,23 @@ KINDS = {
 """The dtype of each class of storage, such as `FloatStorage`. Other dtypes lie in an `UntypedStorage` of bytes."""
 
 
+def dtype_for(kind: str, *, widen: bool) -> np.dtype[Any]:
+    return named("float32" if widen and kind == "bfloat16" else kind)
+
+
 class Storage(NamedTuple):
     kind: str
     array: Array
 
     @classmethod
-    def allocate(cls, kind: str, count: int, budget: Budget) -> Storage:
+    def allocate(cls, kind: str, count: int, budget: Budget, *, widen: bool) -> Storage:
         require_counts([count], "a storage's size")
-        dtype = np.dtype("float32" if kind == "bfloat16" else kind)
+        dtype = dtype_for(kind, widen=widen)
         budget.spend(count * dtype.itemsize)
         return cls(kind, np.empty(count, dtype))
 
     def read(self, file: IO[bytes]) -> None:
-        (fill_from_bfloat16 if self.kind == "bfloat16" else fill)(self.array, file)
+        (fill if NAMES[self.array.dtype] == self.kind else fill_from_bfloat16)(self.array, file)
 
     def part(self, offset: int, count: int) -> Storage:
         require_counts([offset, count], "a part of a storage")

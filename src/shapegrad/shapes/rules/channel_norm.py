@@ -1,6 +1,6 @@
 """Shape rules of batch and group normalisation. The input is (batch, channels, ...)."""
 
-from shapegrad.shapes.dtypes import DType
+from shapegrad.shapes.dtypes import DType, widened
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules.windows import require_activation
 from shapegrad.shapes.solver import Solver
@@ -16,7 +16,7 @@ def batch_norm(
     # Left out for symbols, since code that is right for every real batch would fail on a batch of one.
     if sizes.is_equal(product((x.shape[0], *x.shape[2:])), 1):
         raise ShapeError("training needs more than one value for each channel", hint="call `eval()` for inference")
-    statistic = Spec((x.shape[1],), dtype)
+    statistic = Spec((x.shape[1],), widened(dtype))
     return Spec(x.shape, dtype), statistic, statistic
 
 
@@ -43,7 +43,7 @@ def group_norm(
     dtype = _per_channel(sizes, x, weight, bias)
     sizes.require_at_least(sizes.size(groups, "num_groups"), 1, "num_groups is too small")
     sizes.divide(x.shape[1], groups, "the channels do not split into the groups")
-    statistic = Spec((x.shape[0], groups), dtype)
+    statistic = Spec((x.shape[0], groups), widened(dtype))
     return Spec(x.shape, dtype), statistic, statistic
 
 
@@ -65,7 +65,8 @@ def norm_gradient(
     """
     _require_options(eps, activation)
     _per_channel(sizes, x, weight, weight if bias is None else bias)
-    dtype = sizes.promote(dy, x, weight, mean, var)
+    dtype = sizes.promote(dy, x, weight)
+    sizes.cast((mean, var), widened(dtype))
     statistics = x.shape[1:2] if mean.ndim < 2 else (x.shape[0], mean.shape[1])
     if mean.ndim >= 2:
         sizes.divide(x.shape[1], mean.shape[1], "the channels do not split into the groups")
@@ -86,7 +87,7 @@ def update_statistics(
         sizes.require_kind(statistic.dtype, ("float",), "a running statistic")
     if momentum.ndim != 0:
         raise ShapeError("momentum must be one number")
-    sizes.cast((mean, var, momentum), running_mean.dtype)
+    sizes.cast((mean, var, momentum), widened(running_mean.dtype))
     return ()
 
 

@@ -1,5 +1,7 @@
 """Rules of ops that work on each element by itself. Inputs broadcast; the rules differ in their dtypes."""
 
+from collections.abc import Callable
+
 from shapegrad.shapes import dtypes
 from shapegrad.shapes.dtypes import DType
 from shapegrad.shapes.solver import Solver
@@ -108,6 +110,17 @@ def elu(sizes: Solver, *inputs: Spec, alpha: float) -> Spec:
     if isinstance(alpha, int | float) and alpha < 0:
         raise ValueError(f"elu: alpha must not be negative, not {alpha}")
     return real_floating(sizes, *inputs)
+
+
+def mixed(rule: Callable[..., Spec]) -> Callable[..., Spec]:
+    """Return `rule` with the dtype of the first narrow tensor for its result. Inputs of other dtypes become float32."""
+
+    def narrowing(sizes: Solver, *inputs: Spec, **settings: object) -> Spec:
+        narrow = next(spec.dtype for spec in inputs if spec.dtype in dtypes.NARROW and not spec.weak)
+        sizes.cast([spec for spec in inputs if spec.weak or spec.dtype != narrow], "float32")
+        return Spec(rule(sizes, *[Spec(spec.shape, "float32") for spec in inputs], **settings).shape, narrow)
+
+    return narrowing
 
 
 def astype(sizes: Solver, x: Spec, *, dtype: DType) -> Spec:

@@ -254,7 +254,7 @@ class Module(Stateful):
         return self._to_float("float16")
 
     def bfloat16(self) -> Self:
-        return self._apply(lambda tensor: tensor.bfloat16() if kind_of(tensor.dtype) == "f" else tensor)
+        return self._to_float("bfloat16")
 
     def cuda(self, device: Device = None) -> Self:
         require_cpu("cuda")

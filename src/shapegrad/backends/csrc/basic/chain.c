@@ -36,7 +36,7 @@ const char *sg_check_chain(sg_call *call, int first_operand, int first_integer) 
         const sg_array *operand = &chain.operands[i];
         SG_REQUIRE(operand->data && operand->rank >= 2 && sg_same_shape(operand, chain.operands));
         SG_REQUIRE(sg_is_plain(operand->dtype));
-        SG_REQUIRE(i >= chain.output_count || operand->dtype == SG_REAL || operand->dtype == SG_BOOL);
+        SG_REQUIRE(i >= chain.output_count || operand->dtype == SG_BOOL || sg_computes_with(operand->dtype));
         call->written |= (uint64_t)(i < chain.output_count) << (first_operand + i);
     }
     // A slot has memory behind it only once it has been bound or written.
@@ -121,6 +121,10 @@ static void store_output(const matrix_window *output, sg_block block, sg_slot sl
         if (output->dtype == SG_REAL)
             for (int64_t j = 0; j < block.columns; j++)
                 ((real *)to)[j * output->column_stride] = row[j];
+#if !defined(SG_DOUBLE)
+        else if (sg_is_narrow(output->dtype))
+            sg_write_narrow(to, output->column_stride, output->dtype, row, block.columns);
+#endif
         else if (output->column_stride == 1)
             narrow_booleans((uint8_t *)to, row, block.columns);
         else

@@ -8,6 +8,9 @@ SG_INLINE bool sg_is_integral(sg_dtype dtype) {
     return sg_is_plain(dtype) && !sg_is_narrow(dtype) && dtype != SG_FLOAT32 && dtype != SG_FLOAT64;
 }
 
+// Whether it is the precision being compiled, or a narrow float and that is float32.
+SG_INLINE bool sg_computes_with(sg_dtype dtype) { return dtype == SG_REAL || SG_PICK(sg_is_narrow(dtype), false); }
+
 // From a plain dtype. A float is truncated to an integer; NaN, or one too large, gives INT64_MIN.
 void sg_read_floats(float *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);
 void sg_read_doubles(double *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count);

@@ -146,8 +146,18 @@ static sg_vec power(sg_vec x, sg_vec y) {
 #define DEFINE(name, formula)                                                                               \
     static inline sg_vec name##_formula(sg_vec x, sg_vec y, sg_vec z) { return (void)y, (void)z, formula; } \
     __attribute__((flatten)) static void apply_##name(const sg_operation_call *call) { map(call, name##_formula); }
+
+// What a narrow float would hold of x. They come last, so that both precisions number the others alike.
+#if defined(SG_DOUBLE)
+#define ROUNDINGS(X)
+#else
+#include "narrow.h"
+#define ROUNDINGS(X) X(float16, sg_from_float16(sg_to_float16(x))) X(bfloat16, sg_round_to_bfloat16(x))
+#endif
+
 OPERATIONS(DEFINE)
+ROUNDINGS(DEFINE)
 
 #define LIST(name, formula) {#name, apply_##name},
-const sg_operation sg_operations[] = {OPERATIONS(LIST)};
+const sg_operation sg_operations[] = {OPERATIONS(LIST) ROUNDINGS(LIST)};
 const int sg_operation_count = sizeof sg_operations / sizeof *sg_operations;

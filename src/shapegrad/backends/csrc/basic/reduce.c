@@ -102,14 +102,15 @@ SG_INLINE sg_vec tree(reduction kind, const real *from, int64_t stride, int64_t 
     return combine(kind, combine(kind, pairs[0], pairs[1]), combine(kind, pairs[2], pairs[3]));
 }
 
-SG_INLINE double reduce_line(reduction kind, const real *line, int64_t stride, int64_t count) {
+SG_INLINE double reduce_line(reduction kind, const void *line, sg_dtype dtype, int64_t stride, int64_t count) {
     running total = start(kind);
     real staged[RUN];
+    bool is_direct = stride == 1 && dtype == SG_REAL;
     for (int64_t done = 0, length; done < count; done += length) {
-        const real *run = stride == 1 ? line + done : staged;
-        length = sg_lesser(count - done, stride == 1 ? count : RUN);
-        if (stride != 1)
-            sg_read_reals(staged, line + done * stride, stride, SG_REAL, length);
+        const real *run = is_direct ? line : staged;
+        length = sg_lesser(count - done, is_direct ? count : RUN);
+        if (!is_direct)
+            sg_read_reals(staged, (const char *)line + done * stride * sg_item_size(dtype), stride, dtype, length);
         int64_t i = 0;
         for (; i + TREE * SG_LANES <= length; i += TREE * SG_LANES)
             take_in(kind, &total, tree(kind, run + i, SG_LANES, SG_LANES));
@@ -127,25 +128,37 @@ typedef struct {
     const char *from;
     int64_t to_stride, row_stride, column_stride, count, columns;
     double divisor;
+    sg_dtype dtype;
 } slab;
+
+// Returns `count` rows from `first` on. Narrow ones are widened into `staged`, RUN apart.
+SG_INLINE const real *read_rows(slab slab, int64_t first, int64_t count, real *staged) {
+    if (slab.dtype == SG_REAL)
+        return (const real *)slab.from + first * slab.row_stride;
+    for (int64_t i = 0; i < count; i++)
+        sg_read_reals(staged + i * RUN, slab.from + (first + i) * slab.row_stride * 2, 1, slab.dtype, slab.columns);
+    return staged;
+}
 
 SG_INLINE void reduce_adjacent_columns(reduction kind, slab slab) {
     running totals[RUN / SG_LANES];
-    const real *row = (const real *)slab.from;
+    real staged[TREE * RUN];
+    int64_t stride = slab.dtype == SG_REAL ? slab.row_stride : RUN;
     for (int64_t j = 0; j < slab.columns; j += SG_LANES)
         totals[j / SG_LANES] = start(kind);
     int64_t i = 0, whole = slab.columns & -SG_LANES;
     for (; i + TREE <= slab.count; i += TREE) {
-        const real *rows = row + i * slab.row_stride;
+        const real *rows = read_rows(slab, i, TREE, staged);
         for (int64_t j = 0; j < whole; j += SG_LANES)
-            take_in(kind, &totals[j / SG_LANES], tree(kind, rows + j, slab.row_stride, SG_LANES));
+            take_in(kind, &totals[j / SG_LANES], tree(kind, rows + j, stride, SG_LANES));
         if (whole < slab.columns)
-            take_in(kind, &totals[whole / SG_LANES],
-                    tree(kind, rows + whole, slab.row_stride, slab.columns % SG_LANES));
+            take_in(kind, &totals[whole / SG_LANES], tree(kind, rows + whole, stride, slab.columns % SG_LANES));
     }
-    for (; i < slab.count; i++)
+    for (; i < slab.count; i++) {
+        const real *row = read_rows(slab, i, 1, staged);
         for (int64_t j = 0; j < slab.columns; j += SG_LANES)
-            take_in(kind, &totals[j / SG_LANES], sg_load_partial(row + i * slab.row_stride + j, slab.columns - j));
+            take_in(kind, &totals[j / SG_LANES], sg_load_partial(row + j, slab.columns - j));
+    }
     for (int64_t j = 0; j < slab.columns; j += SG_LANES) {
         running total = totals[j / SG_LANES];
         sg_store_partial((real *)slab.to + j, kind == SUM ? quotients(total.sum, slab.divisor) : total.extreme,
@@ -159,12 +172,14 @@ SG_INLINE void reduce_floats(reduction kind, slab slab) {
         return;
     }
     for (int64_t j = 0; j < slab.columns; j++) {
-        double total = reduce_line(kind, (const real *)slab.from + j * slab.column_stride, slab.row_stride, slab.count);
+        const char *line = slab.from + j * slab.column_stride * sg_item_size(slab.dtype);
+        double total = reduce_line(kind, line, slab.dtype, slab.row_stride, slab.count);
         ((real *)slab.to)[j * slab.to_stride] = (real)(slab.divisor == 1 ? total : total / slab.divisor);
     }
 }
 
-static void reduce_integers(reduction kind, slab slab, sg_dtype to_dtype, sg_dtype dtype) {
+static void reduce_integers(reduction kind, slab slab, sg_dtype to_dtype) {
+    sg_dtype dtype = slab.dtype;
     int64_t staged[RUN], totals[RUN];
     for (int64_t j = 0; j < slab.columns; j++) {
         int64_t total = kind == SUM ? 0 : kind == MAXIMUM ? INT64_MIN : INT64_MAX;
@@ -208,9 +223,10 @@ static void reduce_task(const void *context, int64_t index, void *scratch) {
                 .count = sg_part_start(from->shape[row], to->shape[row], part + 1) - first,
                 .columns = piece.block.columns,
                 .divisor = plan->call->reals[0],
+                .dtype = from->dtype,
             };
-            if (from->dtype != SG_REAL)
-                reduce_integers(kind, slab, to->dtype, from->dtype);
+            if (to->dtype != SG_REAL)
+                reduce_integers(kind, slab, to->dtype);
             else if (kind == SUM)
                 reduce_floats(SUM, slab);
             else if (kind == MAXIMUM)
@@ -236,8 +252,8 @@ static const char *check_reduce(sg_call *call) {
     SG_REQUIRE(to->rank == from->rank && to->rank >= 2 && to->size > 0 && from->size > 0);
     for (int axis = 0; axis < to->rank; axis++)
         SG_REQUIRE(axis == to->rank - 2 ? to->shape[axis] <= from->shape[axis] : to->shape[axis] == from->shape[axis]);
-    SG_REQUIRE(from->dtype == SG_REAL ? to->dtype == SG_REAL
-                                      : sg_is_integral(from->dtype) && sg_is_integral(to->dtype));
+    SG_REQUIRE(sg_computes_with(from->dtype) ? to->dtype == SG_REAL
+                                             : sg_is_integral(from->dtype) && sg_is_integral(to->dtype));
     return NULL;
 }
 
@@ -275,7 +291,8 @@ static int64_t locate_in_line(bool largest, const real *line, int64_t stride, in
     for (int64_t done = 0; done < count && best == best; done += RUN) {
         const real *run = line + done;
         int64_t length = sg_lesser(RUN, count - done);
-        real extreme = (real)(largest ? reduce_line(MAXIMUM, run, 1, length) : reduce_line(MINIMUM, run, 1, length));
+        real extreme = (real)(largest ? reduce_line(MAXIMUM, run, SG_REAL, 1, length)
+                                      : reduce_line(MINIMUM, run, SG_REAL, 1, length));
         if (largest ? extreme <= best : extreme >= best)
             continue;
         int64_t i = 0;

@@ -66,11 +66,14 @@ SG_INLINE sg_narrow_vec sg_to_float16(sg_vec x) {
 // A bfloat16 is the upper half of a float32.
 SG_INLINE sg_vec sg_from_bfloat16(sg_narrow_vec x) { return (sg_vec)(sg_extend_bits(x) << 16); }
 
-SG_INLINE sg_narrow_vec sg_to_bfloat16(sg_vec x) {
+// In the upper half of each lane.
+SG_INLINE sg_uvec sg_bfloat16_bits(sg_vec x) {
     sg_uvec bits = (sg_uvec)x, rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    // Rounding could carry a NaN into infinity or zero.
-    return sg_pack_bits((sg_uvec)sg_select(x != x, (sg_vec)(bits | 0x400000), (sg_vec)rounded) >> 16);
+    return (sg_uvec)sg_select(x != x, (sg_vec)(bits | 0x400000), (sg_vec)rounded); // Rounding could carry a NaN away.
 }
+
+SG_INLINE sg_narrow_vec sg_to_bfloat16(sg_vec x) { return sg_pack_bits(sg_bfloat16_bits(x) >> 16); }
+SG_INLINE sg_vec sg_round_to_bfloat16(sg_vec x) { return (sg_vec)(sg_bfloat16_bits(x) & 0xFFFF0000); }
 
 SG_INLINE sg_vec sg_load_narrow(const sg_narrow *from, sg_dtype dtype) {
     sg_narrow_vec x = *(const sg_narrow_vec *)from;

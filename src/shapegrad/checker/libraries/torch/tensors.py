@@ -39,7 +39,7 @@ _TENSOR = f"{DIALECT}._methods.Tensor"
 _TYPED = {
     **{"BoolTensor": "bool", "ByteTensor": "uint8", "CharTensor": "int8", "ShortTensor": "int16", "IntTensor": "int32"},
     **{"LongTensor": "int64", "HalfTensor": "float16", "FloatTensor": "float32", "DoubleTensor": "float64"},
-    **{"BFloat16Tensor": "float", "Tensor": "float"},
+    **{"BFloat16Tensor": "bfloat16", "Tensor": "float"},
 }
 _WIDEST = {"builtins.float": DType("float64"), "builtins.complex": DType("complex128")}
 _WHEREABOUTS = {
@@ -60,7 +60,7 @@ ARRAYS[TORCH] = _TorchTensors(f"{DIALECT}._methods", "shapegrad._methods")
 ARRAY_TYPES.update({f"{DIALECT}.nn.{name}": TORCH for name in ("Parameter", "Buffer")})
 VALUES[f"{DIALECT}._tensor.Size"] = External("builtins.tuple")
 VALUES[f"{DIALECT}._types.dtype"] = External("numpy.dtype")
-VALUES[f"{DIALECT}._types.bfloat16"] = DType("float")
+VALUES[f"{DIALECT}.bfloat16"] = DType("bfloat16")
 stub(*[f"{DIALECT}._calls.{name}" for name in ("unary", "binary", "retyped", "published", "publish_class")])(unchanged)
 replaces(f"{_TENSOR}.numpy")(tensors.to_numpy)
 
@@ -137,11 +137,6 @@ def _to(frame: Frame, x: Value, /, *targets: Value, dtype: Value = None, **optio
 def _type(frame: Frame, x: Value, dtype: Value = None, non_blocking: Value = False) -> Value:
     name = dtype.name if isinstance(dtype, External) else dtype if isinstance(dtype, str) else ""
     return SOME_STR if dtype is None else _converted(x, _TYPED.get(name.rpartition(".")[2]) or dtype_name(dtype))
-
-
-@replaces(f"{_TENSOR}.bfloat16")
-def _to_bfloat16(frame: Frame, x: Value) -> Tensor:
-    return _converted(x, "float")
 
 
 @replaces(f"{DIALECT}._elementwise.as_mask")

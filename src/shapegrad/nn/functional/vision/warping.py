@@ -6,6 +6,7 @@ from shapegrad import ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.fusing import fused
 from shapegrad.ops.sampling import padded, sample
+from shapegrad.shapes.dtypes import NARROW
 from shapegrad.shapes.errors import ShapeError
 
 _TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
@@ -45,8 +46,8 @@ def grid_sample(
     if rank not in (2, 3) or grid.ndim != input.ndim or grid.shape[0] != input.shape[0] or grid.shape[-1] != rank:
         wanted = "(batch, channels, height, width) and (batch, rows, columns, 2), or the like for a volume"
         raise ShapeError(f"grid_sample: the input and the grid must be {wanted}, not {input.shape} and {grid.shape}")
-    if input.dtype == grid.dtype == "float16":  # It has too few digits for a position within a pixel.
-        return grid_sample(input.float(), grid.float(), mode, padding_mode, align_corners).half()
+    if input.dtype == grid.dtype and grid.dtype in NARROW:  # It has too few digits for a position within a pixel.
+        return grid_sample(input.float(), grid.float(), mode, padding_mode, align_corners).astype(grid.dtype)
     pixels = []
     for axis, size in enumerate(input.shape[2:]):
         at = _in_pixels(grid[..., rank - 1 - axis], size - 1 if align_corners else size, size - 1)
