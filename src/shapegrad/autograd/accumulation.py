@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable
 
+from shapegrad.core.memory import is_writable
 from shapegrad.core.mode import current_mode
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.assignment import add_to, assign_
@@ -45,4 +46,4 @@ def clear_grad(x: Tensor, set_to_none: bool) -> None:
 
 def can_overwrite(grad: Tensor) -> bool:
     """A gradient with a history may yet be differentiated, and a broadcast one has no memory for each element."""
-    return grad._data.flags.writeable and not grad.requires_grad
+    return is_writable(grad) and not grad.requires_grad

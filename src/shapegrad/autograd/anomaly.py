@@ -8,6 +8,7 @@ import numpy as np
 from shapegrad.core.callers import user_line
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.graph import Node
+from shapegrad.core.memory import host_values
 from shapegrad.core.mode import Interpreter, Scope, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.samples import whole
@@ -78,7 +79,7 @@ class Detector(Interpreter):
 def _has_nan(x: Tensor | complex) -> bool:
     if not isinstance(x, Tensor):
         return x != x
-    return kind_of(x.dtype) in "fc" and bool(np.isnan(whole(x._data)).any())
+    return kind_of(x.dtype) in "fc" and bool(np.isnan(whole(host_values(x))).any())
 
 
 def _place() -> str:

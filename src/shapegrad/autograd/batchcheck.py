@@ -12,9 +12,9 @@ from shapegrad.autograd.vmap import MappedTensor, mapped_tensors, with_tensors
 from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.core.dtypes import kind_of
+from shapegrad.core.memory import host_values, memory_of
 from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
-from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.inspection import finfo
 from shapegrad.ops.manipulation import narrow
@@ -140,10 +140,10 @@ class _Trace(Run):
             raise TypeError(f"batchcheck: the function must return tensors or numbers, not {type(result).__name__}")
 
     def _derive(self, x: Tensor, step: int | None) -> None:
-        self._derived[id(owner(x._data))] = owner(x._data), step
+        self._derived[id(memory_of(x))] = memory_of(x), step
 
     def _step_of(self, x: object) -> int | None:
-        return self._derived.get(id(owner(x._data)), (None, None))[1] if isinstance(x, Tensor) else None
+        return self._derived.get(id(memory_of(x)), (None, None))[1] if isinstance(x, Tensor) else None
 
     def leading_to(self, last: int | None) -> Container[int]:
         """Return the steps that one depends on, or all where it is not known."""
@@ -175,10 +175,10 @@ class _Trace(Run):
             if kind_of(x.dtype) in "fc":
                 self.epsilon = max(self.epsilon, finfo(x.dtype).eps)
         if changed:
-            keys = [id(owner(x._data)) for x in inputs if isinstance(x, Tensor)]
+            keys = [id(memory_of(x)) for x in inputs if isinstance(x, Tensor)]
             if sources := [self._derived[key][1] for key in keys if key in self._derived]:
                 known = [step for step in sources if step is not None]
-                values = changed[0]._data.copy() if self._keeps_values else np.broadcast_to(0, changed[0].shape)
+                values = host_values(changed[0]).copy() if self._keeps_values else np.broadcast_to(0, changed[0].shape)
                 self.steps.append(_Step(primitive.name, user_line(with_source=True), values, known))
                 for x in (*results, *changed):
                     self._derive(x, len(self.steps) - 1)

@@ -12,10 +12,10 @@ from shapegrad.backends.reference import Array
 from shapegrad.batching.interpreter import Batching
 from shapegrad.core.clock import last_rebinding, tick, written_since
 from shapegrad.core.graph import Node
+from shapegrad.core.memory import alias, memory_of
 from shapegrad.core.mode import Interpreter, current_mode, enable_grad, interpreting, no_grad, use_backend
 from shapegrad.core.primitive import Primitive
-from shapegrad.core.storage import owner
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor
 from shapegrad.ops.assignment import assign_
 from shapegrad.ops.conversion import copy
 
@@ -65,22 +65,22 @@ class Run(Interpreter):
         self._made: set[int] = set()  # an id that is used again was freed, so it is not an outside array's
 
     def created(self, tensor: Tensor) -> None:
-        self._made.add(id(owner(tensor._data)))
+        self._made.add(id(memory_of(tensor)))
 
     def recorded(self, node: Node, output: Tensor) -> None:
         self.nodes.append(node)
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         for target in (inputs[index] for index in primitive.written(len(inputs), arguments)):
-            if id(owner(target._data)) not in self._made:
-                self.overwritten.append((wrap(target._data), copy(target.detach())))
+            if id(memory_of(target)) not in self._made:
+                self.overwritten.append((alias(target), copy(target.detach())))
         results = primitive.proceed(inputs, arguments)
         if results and results[0]._node is not None:
             self.recorded(results[0]._node, results[0])
-        for memory in (owner(value._data) for value in inputs if isinstance(value, Tensor)):
+        for memory in (memory_of(value) for value in inputs if isinstance(value, Tensor)):
             if id(memory) not in self._made:
                 self.read[id(memory)] = memory
-        self._made.update(key for value in results if (key := id(owner(value._data))) not in self.read)
+        self._made.update(key for value in results if (key := id(memory_of(value))) not in self.read)
         return results
 
 
@@ -93,7 +93,7 @@ def restore(overwritten: Sequence[tuple[Tensor, Tensor]]) -> None:
 
 class _Segment:
     def __init__(self, call: Callable[[], object], first: Run) -> None:
-        written = {id(owner(target._data)) for target, _ in first.overwritten}
+        written = {id(memory_of(target)) for target, _ in first.overwritten}
         self._call = use_backend(current_mode().backend)(call)  # type: ignore[arg-type]
         self._read = list(first.read.values())
         self._written = written

@@ -6,19 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, ParamSpec
 
-import numpy as np
-
 from shapegrad.backends.reference import Array
 from shapegrad.batching.user_code import batched_like, for_each_sample, innermost_batching
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.graph import Node, Operation, announce
 from shapegrad.core.hollow import Hollow, unsaved
+from shapegrad.core.memory import alias, array_of, may_overlap, memory_of
 from shapegrad.core.mode import Interpreter, current_mode, interpreting, no_grad
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.samples import SampleError
-from shapegrad.core.storage import owner
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import copy
 
@@ -66,8 +64,8 @@ def custom_op(forward: Callable[P, Tensor], backward: Callable[[GradContext], Te
             if not isinstance(result, Tensor):
                 raise TypeError(f"{name}: forward must return a tensor, not {type(result).__name__}")
             result = batched_like(result, tensors)
-            aliased = any(np.may_share_memory(result._data, each._data) for each in tensors)
-            output = copy(result) if aliased else wrap(result._data)
+            aliased = any(may_overlap(result, each) for each in tensors)
+            output = copy(result) if aliased else alias(result)
         return _attach(name, gradient, arguments, tensors, output)
 
     return op
@@ -107,8 +105,8 @@ def _attach(
     if current_mode().recording and kind_of(output.dtype) in "fc" and any(parent is not None for parent in parents):
         *hollow_inputs, hollow_output = (unsaved(name, each.shape, each.dtype) for each in (*inputs, output))
         operation = Operation(name, gradient, arguments, tuple(hollow_inputs), hollow_output)
-        arrays = tuple(each._data for each in inputs)
-        output._node = announce(Node(operation, parents, inputs, output._data, (), arrays), output)
+        arrays = tuple(array_of(each) for each in inputs)
+        output._node = announce(Node(operation, parents, inputs, array_of(output), (), arrays), output)
     return output
 
 
@@ -123,10 +121,10 @@ class _Escapes(Interpreter):
     def _follow(self, tensors: Sequence[Tensor]) -> None:
         for each in tensors:
             if kind_of(each.dtype) in "fc" and not isinstance(each, Hollow):
-                self._derived[id(owner(each._data))] = each._data
+                self._derived[id(memory_of(each))] = array_of(each)
 
     def _is_derived(self, tensor: Tensor) -> bool:
-        return tensor.requires_grad or id(owner(tensor._data)) in self._derived
+        return tensor.requires_grad or id(memory_of(tensor)) in self._derived
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         results = primitive.proceed(inputs, arguments)
@@ -153,7 +151,7 @@ class _Linearity(_Escapes):
         return results
 
     def _is_derived(self, tensor: Tensor) -> bool:
-        return id(owner(tensor._data)) in self._derived
+        return id(memory_of(tensor)) in self._derived
 
     def will_read(self, tensor: Tensor, call: str) -> None:
         """`_Escapes` sees to this."""
@@ -177,4 +175,4 @@ def _without_higher_order(name: str, gradient: Tensor, sources: list[Tensor]) ->
             f"{name}: no gradient of a gradient or jvp, since its backward reads values outside tensor ops"
         )
 
-    return _attach(name, refuse, {}, (gradient, *sources), wrap(gradient._data))
+    return _attach(name, refuse, {}, (gradient, *sources), alias(gradient))

@@ -16,6 +16,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.graph import LEAF, Edge, Node, announce
 from shapegrad.core.hollow import identity
+from shapegrad.core.memory import alias, array_of, memory_of
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import MODE, Mode, current_mode
 from shapegrad.core.samples import whole
@@ -279,7 +280,7 @@ def propagate(
         if target in running:  # Another target lies behind it.
             pending[target] = gradient
         elif shared.is_exclusive(gradient):
-            return target, gradient if create_graph else wrap(gradient._data)
+            return target, gradient if create_graph else alias(gradient)
         return target, copy(gradient)
 
     def visit(node: Node) -> list[tuple[Target, Tensor]]:
@@ -329,19 +330,19 @@ class _SharedMemory:
     """The memory that several gradients use, as `add` gives both inputs the same one. A leaf gets a copy of such."""
 
     def __init__(self, seeds: Sequence[Tensor]) -> None:
-        self._known = {id(memory): weakref.ref(memory) for memory in [owner(seed._data) for seed in seeds]}
+        self._known = {id(memory): weakref.ref(memory) for memory in [memory_of(seed) for seed in seeds]}
 
     def note(self, results: list[tuple[int, Tensor]]) -> None:
         seen = set()
         for _, gradient in results:
-            memory = owner(gradient._data)
+            memory = memory_of(gradient)
             if id(memory) in seen:
                 self._known[id(memory)] = weakref.ref(memory)
             seen.add(id(memory))
 
     def is_exclusive(self, gradient: Tensor) -> bool:
         """Tell whether `gradient` is dense, and all of a block of memory that nothing else uses."""
-        array = whole(gradient._data)
+        array = whole(array_of(gradient))
         memory = owner(array)
         known = self._known.get(id(memory))
         is_shared = (known is not None and known() is memory) or is_linked(array)

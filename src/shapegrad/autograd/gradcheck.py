@@ -10,6 +10,7 @@ import numpy as np
 from shapegrad.autograd.engine import pull_back, watch
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import kind_of
+from shapegrad.core.memory import host_values
 from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.shapes.errors import DTypeError
@@ -44,7 +45,7 @@ def gradcheck(
     checked = [index for index, x in inexact.items() if x.requires_grad] or list(inexact)
     if not checked:
         raise DTypeError("gradcheck: no input is a float or complex tensor")
-    points = {index: x._data.astype(np.promote_types(x.dtype, np.float64)) for index, x in inexact.items()}
+    points = {index: host_values(x).astype(np.promote_types(x.dtype, np.float64)) for index, x in inexact.items()}
     check = _Check(f, values, points, checked, eps, atol, rtol)
     for index in checked:
         if not (fast_mode and check.projection_agrees(index)):
@@ -91,7 +92,7 @@ class _Check:
     def compare_elements(self, index: int) -> None:
         columns = [self._derivatives(index, unit) for unit in _units(_real(self.points[index]).size)]
         for place, output in enumerate(self.outputs):
-            for row, unit in enumerate(_units(_real(output._data).size)):
+            for row, unit in enumerate(_units(_real(host_values(output)).size)):
                 expected = np.array([column[place][row] for column in columns])
                 found = self._gradient(index, place, unit)
                 for column in np.flatnonzero(~(abs(found - expected) <= self.atol + self.rtol * abs(expected))):
@@ -99,7 +100,7 @@ class _Check:
                     raise GradcheckError(
                         f"gradcheck: wrong gradient for input {index}, {_element(self.points[index], column)}: "
                         f"backward gives {found[column]:.6g}, finite differences give {expected[column]:.6g} "
-                        f"(of {which}, {_element(output._data, row)})"
+                        f"(of {which}, {_element(host_values(output), row)})"
                     )
 
     def _call(self, replaced: dict[int, Tensor]) -> list[Tensor]:
@@ -117,15 +118,16 @@ class _Check:
         step = _like(self.eps * direction, self.points[index])
         after, before = (self._call({index: wrap(np.asarray(self.points[index] + way))}) for way in (step, -step))
         with np.errstate(all="ignore"):
-            return [(_real(a._data) - _real(b._data)) / (2 * self.eps) for a, b in zip(after, before, strict=True)]
+            pairs = zip(map(host_values, after), map(host_values, before), strict=True)
+            return [(_real(a) - _real(b)) / (2 * self.eps) for a, b in pairs]
 
     def _gradient(self, index: int, place: int, weights: Array) -> Array:
         """Return the gradient of `weights` times output `place`, for input `index`."""
         output = self.outputs[place]
         with no_grad():
-            seed = wrap(_like(weights, output._data))
+            seed = wrap(_like(weights, host_values(output)))
             (found,) = pull_back([(output, seed)], [self.targets[index]], retain_graph=True)
-        return _real(found._data)
+        return _real(host_values(found))
 
 
 def _units(size: int) -> Iterator[Array]:

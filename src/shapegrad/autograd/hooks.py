@@ -8,6 +8,7 @@ from shapegrad.autograd.accumulation import accumulate
 from shapegrad.autograd.custom import TRANSPOSING
 from shapegrad.autograd.engine import Gradients, gradient_filters
 from shapegrad.core.graph import Node
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.samples import is_sample
 from shapegrad.core.tensor import Tensor
@@ -97,7 +98,7 @@ def _edge(x: Tensor) -> Node | Tensor:
     edge = edge_of(x)
     if edge is None:
         raise RuntimeError("the tensor does not require a gradient, so backward never reaches it")
-    if is_sample(x._data):
+    if is_sample(array_of(x)):
         raise RuntimeError("vmap: a batched tensor takes no hook; ask sg.gradients(y, inputs=[x]) for its gradient")
     return edge
 

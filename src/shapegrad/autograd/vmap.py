@@ -11,6 +11,7 @@ from shapegrad.batching import history
 from shapegrad.batching.interpreter import Batching, Randomness
 from shapegrad.core.creation import tensor
 from shapegrad.core.graph import Node
+from shapegrad.core.memory import array_of
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.mode import interpreting
 from shapegrad.core.samples import whole
@@ -144,7 +145,7 @@ class _Stacker:
             if x.is_batched:
                 raise ValueError(f"vmap: out_axes is None for {path}, but that differs from sample to sample")
             return value
-        batch, array = x.full(), whole(value._data)
+        batch, array = x.full(), whole(array_of(value))
         if not x.is_batched or _memory(batch) in self._taken or is_linked(array) or not array.flags.writeable:
             batch = copy(batch)
         self._taken.add(_memory(batch))
@@ -153,4 +154,4 @@ class _Stacker:
 
 
 def _memory(x: Tensor) -> int:
-    return id(owner(whole(x._data)))
+    return id(owner(whole(array_of(x))))

@@ -13,6 +13,7 @@ from shapegrad.core import _dispatch
 from shapegrad.core.context import GradContext
 from shapegrad.core.graph import Edge, Lifted, Node, Operation
 from shapegrad.core.hollow import Hollow, identity, unsaved
+from shapegrad.core.memory import array_of
 from shapegrad.core.samples import sample_of, samples
 from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
@@ -23,13 +24,13 @@ from shapegrad.shapes.errors import ShapeError
 
 
 def is_batched(x: Tensor, level: object) -> bool:
-    sample = samples.get(id(x._data))
+    sample = samples.get(id(array_of(x)))
     return sample is not None and sample.level is level
 
 
 def as_sample(batch: Tensor, level: object) -> Tensor:
     """Return the tensor that stands for each sample of `batch`. A backward pass inside `vmap` ends at it."""
-    x = _dispatch.wrap_like(sample_of(batch._data, level), batch)
+    x = _dispatch.wrap_like(sample_of(array_of(batch), level), batch)
     if (edge := edge_of(batch)) is not None:
         x._node = identity(batch.shape[1:], x.dtype)
         x._node.lifted = Lifted(level, edge)
@@ -38,7 +39,7 @@ def as_sample(batch: Tensor, level: object) -> Tensor:
 
 def as_batch(x: Tensor, level: object) -> Tensor:
     """Return all samples of the batched `x`, with their history outside `vmap`."""
-    batch = _dispatch.wrap_like(samples[id(x._data)].batch, x)
+    batch = _dispatch.wrap_like(samples[id(array_of(x))].batch, x)
     if (edge := edge_of(x)) is None:
         return batch
     outer, is_shared = _lifted(edge, level)
@@ -86,8 +87,8 @@ def lift(
     )
     rule = _batched_rule(inner.name, inner.gradient, shared, level, resume)
     operation = Operation(inner.name, rule, inner.arguments, hollows, unsaved(inner.name, batch.shape, batch.dtype))
-    arrays = None if saved is None else tuple([x._data for x in saved])
-    return Node(operation, parents, saved, None if node.output is None else batch._data, (), arrays)
+    arrays = None if saved is None else tuple([array_of(x) for x in saved])
+    return Node(operation, parents, saved, None if node.output is None else array_of(batch), (), arrays)
 
 
 def _batched_rule(
@@ -103,7 +104,7 @@ def _batched_rule(
     def for_one_sample(ctx: GradContext) -> GradContext:
         inputs = tuple([x if alone else one_of(x) for x, alone in zip(ctx.forward_inputs, shared, strict=True)])
         output = one_of(ctx.forward_output)
-        array = None if isinstance(output, Hollow) else output._data
+        array = None if isinstance(output, Hollow) else array_of(output)
         node = Node(Operation(name, rule, ctx.arguments, inputs, output), (), inputs, array)
         node.lifted = Lifted(level, ctx._node)
         return GradContext(node, one_of(ctx.backward_input), ctx.needs_gradient)

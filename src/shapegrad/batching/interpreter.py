@@ -21,6 +21,7 @@ from shapegrad.core import _dispatch
 from shapegrad.core.callers import user_line
 from shapegrad.core.graph import Lifted, Node, Operation, announce
 from shapegrad.core.hollow import unsaved
+from shapegrad.core.memory import array_of, make_read_only
 from shapegrad.core.mirrors import shares_writes
 from shapegrad.core.mode import Interpreter, Scope, current_mode, interpreting
 from shapegrad.core.primitive import Primitive, Saves
@@ -59,16 +60,16 @@ class Batching(Interpreter):
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         level = self.level
         for x in inputs:
-            if isinstance(x, Tensor) and (sample := samples.get(id(x._data))) is not None and sample.level is level:
+            if isinstance(x, Tensor) and (sample := samples.get(id(array_of(x)))) is not None and sample.level is level:
                 return self._for_each_sample(primitive, inputs, arguments)
         if primitive is _NEXT_KEY:
             return (self._draw(inputs[0]),)
         results = primitive.proceed(inputs, arguments)
         if not (primitive.view or primitive.mirrored):
             for result in results:
-                self._scratch.add(result._data)
+                self._scratch.add(array_of(result))
         elif isinstance(source := inputs[0], Tensor):
-            self._note_view(View(source._data, primitive, inputs[1:], arguments), results[0]._data)
+            self._note_view(View(array_of(source), primitive, inputs[1:], arguments), array_of(results[0]))
         return results
 
     def _note_view(self, view: View, result: Array) -> None:
@@ -106,12 +107,12 @@ class Batching(Interpreter):
             with interpreting(self):
                 return (primitive.unfused(*inputs, **arguments),)  # type: ignore[misc]
         for index in signature.writes:
-            self._scratch.note_write(operands[index].value._data)
+            self._scratch.note_write(array_of(operands[index].value))
         if primitive.mirrored and not operands[0].is_batched:
-            found[0].value._data.flags.writeable = False  # All samples would write to one source.
+            make_read_only(found[0].value)  # All samples would write to one source.
         results = tuple([self._result(x) for x in found])
-        if (primitive.view or primitive.mirrored) and inputs[0]._data in self._scratch:
-            self._note_view(View(inputs[0]._data, primitive, inputs[1:], arguments), results[0]._data)
+        if (primitive.view or primitive.mirrored) and array_of(inputs[0]) in self._scratch:
+            self._note_view(View(array_of(inputs[0]), primitive, inputs[1:], arguments), array_of(results[0]))
         if signature.operation is not None and current_mode().recording and any(edge is not None for edge in parents):
             node = self._record(primitive, inputs, arguments, results, signature, parents)
             results[0]._node = announce(node, results[0])
@@ -122,7 +123,7 @@ class Batching(Interpreter):
         return results
 
     def _result(self, x: Mapped) -> Tensor:
-        return _dispatch.wrap_like(sample_of(x.value._data, self.level), x.value) if x.is_batched else x.value
+        return _dispatch.wrap_like(sample_of(array_of(x.value), self.level), x.value) if x.is_batched else x.value
 
     def _edges(self, inputs: tuple[Tensor, ...]) -> tuple[Any, ...]:
         for x in inputs:
@@ -132,7 +133,7 @@ class Batching(Interpreter):
         return tuple(map(edge_of, inputs))
 
     def _prepare_write(self, primitive: Primitive, target: Tensor) -> None:
-        root = self._scratch.root_of(target._data)
+        root = self._scratch.root_of(array_of(target))
         if root is not None and not history.is_batched(wrap(root), self.level):
             self._scratch.separate(root, self.size, self._take)
         elif not history.is_batched(target, self.level):
@@ -143,12 +144,12 @@ class Batching(Interpreter):
             )
             raise RuntimeError(
                 f"vmap: {primitive.name} at {user_line()} would write each sample's values to one tensor "
-                f"of shape {target._data.shape} that they all share; {cure}"
+                f"of shape {array_of(target).shape} that they all share; {cure}"
             )
 
     def _take(self, view: View) -> Array:
         (result,) = self._for_each_sample(view.primitive, (wrap(view.source), *view.operands), view.arguments)
-        return samples[id(result._data)].batch
+        return samples[id(array_of(result))].batch
 
     def _run(
         self, primitive: Primitive, operands: list[Mapped], arguments: dict[str, Any], signature: Signature
@@ -184,11 +185,11 @@ class Batching(Interpreter):
             signature.operation.append(
                 Operation(primitive.name, primitive.gradient, arguments, tuple(hollows), output, primitive.unfused)
             )
-        output_array = results[0]._data if Saves.OUTPUT in primitive.saves else None
+        output_array = array_of(results[0]) if Saves.OUTPUT in primitive.saves else None
         if Saves.INPUTS not in primitive.saves:
             return Node(signature.operation[0], parents, None, output_array, results[1:])
         return Node(
-            signature.operation[0], parents, inputs, output_array, results[1:], tuple([x._data for x in inputs])
+            signature.operation[0], parents, inputs, output_array, results[1:], tuple([array_of(x) for x in inputs])
         )
 
     def _lift(self, node: Node, batch: Tensor) -> None:
@@ -198,15 +199,15 @@ class Batching(Interpreter):
     def recorded(self, node: Node, output: Tensor) -> None:
         if history.is_batched(output, self.level):
             with self.outside():
-                self._lift(node, wrap(samples[id(output._data)].batch))
+                self._lift(node, wrap(samples[id(array_of(output))].batch))
 
     def shape_of(self, tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self._may_be_traced and history.is_batched(tensor, self.level):
-            return wrap(samples[id(tensor._data)].batch).shape[1:]
+            return wrap(samples[id(array_of(tensor))].batch).shape[1:]
         return shape
 
     def created(self, tensor: Tensor) -> None:
-        self._scratch.add(tensor._data)
+        self._scratch.add(array_of(tensor))
 
     def will_rebind(self, tensor: Tensor, value: Tensor) -> None:
         if history.is_batched(value, self.level) != history.is_batched(tensor, self.level):

@@ -6,6 +6,7 @@ from typing import Any
 
 from shapegrad.batching.operands import Mapped
 from shapegrad.core.callers import user_line
+from shapegrad.core.memory import make_read_only
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.manipulation import stack
@@ -24,7 +25,7 @@ def loop(primitive: Primitive, operands: list[Mapped], arguments: dict[str, Any]
     results = [stacked(primitive.name, parts) for parts in zip(*runs, strict=True)]
     warn_of_loop(primitive.name, "it has no batching rule for these inputs")
     if primitive.view or primitive.mirrored:
-        results[0]._data.flags.writeable = False  # It is a copy, from which no write would reach the source.
+        make_read_only(results[0])  # It is a copy, from which no write would reach the source.
     return results
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.clock import mark_written
+from shapegrad.core.memory import array_of
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.samples import declare_sample, whole
 from shapegrad.core.storage import owner
@@ -55,7 +56,7 @@ class Scratch:
     def separate(self, array: Array, size: int, take: Callable[[View], Array]) -> None:
         """Give each sample its own copy of a root. `take` repeats a view of it on the whole batch."""
         root = wrap(array)
-        batch = copy(broadcast_to(root, (size, *root.shape)))._data
+        batch = array_of(copy(broadcast_to(root, (size, *root.shape))))
         self._replaced[id(owner(whole(batch)))] = whole(array)
         declare_sample(array, batch, self._level)
         batched = {id(array)}

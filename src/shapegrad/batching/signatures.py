@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shapegrad.core.graph import Operation
+from shapegrad.core.memory import array_of
 from shapegrad.core.primitive import Conversions, Detour, Primitive
 from shapegrad.core.tensor import Tensor
 from shapegrad.shapes.dtypes import default_of, kind
@@ -39,7 +40,7 @@ def signature_of(primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[
 
 def cached_signature_of(primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> Signature:
     """Only for calls whose sizes are plain numbers, as they are outside a trace."""
-    layouts = [(x._data.shape, x._data.dtype) for x in inputs if isinstance(x, Tensor)]
+    layouts = [(array_of(x).shape, array_of(x).dtype) for x in inputs if isinstance(x, Tensor)]
     types = map(type, (*inputs, *arguments.values()))
     key = primitive, default_of("float"), *layouts, *arguments.items(), *types
     try:

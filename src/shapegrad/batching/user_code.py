@@ -7,6 +7,7 @@ from shapegrad.batching import history
 from shapegrad.batching.interpreter import Batching
 from shapegrad.batching.loops import sample_indices, stacked, warn_of_loop
 from shapegrad.core.hollow import Hollow
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import current_mode, no_grad
 from shapegrad.core.samples import levels_of, samples
 from shapegrad.core.tensor import Tensor
@@ -24,7 +25,7 @@ def innermost_batching(tensors: Sequence[Tensor]) -> Batching | None:
 
 
 def _levels(tensors: Sequence[Tensor]) -> set[object]:
-    return {level for x in tensors if not isinstance(x, Hollow) for level in levels_of(x._data)}
+    return {level for x in tensors if not isinstance(x, Hollow) for level in levels_of(array_of(x))}
 
 
 def batched_like(result: Tensor, inputs: Sequence[Tensor]) -> Tensor:

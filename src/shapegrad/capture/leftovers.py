@@ -26,6 +26,7 @@ from shapegrad.core.context import saved_inputs
 from shapegrad.core.deferred import Deferred
 from shapegrad.core.graph import LEAF, Edge, Node, Operation
 from shapegrad.core.hollow import Hollow, changed
+from shapegrad.core.memory import array_of, is_written_since, memory_of, move
 from shapegrad.core.mode import enable_grad, no_grad
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.row_major import is_noted, note_exception
@@ -175,7 +176,7 @@ class Objects:
             return hollow_expression(source, tensor, self.formula(tensor.shape))
         if isinstance(tensor, Deferred):
             return self._remember(tensor, source.call(type(tensor)._of, *map(self.of, tensor._parts)))
-        array = self.array(tensor._array)
+        array = self.array(array_of(tensor))
         kind = type(tensor)
         made = source.call(_dispatch.wrap, array) if kind is Tensor else source.call(wrap, array, source.constant(kind))
         name = self._remember(tensor, made)
@@ -281,9 +282,11 @@ class Nodes:
         if node.inputs is not None:
             saved = [(objects.tensor(value), type(value) is Hollow) for value in saved_inputs(node)]
             inputs = source.sequence(tuple, [name for name, _ in saved])
-            arrays = source.sequence(tuple, ["None" if is_hollow else f"{name}._array" for name, is_hollow in saved])
+            arrays = source.sequence(
+                tuple, ["None" if is_hollow else source.call(array_of, name) for name, is_hollow in saved]
+            )
         lost = functools.partial(changed, operation.name, "second result")
-        residuals = [lost(each) if written_since(each._array, node.time) else each for each in node.residuals]
+        residuals = [lost(each) if is_written_since(each, node.time) else each for each in node.residuals]
         kept = source.sequence(tuple, list(map(objects.tensor, residuals)))
         parents = source.sequence(tuple, [self._edge(parent) for parent in node.parents or ()])
         return source.call(Node, self._operation(operation), parents, inputs, output, kept, arrays)
@@ -326,10 +329,10 @@ class Nodes:
         if not steps or not steps[0].is_attached():
             return None
         root = steps[0].root if step is None else windows[id(step)]
-        is_mirror = owner(tensor._array) is not owner(root._array)
+        is_mirror = memory_of(tensor) is not memory_of(root)
         is_reachable = id(root) in recorder.heap.known or objects.is_made(root)
         if not is_reachable and not (
-            is_mirror and recorder.value_of(root._array).root in (*recorder.sources, *recorder.graph.state)
+            is_mirror and recorder.value_of(array_of(root)).root in (*recorder.sources, *recorder.graph.state)
         ):
             return None
         taken = [
@@ -350,4 +353,5 @@ def _take_again(
     for primitive, is_recorded, operands, arguments in steps:
         with enable_grad() if is_recorded else no_grad():
             view = Window(view, None, is_recorded, 0, primitive, operands, arguments, None).take(view)
-    tensor._array, tensor._window = view._array, view._window
+    move(tensor, array_of(view))
+    tensor._window = view._window

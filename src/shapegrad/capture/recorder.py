@@ -16,11 +16,12 @@ from shapegrad.core.callers import user_line
 from shapegrad.core.clock import tick
 from shapegrad.core.graph import Edge, Node
 from shapegrad.core.hollow import Hollow
+from shapegrad.core.memory import alias, array_of
 from shapegrad.core.mirrors import is_linked
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.row_major import is_laid_out_by_kernel
 from shapegrad.core.storage import borrow, owner
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.tensor import Tensor
 from shapegrad.core.views import edge_of
 from shapegrad.formulas.numbers import from_terms, to_terms
 from shapegrad.graph.ir import Op, Value
@@ -114,7 +115,7 @@ class Recorder(Tracer):
     def reached(self, tensor: Found) -> None:
         if not self.is_tracing or type(tensor.value) is Hollow:
             return
-        heap, array, edge = self.heap, tensor.value._data, edge_of(tensor.value)
+        heap, array, edge = self.heap, array_of(tensor.value), edge_of(tensor.value)
         if tensor.varies or type(edge) is Node or tensor.value._window is not None:
             heap.require(_dispatch.tracking, tensor, None, f"{tensor.name}.requires_grad")
         else:  # This is faster to check.
@@ -242,7 +243,7 @@ class Recorder(Tracer):
             return
         if tensor.shape != value.shape or tensor.dtype != value.dtype:
             self.refuse(f"it gives a tensor data of another shape or dtype at {user_line()}", is_certain=True)
-        self.heap.effect(Effect(_set_data, (tensor, wrap(value._array)), found), (id(found), DATA))
+        self.heap.effect(Effect(_set_data, (tensor, alias(value)), found), (id(found), DATA))
 
     def wrap_user_code(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return lambda *arguments: user_code.record(self, name, function, arguments)

@@ -20,6 +20,7 @@ from shapegrad.capture.replay import Capture
 from shapegrad.core import mirrors
 from shapegrad.core.clock import mark_written
 from shapegrad.core.graph import Node
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import MODE, Mode, current_mode, interpreting
 from shapegrad.core.storage import borrow, fetch, stale, storage_of
 from shapegrad.core.views import edge_of
@@ -161,7 +162,9 @@ def _write_replay(recorder: Recorder, roots: dict[Found, str], mode: Mode, resul
     source.lines.append(f"return {returned}")
 
     gradients = [effect.arguments[1] for effect in heap.effects.values() if effect.function is set_grad]
-    graph.gradients = {value.root for each in gradients if each is not None and (value := recorder.find(each._array))}
+    graph.gradients = {
+        value.root for each in gradients if each is not None and (value := recorder.find(array_of(each)))
+    }
     executable = recorder.backend.compile(graph.without_dead_code())
     arrays = [inputs[value] for value in executable.inputs]
     cleared = [f"{guards.name(found)}._grad" for found in recorder.cleared]

@@ -11,6 +11,7 @@ from shapegrad.capture.errors import CaptureError
 from shapegrad.core.callers import user_line
 from shapegrad.core.context import GradContext
 from shapegrad.core.hollow import Hollow
+from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.mode import current_mode, no_grad, use_backend
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
@@ -34,7 +35,7 @@ class Running:
         """Whether it used a tensor of this call that is not among its inputs."""
         self.written: set[Value] = set()
         self._recorder = recorder
-        self._own = {recorder.value_of(each._data).root for each in inputs}
+        self._own = {recorder.value_of(array_of(each)).root for each in inputs}
 
     def meets_python(self) -> None:
         """The graph cannot follow this op. The next recording knows that from its start."""
@@ -44,7 +45,7 @@ class Running:
 
     def reads(self, tensor: Tensor) -> None:
         self.meets_python()
-        value = self._recorder.find(tensor._data)
+        value = self._recorder.find(array_of(tensor))
         self.strangers |= value is not None and not (
             value.root in self._own or value.root in self._recorder.graph.state
         )
@@ -58,7 +59,7 @@ class Running:
 
     def _holding(self, tensor: Tensor) -> list[Value]:
         root = tensor if tensor._window is None else tensor._window.root
-        return [value.root for each in (tensor, root) if (value := self._recorder.find(each._data)) is not None]
+        return [value.root for each in (tensor, root) if (value := self._recorder.find(array_of(each))) is not None]
 
 
 def record(recorder: Recorder, name: str, function: Callable[..., Tensor], arguments: Sequence[Any]) -> Tensor:
@@ -113,9 +114,9 @@ def _append_call(
     call: Callable[[list[Tensor]], Tensor],
     example: Tensor,
 ) -> Tensor:
-    inputs = tuple(recorder.value_of(each._data) for each in tensors)
+    inputs = tuple(recorder.value_of(array_of(each)) for each in tensors)
     writes = tuple(position for position, value in enumerate(inputs) if value.root in running.written)
-    name, shape, dtype = running.name, example._data.shape, example.dtype
+    name, shape, dtype = running.name, array_of(example).shape, example.dtype
     scope = use_backend(current_mode().backend)  # type: ignore[arg-type]
 
     def forward(*arrays: Array) -> Array:
@@ -124,12 +125,12 @@ def _append_call(
             given = [wrap(array.copy()) for array in arrays]
             found = call(given)
         for position in writes:
-            arrays[position][...] = given[position]._data
+            arrays[position][...] = host_values(given[position])
         if not isinstance(found, Tensor) or found.shape != shape or found.dtype != dtype:
             raise CaptureError(f"compile: `{name}` must give {dtype} of shape {shape} on every call")
-        return found._data
+        return host_values(found)
 
-    result = wrap(example._data.copy())
+    result = wrap(host_values(example).copy())
     primitive = Primitive(name, _has_no_rule, forward, exact=True, may_raise=True)
     outputs = (recorder.add_result(result, shape),)
     recorder.graph.ops.append(Op(primitive, inputs, outputs, {}, writes, user_line(), backend="numpy", is_opaque=True))

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from shapegrad.core.clock import tick, written_since
+from shapegrad.core.clock import tick
+from shapegrad.core.memory import array_of, is_written_since
 from shapegrad.core.tensor import Tensor
 
 
@@ -34,12 +35,12 @@ class Snapshot:
     def __init__(self) -> None:
         self._time = tick()
         self._serials = set(_optimizers.copy())
-        self._memories = {id(tensor._array) for tensor in _parameters_and_gradients()}
+        self._memories = {id(array_of(tensor)) for tensor in _parameters_and_gradients()}
 
     def is_outdated(self) -> bool:
         """Tell whether a parameter or its gradient has changed since."""
         return any(
-            written_since(tensor._array, self._time) or id(tensor._array) not in self._memories
+            is_written_since(tensor, self._time) or id(array_of(tensor)) not in self._memories
             for tensor in _parameters_and_gradients()
         )
 

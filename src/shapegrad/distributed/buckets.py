@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.memory import host_values
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.distributed.collectives import TICKET
@@ -89,7 +90,7 @@ class Bucket:
         used = self._present
         if not all(used):
             # A capture takes these flags for granted, so each replay confirms them.
-            used = unobserved(lambda: _flags(self._buffer._data, len(self.parameters)))
+            used = unobserved(lambda: _flags(host_values(self._buffer), len(self.parameters)))
             _CONFIRM.all(TICKET, self._buffer, used=used)
         spans = itertools.compress(zip(self.parameters, itertools.pairwise(self._bounds), strict=True), used)
         return [

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Generic, ParamSpec, Protocol, TypeVar
 
+from shapegrad.core.memory import is_writable
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributed.averaging import Replica, replica_of
 from shapegrad.distributed.collectives import broadcast
@@ -87,7 +88,7 @@ class DataParallel(Module, Generic[_M_co]):
 
 
 def _adopt_first(tensor: Tensor) -> None:
-    if not tensor._data.flags.writeable:  # Such as a broadcast buffer. This gives it memory of its own.
+    if not is_writable(tensor):  # Such as a broadcast buffer. This gives it memory of its own.
         tensor.data = tensor.detach().clone()
     broadcast(tensor)
 

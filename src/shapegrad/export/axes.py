@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapegrad.core._dispatch import wrap_like
+from shapegrad.core.memory import host_values
 from shapegrad.core.tensor import Tensor
 from shapegrad.graph.signature import Signature
 from shapegrad.shapes.annotation import Axis, parse_expression
@@ -33,7 +34,7 @@ class Input(NamedTuple):
 
     def resized(self, shape: tuple[int, ...]) -> Tensor:
         """Return a new tensor that repeats the example's values, so that indices stay in range."""
-        array = self.example._data
+        array = host_values(self.example)
         if not array.size:
             return wrap_like(np.zeros(shape, array.dtype), self.example)
         for axis, size in enumerate(shape):

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shapegrad.core import trees
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
@@ -103,11 +104,11 @@ class _Follower(Interpreter):
     def _takes(self, tree: object) -> None:
         last = len(self.nodes) - 1
         for tensor in _tensors(tree):
-            if (source := self._sources.get(id(tensor._data), (last,))[0]) != last:
-                self.edges.setdefault((source, last), {})[id(tensor._data)] = to_terms(tuple(tensor.shape))
+            if (source := self._sources.get(id(array_of(tensor)), (last,))[0]) != last:
+                self.edges.setdefault((source, last), {})[id(array_of(tensor))] = to_terms(tuple(tensor.shape))
 
     def _gives(self, tree: object) -> None:
-        self._sources.update({id(each._data): (len(self.nodes) - 1, each._data) for each in _tensors(tree)})
+        self._sources.update({id(array_of(each)): (len(self.nodes) - 1, array_of(each)) for each in _tensors(tree)})
 
     def result(self, simplified: Callable[[Dim], Dim], caveat: str = "") -> Dataflow:
         edges = {

@@ -8,6 +8,7 @@ from typing import Any
 
 from shapegrad.capture.compiled import Compiled
 from shapegrad.core._dispatch import wrap_like
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import no_grad
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributed.parallel import DataParallel
@@ -26,7 +27,7 @@ def unwrapped(model: Any) -> Any:
 def suited(model: Module, inputs: Iterable[Tensor]) -> list[Tensor]:
     """A model of the PyTorch dialect calls that type's methods on its inputs."""
     weight = next(model.parameters(), None)
-    return [wrap_like(x._data, weight) if type(x) is Tensor else x for x in inputs]
+    return [wrap_like(array_of(x), weight) if type(x) is Tensor else x for x in inputs]
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx
 
+from shapegrad.core.memory import array_of
 from shapegrad.export.axes import Axes, Sizes
 from shapegrad.export.errors import CannotVary, ExportError
 from shapegrad.export.paths import LARGEST_RUN, Exploration, axis_fixed_by, branches, covers, explore, grouped, is_on
@@ -25,7 +26,7 @@ class Exporter:
     def __init__(self, model: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self._model, self._arguments, self._axes = model, arguments, Axes(model, arguments)
         tensors = [*model.named_parameters(), *model.named_buffers()] if isinstance(model, Module) else []
-        self._parameters = {id(tensor._data): name for name, tensor in tensors}
+        self._parameters = {id(array_of(tensor)): name for name, tensor in tensors}
         self._notes: list[str] = []
 
     def export(self) -> tuple[onnx.ModelProto, list[str]]:

@@ -11,9 +11,9 @@ import numpy as np
 from shapegrad.capture.tables import Table, count, size, table
 from shapegrad.core import trees
 from shapegrad.core.dtypes import DTypeLike, as_dtype
+from shapegrad.core.memory import array_of, memory_of
 from shapegrad.core.mode import Interpreter, interpreting
 from shapegrad.core.primitive import Primitive
-from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
 from shapegrad.export.evaluation import evaluating, hooked, suited, unwrapped
 from shapegrad.graph.signature import Declared, Signature
@@ -67,12 +67,12 @@ class _Meter(Interpreter):
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         results = primitive.proceed(inputs, arguments)
-        if not (primitive.view and owner(results[0]._data) is owner(inputs[0]._data)):
+        if not (primitive.view and memory_of(results[0]) is memory_of(inputs[0])):
             shapes = [[getattr(value, "shape", ()) for value in values] for values in (inputs, results)]
             flops = primitive.flops(*shapes, **arguments)
             for row in self._running:
                 row.flops += flops
-                row.nbytes += sum(result._data.nbytes for result in results)
+                row.nbytes += sum(array_of(result).nbytes for result in results)
         return results
 
 
@@ -160,7 +160,7 @@ def _report(model: Module, rows: list[_Row]) -> Summary:
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "trainable": sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad),
         "flops": rows[0].flops,
-        "parameter_bytes": sum(parameter._data.nbytes for parameter in model.parameters()),
+        "parameter_bytes": sum(array_of(parameter).nbytes for parameter in model.parameters()),
         "activation_bytes": rows[0].nbytes,
     }
     lines = [

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from shapegrad.backends.reference import Array
 from shapegrad.core import trees
 from shapegrad.core.callers import user_line
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import interpreting
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor
@@ -61,7 +62,7 @@ def trace(
     for each in axes.inputs:
         shape = each.shape(axes.terms())
         tensors.append(each.resized(tuple(evaluate(size, sizes) for size in shape)))
-        tracer.add_input(tensors[-1]._data, shape)
+        tracer.add_input(array_of(tensors[-1]), shape)
     remaining, heap = iter(tensors), Heap(environment, None, tracer)
     given = trees.map_leaves(lambda leaf: next(remaining) if isinstance(leaf, Tensor) else leaf, arguments)
     try:
@@ -71,7 +72,7 @@ def trace(
         with interpreting(tracer):
             result = Observer(heap).run(model, given, {})
         results = [each for each in Signature(model).results(result) if isinstance(each.value, Tensor)]
-        graph.outputs = [tracer.value_of(each.value._data) for each in results]
+        graph.outputs = [tracer.value_of(array_of(each.value)) for each in results]
         branch_on_aliasing(graph)
     finally:
         environment.close()
@@ -114,7 +115,7 @@ class _ExportTracer(Tracer):
         """Values get to NumPy only by `will_read`."""
 
     def created(self, tensor: Tensor) -> None:
-        unobserved(super().value_of, tensor._data)
+        unobserved(super().value_of, array_of(tensor))
 
     def value_of(self, array: Array) -> Value:
         return self.find(array) or self.add_state(array)
@@ -164,7 +165,7 @@ class _ExportTracer(Tracer):
         return results
 
     def will_read(self, tensor: Tensor, call: str) -> None:
-        if call in ("repr()", "str()") or self.value_of(tensor._data).root in self.graph.state:
+        if call in ("repr()", "str()") or self.value_of(array_of(tensor)).root in self.graph.state:
             return
         culprit = call if self._custom_op is None else f"the custom op `{self._custom_op}`, with {call}"
         raise ExportError(f"export_onnx: {culprit} at {user_line()} reads a tensor's values, which a file cannot do")

@@ -15,9 +15,10 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.core.dtypes import NAMES
 from shapegrad.core.hollow import Hollow, unsaved
+from shapegrad.core.memory import array_of, memory_of, move
 from shapegrad.core.mode import Interpreter, current_mode, interpreting
 from shapegrad.core.primitive import Primitive
-from shapegrad.core.storage import owner
+from shapegrad.core.storage import fetch, owner
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.formulas.environment import Environment, mapped, terms_in
 from shapegrad.formulas.numbers import KINDS, apply, environment_of, example, from_terms, pinned, to_terms
@@ -93,17 +94,18 @@ class Tracer(Interpreter):
 
     def add_state(self, array: Array) -> Value:
         value = Value(array.shape, NAMES[array.dtype])
+        fetch(array)
         self.graph.state[value] = array
         self._values[array] = self._lasting[owner(array)] = value
         return value
 
     def add_result(self, result: Tensor, shape: Sequence[Dim]) -> Value:
-        if not _is_compact(result._data):  # NumPy may give a part of something larger
-            node, scattered = result._node, result._data
-            result._array = scattered.copy("K")
+        if not _is_compact(array_of(result)):  # NumPy may give a part of something larger
+            node, scattered = result._node, array_of(result)
+            move(result, scattered.copy("K"))
             if node is not None and getattr(node, "output", None) is scattered:
-                node.output = result._data
-        return self._add_root(result._data, shape)
+                node.output = array_of(result)
+        return self._add_root(array_of(result), shape)
 
     def _add_root(self, array: Array, shape: Sequence[Dim]) -> Value:
         value = self._values[array] = self._roots[owner(array)] = Value(tuple(shape), NAMES[array.dtype], _order(array))
@@ -111,9 +113,9 @@ class Tracer(Interpreter):
 
     def made_from(self, tensor: Tensor, numbers: Any) -> None:
         if self.is_tracing:
-            source = Value(tensor._data.shape, NAMES[tensor.dtype], _order(tensor._data))
+            source = Value(array_of(tensor).shape, NAMES[tensor.dtype], _order(array_of(tensor)))
             self.graph.numbers[source] = to_terms(numbers)
-            self._copy(source, tensor._data)
+            self._copy(source, array_of(tensor))
 
     def _copy(self, source: Value, array: Array) -> Value:
         """Each call needs its own copy, if it writes to it or returns it."""
@@ -145,6 +147,7 @@ class Tracer(Interpreter):
         if self._roots.get(owner(array)) is not None and self.is_computed(array):
             self.refuse(f"it makes a tensor at {user_line()} on the memory of another, by way of NumPy")
         source = Value(array.shape, NAMES[array.dtype])
+        fetch(array)
         self.graph.constants[source] = values = array.copy("K")
         is_second = self._roots.get(owner(array)) is not None
         value = self._copy(source, array)
@@ -165,7 +168,7 @@ class Tracer(Interpreter):
     def shape_of(self, tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
         if not self.is_tracing or not self.environment.examples:
             return shape
-        return unobserved(self._symbolic_shape, tensor._data)
+        return unobserved(self._symbolic_shape, array_of(tensor))
 
     def _symbolic_shape(self, array: Array) -> tuple[int, ...]:
         value = self.find(array)
@@ -173,7 +176,7 @@ class Tracer(Interpreter):
 
     def may_move(self, tensor: Tensor) -> bool:
         """What shares the memory of an argument or of state may differ on the next call."""
-        return not self.is_tracing or unobserved(self._roots.get, tensor._data) is not None
+        return not self.is_tracing or unobserved(self._roots.get, array_of(tensor)) is not None
 
     @contextmanager
     def recomputing(self) -> Iterator[None]:
@@ -217,12 +220,12 @@ class Tracer(Interpreter):
         self, primitive: Primitive, inputs: tuple[Tensor, ...], arguments: dict[str, Any], *, is_data_dependent: bool
     ) -> tuple[Tensor, ...]:
         """Run an op whose inputs are tensors of the right dtypes, and append it."""
-        values = tuple([self.value_of(each._data) for each in inputs])
+        values = tuple([self.value_of(array_of(each)) for each in inputs])
         arguments = {name: mapped(_as_python, each) for name, each in arguments.items()}
         plain = examples_of(arguments)
         writes = tuple(primitive.written(len(inputs), plain))
         for position in writes:
-            self.will_write(inputs[position]._data)
+            self.will_write(array_of(inputs[position]))
         try:
             results = primitive.proceed(inputs, plain)
         except Exception:
@@ -231,13 +234,13 @@ class Tracer(Interpreter):
         terms = {name: to_terms(each) for name, each in arguments.items()} if self.environment.examples else plain
         op = Op(primitive, values, (), terms, writes, user_line(), current_mode().backend)
         op.is_recomputed = self._is_recomputing
-        shapes: Sequence[tuple[Dim, ...]] = [each._data.shape for each in results]
+        shapes: Sequence[tuple[Dim, ...]] = [array_of(each).shape for each in results]
         is_symbolic = self.environment.examples and terms_in(([value.shape for value in values], [*terms.values()]))
         if is_symbolic:
             shapes = self._apply_rule(op, arguments, shapes)
-        if primitive.view and owner(results[0]._data) is owner(inputs[0]._data):
+        if primitive.view and memory_of(results[0]) is memory_of(inputs[0]):
             op.outputs = (Value(shapes[0], values[0].dtype, view=op),)
-            self._values[results[0]._data] = op.outputs[0]
+            self._values[array_of(results[0])] = op.outputs[0]
         else:
             op.outputs = tuple(map(self.add_result, results, shapes))
         self.graph.ops.append(op)
@@ -279,7 +282,7 @@ class Tracer(Interpreter):
 
     def _pin(self, inputs: Sequence[object], arguments: dict[str, Any]) -> None:
         shapes = [
-            self._symbolic_shape(each._data) if isinstance(each, Tensor) and type(each) is not Hollow else each
+            self._symbolic_shape(array_of(each)) if isinstance(each, Tensor) and type(each) is not Hollow else each
             for each in inputs
         ]
         pinned((shapes, [*arguments.values()]))

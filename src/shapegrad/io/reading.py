@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from shapegrad.core.memory import host_values
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.archive import Archive, read_archive
 from shapegrad.io.diagnosis import container_of, read_head
@@ -32,7 +33,7 @@ def _read_shard(path: Path, max_bytes: int | None, widen: bool) -> Archive:
         return read_archive(path, widen=widen)
     if not isinstance(state := _read_foreign(path, max_bytes, widen), dict):
         raise unreadable(path, "a shard must hold a dict of tensors")
-    return Archive({name: each._data for name, each in state.items() if isinstance(each, Tensor)}, {})
+    return Archive({name: host_values(each) for name, each in state.items() if isinstance(each, Tensor)}, {})
 
 
 def _read_foreign(path: Path, max_bytes: int | None, widen: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.memory import host_values
 from shapegrad.core.tensor import Tensor
 
 
@@ -15,7 +16,7 @@ class Unshared(dict[str, Any]):
 def as_array(value: Any) -> Array:
     """Return the values of any library's tensor. Another library's floats that NumPy lacks may become float32."""
     if isinstance(value, Tensor):
-        return value._data
+        return host_values(value)
     if hasattr(value, "detach") and hasattr(value, "is_floating_point"):  # PyTorch's, wherever it lives.
         value = value.detach().cpu().resolve_conj()
         if value.is_floating_point() and not str(value.dtype).endswith((".float16", ".float32", ".float64")):

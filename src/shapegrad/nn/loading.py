@@ -9,6 +9,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import kind_of
+from shapegrad.core.memory import is_writable, memory_of
 from shapegrad.core.mode import no_grad
 from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
@@ -51,7 +52,7 @@ def match_state(targets: Mapping[str, Tensor], state: Mapping[str, object], modu
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
     copies: dict[int, tuple[str, Array]] = {}
     problems = []
-    memories = {id(owner(target._data)) for target in targets.values()}
+    memories = {id(memory_of(target)) for target in targets.values()}
     for name, target in targets.items():
         if name not in state:
             continue
@@ -132,7 +133,7 @@ def _misfit(values: Array, target: Tensor) -> str:
     if values.shape != target.shape:
         hint = " (is it transposed?)" if values.shape[::-1] == target.shape else ""
         return f"shape {values.shape}, but the module has {target.shape}{hint}"
-    return "" if target._data.flags.writeable else "the module's tensor is read-only"
+    return "" if is_writable(target) else "the module's tensor is read-only"
 
 
 @np.errstate(invalid="ignore")

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from shapegrad.autograd.accumulation import clear_grad
 from shapegrad.core.dtypes import DTypeLike, as_dtype, kind_of
 from shapegrad.core.guards import guard_forward
+from shapegrad.core.memory import host_values
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import unobserved
 from shapegrad.nn.hooks import Hook, RemovableHandle, call_with_hooks
@@ -290,9 +291,9 @@ class Module:
         for tensor in (*self.parameters(), *self.buffers()):
             if tensor.dtype != target and kind_of(tensor.dtype) in ("f", kind_of(target)):
                 gradient, tensor.grad = tensor.grad, None
-                tensor.data = wrap(tensor._data.astype(target))
+                tensor.data = wrap(host_values(tensor).astype(target))
                 if gradient is not None:
-                    tensor.grad = wrap(gradient._data.astype(target))
+                    tensor.grad = wrap(host_values(gradient).astype(target))
         return self
 
     def cpu(self) -> Self:

@@ -6,7 +6,8 @@ import warnings
 from typing import Self, cast
 
 from shapegrad.core.dtypes import DType
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.memory import alias
+from shapegrad.core.tensor import Tensor
 
 _WIDENED = (
     "a float32 parameter met a float64 tensor, so the model computes in float64, which is many times slower. "
@@ -41,4 +42,4 @@ class Buffer(Tensor):
 def _share(data: object, kind: type[Tensor]) -> Tensor:
     if not isinstance(data, Tensor):
         raise TypeError(f"a {kind.__name__} is made from a tensor, not a {type(data).__name__}; wrap it in sg.tensor")
-    return wrap(data._array, kind)
+    return alias(data, kind)

@@ -10,6 +10,7 @@ import numpy as np
 
 from shapegrad.core._dispatch import wrap_like
 from shapegrad.core.dtypes import kind_of
+from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.tensor import Tensor
 from shapegrad.graph.python.control import unobserved
 from shapegrad.nn.linear import Linear
@@ -73,13 +74,13 @@ def _problem(weight: Parameter | None) -> str:
     if kind_of(weight.dtype) != "f":
         return f"is {weight.dtype}, and must be a float"
     with np.errstate(invalid="ignore"):
-        extremes = [np.float64(reduce(weight._data, initial=0)) for reduce in (np.min, np.max)]
+        extremes = [np.float64(reduce(host_values(weight), initial=0)) for reduce in (np.min, np.max)]
     return "" if np.isfinite(extremes).all() else "holds NaN or infinity"
 
 
 def _place(weight: Tensor) -> Hashable:
     """Parameters on the same memory are tied too."""
-    array = weight._array
+    array = array_of(weight)
     return array.ctypes.data, array.shape, array.strides, array.dtype
 
 

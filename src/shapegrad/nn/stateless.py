@@ -7,7 +7,8 @@ from typing import Any
 from shapegrad.autograd.checkpoint import repeated_in_backward
 from shapegrad.autograd.engine import watch
 from shapegrad.core.graph import LEAF
-from shapegrad.core.tensor import Tensor, wrap
+from shapegrad.core.memory import alias, array_of
+from shapegrad.core.tensor import Tensor
 from shapegrad.nn.module import Module
 from shapegrad.shapes.errors import ShapeError
 
@@ -51,7 +52,7 @@ def _replacements(kind: str, own: Mapping[str, Tensor], tables: Sequence[Mapping
             hint = "to run a stack of models, map the call with sg.vmap" if value.shape[1:] == own[name].shape else ""
             raise ShapeError(f"functional_call: {name} has shape {own[name].shape}, not {value.shape}", hint=hint)
         first, earlier = given.setdefault(own[name], (name, value))
-        if earlier._array is not value._array:
+        if array_of(earlier) is not array_of(value):
             raise ValueError(f"functional_call: {first} and {name} are tied, but are given different tensors")
     return {original: _as_kind_of(original, value) for original, (_, value) in given.items()}
 
@@ -61,7 +62,7 @@ def _as_kind_of(original: Tensor, value: Tensor) -> Tensor:
     if isinstance(value, type(original)):
         return value
     source = watch(value)[0] if value._node is LEAF else value
-    twin = wrap(source._array, type(original))
+    twin = alias(source, type(original))
     twin._node, twin._window = source._node, source._window
     return twin
 

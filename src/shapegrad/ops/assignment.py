@@ -12,17 +12,15 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.core.clock import written_since
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.flops import no_flops
 from shapegrad.core.graph import LEAF, Node, Operation, announce
 from shapegrad.core.hollow import unsaved
-from shapegrad.core.mirrors import is_linked
+from shapegrad.core.memory import alias, array_of, is_mirrored, is_writable, is_written_since, may_overlap, move
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, spec_of
-from shapegrad.core.samples import whole
 from shapegrad.core.tensor import Tensor, created, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
@@ -64,7 +62,7 @@ def in_place(op: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Ten
         if reads_inputs and _is_tracked(x, other):
             # The gradient needs the values that the write is about to replace.
             before = copy(x)
-            if isinstance(other, Tensor) and (_may_overlap(other, x) or is_linked(other._data)):
+            if isinstance(other, Tensor) and (may_overlap(other, x) or is_mirrored(other)):
                 other = copy(other)
         result = op(before, other)
         if result.shape != x.shape or result.dtype != x.dtype:
@@ -83,12 +81,13 @@ def overwrite(x: Tensor, op: Callable[..., Tensor], /, *arguments: Any) -> Tenso
     if not _has_private_memory(x):
         return assign_(x, op(copy(x) if _is_tracked(x, None) else x, *arguments))
     # Nobody can tell a write from a move to the result's memory, which saves both copies.
-    before = wrap(x._data, type(x))
+    before = alias(x, type(x))
     before._node = x._node
     result = op(before, *arguments)
     if result.dtype != x.dtype:
         return assign_(x, result)
-    x._array, x._node = result._array, result._node
+    move(x, array_of(result))
+    x._node = result._node
     return x
 
 
@@ -99,16 +98,16 @@ def _has_private_memory(x: Tensor) -> bool:
         return False
     if not all(interpreter.may_move(x) for interpreter in mode.interpreters):
         return False
-    if not (x._data.flags.owndata and x._data.flags.writeable) or is_linked(x._data):
+    if not (array_of(x).flags.owndata and is_writable(x)) or is_mirrored(x):
         return False
     # The call itself holds references too, and more of them while it is traced.
-    return sys.getrefcount(x._array) == sys.getrefcount(_ALONE._array)
+    return sys.getrefcount(array_of(x)) == sys.getrefcount(array_of(_ALONE))
 
 
 def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
         value = _gathered(value, x)
-    if isinstance(value, Tensor) and _may_overlap(value, x):
+    if isinstance(value, Tensor) and may_overlap(value, x):
         value = copy(value)
     tracked = _is_tracked(x, value)
     if tracked:
@@ -123,10 +122,6 @@ def _write(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Any) -> None:
         _ASSIGN.all(select(x.detach(), key, ()) if key else x, value)
     if tracked:
         _record(x, key, tensors, value)
-
-
-def _may_overlap(x: Tensor, y: Tensor) -> bool:
-    return np.may_share_memory(whole(x._data), whole(y._data))
 
 
 def _gathered(value: Any, x: Tensor) -> Tensor:
@@ -157,8 +152,13 @@ def _require_recordable(x: Tensor) -> None:
 
 def _spare_saved_output(x: Tensor) -> None:
     node = x._node
-    if x._spares_saved_output and node is not None and node.output is x._data and not written_since(x._data, node.time):
-        node.output = copy(x.detach())._data
+    if (
+        x._spares_saved_output
+        and node is not None
+        and node.output is array_of(x)
+        and not is_written_since(x, node.time)
+    ):
+        node.output = array_of(copy(x.detach()))
 
 
 def _record(x: Tensor, key: Key, tensors: Sequence[Tensor], value: Tensor) -> None:

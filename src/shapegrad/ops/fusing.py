@@ -20,6 +20,7 @@ from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array, Kernel
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import kind_of
+from shapegrad.core.memory import host_values
 from shapegrad.core.mode import Interpreter, Mode, Scope, current_mode
 from shapegrad.core.primitive import Primitive, Saves, in_single_precision
 from shapegrad.core.tensor import Tensor, wrap
@@ -89,19 +90,19 @@ class _Tracer(Interpreter):
     def __init__(self, count: int) -> None:
         self.inputs = [wrap(np.ones(())) for _ in range(count)]
         self.calls: list[_Call] = []
-        self._formulas: dict[int, _Formula] = {id(x._data): _Input(index) for index, x in enumerate(self.inputs)}
+        self._formulas: dict[int, _Formula] = {id(host_values(x)): _Input(index) for index, x in enumerate(self.inputs)}
 
     def formula(self, value: Any) -> _Formula:
         if not isinstance(value, Tensor):
             return cast(float, value)
-        return self._formulas.get(id(value._data), value._data.item())
+        return self._formulas.get(id(host_values(value)), host_values(value).item())
 
     def process(self, primitive: Primitive, inputs: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Tensor, ...]:
         (result,) = primitive.proceed(inputs, arguments)
         formulas = tuple(map(self.formula, inputs))
         if any(isinstance(each, _Call | _Input) for each in formulas):
             self.calls.append(_Call(primitive, formulas, arguments, result))
-            self._formulas[id(result._data)] = self.calls[-1]
+            self._formulas[id(host_values(result))] = self.calls[-1]
         return (result,)
 
 

@@ -11,6 +11,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
 from shapegrad.core.flops import no_flops
+from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive, Saves
@@ -40,17 +41,17 @@ def getitem(x: Tensor, key: object, /) -> Tensor:
             return _INDEX(x, *tensors, key=items)
     if current_mode().interpreters:  # A trace must not take this call's positions for those of every call.
         return _spaced_like_view(_PICK(x, *map(copy, tensors), key=items), x, items)
-    return _SLICE(x, key=tuple([tensors.pop(0)._data.item() if item is TENSOR else item for item in items]))
+    return _SLICE(x, key=tuple([host_values(tensors.pop(0)).item() if item is TENSOR else item for item in items]))
 
 
 def _spaced_like_view(picked: Tensor, x: Tensor, key: Key) -> Tensor:
     """Give `picked` the gaps of the view that it stands for: `reshape` and `contiguous` then copy both or neither."""
     first = numpy_key(tuple([0 if item is TENSOR else item for item in key]))
-    gaps = _gaps(as_if_row_major(x._data)[first])
+    gaps = _gaps(as_if_row_major(array_of(x))[first])
     if not any(gaps):
         return picked
     spaced = _SPACED(picked[..., None], picked.new_zeros(()), widths=tuple((0, gap) for gap in gaps), mode="constant")
-    note_stand_in(spaced._data, (*x._data[first].strides, 0))
+    note_stand_in(array_of(spaced), (*array_of(x)[first].strides, 0))
     return spaced[(*_without_gaps(gaps[:-1]), 0)]
 
 

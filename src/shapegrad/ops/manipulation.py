@@ -9,6 +9,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
+from shapegrad.core.memory import may_overlap
 from shapegrad.core.mirrors import Mirrored
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.row_major import would_be_view
@@ -125,7 +126,7 @@ def reshape(x: Tensor, /, shape: int | Sequence[int], *, copy: bool | None = Non
     if copy is None:
         return _RESHAPE(x, shape=as_tuple(shape))
     result = _RESHAPE(conversion.copy(x) if copy else x, shape=as_tuple(shape))
-    if not copy and x.numel() and not np.may_share_memory(result._data, x._data):
+    if not copy and x.numel() and not may_overlap(result, x):
         raise ValueError(f"reshape: this layout of {x.shape} cannot become {result.shape} without a copy")
     return result
 

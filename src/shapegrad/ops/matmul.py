@@ -8,6 +8,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import Shapes
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
@@ -87,7 +88,7 @@ def _stacked_rows(x: Tensor) -> Tensor:
 
 
 def _is_column_major(x: Tensor) -> bool:
-    strides = x._data.strides
+    strides = array_of(x).strides
     return 0 < strides[-2] < strides[-1]
 
 

@@ -15,6 +15,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.deferred import Deferred, computed
 from shapegrad.core.dtypes import DType, kind_of
 from shapegrad.core.flops import Shapes
+from shapegrad.core.memory import array_of, make_read_only
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.matmul import fused_matmul
@@ -102,7 +103,7 @@ class QuantizedWeight(Deferred):
     def _compute(self) -> Tensor:
         values, scales, is_transposed = self._parts
         weight = dequantize(values, scales)
-        weight._array.flags.writeable = False  # A write would be lost.
+        make_read_only(weight)  # A write would be lost.
         return weight.T if is_transposed else weight
 
     @staticmethod
@@ -150,7 +151,7 @@ class QuantizedWeight(Deferred):
 
 def quantized_weight(values: Tensor, scales: Tensor) -> QuantizedWeight:
     """Return the weight that `values` and `scales` stand for, with the methods of the scales' namespace."""
-    kind = _in_dialect(type(wrap_like(scales._array, scales))) if scales._is_dialect else QuantizedWeight
+    kind = _in_dialect(type(wrap_like(array_of(scales), scales))) if scales._is_dialect else QuantizedWeight
     return kind._of(values, scales, False)
 
 

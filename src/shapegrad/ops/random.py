@@ -22,6 +22,7 @@ from shapegrad.core.clock import mark_written
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import DTypeLike, kind_of
 from shapegrad.core.flops import no_flops
+from shapegrad.core.memory import host_values
 from shapegrad.core.mode import is_interpreted
 from shapegrad.core.primitive import Operand, Primitive
 from shapegrad.core.tensor import Tensor, wrap
@@ -209,7 +210,7 @@ def _draw(primitive: Primitive, generator: Generator | None, **arguments: Any) -
     if is_interpreted() or not isinstance(source, Generator):
         return primitive(next_key(generator), **arguments)
     with _COUNTING:
-        mark_written(state := source.state._data)
+        mark_written(state := host_values(source.state))
         key = state.copy()
         state[1] = state.item(1) + 1
     try:

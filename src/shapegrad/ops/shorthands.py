@@ -7,6 +7,7 @@ from types import ModuleType
 
 from shapegrad.core.creation import DEVICE, require_cpu, tensor
 from shapegrad.core.dtypes import DTypeLike, kind_of
+from shapegrad.core.memory import array_of
 from shapegrad.core.primitive import Operand
 from shapegrad.core.row_major import as_if_row_major
 from shapegrad.core.tensor import Tensor
@@ -134,13 +135,13 @@ def is_complex(x: Tensor, /) -> bool:
 
 def is_contiguous(x: Tensor, /) -> bool:
     """Tell whether the elements lie in memory in row-major order, without gaps."""
-    return x._data.flags.c_contiguous
+    return array_of(x).flags.c_contiguous
 
 
 def contiguous(x: Tensor, /) -> Tensor:
     """Return `x` if it is contiguous, and otherwise a copy that is."""
     # A permutation that undoes a kernel's layout is contiguous by chance, and the program counts on a copy.
-    return x if is_contiguous(x) and as_if_row_major(x._data).flags.c_contiguous else made_contiguous(x)
+    return x if is_contiguous(x) and as_if_row_major(array_of(x)).flags.c_contiguous else made_contiguous(x)
 
 
 def permute(x: Tensor, /, *axes: int | Sequence[int]) -> Tensor:

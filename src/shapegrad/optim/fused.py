@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.creation import tensor
+from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.mode import enable_grad
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
@@ -84,7 +85,7 @@ class FusedOptimizer(Optimizer, ABC):
     def _start(self, parameter: Tensor, name: str) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
         self.state[parameter][name] = state = wrap(_unfilled(parameter, name), self._state_type)
-        state._data.fill(0)
+        host_values(state).fill(0)
         return state
 
     def _start_all(self, gradients: Mapping[Tensor, Tensor] | None) -> bool:
@@ -150,4 +151,4 @@ def _unfilled(parameter: Tensor, name: str) -> Array:
     if name in _NUMBERS:
         return np.empty((), _NUMBERS[name])
     # The square of a small gradient is zero in float16, so averages are never that narrow.
-    return np.empty_like(parameter._data, np.promote_types(parameter.dtype, np.float32))
+    return np.empty_like(array_of(parameter), np.promote_types(parameter.dtype, np.float32))

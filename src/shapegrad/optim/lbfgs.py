@@ -8,6 +8,7 @@ from typing import Any, Literal, SupportsFloat, TypeVar
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.core.memory import host_values
 from shapegrad.core.mode import enable_grad
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.io.states import as_array
@@ -88,7 +89,7 @@ class LBFGS(Optimizer):
             raise ValueError(f"history_size must be at least 1, not {group['history_size']}")
 
     def _read_state(self, saved: Mapping[str, Any], parameter: Tensor, number: int, *, shared: bool) -> dict[str, Any]:
-        flat = _flatten(each._data for each in self._parameters())
+        flat = _flatten(host_values(each) for each in self._parameters())
 
         def vector(value: object) -> Tensor:
             if (values := as_array(value)).shape != flat.shape:
@@ -122,14 +123,14 @@ class _Objective:
             raise RuntimeError("the closure of LBFGS.step gave no parameter a gradient; call backward() in it")
         self.evaluations += 1
         gradients = (
-            np.zeros_like(each._data) if each.grad is None else each.grad._read("LBFGS.step()")
+            np.zeros_like(host_values(each)) if each.grad is None else each.grad._read("LBFGS.step()")
             for each in self._parameters
         )
         gradient = _flatten(gradients)
         return result, float(result), gradient
 
     def position(self) -> Array:
-        return _flatten(each._data for each in self._parameters)
+        return _flatten(host_values(each) for each in self._parameters)
 
     def move_to(self, position: Array) -> None:
         start = 0
@@ -172,7 +173,7 @@ def _iterate(
             return
         length = group["lr"]
         if state["n_iter"]:
-            step, change = state["d"]._data * state["t"], gradient - state["prev_flat_grad"]._data
+            step, change = host_values(state["d"]) * state["t"], gradient - host_values(state["prev_flat_grad"])
             _remember(state, step, change, group["history_size"])
         else:
             length *= min(1.0, 1 / float(np.abs(gradient).sum()))
@@ -213,11 +214,11 @@ def _direction(state: Mapping[str, Any], gradient: Array) -> Array:
     direction: Array = np.negative(gradient)
     weights = []
     for step, change, scale in reversed(history):
-        weights.append(float(step._data @ direction) * scale)
-        direction -= weights[-1] * change._data
+        weights.append(float(host_values(step) @ direction) * scale)
+        direction -= weights[-1] * host_values(change)
     direction *= state["H_diag"]
     for step, change, scale in history:
-        direction += (weights.pop() - float(change._data @ direction) * scale) * step._data
+        direction += (weights.pop() - float(host_values(change) @ direction) * scale) * host_values(step)
     return direction
 
 

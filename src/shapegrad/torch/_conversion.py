@@ -11,6 +11,7 @@ from shapegrad import ops
 from shapegrad.core import tensor as ours
 from shapegrad.core.dtypes import NAMES, as_dtype
 from shapegrad.core.graph import Node
+from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.row_major import as_if_row_major
 from shapegrad.core.views import edge_of
@@ -117,14 +118,14 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray[Any, Any]:
 
 
 def stride(input: Tensor, dim: int | None = None) -> Any:
-    array = as_if_row_major(input._data)
+    array = as_if_row_major(array_of(input))
     steps = tuple([step // array.itemsize for step in array.strides])
     return steps if dim is None else steps[dim]
 
 
 def is_contiguous(input: Tensor, memory_format: _types.memory_format = _types.memory_format.contiguous_format) -> bool:
     """Answers for the layout that PyTorch's kernels would have given."""
-    array = as_if_row_major(input._data)
+    array = as_if_row_major(array_of(input))
     if memory_format.name.startswith("channels_last"):
         return array.ndim > 3 and bool(np.moveaxis(array, 1, -1).flags.c_contiguous)
     return bool(array.flags.c_contiguous)
@@ -135,7 +136,7 @@ def get_device(input: Tensor) -> int:
 
 
 def data_ptr(input: Tensor) -> int:
-    return int(input._data.ctypes.data)
+    return int(host_values(input).ctypes.data)
 
 
 class GradientFunction:

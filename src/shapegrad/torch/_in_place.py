@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec
 
-import numpy as np
-
 from shapegrad import ops
 from shapegrad.core import mirrors
 from shapegrad.core import tensor as ours
 from shapegrad.core.clock import last_rebinding, tick
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.graph import LEAF
+from shapegrad.core.memory import array_of, is_mirrored, may_overlap, move
 from shapegrad.core.mode import current_mode, enable_grad, is_grad_enabled
 from shapegrad.ops import in_place_methods
 from shapegrad.ops.arguments import as_shape
@@ -46,7 +45,7 @@ def _kept(operand: Any, target: Tensor) -> Any:
 
 
 def is_on_memory_of(operand: ours.Tensor, target: ours.Tensor) -> bool:
-    return operand is target or np.may_share_memory(operand._data, target._data) or mirrors.is_linked(operand._data)
+    return operand is target or may_overlap(operand, target) or is_mirrored(operand)
 
 
 def store(input: Tensor, result: ours.Tensor) -> Tensor:
@@ -124,7 +123,8 @@ def become(input: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     if input._window is None:
         after = _on_new_memory(before, after, change) if input.requires_grad and not input.is_leaf else after.detach()
     _announce_rebinding(input, after)
-    input._array, input._grad, input._window = after._array, None, after._window
+    move(input, array_of(after))
+    input._grad, input._window = None, after._window
     input._node = LEAF if input._node is LEAF else after._node
     return input
 
@@ -134,7 +134,9 @@ def _on_new_memory(before: Tensor, view: Tensor, change: Callable[[Tensor], Tens
     with enable_grad():
         moved = view.clone()
     old = before.detach()
-    mirrors.Link(old._data, moved._data, lambda new: assign_(change(old), new), lambda new: assign_(new, change(old)))
+    mirrors.Link(
+        array_of(old), array_of(moved), lambda new: assign_(change(old), new), lambda new: assign_(new, change(old))
+    )
     return moved
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, overload
 import shapegrad._methods  # noqa: F401
 from shapegrad.core import _dispatch
 from shapegrad.core import tensor as ours
+from shapegrad.core.memory import alias, array_of
 from shapegrad.core.trees import map_leaves
 from shapegrad.torch._calls import unsupported
 
@@ -104,7 +105,7 @@ class Tensor(_Base):
         return format(self._read_scalar("format()"), spec) if spec or not self.ndim else repr(self)
 
     def __index__(self) -> int:
-        is_one_integer = self._data.size == 1 and self._data.dtype.kind in "biu"
+        is_one_integer = array_of(self).size == 1 and array_of(self).dtype.kind in "biu"
         return int(self._read_scalar("__index__()")) if is_one_integer else super().__index__()
 
 
@@ -112,7 +113,7 @@ def adopt(x: ours.Tensor, kind: type[Any] = Tensor) -> Tensor:
     """Return a tensor that nobody else holds yet as one of the dialect, with its memory and its history."""
     if isinstance(x, kind):
         return x
-    twin = ours.wrap(x._data, kind)
+    twin = alias(x, kind)
     twin._node, twin._window = x._node, x._window
     return twin
 

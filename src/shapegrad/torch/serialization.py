@@ -19,6 +19,7 @@ import numpy as np
 
 from shapegrad.core import tensor as ours
 from shapegrad.core.dtypes import NAMES
+from shapegrad.core.memory import alias
 from shapegrad.io import weights
 from shapegrad.io.atomic import replacing
 from shapegrad.io.errors import CheckpointError
@@ -49,7 +50,7 @@ class _Meanings(Meanings):
         self.functions = {} if weights_only else dict.fromkeys(_PATHS, lambda *parts: Path(*map(str.__str__, parts)))
 
     def tensor(self, values: ours.Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
-        return ours.wrap(values._data, Parameter if is_parameter else Tensor).requires_grad_(requires_grad)
+        return alias(values, Parameter if is_parameter else Tensor).requires_grad_(requires_grad)
 
     def size(self, sizes: tuple[int, ...]) -> Size:
         return Size(sizes)

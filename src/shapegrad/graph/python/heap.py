@@ -19,6 +19,7 @@ from shapegrad.backends.reference import Array
 from shapegrad.core.callers import user_line
 from shapegrad.core.deferred import Deferred
 from shapegrad.core.dtypes import NAMES
+from shapegrad.core.memory import array_of
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.formulas.environment import Environment
 from shapegrad.formulas.numbers import KINDS, is_number, pinned, symbolic, to_terms
@@ -289,7 +290,7 @@ class Heap:
         if array.tensor is None:
             array.tensor = wrap(np.asarray(array.value).view())
             self.originals[id(array.tensor)] = array.tensor, array.value
-            self.client.share(array.tensor._data, array)
+            self.client.share(array_of(array.tensor), array)
         return array.tensor
 
     def _path_of(self, key: object) -> Hashable:

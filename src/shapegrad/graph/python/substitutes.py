@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shapegrad.core.callers import user_line
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import Scope
 from shapegrad.core.tensor import Tensor
 from shapegrad.formulas import numbers
@@ -426,7 +427,7 @@ def shared_tensor(heap: Heap, function: Any, args: tuple[Any, ...], kwargs: dict
         return None
     with uninterpreted:
         result = function(args[0])
-    heap.client.share(result._data, found)
+    heap.client.share(array_of(result), found)
     return given_call(result)
 
 

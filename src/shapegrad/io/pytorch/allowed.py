@@ -15,6 +15,7 @@ import numpy as np
 from shapegrad.backends.reference import Array
 from shapegrad.core.creation import from_numpy
 from shapegrad.core.dtypes import NAMES
+from shapegrad.core.memory import host_values
 from shapegrad.core.tensor import Tensor
 from shapegrad.io.archive import dense
 from shapegrad.io.budget import Budget, require_counts
@@ -235,7 +236,7 @@ class Allowed:
         if type(data) is np.ndarray:
             self._budget.spend(data.nbytes)
             data = from_numpy(data.copy())
-        return self._meanings.tensor(from_numpy(data._data), requires_grad is True, False)
+        return self._meanings.tensor(from_numpy(host_values(data)), requires_grad is True, False)
 
     def _with_attributes(self, function: object, kind: object, arguments: Any, state: object) -> object:
         return self.call(function, tuple(_listed(arguments)))

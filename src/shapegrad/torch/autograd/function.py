@@ -9,9 +9,10 @@ from typing import Any
 from shapegrad import ops
 from shapegrad.autograd.custom import custom_op
 from shapegrad.core import tensor as ours
-from shapegrad.core.clock import tick, written_since
+from shapegrad.core.clock import tick
 from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import kind_of
+from shapegrad.core.memory import is_written_since
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.torch._calls import publish, unsupported
 from shapegrad.torch._tensor import Tensor, adopt
@@ -31,7 +32,7 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        if any(each is not None and written_since(each._data, self._time) for each in self._saved):
+        if any(each is not None and is_written_since(each, self._time) for each in self._saved):
             raise RuntimeError("a tensor that was saved for backward has since been changed in place")
         return tuple(self._saved)
 

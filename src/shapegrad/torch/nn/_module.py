@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from shapegrad.core import tensor as core
 from shapegrad.core.dtypes import DTypeLike, kind_of
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import is_grad_enabled, no_grad
 from shapegrad.nn import module as ours
 from shapegrad.nn import parameter as our_parameter
@@ -229,7 +230,7 @@ class Module(Stateful):
         with no_grad():
             for _, parameter in self._own_parameters():
                 gradient, converted = parameter.grad, fn(adopt(parameter.detach()))
-                if converted._data is not parameter._data:
+                if array_of(converted) is not array_of(parameter):
                     parameter.data = converted
                     parameter.grad = None if gradient is None else fn(adopt(gradient.detach()))
         for name, buffer in self._own_buffers():
