@@ -1,4 +1,4 @@
-"""Matrix decompositions, on LAPACK through NumPy. Axes before the last two are a batch.
+"""Matrix decompositions. Axes before the last two are a batch.
 
 A primitive has one result with a gradient, and a decomposition has several. So it runs once, untracked, and `factor`
 then ties each result to the input. A factor that is never used adds nothing to the gradient, not even a NaN.
@@ -14,6 +14,7 @@ from numpy.linalg import LinAlgError
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import reduction
@@ -22,7 +23,7 @@ from shapegrad.ops.creation import eye
 from shapegrad.ops.elementwise import where
 from shapegrad.ops.manipulation import adjoint, concat, expand_dims, moveaxis
 from shapegrad.ops.patterns import diag_embed, diagonal, tril
-from shapegrad.ops.solving import default_rtol, inv, lapack, pinv, solve
+from shapegrad.ops.solving import default_rtol, inv, lapack, pinv, solve, solve_triangular
 from shapegrad.ops.statistics import vector_norm
 from shapegrad.shapes.axes import Axes, normalize_axes
 from shapegrad.shapes.errors import ShapeError
@@ -76,9 +77,20 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     return where(same, 0, x / where(same, 1, values[..., None, :] - values[..., :, None]))
 
 
+def _pull_back_cholesky(gradient: Array, factor: Array) -> Any:
+    inverse, inner = np.linalg.inv(factor), factor.conj().mT @ np.tril(gradient)
+    return _symmetrized(inverse.conj().mT @ (np.tril(inner) + np.tril(inner, -1)) @ inverse) / 2
+
+
+def _pull_back_cholesky_unfused(gradient: Tensor, factor: Tensor) -> Tensor:
+    upper = adjoint(factor)
+    half = solve_triangular(upper, _lower_half(upper @ gradient), upper=True)
+    return _hermitian_part(solve_triangular(upper, adjoint(half), upper=True))
+
+
 def _cholesky_gradient(ctx: GradContext) -> Tensor:
-    upper = adjoint(ctx.forward_output)
-    return _hermitian_part(solve(upper, adjoint(solve(upper, _lower_half(upper @ ctx.backward_input)))))
+    pull_back = _pull_back_cholesky_unfused if is_grad_enabled() else _CHOLESKY_GRADIENT
+    return pull_back(ctx.backward_input, ctx.forward_output)
 
 
 def _slogdet_gradient(index: int, gradient: Tensor, x: Tensor, sign: Tensor, _: Tensor) -> Tensor:
@@ -141,7 +153,9 @@ def _qr_gradient(index: int, gradient: Tensor, x: Tensor, q: Tensor, r: Tensor) 
         direct, remainder = x[..., count:] @ adjoint(gradient[..., count:]), q @ gradient[..., count:]
         turn = r[..., :count] @ adjoint(gradient[..., :count]) - adjoint(direct) @ q
     mirrored = 2 * _hermitian_part(_lower_half(turn))
-    return concat([adjoint(solve(r[..., :count], adjoint(direct + q @ mirrored))), remainder], -1)
+    return concat(
+        [adjoint(solve_triangular(r[..., :count], adjoint(direct + q @ mirrored), upper=True)), remainder], -1
+    )
 
 
 _GRADIENTS: dict[str, Callable[..., Tensor]] = {
@@ -185,11 +199,14 @@ def _failed_minor(x: Array) -> Array:
 _FAILED_MINOR = Primitive("failed_minor", rules.failed_minor, _failed_minor)
 _CHOLESKY = Primitive(
     "cholesky",
-    rules.square,
-    lapack("cholesky", lambda x: np.linalg.cholesky(_symmetrized(x))),
+    rules.cholesky,
+    lapack("cholesky", lambda x, lower_only: np.linalg.cholesky(x if lower_only else _symmetrized(x))),
     _cholesky_gradient,
     saves=Saves.OUTPUT,
     may_raise=True,
+)
+_CHOLESKY_GRADIENT = Primitive(
+    "cholesky_gradient", rules.cholesky_gradient, _pull_back_cholesky, unfused=_pull_back_cholesky_unfused
 )
 _SLOGDET = Primitive("slogdet", rules.slogdet, np.linalg.slogdet, may_raise=True)
 _EIGH = Primitive(
@@ -205,8 +222,13 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
 
     A matrix that is not positive definite raises `LinAlgError`.
     """
-    lower = _CHOLESKY(x)
+    lower = _CHOLESKY(x, lower_only=False)
     return adjoint(lower) if upper else lower
+
+
+def cholesky_of_triangle(x: Tensor, *, upper: bool) -> Tensor:
+    """Return `cholesky` of the Hermitian matrix that has one triangle of `x`. The gradient goes to both triangles."""
+    return adjoint(_CHOLESKY(adjoint(x), lower_only=True)) if upper else _CHOLESKY(x, lower_only=True)
 
 
 def failed_minor(x: Tensor) -> Tensor:

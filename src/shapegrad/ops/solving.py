@@ -1,6 +1,7 @@
-"""Linear systems, inverses and determinants, on LAPACK through NumPy. Axes before the last two are a batch."""
+"""Linear systems, inverses and determinants. Axes before the last two are a batch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.conversion import conj, copy
 from shapegrad.ops.creation import eye, zeros_like
-from shapegrad.ops.elementwise import unbroadcast, where
+from shapegrad.ops.elementwise import unbroadcast
 from shapegrad.ops.inspection import finfo
 from shapegrad.ops.manipulation import adjoint, broadcast_to, concat
 from shapegrad.ops.patterns import tril, triu
@@ -37,8 +38,22 @@ def lapack(name: str, routine: Callable[..., Any], *, iterates: bool = False) ->
     return forward
 
 
+def _solve_triangular(a: Array, b: Array, *, upper: bool, unit: bool, as_general: bool) -> Any:
+    triangle = np.triu(a, int(unit)) if upper else np.tril(a, -int(unit))
+    return np.linalg.solve(triangle + np.eye(a.shape[-1], dtype=a.dtype) if unit else triangle, b)
+
+
 def _cofactors(x: Array) -> Any:
-    """`det(x) * inv(x).mT`, by a route that also holds for a singular matrix."""
+    """`det(x) * inv(x).mT`, which is accurate however ill-conditioned `x` is, as long as both exist."""
+    determinant = np.asarray(np.linalg.det(x))[..., None, None]
+    is_regular = np.abs(determinant) > np.finfo(x.dtype).tiny
+    cofactors = determinant * np.linalg.inv(np.where(is_regular, x, np.eye(x.shape[-1], dtype=x.dtype))).mT
+    failed = ~(is_regular & np.isfinite(cofactors)).all((-2, -1))
+    cofactors[failed] = _cofactors_by_svd(x[failed])
+    return cofactors
+
+
+def _cofactors_by_svd(x: Array) -> Any:
     finite = np.isfinite(x).all((-2, -1), keepdims=True)
     u, s, vh = np.linalg.svd(np.where(finite, x, 0))
     others = np.where(np.eye(x.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
@@ -68,13 +83,18 @@ def _matrix_exp_gradient(ctx: GradContext) -> Tensor:
 
 
 def _solve_gradient(ctx: GradContext) -> Tensor:
-    (a, b), gradient, solution = ctx.forward_inputs, ctx.backward_input, ctx.forward_output
+    """For both kinds of system. A triangular one has arguments."""
+    (a, b), gradient, solution, kind = ctx.forward_inputs, ctx.backward_input, ctx.forward_output, ctx.arguments
     if b.ndim == 1:
         gradient, solution = gradient[..., None], solution[..., None]
-    pulled = ctx.once(lambda _: solve(adjoint(a), gradient))
-    if ctx.backward_output_index == 0:
-        return unbroadcast(ctx, -pulled @ adjoint(solution))
-    return unbroadcast(ctx, pulled[..., 0] if b.ndim == 1 else pulled)
+    solver = partial(_SOLVE_TRIANGULAR, **{**kind, "upper": not kind["upper"]}) if kind else solve
+    pulled = ctx.once(lambda _: solver(adjoint(a), gradient))
+    if ctx.backward_output_index == 1:
+        return unbroadcast(ctx, pulled[..., 0] if b.ndim == 1 else pulled)
+    whole = unbroadcast(ctx, -pulled @ adjoint(solution))
+    if not kind or kind["as_general"]:
+        return whole
+    return triu(whole, int(kind["unit"])) if kind["upper"] else tril(whole, -int(kind["unit"]))
 
 
 def _inv_gradient(ctx: GradContext) -> Tensor:
@@ -102,6 +122,13 @@ def _pinv_gradient(ctx: GradContext) -> Tensor:
 
 
 _SOLVE = Primitive("solve", rules.solve, lapack("solve", np.linalg.solve), _solve_gradient, may_raise=True)
+_SOLVE_TRIANGULAR = Primitive(
+    "solve_triangular",
+    rules.solve_triangular,
+    lapack("solve_triangular", _solve_triangular),
+    _solve_gradient,
+    may_raise=True,
+)
 _INV = Primitive("inv", rules.square, lapack("inv", np.linalg.inv), _inv_gradient, saves=Saves.OUTPUT, may_raise=True)
 _DET = Primitive("det", rules.det, np.linalg.det, _det_gradient, saves=Saves.INPUTS, may_raise=True)
 _COFACTORS = Primitive("cofactors", rules.square, _cofactors, _cofactors_gradient, may_raise=True)
@@ -123,20 +150,24 @@ def solve_triangular(
 
     With `unitriangular`, the diagonal is taken to be ones, and is not read either.
     """
-    a = triu(x1) if upper else tril(x1)
-    if unitriangular:
-        a = where(eye(a.shape[-2], a.shape[-1], dtype="bool"), 1, a)
     if left:
-        return _SOLVE(a, x2)
-    return _SOLVE(a.mT, x2) if x2.ndim < 2 else _SOLVE(a.mT, x2.mT).mT
+        return _SOLVE_TRIANGULAR(x1, x2, upper=bool(upper), unit=bool(unitriangular), as_general=False)
+    if x2.ndim < 2:
+        return solve_triangular(x1.mT, x2, upper=not upper, unitriangular=unitriangular)
+    return solve_triangular(x1.mT, x2.mT, upper=not upper, unitriangular=unitriangular).mT
 
 
 def cholesky_solve(b: Tensor, factor: Tensor, /, upper: bool = False) -> Tensor:
     """Return `solve(a, b)`, given the `factor` that `linalg.cholesky(a, upper=upper)` returns."""
-    lower = adjoint(triu(factor)) if upper else tril(factor)
+    return solve_factored(b, adjoint(factor) if upper else factor, as_general=False)
+
+
+def solve_factored(b: Tensor, lower: Tensor, *, as_general: bool) -> Tensor:
+    """Return `solve(lower @ lower.mH, b)`. If `as_general`, the unread triangle gets the gradient that zeros would."""
     if b.ndim == 1:
-        return cholesky_solve(b[:, None], lower)[..., 0]
-    return _SOLVE(adjoint(lower), _SOLVE(lower, b))
+        return solve_factored(b[:, None], lower, as_general=as_general)[..., 0]
+    half = _SOLVE_TRIANGULAR(lower, b, upper=False, unit=False, as_general=as_general)
+    return _SOLVE_TRIANGULAR(adjoint(lower), half, upper=True, unit=False, as_general=as_general)
 
 
 def inv(x: Tensor, /) -> Tensor:

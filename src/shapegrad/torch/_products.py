@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from shapegrad import linalg, ops
 from shapegrad.core import tensor as ours
+from shapegrad.ops.decompositions import cholesky_of_triangle
+from shapegrad.ops.solving import solve_factored
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.torch._calls import unary
 from shapegrad.torch._tensor import Tensor, adopt
@@ -159,16 +161,12 @@ def from_triangle(x: Tensor, upper: bool) -> Tensor:
 
 
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
-    return linalg.cholesky(from_triangle(input, upper), upper=upper)
+    return cholesky_of_triangle(input, upper=upper)
 
 
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
-    if not input2.requires_grad:
-        return ops.cholesky_solve(input, input2, upper)
     # PyTorch gives a gradient to the triangle that it does not read, as if that held zeros.
-    lower = input2.mH if upper else input2
-    lower = lower - ops.triu(lower.detach(), 1)
-    return linalg.solve(lower @ lower.mH, input)
+    return solve_factored(input, input2.mH if upper else input2, as_general=True)
 
 
 def qr(input: Tensor, some: bool = True) -> QR:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from shapegrad import linalg as ours
 from shapegrad import ops
 from shapegrad.linalg import LinAlgError
-from shapegrad.ops.decompositions import failed_minor
+from shapegrad.ops.decompositions import cholesky_of_triangle, failed_minor
 from shapegrad.ops.solving import default_rtol
 from shapegrad.torch._calls import publish
 from shapegrad.torch._products import QR, LogDeterminant, from_triangle, matmul, matrix_power
@@ -115,7 +115,7 @@ def vander(x: Tensor, N: int | None = None) -> Tensor:
 
 
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
-    return ours.cholesky(from_triangle(A, upper), upper=upper)
+    return cholesky_of_triangle(A, upper=upper)
 
 
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> Cholesky:

@@ -18,6 +18,7 @@ from importlib import import_module
 
 import pytest
 from numpy.lib.array_utils import byte_bounds
+from numpy.linalg import LinAlgError
 
 from shapegrad.backends.native import _runtime, builder, machine
 from shapegrad.shapes.errors import BoundsError
@@ -25,7 +26,7 @@ from shapegrad.shapes.errors import BoundsError
 PRECISIONS = ("float32", "float64")
 FILE_BYTES = 1 << 30
 FIRST_DATA = 1 << 20
-ERRORS = {"1": BoundsError, "2": ValueError, "3": MemoryError}
+ERRORS = {"1": BoundsError, "2": ValueError, "3": MemoryError, "4": LinAlgError}
 
 
 class Server:

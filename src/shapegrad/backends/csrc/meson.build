@@ -33,6 +33,7 @@ python.extension_module(
 kernel_sources = files('library.c')
 float32_sources = []
 subdir('basic')
+subdir('linalg')
 subdir('optim')
 subdir('sequence')
 subdir('statistics')

@@ -13,6 +13,7 @@ from shapegrad.backends.native import (  # noqa: F401
     geometry,
     indexing,
     layout,
+    linalg,
     matmul,
     narrow_matmul,
     optim,

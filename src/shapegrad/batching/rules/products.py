@@ -55,7 +55,7 @@ def _einsum(op: Primitive, *inputs: Mapped, equation: str) -> Results:
     return op(*[x.value for x in inputs], equation=str(einsum.Equation(tuple(terms), batch + spelled.output)))
 
 
-@batches(linalg.solve)
+@batches(linalg.solve, linalg.solve_triangular)
 def _solve(op: Primitive, a: Mapped, b: Mapped, **arguments: Any) -> Results:
     columns = b.holding(expand_dims(b.value, -1)) if b.ndim == 1 else b
     ndim = max(a.ndim, columns.ndim)

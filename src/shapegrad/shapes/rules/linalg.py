@@ -25,6 +25,14 @@ def square(sizes: Solver, x: Spec) -> Spec:
     return result
 
 
+def cholesky(sizes: Solver, x: Spec, *, lower_only: bool) -> Spec:
+    return square(sizes, x)
+
+
+def cholesky_gradient(sizes: Solver, gradient: Spec, factor: Spec) -> Spec:
+    return Spec(square(sizes, factor).shape, working_dtype(sizes, gradient, factor))
+
+
 def det(sizes: Solver, x: Spec) -> Spec:
     return Spec(x.shape[:-2], square(sizes, x).dtype)
 
@@ -45,6 +53,10 @@ def solve(sizes: Solver, a: Spec, b: Spec) -> Spec:
     rows = -1 if b.ndim == 1 else -2
     sizes.require_equal(a.shape[-1], b.shape[rows], "numbers of rows", (-2, rows))
     return Spec((*sizes.broadcast(a.shape[:-2], b.shape[:-2]), *b.shape[rows:]), working_dtype(sizes, a, b))
+
+
+def solve_triangular(sizes: Solver, a: Spec, b: Spec, *, upper: bool, unit: bool, as_general: bool) -> Spec:
+    return solve(sizes, a, b)
 
 
 def pinv(sizes: Solver, x: Spec, rtol: Spec) -> Spec:

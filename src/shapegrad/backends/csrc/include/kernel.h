@@ -98,7 +98,7 @@ enum { SG_ANY_COUNT = -1 };
             return wrong;            \
     } while (0)
 
-typedef enum { SG_OK, SG_INDEX_ERROR, SG_VALUE_ERROR, SG_MEMORY_ERROR, SG_INTERRUPTED } sg_error;
+typedef enum { SG_OK, SG_INDEX_ERROR, SG_VALUE_ERROR, SG_MEMORY_ERROR, SG_LINALG_ERROR, SG_INTERRUPTED } sg_error;
 
 // `scratch` is this thread's own, 64-byte aligned and uninitialised. It lasts until the task returns.
 typedef void (*sg_task)(const void *context, int64_t index, void *scratch);

@@ -5,7 +5,7 @@
 #include "allocator.h"
 #include "pool.h"
 
-PyObject *sg_layout_error, *sg_bounds_error;
+PyObject *sg_layout_error, *sg_bounds_error, *sg_linalg_error;
 PyArray_Descr *sg_dtypes[SG_DTYPE_COUNT];
 const char *const sg_dtype_names[SG_DTYPE_COUNT] = {
     "bool",   "int8",    "uint8", "int16",  "uint16",  "float16",   "bfloat16",   "int32",
@@ -90,6 +90,13 @@ static bool add_dtypes(PyObject *module) {
     return succeeded;
 }
 
+static PyObject *import_from(const char *module_name, const char *name) {
+    PyObject *module = PyImport_ImportModule(module_name);
+    PyObject *found = module ? PyObject_GetAttrString(module, name) : NULL;
+    Py_XDECREF(module);
+    return found;
+}
+
 PyMODINIT_FUNC PyInit__runtime(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_runtime", .m_size = -1, .m_methods = functions};
     import_array();
@@ -97,10 +104,8 @@ PyMODINIT_FUNC PyInit__runtime(void) {
         return PyErr_NoMemory();
     if (!sg_find_main_thread())
         return NULL;
-    PyObject *errors = PyImport_ImportModule("shapegrad.shapes.errors");
-    sg_bounds_error = errors ? PyObject_GetAttrString(errors, "BoundsError") : NULL;
-    Py_XDECREF(errors);
-    if (!sg_bounds_error)
+    if (!(sg_bounds_error = import_from("shapegrad.shapes.errors", "BoundsError")) ||
+        !(sg_linalg_error = import_from("numpy.linalg", "LinAlgError")))
         return NULL;
     sg_layout_error = PyErr_NewException("shapegrad.backends.native._runtime.LayoutError", PyExc_ValueError, NULL);
     PyObject *module = sg_layout_error && sg_allocator_initialise() ? PyModule_Create(&definition) : NULL;

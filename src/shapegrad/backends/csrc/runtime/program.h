@@ -73,7 +73,7 @@ typedef struct {
 } sg_program;
 
 extern PyTypeObject sg_program_type;
-extern PyObject *sg_layout_error, *sg_bounds_error;
+extern PyObject *sg_layout_error, *sg_bounds_error, *sg_linalg_error;
 extern PyArray_Descr *sg_dtypes[SG_DTYPE_COUNT];
 extern const char *const sg_dtype_names[SG_DTYPE_COUNT];
 

@@ -260,9 +260,10 @@ static bool take_steps(sg_program *program, binding *bindings, int64_t *nanoseco
     enter_python(&run);
     sg_error error = atomic_load(&run.status.error);
     if (error != SG_OK && error != SG_INTERRUPTED)
-        PyErr_SetString(error == SG_INDEX_ERROR   ? sg_bounds_error
-                        : error == SG_VALUE_ERROR ? PyExc_ValueError
-                                                  : PyExc_MemoryError,
+        PyErr_SetString(error == SG_INDEX_ERROR    ? sg_bounds_error
+                        : error == SG_LINALG_ERROR ? sg_linalg_error
+                        : error == SG_VALUE_ERROR  ? PyExc_ValueError
+                                                   : PyExc_MemoryError,
                         run.status.message);
     return error == SG_OK;
 }

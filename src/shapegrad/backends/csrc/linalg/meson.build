@@ -1,0 +1,1 @@
+kernel_sources += files('cholesky.c', 'lu.c', 'table.c', 'triangular.c')
