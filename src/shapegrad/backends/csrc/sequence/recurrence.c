@@ -49,18 +49,30 @@ SG_INLINE sg_vec block_of(units u, const real *row, int block) {
 SG_INLINE void set_block(units u, real *row, int block, sg_vec x) {
     store_at(row + block * u.hidden, u.at, u.hidden, x);
 }
+// A row is read at several places at once, in runs too short for the hardware to see. The address may overshoot.
+SG_INLINE void fetch_next_sample(units u, const real *row, int block, int blocks) {
+    __builtin_prefetch((const void *)((uintptr_t)row + (uintptr_t)((block + blocks) * u.hidden + u.at) * sizeof(real)));
+}
 SG_INLINE sg_vec gate(units u, int block) { return block_of(u, u.drive, block) + block_of(u, u.feedback, block); }
 
 typedef struct {
-    sg_vec write, forget, candidate, show, memory, shown;
-} lstm_values;
+    sg_vec write, forget, candidate, show;
+} lstm_gates;
 
-SG_INLINE lstm_values lstm(units u, sg_vec old_memory) {
-    lstm_values v = {.write = sg_sigmoid(gate(u, 0)), .forget = sg_sigmoid(gate(u, 1))};
-    v.candidate = sg_tanh(gate(u, 2)), v.show = sg_sigmoid(gate(u, 3));
-    v.memory = v.forget * old_memory + v.write * v.candidate;
-    v.shown = sg_tanh(v.memory);
-    return v;
+enum { RUN = 32 };
+
+// The gates of `u`. They are worked out for RUN vectors at a time: in one long chain of exp and division from the gates
+// to the state, the CPU would mostly wait.
+SG_INLINE lstm_gates open_gates(units u, lstm_gates run[RUN]) {
+    int place = (int)(u.at / SG_LANES % RUN);
+    for (int i = 0; place == 0 && i < RUN && u.at < u.hidden; i++, u.at += SG_LANES) {
+        SG_UNROLL
+        for (int block = 0; block < 4; block++)
+            fetch_next_sample(u, u.drive, block, 4), fetch_next_sample(u, u.feedback, block, 4);
+        run[i] =
+            (lstm_gates){sg_sigmoid(gate(u, 0)), sg_sigmoid(gate(u, 1)), sg_tanh(gate(u, 2)), sg_sigmoid(gate(u, 3))};
+    }
+    return run[place];
 }
 
 typedef struct {
@@ -78,11 +90,14 @@ static units units_of(const problem *p, int64_t t, int64_t sample) {
 
 static void advance(const problem *p, int64_t t, int64_t sample, const real *old_h, const real *old_c) {
     real *h = row_at(&p->operands[STATES], t, sample), *c = memory_at(&p->operands[STATES], t, sample);
+    lstm_gates run[RUN];
     for (units u = units_of(p, t, sample); u.at < u.hidden; u.at += SG_LANES) {
         if (p->cell == LSTM) {
-            lstm_values v = lstm(u, block_of(u, old_c, 0));
-            set_block(u, h, 0, v.show * v.shown);
-            set_block(u, c, 0, v.memory);
+            lstm_gates v = open_gates(u, run);
+            sg_vec memory = v.forget * block_of(u, old_c, 0) + v.write * v.candidate;
+            fetch_next_sample(u, h, 0, 1), fetch_next_sample(u, c, 0, 1);
+            set_block(u, h, 0, v.show * sg_tanh(memory));
+            set_block(u, c, 0, memory);
         } else if (p->cell == GRU) {
             gru_values v = gru(u);
             set_block(u, h, 0, v.fresh + v.update * (block_of(u, old_h, 0) - v.fresh));
@@ -127,16 +142,22 @@ static void retreat(const problem *p, int64_t t, int64_t sample) {
     const real *given_h = row_at(&operands[D_STATES], t, sample), *given_c = memory_at(&operands[D_STATES], t, sample);
     real *carried_h = row_at(&operands[D_STATE], 0, sample), *carried_c = memory_at(&operands[D_STATE], 0, sample);
     real *d_drive = row_at(&operands[D_DRIVE], t, sample), *d_feedback = row_at(&operands[D_FEEDBACK], t, sample);
+    lstm_gates run[RUN];
     for (units u = units_of(p, t, sample); u.at < u.hidden; u.at += SG_LANES) {
         sg_vec d_h = block_of(u, carried_h, 0) + block_of(u, given_h, 0), d_old_h = sg_zero();
         if (p->cell == LSTM) {
             sg_vec old_memory = block_of(u, old_c, 0), d_c = block_of(u, carried_c, 0) + block_of(u, given_c, 0);
-            lstm_values v = lstm(u, old_memory);
-            d_c += d_h * v.show * (1.0f - v.shown * v.shown);
+            lstm_gates v = open_gates(u, run);
+            sg_vec shown = sg_tanh(v.forget * old_memory + v.write * v.candidate);
+            fetch_next_sample(u, old_c, 0, 1), fetch_next_sample(u, given_h, 0, 1), fetch_next_sample(u, given_c, 0, 1);
+            SG_UNROLL
+            for (int block = 0; block < 4; block++)
+                fetch_next_sample(u, d_drive, block, 4);
+            d_c += d_h * v.show * (1.0f - shown * shown);
             set_block(u, d_drive, 0, d_c * v.candidate * v.write * (1.0f - v.write));
             set_block(u, d_drive, 1, d_c * old_memory * v.forget * (1.0f - v.forget));
             set_block(u, d_drive, 2, d_c * v.write * (1.0f - v.candidate * v.candidate));
-            set_block(u, d_drive, 3, d_h * v.shown * v.show * (1.0f - v.show));
+            set_block(u, d_drive, 3, d_h * shown * v.show * (1.0f - v.show));
             set_block(u, carried_c, 0, d_c * v.forget);
         } else if (p->cell == GRU) {
             gru_values v = gru(u);
