@@ -82,5 +82,5 @@ def test_random_expressions_with_shared_terms_and_outputs_in_place():
 def test_a_chain_that_is_too_wide_is_refused():
     program = Builder()
     x = program.input(np.zeros(3, np.float32))
-    with pytest.raises(Unsupported, match="at most 60 values"):
+    with pytest.raises(Unsupported, match="at most 59 values"):
         evaluate(program, (3,), [Term("add", (x, float(i))) for i in range(40)])

@@ -49,6 +49,15 @@ def test_products_of_several_blocks(m, n, k, thread_count, threads):
         check(left, np.asfortranarray(b), normal(rng, m, 1), activation="tanh")
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(13, 49, 70), (32, 203, 1700), (127, 301, 770), (256, 500, 600)])
+def test_a_linear_layer_on_a_modest_batch(m, n, k, threads):
+    threads(1)
+    rng = np.random.default_rng(2)
+    x, weight = normal(rng, m, k) / np.float32(np.sqrt(k)), normal(rng, n, k)
+    check(x, weight, normal(rng, n), transpose_b=True, activation="relu")
+    check(x[::-1], weight[::-1], normal(rng, m, n), transpose_b=True, activation="tanh")
+
+
 def test_a_transposed_batch_with_one_right_side_is_one_product():
     rng = np.random.default_rng(4)
     a, b = normal(rng, 5, 30, 20).swapaxes(0, 1), normal(rng, 20, 70)

@@ -113,6 +113,25 @@ def test_views_see_a_write_over_the_whole_of_a_temporary():
     assert_same(scenario, captures=1)
 
 
+@pytest.mark.parametrize("stored", ["as a layer does", "transposed"])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1100, 101), (90, 333)])
+def test_packed_weights_give_a_product_the_same_bits(inputs, outputs, stored, threads):  # noqa: F811
+    threads(3)
+    weight, bias = (
+        sg.randn(inputs, outputs) if stored == "transposed" else sg.randn(outputs, inputs).T,
+        sg.randn(outputs),
+    )
+
+    def layer(x):
+        return F.gelu(x @ weight + bias)
+
+    compiled = sg.compile(layer)
+    for rows in (19, 50, 50, 2, 32, 301):
+        x = sg.randn(rows, inputs)
+        np.testing.assert_equal(compiled(x).numpy(), layer(x).numpy())
+    assert lowered(compiled).program.packed_bytes >= 4 * weight.size
+
+
 def network():
     layers = nn.Conv2d(8, 16, 3, padding=1), frozen_norm(16), nn.ReLU(), nn.Conv2d(16, 16, 3, groups=16)
     return nn.Sequential(*layers, nn.Conv2d(16, 8, 1)).eval()
@@ -164,7 +183,7 @@ def test_a_changed_weight_is_noticed(name):
     def scenario(compile):
         model, x = network(), sg.randn(1, 8, 8, 8)
         change, predict = CHANGES[name](model, compile), compile(model)
-        for calls in (2, 1, 5, 5, 1):
+        for calls in (2, 1, 8, 14, 1):
             for _ in range(calls):
                 with sg.no_grad():
                     y = predict(x)
@@ -206,7 +225,7 @@ def test_packs_are_shared_between_sizes_and_last_while_the_function_and_the_weig
         model.load_state_dict(network().state_dict())
         predict(sg.ones(1, 8, 12, 12))
         assert not lowered(predict).program._packed()
-        for _ in range(4):
+        for _ in range(8):
             predict(sg.ones(1, 8, 12, 12))
         assert held_bytes() - before == packed
     del predict

@@ -15,8 +15,8 @@ from shapegrad.backends.native.view import View, memory_order, merge_axes
 from shapegrad.formulas.numbers import minimum
 from shapegrad.shapes.dtypes import NARROW, widened
 
-_SLOTS = 60
-"""The kernel has 64, and a product takes four of a step's 64 operands for itself."""
+_SLOTS = 59
+"""The kernel has 64, and a product takes five of a step's 64 operands for itself."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -9,9 +9,14 @@ from shapegrad.backends.native.chain import Term, Value, dtype_of, evaluate, lea
 from shapegrad.backends.native.epilogue import Epilogue, plan_epilogue, take_activation, take_addend
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import View, common_shape, merge_axes
+from shapegrad.formulas.numbers import example, is_symbolic
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 _DEFAULT_SETTINGS = {"leaky_relu": {"negative_slope": NEGATIVE_SLOPE}, "elu": {"alpha": 1.0}}
+_PACKED_COLUMNS = 64
+"""As in csrc/basic/matmul.c."""
+_PACKED_ROWS, _LEAST_PACKED_SIZE = range(13, 1024), 16 * 1024
+"""With fewer rows the kernel packs nothing. With more, or with smaller weights, packing takes no time to speak of."""
 
 
 @lowering("matmul")
@@ -65,9 +70,25 @@ def multiply(
     left, right, blocks = _merge_batch(left, right, [as_matrices(view) for view in (product, *chain.operands)])
     if columns == 1:  # The kernel's vectors run along the columns.
         left, right, blocks = right.mT, left.mT, [view.mT for view in blocks]
-    operands = [view and _unstrided_if_empty(view) for view in (blocks[0], left, right, bias, *blocks[1:])]
+    packed = _packed(program, right, left.shape[-2])
+    operands = [view and _unstrided_if_empty(view) for view in (blocks[0], left, right, packed, bias, *blocks[1:])]
     program.emit("matmul", operands, [bool(relu), *chain.integers], chain.constants, product.dtype)
     return outputs if fuses else evaluate(program, shape, values)
+
+
+def _packed(program: Builder, right: View, rows: int) -> View | None:
+    """Return weights as the kernel would pack them, if that is worth keeping. No result depends on this choice."""
+    if right.buffer.kind != "constant" or right.ndim != 2 or example(right.size) < _LEAST_PACKED_SIZE:
+        return None
+    # csrc/basic/swapped.c is as fast without a copy, on a linear layer's weights and a batch of whole vectors.
+    is_swapped = not is_symbolic(rows) and rows <= 256 and rows % 16 == 0 and example(right.strides[0]) == 1
+    if is_swapped or example(rows) not in _PACKED_ROWS:
+        return None
+    depth, columns = right.shape
+    packed = program.allocate((depth * (columns + -columns % _PACKED_COLUMNS),), right.dtype)
+    with program.deriving(packed, only_if_kept=True):
+        program.emit("matmul_pack", (packed, right))
+    return packed
 
 
 def _is_row(view: View) -> bool:

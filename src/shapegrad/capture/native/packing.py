@@ -16,8 +16,9 @@ from shapegrad.formulas.numbers import symbolic_in
 
 _BUDGET_BYTES = 128 << 20
 """For one program. It holds a ResNet-50, and a larger model is not doubled."""
-_CALM_CALLS = 3
-"""Packing to memory that lasts is slower than packing for one use, so after a change it waits this many calls."""
+_LEAST_WAIT, _WORTHWHILE_USES, _MOST_WAIT = 3, 8, 192
+"""Packing to memory that lasts is slower than packing for one use. So after a change it waits for some calls without
+one, and for twice as many each time that the packs were not used often enough to repay it."""
 _TOLERATED_SHARE = 0.25
 """If no more of the bytes have changed, it is faster to pack those anew than to run without any."""
 
@@ -57,7 +58,7 @@ class PackedProgram:
         self._watch.update()
         self._changed.clear()
         self._arrays: list[Array] = []
-        self._calls_to_wait = 0
+        self._wait, self._calls_to_wait, self._uses = _LEAST_WAIT, 0, 0
 
     def __call__(self, *arguments: Any) -> Any:
         packed = self._packed()
@@ -82,8 +83,9 @@ class PackedProgram:
                 self._note_changes()
             if self._calls_to_wait:
                 self._calls_to_wait -= 1
-            elif not self._arrays:
-                self._arrays = [pack.array() for pack in self._packs]
+                return []
+            self._arrays = self._arrays or [pack.array() for pack in self._packs]
+            self._uses += 1
             return self._arrays
         except MemoryError:
             return []
@@ -93,7 +95,9 @@ class PackedProgram:
     def _note_changes(self) -> None:
         self._arrays, stale = [], {self._readers[position] for position in self._changed}
         if sum(pack.nbytes for pack in stale) > self._tolerated_bytes:
-            self._calls_to_wait = _CALM_CALLS
+            if self._uses:
+                self._wait = min(2 * self._wait, _MOST_WAIT) if self._uses < _WORTHWHILE_USES else _LEAST_WAIT
+            self._calls_to_wait, self._uses = self._wait, 0
         for pack in stale:
             pack.watch.update()  # This frees its memory.
         self._changed.clear()

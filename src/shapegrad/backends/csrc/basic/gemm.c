@@ -11,6 +11,7 @@ enum {
     SMALL_BLOCK = 128 * 1024 / SG_REAL_BYTES, // Floats of B.
     LARGE_BLOCK = 8 * 1024 * SG_LANES,        // Half the L2 that CPUs with such vectors mostly have.
     TALL = 256,
+    SWAPPING_ROWS = 7, // Packing a transposed B takes longer than multiplying it with this many rows.
     L1_FLOATS = 24 * 1024 / SG_REAL_BYTES,
     LONGEST_TASK = 1 << 30, // In multiply-adds. Ctrl-C is noticed between tasks.
     SHORTEST_TASK = 1 << 18,
@@ -28,17 +29,12 @@ typedef struct {
     int64_t column, width, start, depth;
 } b_block;
 
-static sg_matrix from(sg_matrix matrix, int64_t row, int64_t column) {
-    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
-    return matrix;
-}
-
 static bool b_fits_l1(const sg_product *p) {
     return p->k <= L1_FLOATS && p->k * sg_lesser(llabs(p->b.row_stride), L1_FLOATS + 1) <= L1_FLOATS;
 }
 
 static blocking choose_blocking(const sg_product *p) {
-    if (!p->packed_b && p->b.column_stride == 1 && (p->m <= SG_FEW_ROWS || (b_fits_l1(p) && p->m <= TALL / 2)))
+    if (p->b.column_stride == 1 && (p->m <= SG_FEW_ROWS || (b_fits_l1(p) && p->m <= TALL / 2)))
         return (blocking){.depth = MAX_DEPTH, .width = 1024};
     bool transposed = p->a.row_stride == 1 && p->a.column_stride > SG_PACKED_TILE_ROWS;
     // Blocks are long in the direction in which B is adjacent. Only the first is not fetched ahead, so they are small,
@@ -46,27 +42,11 @@ static blocking choose_blocking(const sg_product *p) {
     int64_t floats = transposed && p->m > TALL ? LARGE_BLOCK : SMALL_BLOCK, deepest = MAX_DEPTH / 2;
     if (transposed)
         deepest = sg_greater(MAX_DEPTH / 4, sg_lesser(deepest, sg_round_up(floats / p->n, 16)));
-    else if (p->packed_b || p->b.column_stride != 1)
+    else if (p->b.column_stride != 1)
         deepest = MAX_DEPTH;
     int64_t depth = sg_even_part(p->k, deepest, 16);
     int64_t width = sg_even_part(p->n, floats / depth / SG_TILE_COLUMNS * SG_TILE_COLUMNS, SG_TILE_COLUMNS);
     return (blocking){depth, width, transposed, !p->packed_b};
-}
-
-// Two tiles of four rows are faster than one of six and one of two.
-static int tile_rows(int64_t left) {
-    return (int)(left <= SG_TILE_ROWS ? left : left < 2 * SG_TILE_ROWS - 2 ? (left + 1) / 2 : SG_TILE_ROWS);
-}
-
-static sg_lookahead look_at(sg_matrix matrix, int64_t rows, int64_t columns) {
-    bool by_rows = matrix.column_stride == 1;
-    if (rows <= 0 || columns <= 0 || (!by_rows && matrix.row_stride != 1))
-        return (sg_lookahead){0};
-    uintptr_t start = (uintptr_t)matrix.data, run_bytes = (uintptr_t)(by_rows ? columns : rows) * sizeof(real);
-    uintptr_t stride = (uintptr_t)(by_rows ? matrix.row_stride : matrix.column_stride) * sizeof(real);
-    run_bytes += start % SG_CACHE_LINE, start -= start % SG_CACHE_LINE;
-    int64_t lines = (by_rows ? rows : columns) * sg_divide_up((int64_t)run_bytes, SG_CACHE_LINE);
-    return (sg_lookahead){start, start + run_bytes, run_bytes, stride, lines};
 }
 
 static b_block block_at(const sg_product *p, blocking sizes, int64_t column, int64_t start) {
@@ -78,6 +58,17 @@ static b_block block_after(const sg_product *p, blocking sizes, b_block block) {
                                             : block_at(p, sizes, block.column + block.width, 0);
 }
 
+static const real *first_panel(const sg_product *p, b_block block) {
+    return p->packed_b + block.column * p->k + block.start * SG_TILE_COLUMNS;
+}
+
+static sg_lookahead look_at_right(const sg_product *p, b_block block) {
+    if (!p->packed_b)
+        return sg_look_at(sg_matrix_from(p->b, block.start, block.column), block.depth, block.width);
+    return sg_look_at((sg_matrix){first_panel(p, block), p->k * SG_TILE_COLUMNS, 1},
+                      sg_divide_up(block.width, SG_TILE_COLUMNS), block.depth * SG_TILE_COLUMNS);
+}
+
 // Where tiles find a block of B: its first `unpacked` columns in `source`, and the others in `panels`.
 typedef struct {
     sg_matrix source;
@@ -87,13 +78,12 @@ typedef struct {
 
 static right_side prepare_right(const sg_product *p, blocking sizes, b_block block, real *buffer) {
     if (p->packed_b)
-        return (right_side){.panels = p->packed_b + block.column * p->k + block.start * SG_TILE_COLUMNS,
-                            .panel_depth = p->k};
-    right_side b = {from(p->b, block.start, block.column), buffer, 0, block.depth};
+        return (right_side){.panels = first_panel(p, block), .panel_depth = p->k};
+    right_side b = {sg_matrix_from(p->b, block.start, block.column), buffer, 0, block.depth};
     if (!sizes.packs_b)
         b.unpacked = block.width % SG_LANES ? block.width / SG_TILE_COLUMNS * SG_TILE_COLUMNS : block.width;
     if (b.unpacked < block.width)
-        sg_pack(buffer, from(b.source, 0, b.unpacked), block.depth, block.width - b.unpacked);
+        sg_pack(buffer, sg_matrix_from(b.source, 0, b.unpacked), block.depth, block.width - b.unpacked);
     return b;
 }
 
@@ -101,7 +91,7 @@ static right_side prepare_right(const sg_product *p, blocking sizes, b_block blo
 static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_block block, const right_side *b,
                          real *packed_a) {
     bool last = block.start + block.depth == p->k;
-    tile->a = from(p->a, row, block.start);
+    tile->a = sg_matrix_from(p->a, row, block.start);
     for (int64_t j = 0; j < block.width; j += SG_TILE_COLUMNS) {
         bool unpacked = j < b->unpacked;
 
@@ -128,21 +118,21 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
         .accumulate = p->accumulate || block.start > 0,
         .relu = p->relu && last,
     };
-    sg_lookahead next_b = {0};
-    if (!p->packed_b && next.width > 0 && p->m > SG_FEW_ROWS)
-        next_b = look_at(from(p->b, next.start, next.column), next.depth, next.width);
+    sg_lookahead next_b = next.width > 0 && p->m > SG_FEW_ROWS ? look_at_right(p, next) : (sg_lookahead){0};
     for (int64_t group = 0, rows; group < p->m; group += rows) {
         rows = p->m - group < GROUP_ROWS + SG_TILE_ROWS ? p->m - group : GROUP_ROWS;
-        // The hardware sees a row of A coming, but not a column. What time is left goes to the next block of B.
+        // What time is left after fetching A goes to the next block of B.
         sg_lookahead next_a = {0};
         if (p->a.row_stride == 1 && group + rows < p->m)
-            next_a =
-                look_at(from(p->a, group + rows, block.start), sg_lesser(GROUP_ROWS, p->m - group - rows), block.depth);
+            next_a = sg_look_at(sg_matrix_from(p->a, group + rows, block.start),
+                                sg_lesser(GROUP_ROWS, p->m - group - rows), block.depth);
         else if (p->a.row_stride == 1 && next.width > 0)
-            next_a = look_at(from(p->a, 0, next.start), sg_lesser(GROUP_ROWS, p->m), next.depth);
+            next_a = sg_look_at(sg_matrix_from(p->a, 0, next.start), sg_lesser(GROUP_ROWS, p->m), next.depth);
         for (int64_t row = group; row < group + rows; row += tile.rows) {
+            if (p->a.column_stride == 1 && p->m > TALL && group + rows < p->m) // Too large to stay in L2.
+                next_a = sg_look_at(sg_matrix_from(p->a, row + SG_TILE_ROWS, block.start), SG_TILE_ROWS, block.depth);
             sg_lookahead *ahead = next_a.lines_left > 0 ? &next_a : &next_b;
-            tile.rows = tile_rows(group + rows - row);
+            tile.rows = sg_tile_rows(group + rows - row);
             tile.ahead = *ahead;
             bool packs = sizes.packs_a && block.width > SG_TILE_COLUMNS && tile.rows == SG_TILE_ROWS &&
                          row + SG_PACKED_TILE_ROWS <= p->m;
@@ -156,12 +146,21 @@ static void multiply_block(const sg_product *p, blocking sizes, b_block block, b
 }
 
 static bool suits_dots(const sg_product *p) {
-    return !p->packed_b && p->a.column_stride == 1 && p->b.row_stride == 1 && p->k >= 2 * SG_LANES &&
+    return p->a.column_stride == 1 && p->b.row_stride == 1 && p->k >= 2 * SG_LANES &&
            (p->m <= SG_FEW_ROWS || p->n <= SG_LANES / 2);
 }
 
 static bool suits_streams(const sg_product *p) {
-    return !p->packed_b && p->b.column_stride == 1 && p->m <= SG_FEW_ROWS && p->n > SG_TILE_COLUMNS && !b_fits_l1(p);
+    return p->b.column_stride == 1 && p->m <= SG_FEW_ROWS && p->n > SG_TILE_COLUMNS && !b_fits_l1(p);
+}
+
+// Costs are counted in rows of A. Swapping fills up the last vector of rows, and transposes A and C in place of B.
+static bool suits_swapping(const sg_product *p) {
+    if (p->a.column_stride != 1 || p->b.row_stride != 1 || p->k < 4 * SG_LANES || p->n < GROUP_ROWS)
+        return false;
+    double transposing = (double)p->m * SG_LANES / 2 * (1 / (double)p->n + 1 / (double)p->k);
+    int64_t lanes = sg_round_up(p->m, SG_LANES), idle = lanes - p->m + (lanes % SG_TILE_COLUMNS ? SG_LANES / 2 : 0);
+    return p->m <= TALL && (double)idle + transposing < SWAPPING_ROWS;
 }
 
 void sg_gemm(const sg_product *p) {
@@ -171,6 +170,10 @@ void sg_gemm(const sg_product *p) {
         (suits_dots(p) ? sg_multiply_by_dots : sg_multiply_by_streams)(p);
         if (p->epilogue)
             p->epilogue(p->context, (sg_block){p->origin_row, p->origin_column, p->m, p->n});
+        return;
+    }
+    if (suits_swapping(p)) {
+        sg_multiply_swapped(p);
         return;
     }
     blocking sizes = choose_blocking(p);
@@ -184,14 +187,14 @@ sg_product sg_part_of_product(const sg_product *product, sg_block block) {
     sg_product part = *product;
     part.m = block.rows, part.n = block.columns;
     part.origin_row += block.row, part.origin_column += block.column;
-    part.a = from(part.a, block.row, 0);
+    part.a = sg_matrix_from(part.a, block.row, 0);
     part.c += block.row * part.c_stride + block.column;
     if (part.companion)
         part.companion += part.c - product->c;
     if (part.packed_b)
         part.packed_b += block.column * part.k;
-    else
-        part.b = from(part.b, 0, block.column);
+    if (part.b.data)
+        part.b = sg_matrix_from(part.b, 0, block.column);
     if (part.bias)
         part.bias += block.column;
     return part;

@@ -1,7 +1,9 @@
 // The kernel "matmul": c = relu?(a b + bias) for a batch of matrices, and then perhaps a chain over each block of c.
+// A single b may come with the result of "matmul_pack".
 #include "chain.h"
 
-enum { C, A, B, BIAS, FIRST_OF_CHAIN };
+enum { C, A, B, PACKED_B, BIAS, FIRST_OF_CHAIN };
+enum { PACKED_COLUMNS = 64 }; // Whole panels on every instruction set.
 enum { RELU, FIRST_CHAIN_INTEGER };
 
 typedef struct {
@@ -69,6 +71,7 @@ static void run_matmul(const sg_call *call) {
                     .k = k,
                     .a = first_matrix(a),
                     .b = first_matrix(&call->operands[B]),
+                    .packed_b = call->operands[PACKED_B].data,
                     .c = c->data,
                     .c_stride = c->strides[c->rank - 2],
                     .bias = call->operands[BIAS].data,
@@ -87,10 +90,14 @@ static void run_matmul(const sg_call *call) {
     sg_parallel(call, sg_piece_count(&plan.tiling), work, 0, matmul_task, &plan);
 }
 
+static bool fits_packed(const sg_array *packed, const sg_array *b) {
+    return packed->size == b->shape[0] * sg_round_up(b->shape[1], PACKED_COLUMNS);
+}
+
 static const char *check_matmul(sg_call *call) {
     SG_REQUIRE(call->operand_count >= FIRST_OF_CHAIN && call->integer_count >= FIRST_CHAIN_INTEGER);
     const sg_array *c = &call->operands[C], *a = &call->operands[A], *b = &call->operands[B];
-    const sg_array *bias = &call->operands[BIAS];
+    const sg_array *packed = &call->operands[PACKED_B], *bias = &call->operands[BIAS];
     int row = c->rank - 2, column = c->rank - 1;
     for (const sg_array *each = c; each <= b; each++) {
         SG_REQUIRE(each->data && each->dtype == SG_REAL && each->rank == c->rank && each->rank >= 2);
@@ -103,6 +110,8 @@ static const char *check_matmul(sg_call *call) {
     SG_REQUIRE(a->shape[column] == b->shape[row]);
     SG_REQUIRE(c->size == 0 || c->shape[column] == 1 || c->strides[column] == 1);
     SG_REQUIRE(!bias->data || (bias->dtype == SG_REAL && bias->size == c->shape[column] && sg_is_dense(bias)));
+    SG_REQUIRE(!packed->data ||
+               (packed->dtype == SG_REAL && sg_is_dense(packed) && c->rank == 2 && fits_packed(packed, b)));
     call->written = 1 << C;
     if (call->operand_count == FIRST_OF_CHAIN)
         return NULL;
@@ -116,4 +125,30 @@ const sg_kernel sg_matmul_kernel = {
     .reals = SG_ANY_COUNT,
     .check = check_matmul,
     .run = run_matmul,
+};
+
+static void pack_task(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const sg_array *packed = context, *b = packed + 1;
+    int64_t k = b->shape[0], column = index * PACKED_COLUMNS;
+    sg_matrix columns = first_matrix(b);
+    columns.data += column * columns.column_stride;
+    sg_pack((real *)packed->data + column * k, columns, k, sg_lesser(PACKED_COLUMNS, b->shape[1] - column));
+}
+
+static const char *check_pack(sg_call *call) {
+    SG_REQUIRE(call->operands[1].size > 0 && fits_packed(&call->operands[0], &call->operands[1]));
+    return NULL;
+}
+
+static void run_pack(const sg_call *call) {
+    const sg_array *b = &call->operands[1];
+    sg_parallel(call, sg_divide_up(b->shape[1], PACKED_COLUMNS), b->size, 0, pack_task, call->operands);
+}
+
+const sg_kernel sg_matmul_pack_kernel = {
+    .name = "matmul_pack",
+    .signature = "out real[_] dense, in real[_ _]",
+    .check = check_pack,
+    .run = run_pack,
 };

@@ -9,6 +9,7 @@ kernel_sources += files(
   'pack.c',
   'reduce.c',
   'streams.c',
+  'swapped.c',
   'table.c',
   'tile.c',
 )

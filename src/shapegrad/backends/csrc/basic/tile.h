@@ -21,6 +21,27 @@ typedef struct {
     int64_t lines_left;
 } sg_lookahead;
 
+SG_INLINE sg_matrix sg_matrix_from(sg_matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+// Two tiles of four rows are faster than one of six and one of two.
+SG_INLINE int sg_tile_rows(int64_t left) {
+    return (int)(left <= SG_TILE_ROWS ? left : left < 2 * SG_TILE_ROWS - 2 ? (left + 1) / 2 : SG_TILE_ROWS);
+}
+
+static inline sg_lookahead sg_look_at(sg_matrix matrix, int64_t rows, int64_t columns) {
+    bool by_rows = matrix.column_stride == 1;
+    if (rows <= 0 || columns <= 0 || (!by_rows && matrix.row_stride != 1))
+        return (sg_lookahead){0};
+    uintptr_t start = (uintptr_t)matrix.data, run_bytes = (uintptr_t)(by_rows ? columns : rows) * sizeof(real);
+    uintptr_t stride = (uintptr_t)(by_rows ? matrix.row_stride : matrix.column_stride) * sizeof(real);
+    run_bytes += start % SG_CACHE_LINE, start -= start % SG_CACHE_LINE;
+    int64_t lines = (by_rows ? rows : columns) * sg_divide_up((int64_t)run_bytes, SG_CACHE_LINE);
+    return (sg_lookahead){start, start + run_bytes, run_bytes, stride, lines};
+}
+
 // C (rows, columns) = relu?((accumulate ? C : 0) + bias + A B). The rows of B are padded to whole vectors.
 typedef struct {
     sg_matrix a;
@@ -43,3 +64,6 @@ void sg_multiply_by_dots(const sg_product *product);
 
 // The same, where A has at most SG_FEW_ROWS rows and at least one column, and the rows of B are adjacent in memory.
 void sg_multiply_by_streams(const sg_product *product);
+
+// The whole product, epilogue included, where the rows of A and the columns of B are adjacent in memory, and not empty.
+void sg_multiply_swapped(const sg_product *product);

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     int64_t m, n, k;
     sg_matrix a, b;
-    const real *packed_b; // From sg_pack; replaces `b`.
+    const real *packed_b; // From sg_pack. It replaces `b`; or, beside `b`, saves time and changes no bit.
     real *c;              // Its columns are adjacent.
     int64_t c_stride;
     const real *bias; // (n,), dense.

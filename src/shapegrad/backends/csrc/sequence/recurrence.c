@@ -197,7 +197,7 @@ static void run_through_time(const sg_call *call, sg_product product, sg_task ta
     const int64_t *shape = operands[DRIVE].shape;
     if (operands[PACKED].data) {
         sg_pack(operands[PACKED].data, product.b, product.k, product.n);
-        product.packed_b = operands[PACKED].data;
+        product.packed_b = operands[PACKED].data, product.b = (sg_matrix){0};
     }
     int64_t parts = sg_greater(sg_lesser(sg_thread_count(), shape[1] / SG_TILE_ROWS), 1);
     problem p = {

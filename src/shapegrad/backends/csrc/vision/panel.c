@@ -33,7 +33,7 @@ SG_INLINE void multiply_tile(register_tile tile, int rows, int vectors, const re
     const int64_t width = vectors * SG_LANES;
     const real *end = b + depth * width;
     int64_t offset = 0;
-    if (rows == tile_rows(vectors)) {
+    if (rows >= 4) {
         sg_walk ahead = sg_next_walk(forecast, depth / ROUND_STEPS, b);
         for (const real *last = end - depth % ROUND_STEPS * width; b != last; ahead.line += ahead.step) {
             __builtin_prefetch((const void *)ahead.line, 0, 2);

@@ -17,7 +17,7 @@ from shapegrad.capture.native.schedule import Call, Schedule
 
 _MOST_MEMBERS = 24
 _MOST_OPERANDS = 40
-"""Both leave room in the kernel's 60 slots for the terms that one primitive may expand to."""
+"""Both leave room in the kernel's 59 slots for the terms that one primitive may expand to."""
 
 
 @dataclass(eq=False)
