@@ -13,7 +13,7 @@ from tests.ops.test_records import double_precision, each_record, samples
 
 def keeps_state(record):
     """Optimisers and `backward` write to memory that no op has made."""
-    return record.name == "backward accumulation" or getattr(record.op, "__qualname__", "").startswith("_two_steps")
+    return record.name in ("backward accumulation", *map(str.lower, sg.optim.__all__))
 
 
 def draws(case, dtype, seed):

@@ -10,6 +10,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops.assignment import add_to, assign_
 from shapegrad.ops.creation import zeros_like
 from shapegrad.ops.elementwise import add
+from shapegrad.ops.sparse import SparseGradient
 
 ACCUMULATING = threading.RLock()
 """Held from the reading of a `.grad` to the storing of its sum, since kernels let other threads run."""
@@ -29,15 +30,24 @@ def accumulate(gradients: Iterable[tuple[Tensor, Tensor]]) -> None:
             if earlier is None or earlier.shape != gradient.shape or earlier.dtype != gradient.dtype:
                 x.grad = gradient  # The setter refuses a gradient from before `x` took another shape.
             elif current_mode().recording or not can_overwrite(earlier):
-                x.grad = add(earlier, gradient)
+                x.grad = add_gradients(earlier, gradient)
             else:
                 add_to(earlier, gradient)
+
+
+def add_gradients(first: Tensor, second: Tensor) -> Tensor:
+    """Return the sum, which is sparse if both are."""
+    if isinstance(first, SparseGradient) and isinstance(second, SparseGradient):
+        return first.joined(second)
+    return add(first, second)
 
 
 def clear_grad(x: Tensor, set_to_none: bool) -> None:
     """Drop `x.grad`, or fill it with zeros in place."""
     if set_to_none or (earlier := x.grad) is None:
         x.grad = None
+    elif earlier.is_sparse:
+        earlier.zero_()
     elif can_overwrite(earlier):
         assign_(earlier, 0)
     else:
@@ -46,4 +56,4 @@ def clear_grad(x: Tensor, set_to_none: bool) -> None:
 
 def can_overwrite(grad: Tensor) -> bool:
     """A gradient with a history may yet be differentiated, and a broadcast one has no memory for each element."""
-    return is_writable(grad) and not grad.requires_grad
+    return not grad.is_sparse and is_writable(grad) and not grad.requires_grad

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from shapegrad.autograd.accumulation import accumulate
+from shapegrad.autograd.accumulation import accumulate, add_gradients
 from shapegrad.batching.interpreter import Batching
 from shapegrad.core.context import GradContext
 from shapegrad.core.creation import tensor
@@ -25,8 +25,8 @@ from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.core.views import edge_of
 from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.creation import zeros_like
-from shapegrad.ops.elementwise import add
 from shapegrad.ops.indexing import Placed
+from shapegrad.ops.sparse import SparseGradient
 from shapegrad.shapes.errors import DTypeError, ShapeError
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ Seeds: TypeAlias = Sequence[tuple[Edge, Tensor]]
 Gradients: TypeAlias = Iterator[tuple[Tensor, Tensor]]
 
 _GRADIENT_TYPES = Tensor, Placed
+_UNWRITTEN = Placed, SparseGradient
 
 gradient_filters: list[Callable[..., Gradients]] = []
 """Each `(gradients, leaves, *, accumulating, create_graph)` may change what backward finds, as DataParallel does."""
@@ -276,7 +277,10 @@ def propagate(
         return [finish(root) for root in list(pending) if root in targets and root not in last_user]
 
     def finish(target: Any) -> tuple[Target, Tensor]:
-        gradient = _arrived(pending.pop(target), target.operation.hooks if type(target) is Node else ())
+        gradient = pending.pop(target)
+        if type(gradient) is SparseGradient and type(target) is not Node:
+            return target, gradient.typed_for(target)
+        gradient = _arrived(gradient, target.operation.hooks if type(target) is Node else ())
         if target in running:  # Another target lies behind it.
             pending[target] = gradient
         elif shared.is_exclusive(gradient):
@@ -289,7 +293,7 @@ def propagate(
             raise _freed(node)
         results: list[tuple[int, Tensor]] = []
         if (gradient := pending.pop(node, None)) is not None:  # Otherwise all that use it have omitted theirs.
-            if type(gradient) is Placed or (node.operation.hooks and node not in targets):
+            if type(gradient) in _UNWRITTEN or (node.operation.hooks and node not in targets):
                 gradient = _arrived(gradient, node.operation.hooks)
             results = _differentiate(node, gradient, tuple(map(live.__contains__, parents)), inner)
         if len(results) > 1:
@@ -313,8 +317,7 @@ def propagate(
 
 
 def _arrived(gradient: Tensor | Placed, hooks: Sequence[Callable[[Tensor], Tensor]]) -> Tensor:
-    if isinstance(gradient, Placed):
-        gradient = gradient.written_out()
+    gradient = gradient.written_out() if isinstance(gradient, Placed) else gradient.to_dense()
     for hook in hooks:
         gradient = hook(gradient)
     return gradient
@@ -322,7 +325,7 @@ def _arrived(gradient: Tensor | Placed, hooks: Sequence[Callable[[Tensor], Tenso
 
 def _total(first: Tensor | Placed, second: Tensor | Placed) -> Tensor | Placed:
     if isinstance(first, Tensor) and isinstance(second, Tensor):
-        return add(first, second)
+        return add_gradients(first, second)
     return Placed.total(first, second)
 
 
@@ -335,6 +338,8 @@ class _SharedMemory:
     def note(self, results: list[tuple[int, Tensor]]) -> None:
         seen = set()
         for _, gradient in results:
+            if gradient.is_sparse:
+                continue
             memory = memory_of(gradient)
             if id(memory) in seen:
                 self._known[id(memory)] = weakref.ref(memory)

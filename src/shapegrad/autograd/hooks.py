@@ -28,7 +28,7 @@ class Hook:
 
     def __call__(self, gradient: Tensor) -> Tensor:
         # Copies both ways: other gradients may share this memory, and the function may keep or change what it sees.
-        result = None if self._function is None or TRANSPOSING.get() else self._function(copy(gradient))
+        result = None if self._function is None or TRANSPOSING.get() else self._function(gradient.clone())
         if result is None:
             return gradient
         if not isinstance(result, Tensor):
@@ -37,7 +37,7 @@ class Hook:
             raise ShapeError(f"a gradient hook turned shape {gradient.shape} into {result.shape}")
         if result.dtype != gradient.dtype:
             raise DTypeError(f"a gradient hook turned {gradient.dtype} into {result.dtype}")
-        return copy(result)
+        return result.clone()
 
 
 def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None], /) -> Hook:

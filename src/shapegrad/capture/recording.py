@@ -32,6 +32,7 @@ from shapegrad.graph.python.containers import read_all, require_unchanged
 from shapegrad.graph.python.heap import Effect, Found, History, can_vary, place_of
 from shapegrad.graph.python.settling import settle
 from shapegrad.graph.signature import Signature
+from shapegrad.ops.sparse import stored_part
 from shapegrad.shapes.dtypes import DEFAULT_FLOAT
 
 _ON_HOST: dict[str, Backend] = {each.name: each for each in (NativeBackend(), NumPyBackend())}
@@ -162,9 +163,8 @@ def _write_replay(recorder: Recorder, roots: dict[Found, str], mode: Mode, resul
     source.lines.append(f"return {returned}")
 
     gradients = [effect.arguments[1] for effect in heap.effects.values() if effect.function is set_grad]
-    graph.gradients = {
-        value.root for each in gradients if each is not None and (value := recorder.find(array_of(each)))
-    }
+    gradients = [stored_part(each) for each in gradients if each is not None]
+    graph.gradients = {value.root for each in gradients if (value := recorder.find(array_of(each)))}
     executable = recorder.backend.compile(graph.without_dead_code())
     arrays = [inputs[value] for value in executable.inputs]
     cleared = [f"{guards.name(found)}._grad" for found in recorder.cleared]

@@ -8,6 +8,7 @@ from typing import Any
 from shapegrad.core.dtypes import DType
 from shapegrad.core.graph import Edge, Node, Operation
 from shapegrad.core.tensor import Tensor
+from shapegrad.formulas.numbers import example
 
 
 class Hollow(Tensor):
@@ -48,7 +49,7 @@ def identity(shape: Sequence[Any], dtype: DType, *parents: Edge) -> Node:
 
 def changed(name: str, what: str, like: Tensor) -> Hollow:
     reason = (
-        f"{name}: backward needs its {what}, of shape {like.shape}, but that was changed in place after the op ran; "
-        "change a copy instead, or call backward first"
+        f"{name}: backward needs its {what}, of shape {example(like.shape)}, but that was changed in place after the "
+        "op ran; change a copy instead, or call backward first"
     )
     return Hollow(like.shape, like.dtype, reason)

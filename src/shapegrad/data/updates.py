@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from shapegrad.core.clock import tick
 from shapegrad.core.memory import array_of, is_written_since
 from shapegrad.core.tensor import Tensor
+from shapegrad.ops.sparse import stored_part
 
 
 class Trainer(Protocol):
@@ -54,4 +55,4 @@ def _parameters_and_gradients() -> Iterator[Tensor]:
         for parameter in itertools.chain(*[group["params"] for group in optimizer.param_groups]):
             yield parameter
             if parameter._grad is not None:
-                yield parameter._grad
+                yield stored_part(parameter._grad)

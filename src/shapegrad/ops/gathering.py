@@ -137,7 +137,7 @@ def _scatter_extreme_gradient(ctx: GradContext) -> Tensor:
     (x, index, source), result, axis = ctx.forward_inputs, ctx.forward_output, ctx.arguments["axis"]
     used = source[_corner(index.shape)] if source.ndim else source
     kept, chosen = (x == result) | (x != x), (used == gather(result, axis, index)) | (used != used)
-    share = ctx.backward_input / scatter_add(kept.long(), axis, index, chosen)
+    share = ctx.backward_input / scatter_add(kept.astype(_count_dtype(x)), axis, index, chosen)
     if ctx.backward_output_index == 0:
         return where(kept, share, 0)
     return _to_source(where(chosen, gather(share, axis, index), 0), source)
@@ -242,8 +242,13 @@ def scatter_reduce(
     total = scatter_add(x if include_self else scatter(x, axis, index, 0), axis, index, src)
     if reduce == "sum":
         return total
-    counts = scatter_add(zeros_like(x, dtype="int64"), axis, index, 1)
+    counts = scatter_add(zeros_like(x, dtype=_count_dtype(x)), axis, index, 1)
     return total / (counts + 1 if include_self else counts.clip(1))
+
+
+def _count_dtype(x: Tensor) -> str:
+    """Return the dtype for counts that divide `x`. Its own is the fastest, if that can count far enough."""
+    return "float32" if x.dtype == "float32" else "float64" if x.dtype == "float64" else "int64"
 
 
 def _bound(x: Tensor, upper: bool) -> float:

@@ -1,7 +1,7 @@
 """Optimisers, and schedules for their learning rates."""
 
 from shapegrad.optim import lr_scheduler, swa_utils
-from shapegrad.optim.algorithms import SGD, Adam, AdamW, RMSprop
+from shapegrad.optim.algorithms import SGD, Adam, AdamW, RMSprop, SparseAdam
 from shapegrad.optim.group import ParamGroup
 from shapegrad.optim.lbfgs import LBFGS
 from shapegrad.optim.optimizer import Optimizer
@@ -22,6 +22,7 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "Rprop",
+    "SparseAdam",
     "lr_scheduler",
     "swa_utils",
 ]

@@ -8,7 +8,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from shapegrad.optim.fused import FusedOptimizer, Recipe
+from shapegrad.core.tensor import Tensor
+from shapegrad.ops.manipulation import concat
+from shapegrad.ops.sparse import SparseGradient
+from shapegrad.optim.fused import FusedOptimizer, Recipe, require_no_decay
 from shapegrad.optim.optimizer import Params
 from shapegrad.optim.updates import ADAM_UPDATE, RMSPROP_UPDATE, SGD_UPDATE
 
@@ -38,6 +41,10 @@ class SGD(FusedOptimizer):
 
     def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         return group["lr"], group["weight_decay"], group["momentum"], group["dampening"]
+
+    def _accepted(self, gradient: Tensor, group: Mapping[str, Any]) -> Tensor:
+        require_no_decay(group)
+        return gradient.to_dense() if group["momentum"] else gradient  # A velocity moves the other rows too.
 
     def _require_valid(self, group: Mapping[str, Any]) -> None:
         super()._require_valid(group)
@@ -93,6 +100,49 @@ class AdamW(Adam):
         fused: bool | None = None,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True)
+
+
+class SparseAdam(FusedOptimizer):
+    """Adam for the tables of `nn.Embedding(sparse=True)`: only rows with a gradient, and their averages, change."""
+
+    _is_for_sparse = True
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "maximize": maximize})
+
+    def _recipe(self, group: Mapping[str, Any]) -> Recipe:
+        return Recipe(ADAM_UPDATE, ("exp_avg", "exp_avg_sq"), {"decoupled": False, "maximize": group["maximize"]})
+
+    def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
+        return group["lr"], 0.0, *group["betas"], group["eps"]
+
+    def _accepted(self, gradient: Tensor, group: Mapping[str, Any]) -> Tensor:
+        raise RuntimeError(
+            f"SparseAdam takes only sparse gradients, and that of a parameter of shape {gradient.shape} is dense; give "
+            "it to Adam. A table's gradient is sparse if all its uses are lookups with sparse=True, without "
+            "DataParallel or create_graph"
+        )
+
+    def _update_rows(
+        self,
+        recipe: Recipe,
+        settings: Tensor,
+        table: Tensor,
+        gradient: SparseGradient,
+        count: Tensor,
+        *averages: Tensor,
+    ) -> None:
+        # It adds `eps` before it corrects the bias of the squares, and Adam does so after.
+        beta2, eps = settings[3:4], settings[4:]
+        settings = concat([settings[:4], eps / (1 - beta2 ** (count.astype("float64") + 1)).sqrt()])
+        super()._update_rows(recipe, settings, table, gradient, count, *averages)
 
 
 class RMSprop(FusedOptimizer):

@@ -18,8 +18,10 @@ from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import fill_in, is_observed
 from shapegrad.io.states import as_array
+from shapegrad.ops.sparse import SparseGradient, put_rows_, take_rows
 from shapegrad.optim.group import require_valid
 from shapegrad.optim.optimizer import Optimizer, Params
+from shapegrad.shapes.errors import ShapeError
 
 _NUMBERS = {"step": "int64", "mu_product": "float64", "eta": "float64", "mu": "float64"}
 """The state that is one number for a whole parameter."""
@@ -37,6 +39,7 @@ class FusedOptimizer(Optimizer, ABC):
     _state_type = Tensor
     _not_negative: tuple[str, ...] = ()
     """Its own hyper-parameters that are such numbers."""
+    _is_for_sparse = False
 
     def __init__(self, params: Params, defaults: Mapping[str, object]) -> None:
         super().__init__(params, defaults)
@@ -67,39 +70,86 @@ class FusedOptimizer(Optimizer, ABC):
             self._require_gradients(gradients)
         if observed := is_observed():
             fill_in(self.state, partial(self._start_all, gradients))
-        for index, group in enumerate(self.param_groups):
-            update, averages, options = self._recipe(group)
-            names = ("step", *averages)
-            tensors: list[Tensor] = []
-            for parameter in group["params"]:
-                gradient = parameter.grad if gradients is None else gradients.get(parameter)
-                if gradient is not None:
-                    state = self.state[parameter]
-                    tensors += parameter, gradient
-                    for name in names:
-                        tensors.append(state[name] if name in state else self._start(parameter, name))
-            if tensors:
-                settings = self._traced_settings(group) if observed else self._settings_vector(index)
-                update.all(settings, *tensors, width=2 + len(names), **options)
+        # Every gradient is accepted before any parameter changes.
+        plans = [self._plan(group, gradients) for group in self.param_groups]
+        for index, (recipe, tensors, sparse_runs) in enumerate(plans):
+            if tensors or sparse_runs:
+                settings = self._traced_settings(self.param_groups[index]) if observed else self._settings_vector(index)
+                if tensors:
+                    recipe.update.all(settings, *tensors, width=3 + len(recipe.averages), **recipe.options)
+                for run in sparse_runs:
+                    self._update_rows(recipe, settings, *run)
 
-    def _start(self, parameter: Tensor, name: str) -> Tensor:
+    def _plan(
+        self, group: Mapping[str, Any], gradients: Mapping[Tensor, Tensor] | None
+    ) -> tuple[Recipe, list[Tensor], list[list[Any]]]:
+        """Return a group's recipe, the operands of its dense update, and those of each sparse one."""
+        recipe = self._recipe(group)
+        names = ("step", *recipe.averages)
+        tensors: list[Tensor] = []
+        sparse_runs = []
+        for parameter in group["params"]:
+            gradient = parameter.grad if gradients is None else gradients.get(parameter)
+            if gradient is None:
+                continue
+            run = tensors
+            if isinstance(gradient, SparseGradient) != self._is_for_sparse:
+                gradient = self._accepted(gradient, group)
+            if isinstance(gradient, SparseGradient):
+                sparse_runs.append(run := [])
+            state = self.state[parameter]
+            run += parameter, gradient
+            for name in names:
+                run.append(state[name] if name in state else self._start(parameter, name, group))
+        return recipe, tensors, sparse_runs
+
+    def _accepted(self, gradient: Tensor, group: Mapping[str, Any]) -> Tensor:
+        """Return what to update from, given a gradient that is not of this optimiser's usual kind."""
+        raise RuntimeError(
+            f"{type(self).__name__} does not take sparse gradients, as that of a table of shape {gradient.shape} is; "
+            "give the table to SparseAdam, SGD or Adagrad, or look it up without sparse=True"
+        )
+
+    def _update_rows(
+        self,
+        recipe: Recipe,
+        settings: Tensor,
+        table: Tensor,
+        gradient: SparseGradient,
+        count: Tensor,
+        *averages: Tensor,
+    ) -> None:
+        """Run the dense update on a copy of the rows that have a gradient, and put them back."""
+        if gradient.shape != table.shape:
+            raise ShapeError(f"a parameter of shape {table.shape} has a gradient of shape {gradient.shape}")
+        rows = gradient.rows.coalesce()
+        wholes = (table, *averages)
+        parts = [take_rows(whole, rows.ids) for whole in wholes]
+        recipe.update.all(settings, parts[0], rows.entries, count, *parts[1:], width=2 + len(parts), **recipe.options)
+        for whole, part in zip(wholes, parts, strict=True):
+            put_rows_(whole, rows.ids, part)
+
+    def _initial_value(self, name: str, group: Mapping[str, Any]) -> float:
+        return 0
+
+    def _start(self, parameter: Tensor, name: str, group: Mapping[str, Any]) -> Tensor:
         # No primitive makes these: a replay would make them anew at every step.
         self.state[parameter][name] = state = wrap(_unfilled(parameter, name), self._state_type)
-        host_values(state).fill(0)
+        host_values(state).fill(self._initial_value(name, group))
         return state
 
     def _start_all(self, gradients: Mapping[Tensor, Tensor] | None) -> bool:
         """Make the state that this step will find missing. Return whether there was any."""
         missing = [
-            (parameter, name)
+            (parameter, name, group)
             for group in self.param_groups
             for name in ("step", *self._recipe(group).averages)
             for parameter in group["params"]
             if (parameter._grad if gradients is None else gradients.get(parameter)) is not None
             and name not in self.state[parameter]
         ]
-        for parameter, name in missing:
-            self._start(parameter, name)
+        for parameter, name, group in missing:
+            self._start(parameter, name, group)
         return bool(missing)
 
     def _traced_settings(self, group: Mapping[str, Any]) -> Tensor:
@@ -145,6 +195,14 @@ class FusedOptimizer(Optimizer, ABC):
                 array = values
             state[name] = wrap(array, self._state_type)
         return state
+
+
+def require_no_decay(group: Mapping[str, Any]) -> None:
+    if group["weight_decay"]:
+        raise RuntimeError(
+            "weight_decay changes every row, and so does not go with a sparse gradient; "
+            "give the table a group with weight_decay=0, or look it up without sparse=True"
+        )
 
 
 def _unfilled(parameter: Tensor, name: str) -> Array:

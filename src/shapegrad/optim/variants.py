@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from shapegrad.core.tensor import Tensor
 from shapegrad.optim import updates
-from shapegrad.optim.fused import FusedOptimizer, Recipe
+from shapegrad.optim.fused import FusedOptimizer, Recipe, require_no_decay
 from shapegrad.optim.optimizer import Params
 
 
@@ -126,6 +127,13 @@ class Adagrad(FusedOptimizer):
 
     def _settings(self, group: Mapping[str, Any]) -> tuple[float, ...]:
         return group["lr"], group["weight_decay"], group["lr_decay"], group["initial_accumulator_value"], group["eps"]
+
+    def _accepted(self, gradient: Tensor, group: Mapping[str, Any]) -> Tensor:
+        require_no_decay(group)
+        return gradient
+
+    def _initial_value(self, name: str, group: Mapping[str, Any]) -> float:
+        return float(group["initial_accumulator_value"]) if name == "sum" else 0
 
 
 class Adadelta(FusedOptimizer):

@@ -19,6 +19,7 @@ from shapegrad.torch import (
     _reductions,
     _sampling,
     _shapes,
+    _sparse,  # noqa: F401  It registers its type.
 )
 from shapegrad.torch._calls import binary, published, retyped, unary
 from shapegrad.torch._in_place import in_place, reshaping
@@ -38,7 +39,7 @@ class TensorMethods:
     device = CPU
     layout = layout.strided
     is_cpu = True
-    is_cuda = is_mps = is_meta = is_sparse = is_quantized = is_nested = False
+    is_cuda = is_mps = is_meta = is_quantized = is_nested = False
 
     __add__ = binary(Ours.__add__)
     __radd__ = binary(Ours.__radd__)

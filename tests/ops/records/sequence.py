@@ -237,6 +237,23 @@ RECORDS = [
         needs_elements=True,
     ),
     Record(
+        "embedding sparse",
+        lambda ids, table: F.embedding(ids, table, sparse=True) + F.embedding_bag(ids, table, sparse=True)[:, None],
+        lambda ids, table: table[ids] + table[ids].mean(1, keepdims=True),
+        cases=[case(indices(2, 5, high=3), t(3, 4))],
+        needs_elements=True,
+    ),
+    Record(
+        "embedding_bag scaled",
+        lambda ids, table, scales: F.embedding_bag(ids, table, mode="sum", per_sample_weights=scales),
+        lambda ids, table, scales: (table[ids] * scales[..., None]).sum(1),
+        cases=[case(indices(3, 4, high=5), t(5, 3), t(3, 4))],
+        errors=[error(IndexError, "index -1 is out of range for 5 rows", np.array([[-1]]), t(5, 3), t(1, 1))],
+        large=[case(indices(31, 40, high=50), t(50, 77), t(31, 40))],
+        needs_elements=True,
+        tolerance=8,
+    ),
+    Record(
         "embedding_bag",
         F.embedding_bag,
         lambda ids, table, offsets, mode: np.stack(

@@ -9,6 +9,7 @@ from shapegrad import optim
 from shapegrad.nn import functional as F
 from shapegrad.ops.ctc import ctc
 from shapegrad.ops.gradient_clipping import scale_down_, total_norm
+from shapegrad.ops.sparse import SparseGradient
 from tests.ops.records import Record, case, error, indices, t
 
 
@@ -33,6 +34,19 @@ def _update(name, op, change):
     """`change` is the sum of the two steps on gradients `g` and `2 * g`, worked out on paper."""
     sizes = {"cases": [case(t(3, 7), t(3, 7, low=0.1))], "large": [case(t(263, 259), t(263, 259, low=0.1))]}
     return Record(name, op, lambda weight, g: weight - 0.1 * change(g), **sizes, order=0, tolerance=4)
+
+
+def _sparse_step(weight, ids, gradient):
+    weight = weight.detach().clone()
+    optim.SparseAdam([weight], lr=0.1, eps=1e-30).step(
+        {weight: SparseGradient.of_lookup(ids, gradient, len(weight), 0 if len(weight) else None)}
+    )
+    return weight
+
+
+def _first_sparse_step(weight, ids, gradient):
+    """Each row that has a gradient moves by the rate."""
+    return weight - 0.1 * (np.isin(np.arange(len(weight)), ids[ids > 0]))[:, None]
 
 
 def _ctc_loss(log_probs, targets, input_lengths, target_lengths, blank=0, reduction="mean", zero_infinity=False):
@@ -119,6 +133,16 @@ RECORDS = [
     ),
     _update("sgd", _two_steps(optim.SGD, momentum=0.5), lambda g: g + 2.5 * g),
     _update("adam", _two_steps(optim.Adam, betas=(0.5, 0.5), eps=0), lambda g: np.sign(g) * (1 + 5 / 3 / np.sqrt(3))),
+    Record(
+        "sparseadam",
+        _sparse_step,
+        _first_sparse_step,
+        cases=[case(t(5, 3), indices(4, high=3), t(4, 3, low=0.1))],
+        large=[case(t(700, 67), indices(600, high=400), t(600, 67, low=0.1))],
+        order=0,
+        tolerance=4,
+        needs_elements=True,
+    ),
     _update("rmsprop", _two_steps(optim.RMSprop, alpha=0.75, eps=0), lambda g: np.sign(g) * (2 + 2 / np.sqrt(1.1875))),
     _update("adamax", _two_steps(optim.Adamax, betas=(0.5, 0.5), eps=0), lambda g: np.sign(g) * (1 + 5 / 6)),
     _update("nadam", _two_steps(optim.NAdam, betas=(0, 0.5), eps=0), lambda g: np.sign(g) * (1 + 2 / np.sqrt(3))),

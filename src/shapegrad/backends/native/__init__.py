@@ -10,6 +10,7 @@ from shapegrad.backends.native import (  # noqa: F401
     draws,
     einsum,
     elementwise,
+    embedding,
     geometry,
     indexing,
     layout,

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple, cast
 
-from shapegrad.backends.native.builder import Builder, Unsupported
+from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
 from shapegrad.backends.native.chain import Term, evaluate
-from shapegrad.backends.native.elementwise import INTEGRAL, compute_integers
-from shapegrad.backends.native.layout import stretched, zeros
+from shapegrad.backends.native.elementwise import INTEGRAL
+from shapegrad.backends.native.layout import stretched, with_adjacent_rows, zeros
 from shapegrad.backends.native.registry import Results, all_real, lowering
+from shapegrad.backends.native.scattering import NARROWEST_ROW, ROW_OR_NONE, Rows, can_link, link, scatter_rows
 from shapegrad.backends.native.view import Sizes, Span, View, common_shape, from_front, merge_axes, span
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
@@ -23,8 +25,10 @@ _MANY_REPEATS = 16 * 1024
 class _Action(IntEnum):
     TAKE = 0
     PUT = 1
-    ADD = 2
-    CHECK = 3
+    CHECK = 2
+    ADD = 3
+    MAXIMUM = 4
+    MINIMUM = 5
 
 
 class _Index(NamedTuple):
@@ -32,6 +36,7 @@ class _Index(NamedTuple):
 
     positions: View
     axis: int
+    """Or what else they are held to."""
     size: int
     stride: int
 
@@ -97,12 +102,25 @@ def _before_axes(view: View, count: int) -> View:
     return view.restride(view.shape + (1,) * count, view.strides + (0,) * count)
 
 
-def _emit(program: Builder, action: _Action, values: View, selection: _Selection) -> View:
+def _select_rows(table: View, ids: View, axis: int) -> _Selection:
+    origin = table.restride((*ids.shape, table.shape[1]), (0,) * ids.ndim + table.strides[1:])
+    return _Selection(origin, [_Index(_before_axes(_positions(ids), 1), axis, table.shape[0], table.strides[0])])
+
+
+def _merged(values: View, selection: _Selection) -> list[View]:
+    """Return the values, the origin and each index at one shape, of as few axes as will do, but two at least."""
     origin, indices = selection
     if not origin.size:
         raise Unsupported("the kernel checks only the indices that it uses")
     views = [stretched(view, origin.shape) for view in (values, origin, *(index.positions for index in indices))]
-    first, table, *positions = (view if view.ndim else view.unsqueeze(0) for view in merge_axes(views))
+    return [view.broadcast((1,) * (2 - view.ndim) + view.shape) for view in merge_axes(views)]
+
+
+def _emit(program: Builder, action: _Action, values: View, selection: _Selection) -> View:
+    (first, table, *positions), indices = _merged(values, selection), selection.indices
+    is_by_rows = table.strides[-1] == 1 and not any(each.strides[-1] for each in positions)
+    if is_by_rows and action != _Action.CHECK and not any(first.strides):
+        first = with_adjacent_rows(program, first)
     table = table.restride(
         (*table.shape, *(index.size for index in indices)), (*table.strides, *(index.stride for index in indices))
     )
@@ -114,18 +132,48 @@ def _take(program: Builder, selection: _Selection) -> View:
     return _emit(program, _Action.TAKE, program.allocate(selection.origin.shape, selection.origin.dtype), selection)
 
 
-def _accumulator(values: View, repeats: int, size: int) -> str:
-    """Return the dtype in which to add `values` to a tensor of `size` elements, where each may get `repeats` of them.
-
-    Float64 is exact enough for any number, but costs a pass over the whole tensor.
-    """
-    if values.dtype != "float32":
-        raise Unsupported(f"adding up {values.dtype}")
-    return "float64" if repeats > (_FEW_REPEATS if size <= 4 * values.size else _MANY_REPEATS) else "float32"
+def take_rows(program: Builder, table: View, ids: View, axis: int) -> View:
+    return _take(program, _select_rows(table, ids, axis))
 
 
-def _as_float32(program: Builder, x: View) -> View:
-    return x if x.dtype == "float32" else evaluate(program, x.shape, [Term("astype", (x,))])[0]
+def put_rows(program: Builder, table: View, ids: View, entries: View) -> None:
+    _emit(program, _Action.PUT, entries, _select_rows(table, ids, ROW_OR_NONE))
+
+
+def reduce_rows(program: Builder, table: View, ids: View, axis: int, entries: View) -> View:
+    return _reduce(program, _Action.ADD, table, entries, lambda total: _select_rows(total, ids, axis))
+
+
+def _reduce(program: Builder, action: _Action, x: View, values: View, select: Callable[[View], _Selection]) -> View:
+    """Return `x`, which is dense and may be overwritten, with `values` reduced into the elements that are selected."""
+    selection = select(x)
+    entries, origin, *positions = _merged(values, selection)
+    (count, width), index = entries.shape[-2:], selection.indices[0]
+    if x.dtype not in PRECISIONS and (x.dtype, action) != ("int64", _Action.ADD):
+        raise Unsupported(f"reducing {x.dtype}")
+    if (
+        x.dtype != "int64"
+        and len(positions) == 1
+        and origin.strides == (0, 1)
+        and not positions[0].strides[1]
+        and width >= NARROWEST_ROW
+        and x.size == index.size * width
+        and (index.size == 1 or index.stride == width)
+        and can_link(count, index.size)
+    ):
+        links = link(program, positions[0].select(1, 0), index.size, index.axis)
+        table = x.restride((index.size, width), (width, 1))
+        scatter_rows(program, table, links, Rows(entries.unsqueeze(1)), action - _Action.ADD)
+        return x
+    # Float64 is exact enough for any number of repeats, but costs a pass over the whole tensor.
+    repeats = prod(size for size, stride in zip(origin.shape, origin.strides, strict=True) if not stride)
+    most_repeats = _FEW_REPEATS if x.size <= 4 * entries.size else _MANY_REPEATS
+    if (x.dtype, action) != ("float32", _Action.ADD) or repeats <= most_repeats:
+        _emit(program, action, values, selection)
+        return x
+    (total,) = evaluate(program, x.shape, [Term("astype", (x,), "float64")])
+    _emit(program, action, values, select(total))
+    return evaluate(program, x.shape, [Term("astype", (total,))], [x])[0]
 
 
 def sliced(x: View, key: Sequence[Any]) -> View:
@@ -201,10 +249,9 @@ def _spans(key: Sequence[Any], shape: Sizes) -> list[Span]:
 def _index_gradient(
     program: Builder, results: Results, values: View, *tensors: View, key: Sequence[Any], shape: Sizes
 ) -> View:
-    repeats = prod(common_shape(*(_positions(each).shape for each in tensors)))
-    total = zeros(program, shape, _accumulator(values, repeats, prod(shape)))
-    _emit(program, _Action.ADD, values, _select(total, key, tensors))
-    return _as_float32(program, total)
+    positions = [_positions(each) for each in tensors]
+    total = zeros(program, shape, values.dtype)
+    return _reduce(program, _Action.ADD, total, values, lambda x: _select(x, key, positions))
 
 
 @lowering("assign_at")
@@ -234,15 +281,21 @@ def _scatter(program: Builder, results: Results, x: View, index: View, source: V
     return result
 
 
+def _reduce_along(program: Builder, action: _Action, x: View, index: View, source: View, axis: int) -> View:
+    select = partial(_select_along, axis=axis, positions=index, shape=index.shape)
+    return _reduce(program, action, program.duplicate(x), _corner(source, index.shape), select)
+
+
 @lowering("scatter_add")
 def _scatter_add(program: Builder, results: Results, x: View, index: View, source: View, *, axis: int) -> View:
-    values = _corner(source, index.shape)
-    if _accumulator(values, index.shape[axis], x.size) == "float32":
-        total = program.duplicate(x)
-    else:
-        total = compute_integers(program, "astype", x.shape, "float64", x)
-    _emit(program, _Action.ADD, values, _select_along(total, axis, index, index.shape))
-    return _as_float32(program, total)
+    return _reduce_along(program, _Action.ADD, x, index, source, axis)
+
+
+@lowering("scatter_extreme")
+def _scatter_extreme(
+    program: Builder, results: Results, x: View, index: View, source: View, *, axis: int, largest: bool
+) -> View:
+    return _reduce_along(program, _Action.MAXIMUM if largest else _Action.MINIMUM, x, index, source, axis)
 
 
 @lowering("index_add")

@@ -60,6 +60,14 @@ def zeros(program: Builder, shape: Sequence[int], dtype: str, order: Sequence[in
     return program.duplicate(program.constant(np.zeros((), dtype)).broadcast(shape), order)
 
 
+def with_adjacent_rows(program: Builder, view: View) -> View:
+    """Return `view` with its last axis adjacent in memory. A copy leaves out what the other axes only repeat."""
+    if view.shape[-1] < 2 or view.strides[-1] == 1:
+        return view
+    distinct = [size if stride else min(size, 1) for size, stride in zip(view.shape[:-1], view.strides, strict=False)]
+    return program.duplicate(view.restride((*distinct, view.shape[-1]), view.strides)).broadcast(view.shape)
+
+
 def stretched(value: View, shape: Sizes) -> View:
     """Return `value` broadcast as assignment does it, which also drops leading axes of size 1."""
     while value.ndim > len(shape):

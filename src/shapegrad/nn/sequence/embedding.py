@@ -18,12 +18,15 @@ from shapegrad.shapes.rules.embedding import require_bag_mode
 
 
 class _Table(Module):
+    sparse = False
+
     def __init__(
         self,
         num_embeddings: int,
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
+        sparse: bool = False,
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
@@ -32,6 +35,7 @@ class _Table(Module):
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.sparse = sparse
         self.weight = Parameter(zeros((num_embeddings, embedding_dim), dtype=dtype))
         self.reset_parameters()
 
@@ -44,27 +48,30 @@ class _Table(Module):
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}{', sparse=True' if self.sparse else ''}"
 
 
 class Embedding(_Table):
     """Maps integer indices of any shape to `(*shape, embedding_dim)` rows of `weight`.
 
-    `weight` is `(num_embeddings, embedding_dim)`. Row `padding_idx` starts as zeros and gets no gradient.
+    `weight` is `(num_embeddings, embedding_dim)`. Row `padding_idx` starts as zeros and gets no gradient. With
+    `sparse`, the gradient holds only the rows that were looked up, for `optim.SparseAdam`, `SGD` or `Adagrad`.
     """
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Self:
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None, *, sparse: bool = False
+    ) -> Self:
         """Return a layer whose table is `embeddings`, of shape `(rows, width)`. With `freeze` it is not trained."""
         require_rank(embeddings.ndim, (2,), "the table")
         # No table is drawn only to be dropped, unless a subclass may need its width.
         layer = cls(embeddings.shape[0], 0 if cls is Embedding else embeddings.shape[1], padding_idx)
-        layer.embedding_dim = embeddings.shape[1]
+        layer.embedding_dim, layer.sparse = embeddings.shape[1], sparse
         layer.weight = Parameter(embeddings, requires_grad=not freeze)
         return layer
 
     def forward(self, input: Integer[Tensor, "*shape"]) -> Float[Tensor, "*shape width"]:
-        return embedding(input, self.weight, self.padding_idx)
+        return embedding(input, self.weight, self.padding_idx, sparse=self.sparse)
 
 
 class EmbeddingBag(_Table):
@@ -78,9 +85,10 @@ class EmbeddingBag(_Table):
         mode: str = "mean",
         include_last_offset: bool = False,
         padding_idx: int | None = None,
+        sparse: bool = False,
         dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(num_embeddings, embedding_dim, padding_idx, dtype=dtype)
+        super().__init__(num_embeddings, embedding_dim, padding_idx, sparse=sparse, dtype=dtype)
         require_bag_mode(mode)
         self.mode = mode
         self.include_last_offset = include_last_offset
@@ -99,6 +107,7 @@ class EmbeddingBag(_Table):
             per_sample_weights=per_sample_weights,
             include_last_offset=self.include_last_offset,
             padding_idx=self.padding_idx,
+            sparse=self.sparse,
         )
 
     def extra_repr(self) -> str:

@@ -9,6 +9,7 @@ from shapegrad.ops.assignment import assign_
 from shapegrad.ops.elementwise import clip
 from shapegrad.ops.gradient_clipping import scale_down_, total_norm
 from shapegrad.ops.manipulation import concat
+from shapegrad.ops.sparse import SparseGradient
 from shapegrad.shapes.errors import ShapeError
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
@@ -59,5 +60,11 @@ def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> dict[Tensor, Tensor]:
-    listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    return {parameter: gradient for parameter in listed if (gradient := parameter.grad) is not None}
+    """Return the memory that holds each element of each gradient once. A sparse one is coalesced for that."""
+    found = {}
+    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+        if isinstance(gradient := parameter.grad, SparseGradient):
+            found[parameter] = gradient.rows.coalesce().entries
+        elif gradient is not None:
+            found[parameter] = gradient
+    return found

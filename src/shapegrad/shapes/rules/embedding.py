@@ -1,6 +1,7 @@
 """Rules of looking up rows of a table, singly or in bags."""
 
 from shapegrad.shapes.errors import ShapeError
+from shapegrad.shapes.rules.gathering import stored
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Size, Spec
 
@@ -17,6 +18,29 @@ def embedding(sizes: Solver, ids: Spec, weight: Spec, *, padding_idx: int | None
 
 def embedding_gradient(sizes: Solver, gradient: Spec, ids: Spec, *, rows: Size, padding_idx: int | None) -> Spec:
     return Spec((rows, gradient.shape[-1]), gradient.dtype)
+
+
+def bag_sums(
+    sizes: Solver, table: Spec, ids: Spec, places: Spec, *factors: Spec, bags: Size, padding_idx: int | None
+) -> Spec:
+    """`ids`, `places` and the factors, of which there may be one, are vectors of one length."""
+    found = embedding(sizes, ids, table, padding_idx=padding_idx)
+    for factor in factors:
+        stored(sizes, factor, table)
+    return Spec((bags, found.shape[-1]), table.dtype)
+
+
+def coalesce_rows(sizes: Solver, entries: Spec, ids: Spec, *, rows: Size) -> tuple[Spec, Spec]:
+    count = sizes.slice_length(ids.shape[0], None, rows, None)
+    return Spec((count, entries.shape[1]), entries.dtype), Spec((count,), "int64")
+
+
+def take_rows(sizes: Solver, table: Spec, ids: Spec) -> Spec:
+    return Spec((ids.shape[0], table.shape[1]), table.dtype)
+
+
+def put_rows(sizes: Solver, table: Spec, ids: Spec, entries: Spec) -> tuple[()]:
+    return ()
 
 
 def bag_of_each(sizes: Solver, offsets: Spec, ids: Spec) -> Spec:

@@ -44,6 +44,9 @@ class RMSprop(Fused, ours.RMSprop, switches=_USUAL): ...
 class Rprop(Fused, ours.Rprop, switches=_USUAL): ...
 
 
+class SparseAdam(Fused, ours.SparseAdam): ...
+
+
 class LBFGS(ours.LBFGS, Optimizer): ...  # type: ignore[misc]
 
 
@@ -51,7 +54,7 @@ ParamsT = StateDict = Any
 
 __all__ = [
     "ASGD", "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "Optimizer", "RAdam", "RMSprop",
-    "Rprop", "lr_scheduler", "required", "swa_utils",
+    "Rprop", "SparseAdam", "lr_scheduler", "required", "swa_utils",
 ]  # fmt: skip
-_SUBMODULES = "adadelta adagrad adam adamax adamw asgd lbfgs nadam optimizer radam rmsprop rprop sgd"
+_SUBMODULES = "adadelta adagrad adam adamax adamw asgd lbfgs nadam optimizer radam rmsprop rprop sgd sparse_adam"
 publish(__name__)

@@ -1,6 +1,7 @@
 kernel_sources += files(
   'chain.c',
   'copy.c',
+  'dot_rows.c',
   'dots.c',
   'dtypes.c',
   'gemm.c',
@@ -8,9 +9,10 @@ kernel_sources += files(
   'operations.c',
   'pack.c',
   'reduce.c',
+  'scatter_rows.c',
   'streams.c',
   'swapped.c',
   'table.c',
   'tile.c',
 )
-float32_sources += files('indexed.c', 'integer_dots.c', 'integers.c', 'narrow_matmul.c')
+float32_sources += files('indexed.c', 'integer_dots.c', 'integers.c', 'links.c', 'narrow_matmul.c')

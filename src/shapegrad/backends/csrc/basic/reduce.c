@@ -2,6 +2,8 @@
 //
 // A sum adds eight values as a tree and then goes on in twice the precision, so its error does not grow with its
 // length.
+#include "reduce.h"
+
 #include "dtypes.h"
 #include "simd.h"
 #include "tiling.h"
@@ -121,6 +123,8 @@ SG_INLINE double reduce_line(reduction kind, const void *line, sg_dtype dtype, i
         return kind == MAXIMUM ? sg_max_lanes(total.extreme) : sg_min_lanes(total.extreme);
     return sum_of_lanes(total.sum);
 }
+
+real sg_sum_line(const real *line, int64_t count) { return (real)reduce_line(SUM, line, SG_REAL, 1, count); }
 
 // `count` rows of `columns` elements, which become one row.
 typedef struct {

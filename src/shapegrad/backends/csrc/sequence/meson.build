@@ -6,7 +6,6 @@ kernel_sources += files(
   'attention_weights.c',
   'cross_entropy.c',
   'dropout.c',
-  'embedding.c',
   'norm.c',
   'recurrence.c',
   'softmax.c',

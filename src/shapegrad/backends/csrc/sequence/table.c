@@ -8,8 +8,6 @@ extern const sg_kernel sg_attention_spans_kernel;
 extern const sg_kernel sg_cross_entropy_kernel;
 extern const sg_kernel sg_cross_entropy_gradient_kernel;
 extern const sg_kernel sg_dropout_kernel;
-extern const sg_kernel sg_embedding_kernel;
-extern const sg_kernel sg_embedding_gradient_kernel;
 extern const sg_kernel sg_row_norm_kernel;
 extern const sg_kernel sg_row_norm_gradient_kernel;
 extern const sg_kernel sg_recurrence_kernel;
@@ -26,8 +24,6 @@ const sg_kernel *const sg_sequence_kernels[] = {
     &sg_cross_entropy_kernel,
     &sg_cross_entropy_gradient_kernel,
     &sg_dropout_kernel,
-    &sg_embedding_kernel,
-    &sg_embedding_gradient_kernel,
     &sg_row_norm_kernel,
     &sg_row_norm_gradient_kernel,
     &sg_recurrence_kernel,

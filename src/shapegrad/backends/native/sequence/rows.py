@@ -1,4 +1,4 @@
-"""Lowerings of the ops that work row by row: softmax, cross-entropy, the norms, embedding and dropout."""
+"""Lowerings of the ops that work row by row: softmax, cross-entropy, the norms and dropout."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, all_real, lowering
-from shapegrad.backends.native.sequence.layout import as_rows, flat, inner, order_with_last
+from shapegrad.backends.native.sequence.layout import as_rows, flat, order_with_last
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.formulas.numbers import maximum, minimum
 from shapegrad.shapes.rules.cross_entropy import class_axis
@@ -158,28 +158,6 @@ lowering("layer_norm")(partial(_norm, True))
 lowering("rms_norm")(partial(_norm, False))
 lowering("layer_norm_gradient")(partial(_norm_gradient, True))
 lowering("rms_norm_gradient")(partial(_norm_gradient, False))
-
-
-@lowering("embedding")
-def _embedding(program: Builder, results: Results, ids: View, table: View, *, padding_idx: int | None) -> View | None:
-    # A transposed table would be copied whole for the sake of a few rows.
-    if table.strides[1] > 1 and ids.size < table.shape[0]:
-        return None
-    result = program.allocate(results[0].shape, table.dtype)
-    program.emit("embedding", [as_rows(program, result), flat(program, ids), inner(program, table)])
-    return result
-
-
-@lowering("embedding_gradient")
-def _embedding_gradient(
-    program: Builder, results: Results, gradient: View, ids: View, *, rows: int, padding_idx: int | None
-) -> View | None:
-    if not all_real(gradient):
-        return None
-    table = program.allocate(results[0].shape)
-    padding = -1 if padding_idx is None else padding_idx % rows
-    program.emit("embedding_gradient", [table, flat(program, ids), as_rows(program, gradient)], [padding])
-    return table
 
 
 @lowering("dropout")

@@ -11,12 +11,14 @@ from shapegrad.capture.native.passes.constants import fold_constants
 from shapegrad.capture.native.passes.fusion import fuse_elementwise
 from shapegrad.capture.native.passes.images import fuse_images
 from shapegrad.capture.native.passes.in_place import functionalise_writes
+from shapegrad.capture.native.passes.messages import fuse_messages
 from shapegrad.capture.native.passes.sequence import merge_into_gradients
 from shapegrad.capture.native.schedule import Schedule
 
 PASSES = (
     functionalise_writes,
     eliminate_common_subexpressions,
+    fuse_messages,
     fold_constants,
     fuse_attention,
     fuse_images,

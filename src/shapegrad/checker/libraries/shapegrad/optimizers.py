@@ -11,7 +11,7 @@ from shapegrad.checker.values.objects import Class, Function, Instance, Native, 
 
 NAMES = """Optimizer SGD Adam AdamW RMSprop LBFGS Adamax NAdam RAdam Adagrad Adadelta ASGD Rprop LRScheduler LambdaLR
     MultiplicativeLR StepLR MultiStepLR LinearLR ConstantLR ExponentialLR PolynomialLR CosineAnnealingLR CyclicLR
-    CosineAnnealingWarmRestarts OneCycleLR SequentialLR ChainedScheduler ReduceLROnPlateau SWALR""".split()
+    CosineAnnealingWarmRestarts OneCycleLR SequentialLR ChainedScheduler ReduceLROnPlateau SWALR SparseAdam""".split()
 FUNCTIONS = ("AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn")
 _METHODS = ("__init__", "zero_grad", "add_param_group", "state_dict", "load_state_dict", "get_last_lr")
 

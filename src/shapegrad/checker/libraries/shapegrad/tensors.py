@@ -58,7 +58,7 @@ class Tensors:
             return x
         if name == "grad":
             return Maybe(Tensor(x.shape, x.dtype))
-        if name in ("requires_grad", "is_leaf"):
+        if name in ("requires_grad", "is_leaf", "is_sparse"):
             return SOME_BOOL
         found = self.method(frame, name)
         if not isinstance(found, (Descriptor, Function, Native, External)):

@@ -43,7 +43,7 @@ _TYPED = {
 }
 _WIDEST = {"builtins.float": DType("float64"), "builtins.complex": DType("complex128")}
 _WHEREABOUTS = {
-    **dict.fromkeys(("is_cuda", "is_cpu", "is_mps", "is_meta", "is_sparse"), SOME_BOOL),
+    **dict.fromkeys(("is_cuda", "is_cpu", "is_mps", "is_meta"), SOME_BOOL),
     **{"device": FOREIGN, "layout": FOREIGN, "grad_fn": Maybe(FOREIGN)},
 }
 """The code may run on any device."""

@@ -56,8 +56,7 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """With `sparse` the gradient has the same values, but is stored densely."""
-    return ours.embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq)
+    return ours.embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
 
 
 def embedding_bag(
@@ -84,6 +83,7 @@ def embedding_bag(
         max_norm=max_norm,
         norm_type=norm_type,
         scale_grad_by_freq=scale_grad_by_freq,
+        sparse=sparse,
     )
 
 

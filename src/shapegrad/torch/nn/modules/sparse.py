@@ -37,10 +37,14 @@ class _Table(embedding._Table, Layer):
         self.max_norm = max_norm
         self.norm_type = norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
-        self.sparse = sparse
         # No table is drawn only to be dropped.
         embedding._Table.__init__(
-            self, num_embeddings, embedding_dim if _weight is None else 0, padding_idx, dtype=exact(dtype)
+            self,
+            num_embeddings,
+            embedding_dim if _weight is None else 0,
+            padding_idx,
+            sparse=sparse,
+            dtype=exact(dtype),
         )
         self.embedding_dim = embedding_dim
         if _weight is not None:
