@@ -14,6 +14,7 @@ enum {
     THIN_BLOCK = 16, // The depth that leaves a block in L1 and its runs long, where few rows meet adjacent columns.
     // Smaller weights stay in cache, where rounding A to integers would cost accuracy and gain little.
     LEAST_FOR_INTEGERS = 64 * 1024,
+    MOST_INTEGER_ROWS = 24, // More repay widening and packing.
 };
 
 typedef struct {
@@ -122,7 +123,7 @@ static void run_narrow_matmul(const sg_call *call) {
         .weights = {weights->data, operands[SCALES].data, n == 1 ? 1 : weights->strides[0],
                     k == 1 ? 1 : weights->strides[1], weights->dtype},
         .tiling = sg_tile_products(1, m, n, k),
-        .by_integers = weights->dtype == SG_INT8 && m <= SG_FEW_ROWS && weights->size >= LEAST_FOR_INTEGERS,
+        .by_integers = weights->dtype == SG_INT8 && m <= MOST_INTEGER_ROWS && weights->size >= LEAST_FOR_INTEGERS,
     };
     int64_t bytes = sg_greater(BLOCK_FLOATS * sizeof(float), plan.by_integers ? sg_integer_dots_bytes(m, k) : 0);
     sg_parallel(call, sg_piece_count(&plan.tiling), sg_product_work(1, m, n, k), (size_t)bytes, narrow_task, &plan);

@@ -1,5 +1,5 @@
 // Products of a few rows with a wide B whose rows are adjacent, such as a vector times a matrix. Memory is the limit,
-// so B is read once, where it lies and in the order it lies in, while the sums wait in L1.
+// so B is read once, where it lies, while the sums wait in L1.
 #include "tile.h"
 
 enum {
@@ -38,17 +38,17 @@ SG_INLINE void add_strip(strip_sums *sums, const factors *a, int64_t rows, const
     }
 }
 
-// Adds STREAMS rows of B from `start`. Zeros stand in for those from `end` on.
-static void add_rows(const sg_product *product, strip_sums *sums, int64_t start, int64_t end) {
+// Adds STREAMS rows of B from `start`, far `apart` for the reason in dots.h. Zeros stand in for those from `end` on.
+static void add_rows(const sg_product *product, strip_sums *sums, int64_t start, int64_t apart, int64_t end) {
     static const real zeros[SUM_FLOATS];
     factors a[SG_FEW_ROWS];
     const real *b[STREAMS];
-    for (int64_t p = 0, step = start; p < STREAMS; p++, step++) {
+    for (int64_t p = 0, step = start; p < STREAMS; p++, step += apart) {
         b[p] = step < end ? product->b.data + step * product->b.row_stride : zeros;
         for (int64_t i = 0; i < product->m; i++)
             a[i][p] = step < end ? product->a.data[i * product->a.row_stride + step * product->a.column_stride] : 0;
     }
-    int64_t rows = product->m, columns = product->n, ahead = STREAMS * product->b.row_stride, j = 0;
+    int64_t rows = product->m, columns = product->n, ahead = product->b.row_stride, j = 0;
     for (; rows == 1 && j + STRIP <= columns; j += STRIP, sums++)
         add_strip(sums, (const factors *)a, 1, b, j, STRIP, ahead);
     for (; j + STRIP <= columns; j += STRIP, sums += rows)
@@ -77,10 +77,10 @@ void sg_multiply_by_streams(const sg_product *product) {
     for (int64_t j = 0; j < product->n; j += width) {
         sg_product part = sg_part_of_product(product, (sg_block){0, j, product->m, sg_lesser(width, product->n - j)});
         for (int64_t start = 0; start < part.k; start += RUN) {
-            int64_t end = sg_lesser(start + RUN, part.k);
+            int64_t end = sg_lesser(start + RUN, part.k), apart = sg_divide_up(end - start, STREAMS);
             memset(sums, 0, (size_t)(part.m * width) * sizeof(real));
-            for (int64_t p = start; p < end; p += STREAMS)
-                add_rows(&part, sums, p, end);
+            for (int64_t p = start; p < start + apart; p++)
+                add_rows(&part, sums, p, apart, end);
             store(&part, sums, start == 0, end == part.k);
         }
     }
