@@ -131,7 +131,7 @@ def test_tied_weights_stay_tied_and_the_floats_are_freed():
 
 
 def test_training_is_an_error(models):
-    model = models[1]
+    model = models[1].requires_grad_(False).requires_grad_(True)
     optimizer = optim.SGD(model.parameters(), lr=0.1)
 
     def step(part, x):

@@ -67,6 +67,7 @@ EXPRESSIONS = [
     *(f"nn.utils.{name}_norm(nn.Linear(8, 3))(x)" for name in ("weight", "spectral", "parametrizations.weight")),
     *("nn.utils.weight_norm(nn.Conv2d(2, 3, 1)).weight_g", "nn.utils.spectral_norm(nn.Conv2d(2, 3, 2)).weight_v"),
     "nn.utils.remove_weight_norm(nn.utils.weight_norm(nn.Linear(8, 3)))(x)",
+    *("nn.quantize(nn.Linear(8, 3))(x)", "nn.quantize(model=nn.Embedding(8, 3)).weight"),
 ]
 
 

@@ -266,9 +266,9 @@ class Module:
         return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Unfreeze or freeze every parameter, and return this module."""
+        """Unfreeze or freeze every parameter that can have a gradient, and return this module."""
         for parameter in self.parameters():
-            parameter.requires_grad_(requires_grad)
+            parameter.requires_grad_(requires_grad and kind_of(parameter.dtype) in "fc")
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:

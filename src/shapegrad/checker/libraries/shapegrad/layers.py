@@ -53,7 +53,6 @@ def _register(frame: Frame, module: Instance, name: Value, *values: Value, **key
 
 @stub(*[f"shapegrad.{name}_" for name in (*_FILLERS, *_SCALED_FILLERS)])
 @stub("shapegrad.all_reduce", "shapegrad.broadcast")
-@replaces("shapegrad.nn.quantization.quantize")
 @replaces("shapegrad.ops.creation.created", "shapegrad.nn.utils.parametrize.remove_parametrizations")
 @replaces(*[f"shapegrad.nn.utils.parametrizations.{name}_norm" for name in ("weight", "spectral")])
 def _first_argument(frame: Frame, first: Value, /, *arguments: Value, **keywords: Value) -> Value:
@@ -77,6 +76,12 @@ def _parametrize(
     if unsafe is not False:
         attributes.write(frame, module, tensor_name if isinstance(tensor_name, str) else OTHER_KEYS, Tensor(None))
     return module
+
+
+@replaces("shapegrad.nn.quantization.quantize")
+def _quantize(frame: Frame, model: Value) -> Value:
+    """Each weight keeps its shape and its dtype."""
+    return model
 
 
 @stub("shapegrad.skip_init", takes_runs=True)
