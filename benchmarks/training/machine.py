@@ -42,17 +42,20 @@ def is_busy() -> bool:
     return min(shares) < _IDLE_SHARE
 
 
+def compiled(source: Path) -> ctypes.CDLL:
+    """Return a file of C as a library, tuned for this processor."""
+    tuning = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, f"{source.stem}.so")
+        flags = ["-O3", tuning, "-ffp-contract=fast", "-shared", "-fPIC"]
+        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
+        return ctypes.CDLL(str(library))
+
+
 @cache
 def peak_flops() -> float:
     """Return one core's float32 operations per second, measured with peak.c."""
-    tuning = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
-    with tempfile.TemporaryDirectory() as folder:
-        library = Path(folder, "peak.so")
-        flags = ["-O3", tuning, "-ffp-contract=fast", "-shared", "-fPIC"]
-        subprocess.run(
-            [os.environ.get("CC", "cc"), *flags, Path(__file__).with_name("peak.c"), "-o", library], check=True
-        )
-        multiply_add = ctypes.CDLL(str(library)).multiply_add
+    multiply_add = compiled(Path(__file__).with_name("peak.c")).multiply_add
     multiply_add.argtypes, multiply_add.restype = [ctypes.c_long], ctypes.c_double
 
     def rate() -> float:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import shapegrad as sg
 from tests.backends.lowered import native, normal
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -39,3 +40,18 @@ def test_rounding_the_rows_survives_any_magnitude(size):
     x[1] = 1
     found = native("quantized_linear", x, values, np.ones((64, 1), np.float32))
     np.testing.assert_allclose(found, np.repeat([[size], [-1]], 64, 1) * 128 * 1024, rtol=2e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("thread_count", [1, 3])
+def test_narrow_floats_of_any_size_in_either_layout(dtype, thread_count, threads):
+    threads(thread_count)
+    rng, dtype = np.random.default_rng(0), getattr(sg, dtype)
+    for m, n, k in SIZES:
+        # Small integers, so that only the result is rounded.
+        x, w, bias = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((m, k), (k, n + 2), (n,)))
+        expected = (x @ w[:, :n] + bias).astype(dtype)
+        for weights in (w.astype(dtype)[:, :n], w.astype(dtype, order="F")[:, :n]):
+            operands = x.astype(dtype), weights, bias.astype(dtype)
+            found = native("matmul", *operands, transpose_a=False, transpose_b=False, activation=None)
+            np.testing.assert_array_equal(found.astype(float), expected.astype(float))

@@ -195,7 +195,7 @@ def test_nan_in_one_query_stays_in_its_row(targets, instruction_set, rng):
     np.testing.assert_array_equal(np.isnan(y).all(axis=1), np.arange(targets) == 1)
 
 
-@pytest.mark.parametrize("dtype", ["float32"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_decoding_reads_a_slice_of_a_cache(dtype, instruction_set, threads, rng):
     for thread_count, group, sources, size in [(1, 3, 37, 64), (3, 4, 133, 136), (2, 1, 16, 7), (1, 2, 1, 33)]:
         threads(thread_count)

@@ -57,3 +57,17 @@ def test_a_plain_product_is_not_kept_for_backward():
     assert memory() is None
     total.backward()
     assert w.grad.tolist() == [[4, 4], [4, 4]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_float32_meets_narrow_weights_without_a_copy_of_them(dtype):
+    x, weight = sg.randn(3, 20, requires_grad=True), sg.randn(5, 20).astype(dtype).requires_grad_()
+    compiled = sg.compile(lambda x: x @ weight.T)
+    y = compiled(x)
+    assert "astype" not in compiled.explain()
+    y.sum().backward()
+    wide = weight.detach().double().numpy()
+    np.testing.assert_allclose(y.detach().numpy(), x.detach().numpy() @ wide.T, atol=1e-5)
+    np.testing.assert_allclose(x.grad.numpy(), np.ones((3, 5)) @ wide, atol=1e-5)
+    assert (y.dtype, weight.grad.dtype) == (sg.float32, weight.dtype)
+    np.testing.assert_allclose(weight.grad.float().numpy(), np.ones((5, 3)) @ x.detach().numpy(), rtol=2**-8, atol=1e-6)

@@ -111,6 +111,7 @@ class Primitive(_dispatch.Dispatcher):
         writes: Sequence[int] | slice | Callable[..., Sequence[int]] = (),
         reorders: bool = False,
         exact: bool = False,
+        uncast: Callable[..., Primitive | None] | None = None,
         may_raise: bool = False,
         flops: Flops = one_per_element,
     ) -> None:
@@ -119,13 +120,14 @@ class Primitive(_dispatch.Dispatcher):
         self.forward = forward
         self.gradient = gradient
         self.saves = saves | Saves.INPUTS if unfused else saves
-        self.unfused = unfused and functools.partial(in_single_precision, unfused)
+        self.unfused = unfused if exact else unfused and functools.partial(in_single_precision, unfused)
         self.view = view
         self.slices = slices
         self.mirrored = mirrored
         self.writes = writes
         self.reorders = reorders
         self.exact = exact or view
+        self.uncast = uncast
         self.may_raise = may_raise
         self.flops = no_flops if view else flops
         self._templates = Templates()
@@ -172,6 +174,8 @@ class Primitive(_dispatch.Dispatcher):
         conversions = tuple(map(_conversion, inputs, dtypes))
         if all(conversion is None for conversion in conversions):
             return None
+        if self.uncast and (other := self.uncast(*inputs)) is not None:
+            return other
         if self.exact or self.rule.__module__ != elementwise.__name__ or results[0].dtype not in NARROW:
             return conversions
         # A Python number such as 100000 or 1e-8 would be lost in a narrow float, so only the tensors become one.

@@ -7,15 +7,17 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import NAMES
 from shapegrad.core.flops import Shapes
 from shapegrad.core.memory import array_of
 from shapegrad.core.mode import is_grad_enabled
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops.activation import GRADIENTS_FROM_OUTPUT, REFERENCES, gelu, silu
-from shapegrad.ops.conversion import conj
+from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.manipulation import expand_dims, matrix_transpose, reshape
 from shapegrad.ops.reduction import sum_to_shape
+from shapegrad.shapes.dtypes import NARROW
 from shapegrad.shapes.rules import matmul as rules
 
 Activation: TypeAlias = Literal["relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "tanh"]
@@ -97,7 +99,35 @@ def _flops(inputs: Shapes, outputs: Shapes, *, transpose_a: bool, **_: object) -
     return 2 * math.prod(outputs[0]) * (left[-2] if transpose_a and len(left) > 1 else left[-1])
 
 
-_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.INPUTS, flops=_flops)
+def _mixed(*inputs: Array, **arguments: Any) -> Any:
+    return _matmul(*[each.astype(np.float32, copy=False) for each in inputs], **arguments)
+
+
+def _unfused_mixed(*inputs: Tensor, **arguments: Any) -> Tensor:
+    return _MATMUL(*[astype(each, "float32", copy=False) for each in inputs], **arguments)
+
+
+def _mixed_gradient(ctx: GradContext) -> Tensor:
+    return astype(_matmul_gradient(ctx), ctx.forward_inputs[ctx.backward_output_index].dtype, copy=False)
+
+
+def _uncast(*inputs: object) -> Primitive | None:
+    """A float32 copy of narrow weights would take longer than the product of a few rows."""
+    dtypes = {NAMES[each.dtype] if isinstance(each, Tensor) else None for each in inputs}
+    return _MIXED_MATMUL if dtypes.difference(NARROW) == {"float32"} else None
+
+
+_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.INPUTS, uncast=_uncast, flops=_flops)
+_MIXED_MATMUL = Primitive(
+    "mixed_matmul",
+    rules.mixed_matmul,
+    _mixed,
+    _mixed_gradient,
+    saves=Saves.INPUTS,
+    unfused=_unfused_mixed,
+    exact=True,
+    flops=_flops,
+)
 # The same op, but only an activation's gradient needs the output to be kept.
 _ACTIVATED_MATMUL = Primitive("matmul", rules.matmul, _matmul, _matmul_gradient, saves=Saves.ALL, flops=_flops)
 

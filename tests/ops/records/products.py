@@ -39,8 +39,21 @@ RECORDS = [
             error(sg.ShapeError, "inner sizes", t(3), t(4, 2, dtype="int8"), t(4, 1)),
             error(sg.DTypeError, "must be int8", t(2), t(4, 2), t(4, 1)),
         ],
+        dtypes=FLOAT[:2],
         large=[quantized(1, outputs=35, inputs=70), quantized(2, 19, outputs=67, inputs=530)],
         needs_elements=True,
+    ),
+    Record(
+        "matmul with narrow weights",
+        sg.matmul,
+        matmul,
+        [
+            case(t(2, 3, 4), t(4, 5, dtype="float16")),
+            case(t(5, 4, dtype="float16"), t(4)),
+            case(t(2, 3, dtype="float16"), t(2, 3, 4)),
+        ],
+        dtypes=FLOAT[:2],
+        large=[case(t(2, 70), t(70, 67, dtype="float16"))],
     ),
     Record("einsum view", sg.einsum, np.einsum, [case("ij->ji", t(2, 3)), case("iij->ji", t(3, 3, 2))], dtypes=NUMERIC),
     Record(

@@ -16,7 +16,6 @@ from shapegrad.backends.native import (  # noqa: F401
     layout,
     linalg,
     matmul,
-    narrow_matmul,
     optim,
     ordering,
     reduction,

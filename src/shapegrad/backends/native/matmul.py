@@ -7,9 +7,11 @@ from typing import Any
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Term, Value, dtype_of, evaluate, leaves
 from shapegrad.backends.native.epilogue import Epilogue, plan_epilogue, take_activation, take_addend
+from shapegrad.backends.native.narrow_matmul import multiply_by_narrow
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import View, common_shape, merge_axes
 from shapegrad.formulas.numbers import example, is_symbolic
+from shapegrad.shapes.dtypes import NARROW
 from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 
 _DEFAULT_SETTINGS = {"leaky_relu": {"negative_slope": NEGATIVE_SLOPE}, "elu": {"alpha": 1.0}}
@@ -19,8 +21,10 @@ _PACKED_ROWS, _LEAST_PACKED_SIZE = range(13, 1024), 16 * 1024
 """With fewer rows the kernel packs nothing. With more, or with smaller weights, packing takes no time to speak of."""
 
 
-@lowering("matmul")
+@lowering("matmul", "mixed_matmul")
 def _matmul(program: Builder, results: Results, *inputs: View, **arguments: Any) -> View | None:
+    if any(view.dtype in NARROW for view in inputs):
+        return multiply_by_narrow(program, results, *inputs, **arguments)
     return multiply(program, *inputs, **arguments)[0] if all_real(*results) else None
 
 

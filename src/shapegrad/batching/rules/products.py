@@ -12,7 +12,7 @@ from shapegrad.shapes.rules import einsum, linalg, matmul
 batches(linalg)(leading)
 
 
-@batches(matmul.matmul)
+@batches(matmul.matmul, matmul.mixed_matmul)
 def _matmul(
     op: Primitive, a: Mapped, b: Mapped, *bias: Mapped, transpose_a: bool, transpose_b: bool, activation: str | None
 ) -> Results:

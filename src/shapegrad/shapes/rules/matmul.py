@@ -1,5 +1,7 @@
 """The rule of matrix products."""
 
+from typing import Any
+
 from shapegrad.shapes.errors import DTypeError, ShapeError
 from shapegrad.shapes.rules.elementwise import NUMERIC_KINDS, REAL_KINDS
 from shapegrad.shapes.solver import Solver
@@ -41,6 +43,11 @@ def matmul(
     dtype = sizes.promote(a, b, *([] if bias is None else [bias]), floating=activation is not None)
     sizes.require_kind(dtype, NUMERIC_KINDS if activation in (None, "tanh") else REAL_KINDS)
     return Spec(shape, dtype)
+
+
+def mixed_matmul(sizes: Solver, *inputs: Spec, **arguments: Any) -> Spec:
+    """A product in float32, whose narrow operands stay as they are."""
+    return matmul(sizes, *[Spec(each.shape, "float32") for each in inputs], **arguments)
 
 
 def quantized_linear(sizes: Solver, x: Spec, values: Spec, scales: Spec, bias: Spec | None = None) -> Spec:

@@ -5,10 +5,12 @@ from math import inf, prod, sqrt
 from typing import Any
 
 from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.chain import convert
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.sequence.layout import flat, inner, order_with_last
 from shapegrad.backends.native.view import Sizes, View
 from shapegrad.formulas.numbers import apply
+from shapegrad.shapes.dtypes import NARROW, widened
 
 _MAX_DECODED_TARGETS = 2
 """Up to here, taking queries one by one beats filling a vector with them."""
@@ -95,14 +97,17 @@ def _is_served(inputs: Sequence[View]) -> bool:
 
 @lowering("attention")
 def _attention(program: Builder, results: Results, *inputs: View, **options: Any) -> View | None:
-    shape = results[0].shape
-    if not _is_served(inputs):
+    shape, dtype = results[0]
+    decoding = shape[-2] <= _MAX_DECODED_TARGETS and not options["dropout"] and "literal" not in options
+    if decoding and dtype in NARROW and all(view.size for view in inputs):  # That kernel reads a cache as it is.
+        query, *mask = (convert(program, view, widened(view.dtype)) for view in (inputs[0], *inputs[3:]))
+        inputs = (query, *inputs[1:3], *mask)
+    elif not _is_served(inputs):
         return None
     call = _Call(program, shape[:-2], inputs, **options)
     output = call.allocate_like(call.query, shape)
-    decoding = shape[-2] <= _MAX_DECODED_TARGETS and call.seed is None and "literal" not in options
     call.emit("attention_decode" if decoding else "attention", [call.per_query_head(output)])
-    return output
+    return convert(program, output, dtype)
 
 
 @lowering("attention_gradient")
