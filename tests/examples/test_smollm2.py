@@ -25,7 +25,7 @@ def folder(tmp_path):
     shapes |= {"embed_tokens": (len(WORDS), WIDTH), "norm": (WIDTH,)}
     random = np.random.default_rng(0)
     weights = {f"model.{name}.weight": random.standard_normal(shape, np.float32) / 2 for name, shape in shapes.items()}
-    save_file(weights, tmp_path / "model.safetensors")
+    save_file({name: x.astype(sg.bfloat16) for name, x in weights.items()}, tmp_path / "model.safetensors")
     settings = {"model_type": "llama", "hidden_act": "silu", "tie_word_embeddings": True, "eos_token_id": -1}
     settings |= {"vocab_size": len(WORDS), "max_position_embeddings": CONTEXT, "num_hidden_layers": LAYERS}
     settings |= {"hidden_size": WIDTH, "intermediate_size": HIDDEN, "rms_norm_eps": 1e-3, "rope_theta": THETA}
@@ -41,7 +41,8 @@ def folder(tmp_path):
 
 def expected_logits(folder, ids):
     """Llama in plain NumPy, with no cache, and with complex numbers for the rotation."""
-    w = {name[len("model.") : -len(".weight")]: x for name, x in load_file(folder / "model.safetensors").items()}
+    stored = load_file(folder / "model.safetensors")
+    w = {name[len("model.") : -len(".weight")]: x.astype(np.float64) for name, x in stored.items()}
     turns = np.exp(1j * np.outer(np.arange(len(ids)), THETA ** -np.linspace(0, 1, SIZE // 2, endpoint=False)))
 
     def norm(x, name):
@@ -51,7 +52,7 @@ def expected_logits(folder, ids):
         x = (x @ w[name].T).reshape(len(ids), -1, SIZE).transpose(1, 0, 2)
         return x.repeat(HEADS // len(x), axis=0)
 
-    x = w["embed_tokens"][ids].astype(np.float64)
+    x = w["embed_tokens"][ids]
     for layer in (f"layers.{n}" for n in range(LAYERS)):
         q, k, v = (heads(norm(x, f"{layer}.input_layernorm"), f"{layer}.self_attn.{each}_proj") for each in "qkv")
         q, k = ((each[..., : SIZE // 2] + 1j * each[..., SIZE // 2 :]) * turns for each in (q, k))

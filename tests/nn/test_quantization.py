@@ -258,3 +258,10 @@ def test_nothing_changes_if_a_layer_cannot_be_quantized(make, problem):
     with pytest.raises(ValueError, match=problem):
         nn.quantize(model)
     assert type(model[0]) is nn.Linear
+
+
+def test_a_sparse_gradient_is_not_taken_for_a_quantized_weight():
+    table, layer, x = nn.Embedding(4, 3, sparse=True), nn.quantize(nn.Linear(3, 4, bias=False)), sg.ones(3)
+    table(sg.tensor([1])).sum().backward()
+    layer(x)
+    assert F.linear(x, table.weight.grad).tolist() == [0, 3, 0, 0]

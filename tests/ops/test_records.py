@@ -176,7 +176,7 @@ class RuleWatcher(Interpreter):
 
     def process(self, primitive, inputs, arguments):
         results = primitive.proceed(inputs, arguments)
-        self.seen.add(primitive)
+        self.seen |= {primitive, primitive.uncast and primitive.uncast(*inputs)}
         specs, _ = primitive.infer(inputs, arguments)
         for spec, result in zip(specs, results, strict=True):
             sizes = zip(spec.shape, result.shape, strict=True)

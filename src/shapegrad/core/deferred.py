@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class _NoArray(np.ndarray[Any, Any]):
     """What dispatch.c finds in the place of the array. No plan is made for its dtype, and its type is not sliced."""
 
 
-_NO_ARRAY = np.empty((), "V1").view(_NoArray)
+_sizes = itertools.count()
 _store = vars(Tensor)["_array"].__set__
 
 
@@ -29,10 +30,17 @@ class Deferred(Tensor):
     _parts: tuple[Any, ...]
     """All that it is made from."""
 
+    _no_array: ClassVar[_NoArray]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Dispatch keeps its answers by layout, so each class has another.
+        cls._no_array = np.empty(next(_sizes), "V1").view(_NoArray)
+
     @classmethod
     def _of(cls, *parts: object) -> Self:
         self = object.__new__(cls)
-        _store(self, _NO_ARRAY)
+        _store(self, cls._no_array)
         self._node = self._grad = self._window = None
         self._parts = parts
         return self

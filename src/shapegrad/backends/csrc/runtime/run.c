@@ -81,7 +81,8 @@ static const char *layout_problem(PyObject *object, const sg_buffer *buffer) {
     PyArrayObject *array = (PyArrayObject *)object;
     const sg_array *expected = &buffer->layout.array;
     PyArray_Descr *dtype = sg_dtypes[expected->dtype];
-    if (PyArray_DESCR(array) != dtype && !(PyArray_ISNUMBER(array) && PyArray_EquivTypes(PyArray_DESCR(array), dtype)))
+    bool is_number = PyArray_ISNUMBER(array) || PyArray_TYPE(array) == dtype->type_num; // NumPy counts no bfloat16.
+    if (PyArray_DESCR(array) != dtype && !(is_number && PyArray_EquivTypes(PyArray_DESCR(array), dtype)))
         return "its dtype differs";
     if (PyArray_NDIM(array) != expected->rank)
         return "its shape differs";
