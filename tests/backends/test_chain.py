@@ -17,18 +17,20 @@ BINARY |= {"logaddexp", "equal", "not_equal", "less", "less_equal", "greater", "
 
 
 @pytest.mark.parametrize("name", sorted(PRIMITIVES - {"astype", "where"}))
-def test_each_primitive_agrees_with_numpy_on_special_values(name):
+@pytest.mark.parametrize(("dtype", "rtol", "atol"), [(np.float32, 1e-5, 1e-30), (np.float64, 1e-12, 1e-300)])
+def test_each_primitive_agrees_with_numpy_on_special_values(name, dtype, rtol, atol):
     logical = name.startswith(("logical", "bitwise"))
-    values = np.array([False, True]) if logical else np.array(SPECIAL, np.float32)
+    values = np.array([False, True]) if logical else np.array(SPECIAL, dtype)
     binary = name in BINARY or (name.endswith(("_gradient", "_and", "or")) and name != "floor")
     inputs = (values[:, None], values) if binary else (values,)
+    inputs = (values[:, None], values, np.array(0.3, dtype)) if name == "tanh_curvature" else inputs
     for arguments in SETTINGS.get(name.removesuffix("_gradient"), [{}]):
         actual = native(name, *inputs, **arguments)
         with np.errstate(over="ignore"):
             expected = reference(name, *inputs, **arguments).astype(actual.dtype)
         if name in ("gelu_gradient", "silu_gradient"):  # A slope that underflows, times a huge gradient.
             actual, expected = (each[np.abs(values) < 100] for each in (actual, expected))
-        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-30)
+        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol)
 
 
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5, -1.5, 1.7])

@@ -82,6 +82,23 @@ def _silu_curvature(x: Tensor) -> Tensor:
     return gate * (1 - gate) * (2 + x * (1 - 2 * gate))
 
 
+def _tanh_curvature(a: Any, b: Any, y: Any) -> Any:
+    """One op, so that a network of which second derivatives are trained saves none of the partial products."""
+    return a * (b * (-2 * y))
+
+
+def _tanh_second_gradient(ctx: GradContext) -> Tensor:
+    gradient, y = ctx.forward_inputs
+    if ctx.backward_output_index == 0:
+        return unbroadcast(ctx, _TANH_GRADIENT(ctx.backward_input, conj(y)))
+    return unbroadcast(ctx, _TANH_CURVATURE(ctx.backward_input, conj(gradient), conj(y)))
+
+
+def _tanh_curvature_gradient(ctx: GradContext) -> Tensor:
+    others = [conj(x) for index, x in enumerate(ctx.forward_inputs) if index != ctx.backward_output_index]
+    return unbroadcast(ctx, _TANH_CURVATURE(ctx.backward_input, *others))
+
+
 def _backward(
     name: str, rule: Callable[..., Any], forward: Callable[..., Any], curvature: Callable[..., Tensor] | None = None
 ) -> Primitive:
@@ -113,7 +130,17 @@ _SILU_GRADIENT = _backward("silu_gradient", rules.real_floating, _silu_gradient,
 _SIGMOID_GRADIENT = _backward(
     "sigmoid_gradient", rules.real_floating, lambda g, y: g * y * (1 - y), lambda y: 1 - 2 * y
 )
-_TANH_GRADIENT = _backward("tanh_gradient", rules.floating, lambda g, y: g * (1 - y * y), lambda y: -2 * y)
+_TANH_GRADIENT = Primitive(
+    "tanh_gradient", rules.floating, lambda g, y: g * (1 - y * y), _tanh_second_gradient, saves=Saves.INPUTS
+)
+_TANH_CURVATURE = Primitive(
+    "tanh_curvature",
+    rules.floating,
+    _tanh_curvature,
+    _tanh_curvature_gradient,
+    saves=Saves.INPUTS,
+    unfused=_tanh_curvature,
+)
 
 GRADIENTS_FROM_OUTPUT: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "relu": _RELU_GRADIENT,

@@ -7,6 +7,7 @@ from shapegrad.backends.native.chain import Term, Value, evaluate
 from shapegrad.backends.native.layout import zeros
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import Sizes, View
+from shapegrad.formulas.numbers import maximum, minimum
 
 _MOST_ROWS = 2**16
 """A column must fit in a thread's buffer."""
@@ -103,8 +104,14 @@ def _inv(program: Builder, results: Results, a: View) -> View:
 def _diagonal_matrix(program: Builder, results: Results, x: View, *, offset: int, **_: int) -> View:
     result = zeros(program, results[0].shape, x.dtype, None)
     *batch, down, across = result.strides
-    program.copy(result.restride(x.shape, (*batch, down + across), max(offset * across, -offset * down)), x)
+    program.copy(result.restride(x.shape, (*batch, down + across), maximum(offset * across, -offset * down)), x)
     return result
+
+
+@lowering("eye")
+def _eye(program: Builder, results: Results, *, rows: int, columns: int, k: int, dtype: str) -> View:
+    count = maximum(minimum(rows + minimum(k, 0), columns - maximum(k, 0)), 0)
+    return _diagonal_matrix(program, results, program.constant(np.ones((), dtype)).broadcast((count,)), offset=k)
 
 
 @lowering("det", "slogdet")

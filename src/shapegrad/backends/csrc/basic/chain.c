@@ -165,6 +165,14 @@ static bool has_transposed_operand(const sg_chain *chain) {
     return false;
 }
 
+// Whether each row of the block follows on from the one before, as in the epilogue of a narrow product.
+static bool are_runs(const matrix_window *windows, int count, sg_block block) {
+    for (int i = 0; i < count; i++)
+        if (windows[i].row_stride != block.columns * windows[i].column_stride)
+            return false;
+    return true;
+}
+
 void sg_run_chain(const sg_chain *chain, int64_t matrix, sg_block block) {
     real *memory = sg_thread_buffer() + SG_PACKING_FLOATS;
     matrix_window windows[SLOTS];
@@ -179,6 +187,11 @@ void sg_run_chain(const sg_chain *chain, int64_t matrix, sg_block block) {
     for (int i = 0, slot = chain->operand_count; i < chain->constant_count; i++, slot++) {
         slots[slot] = (sg_slot){memory + slot * BLOCK, 0, 0};
         sg_store(slots[slot].data, sg_splat((real)chain->constants[i]));
+    }
+    if (block.rows > 1 && are_runs(windows, chain->operand_count, block)) {
+        for (int i = 0; i < chain->operand_count; i++)
+            windows[i].data = element(&windows[i], block.row, block.column);
+        block = (sg_block){0, 0, 1, block.rows * block.columns};
     }
     int64_t widest = block.rows >= SG_LANES && has_transposed_operand(chain) ? TRANSPOSED_COLUMNS : BLOCK;
     int64_t columns = sg_lesser(block.columns, widest);

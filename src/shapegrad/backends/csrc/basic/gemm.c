@@ -87,6 +87,13 @@ static right_side prepare_right(const sg_product *p, blocking sizes, b_block blo
     return b;
 }
 
+static void fetch_others(const sg_product *p, const sg_tile *tile) {
+    for (int other = 0; other < p->other_count; other++)
+        for (int i = 0; i < tile->rows; i++)
+            for (int j = 0; j < SG_TILE_COLUMNS; j += SG_FLOATS_PER_LINE)
+                __builtin_prefetch((const void *)((uintptr_t)(tile->c + i * p->c_stride + j) + p->others[other]), 0, 2);
+}
+
 // One row of tiles, from `row` on. If `packed_a` is given, the first tile packs A there.
 static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_block block, const right_side *b,
                          real *packed_a) {
@@ -102,6 +109,8 @@ static void multiply_row(const sg_product *p, sg_tile *tile, int64_t row, b_bloc
         tile->companion = p->companion && last ? p->companion + (tile->c - p->c) : tile->c;
         tile->bias = p->bias && last ? p->bias + block.column + j : NULL;
         tile->saved_a = j == 0 ? packed_a : NULL;
+        if (last)
+            fetch_others(p, tile);
         sg_multiply_tile(tile);
         if (tile->saved_a)
             tile->a = (sg_matrix){packed_a, 1, SG_PACKED_TILE_ROWS};

@@ -1,6 +1,7 @@
 // The kernel "matmul": c = relu?(a b + bias) for a batch of matrices, and then perhaps a chain over each block of c.
 // A single b may come with the result of "matmul_pack".
 #include "chain.h"
+#include "tile.h"
 
 enum { C, A, B, PACKED_B, BIAS, FIRST_OF_CHAIN };
 enum { PACKED_COLUMNS = 64 }; // Whole panels on every instruction set.
@@ -49,13 +50,20 @@ static sg_matrix first_matrix(const sg_array *array) {
     return (sg_matrix){array->data, shape[0] == 1 ? 1 : strides[0], shape[1] == 1 ? 1 : strides[1]};
 }
 
-// The chain's first operand that is laid out like C, but is not C.
-static const real *find_companion(const sg_chain *chain, const sg_array *c) {
-    for (const sg_array *each = chain->operands; each < chain->operands + chain->operand_count; each++)
-        if (each->dtype == SG_REAL && each->data != c->data &&
-            memcmp(each->strides, c->strides, (size_t)c->rank * sizeof *c->strides) == 0)
-            return each->data;
-    return NULL;
+// Notes the chain's operands that are laid out like C, but are not C.
+static void find_companions(matmul_plan *plan, uintptr_t *others) {
+    const sg_array *c = &plan->operands[C];
+    sg_product *product = &plan->product;
+    product->others = others;
+    for (const sg_array *each = plan->chain.operands; each < plan->chain.operands + plan->chain.operand_count; each++) {
+        if (each->dtype != SG_REAL || each->data == c->data ||
+            memcmp(each->strides, c->strides, (size_t)c->rank * sizeof *c->strides) != 0)
+            continue;
+        if (product->companion)
+            others[product->other_count++] = (uintptr_t)each->data - (uintptr_t)c->data;
+        else
+            product->companion = each->data;
+    }
 }
 
 static void run_matmul(const sg_call *call) {
@@ -77,13 +85,20 @@ static void run_matmul(const sg_call *call) {
                     .bias = call->operands[BIAS].data,
                     .relu = call->integers[RELU]},
     };
+    uintptr_t others[SG_MAX_OPERANDS];
     if (call->operand_count > FIRST_OF_CHAIN) {
         plan.chain = sg_read_chain(call, FIRST_OF_CHAIN, FIRST_CHAIN_INTEGER);
         plan.product.epilogue = run_epilogue;
-        plan.product.companion = find_companion(&plan.chain, c);
+        find_companions(&plan, others);
     }
     if (work < SG_PARALLEL_WORK) {
         multiply_piece(&plan, (sg_piece){0, count, {0, 0, m, n}});
+        return;
+    }
+    if (count == 1 && sg_suits_depth_split(&plan.product)) {
+        epilogue_context epilogue = {&plan.chain, 0};
+        plan.product.context = &epilogue;
+        sg_multiply_by_depths(call, &plan.product);
         return;
     }
     plan.tiling = sg_tile_products(count, m, n, k);

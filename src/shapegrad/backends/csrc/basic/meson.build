@@ -1,6 +1,7 @@
 kernel_sources += files(
   'chain.c',
   'copy.c',
+  'depths.c',
   'dot_rows.c',
   'dots.c',
   'dtypes.c',

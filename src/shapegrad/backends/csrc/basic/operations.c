@@ -141,6 +141,7 @@ static sg_vec power(sg_vec x, sg_vec y) {
     X(tanh_gelu_gradient, (x * tanh_gelu_slope(saturate(y))))                          \
     X(silu_gradient, (x * silu_slope(y)))                                              \
     X(sigmoid_gradient, (x * y * (1.0f - y)))                                          \
+    X(tanh_curvature, (x * (y * (-2.0f * z))))                                         \
     X(tanh_gradient, (x * (1.0f - y * y)))
 
 #define DEFINE(name, formula)                                                                               \

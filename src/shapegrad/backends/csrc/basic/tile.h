@@ -67,3 +67,7 @@ void sg_multiply_by_streams(const sg_product *product);
 
 // The whole product, epilogue included, where the rows of A and the columns of B are adjacent in memory, and not empty.
 void sg_multiply_swapped(const sg_product *product);
+
+// The whole product on the pool, where C is small and the depth is what there is to share. It reads `b`.
+bool sg_suits_depth_split(const sg_product *product);
+void sg_multiply_by_depths(const sg_call *call, const sg_product *product);

@@ -28,7 +28,9 @@ typedef struct {
     bool accumulate, relu;
     void (*epilogue)(const void *context, sg_block block); // Called once for each part of C, still in cache.
     const void *context;
-    const real *companion; // A matrix laid out like C that the epilogue will touch, which is fetched meanwhile.
+    const real *companion;   // A matrix laid out like C that the epilogue will touch, which is fetched meanwhile.
+    const uintptr_t *others; // How many bytes after C lie more such matrices.
+    int other_count;
     int64_t origin_row, origin_column; // Added to the position of each such part.
 } sg_product;
 
