@@ -6,7 +6,7 @@ import pytest
 import shapegrad as sg
 from shapegrad.shapes.dtypes import NARROW
 from tests.ops import running
-from tests.ops.records import all_records
+from tests.ops.records import Values, all_records
 
 RECORDS = [record for record in all_records() if "float16" in record.dtypes]
 ROUNDINGS = 6
@@ -36,10 +36,11 @@ def assert_near_float64(record, case, dtype):
     sample, variables = narrow_sample(record, case, dtype)
     found, expected = with_gradients(sample, *variables), with_gradients(sample, *[x.double() for x in variables])
     as_float32 = with_gradients(sample, *[x.float() for x in variables])
+    fixed = [each.dtype for each in running.found_in(Values, case) if each.dtype]
     for index, (result, wanted, single) in enumerate(zip(found, expected, as_float32, strict=True)):
         label = f"{record.name}({case}) in {dtype}, result {index}"
         follows_input = (single.dtype, wanted.dtype) == (sg.float32, sg.float64)
-        assert result.dtype == (dtype if follows_input else single.dtype), label
+        assert result.dtype == (sg.result_type(dtype, *fixed) if follows_input else single.dtype), label
         ours, theirs = (each.detach().astype("complex128").numpy() for each in (result, wanted.astype(result.dtype)))
         scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
         is_inexact = result.is_floating_point() or result.is_complex()

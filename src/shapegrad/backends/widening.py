@@ -33,7 +33,7 @@ def in_float32(forward: Kernel, dtypes: Sequence[str], writes: Sequence[int], *,
                 inputs[index][...] = convert(wide[index], NAMES[inputs[index].dtype])
         values = found if isinstance(found, tuple) else (found,)
         return tuple(
-            convert(np.asarray(value, np.float32), dtype) if dtype in NARROW else value
+            convert(np.asarray(value), dtype) if dtype in NARROW else value
             for value, dtype in zip(values, dtypes, strict=False)
         )
 

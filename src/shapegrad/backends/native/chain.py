@@ -100,7 +100,7 @@ PRIMITIVES = frozenset(
 
 def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:
     """Return what a term must be computed in, or None if either precision will do, as for logic on booleans."""
-    deciding = input_dtypes if dtype == "bool" else [dtype]
+    deciding = input_dtypes if dtype == "bool" else [dtype, *input_dtypes] if dtype in NARROW else [dtype]
     return "float64" if "float64" in deciding else "float32" if any("float" in each for each in deciding) else None
 
 
@@ -109,7 +109,7 @@ def is_elementwise(name: str, input_dtypes: Sequence[str], dtype: str) -> bool:
     if name not in PRIMITIVES or widened(dtype) not in (*PRECISIONS, "bool"):
         return False
     if name == "astype":
-        # By way of float32, a float64 would be rounded twice.
+        # A float64 chain can store a narrow float, but not compute on with it.
         return input_dtypes[0] not in ("complex64", "complex128", "float64" if dtype in NARROW else "")
     allowed = (precision_of(input_dtypes, dtype), "bool")
     return all(widened(each) in allowed for each in input_dtypes) and (name, dtype) != ("add", "bool")

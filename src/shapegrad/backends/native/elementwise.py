@@ -12,7 +12,7 @@ from shapegrad.backends.native.builder import PRECISIONS, Builder
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, View, memory_order, merge_axes
 from shapegrad.formulas.numbers import is_symbolic
-from shapegrad.shapes.dtypes import widened
+from shapegrad.shapes.dtypes import NARROW, widened
 
 INTEGRAL = frozenset({"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"})
 """The dtypes whose values int64 holds."""
@@ -31,7 +31,8 @@ def _elementwise(name: str, program: Builder, results: Results, *inputs: View, *
     dtypes = [view.dtype for view in inputs]
     if name == "astype" and dtypes == [dtype]:
         return program.duplicate(inputs[0], inputs[0].order)
-    if chain.is_elementwise(name, dtypes, dtype):
+    narrows = name == "astype" and dtypes == ["float64"] and dtype in NARROW
+    if narrows or chain.is_elementwise(name, dtypes, dtype):
         return chain.evaluate(program, shape, [chain.Term(name, inputs, dtype, arguments)])[0]
     name = _SYNONYMS.get(name, name)
     widens = name == "astype" and widened(dtypes[0]) in (*INTEGRAL, *PRECISIONS) and dtype == "int64"

@@ -121,10 +121,8 @@ static void store_output(const matrix_window *output, sg_block block, sg_slot sl
         if (output->dtype == SG_REAL)
             for (int64_t j = 0; j < block.columns; j++)
                 ((real *)to)[j * output->column_stride] = row[j];
-#if !defined(SG_DOUBLE)
         else if (sg_is_narrow(output->dtype))
-            sg_write_narrow(to, output->column_stride, output->dtype, row, block.columns);
-#endif
+            sg_write_narrow_reals(to, output->column_stride, output->dtype, row, block.columns);
         else if (output->column_stride == 1)
             narrow_booleans((uint8_t *)to, row, block.columns);
         else
@@ -158,6 +156,33 @@ static void run_block(const sg_chain *chain, const matrix_window *windows, sg_sl
             store_output(&windows[i], block, slots[i]);
 }
 
+static void change_signs(uint16_t *to, const uint16_t *from, int64_t count, uint16_t kept, uint16_t flipped) {
+    for (; count >= SG_SHORTS; count -= SG_SHORTS, to += SG_SHORTS, from += SG_SHORTS)
+        *(sg_short_vec *)to = (*(const sg_short_vec *)from & kept) ^ flipped;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = (from[i] & kept) ^ flipped;
+}
+
+// Staging would be most of the work in a lone cast of a narrow float, or a change of its sign. Returns whether it was.
+static bool run_unstaged(const sg_chain *chain, const matrix_window *to, const matrix_window *from, sg_block block) {
+    const char *name = sg_operations[chain->instructions->operation].name;
+    if (!(sg_is_narrow(to->dtype) || sg_is_narrow(from->dtype)) || to->column_stride != 1 || from->column_stride != 1)
+        return false;
+    bool casts = (is_direct(to) || is_direct(from)) && !strcmp(name, "copy"), negates = !strcmp(name, "negative");
+    if (!casts && !(to->dtype == from->dtype && (negates || !strcmp(name, "abs"))))
+        return false;
+    for (int64_t i = block.row; i < block.row + block.rows; i++) {
+        void *results = element(to, i, block.column), *values = element(from, i, block.column);
+        if (!casts)
+            change_signs(results, values, block.columns, negates ? 0xFFFF : 0x7FFF, negates ? 0x8000 : 0);
+        else if (is_direct(to))
+            sg_read_reals(results, values, 1, from->dtype, block.columns);
+        else
+            sg_write_narrow_reals(results, 1, to->dtype, values, block.columns);
+    }
+    return true;
+}
+
 static bool has_transposed_operand(const sg_chain *chain) {
     for (const sg_array *operand = chain->operands; operand < chain->operands + chain->operand_count; operand++)
         if (operand->strides[operand->rank - 2] == 1 && operand->strides[operand->rank - 1] > 1)
@@ -184,6 +209,9 @@ void sg_run_chain(const sg_chain *chain, int64_t matrix, sg_block block) {
         windows[i] =
             (matrix_window){data, operand->strides[batch_axes], operand->strides[batch_axes + 1], operand->dtype};
     }
+    bool is_lone = chain->instruction_count == 1 && chain->operand_count == 2 && chain->instructions->x == 1;
+    if (is_lone && run_unstaged(chain, &windows[0], &windows[1], block))
+        return;
     for (int i = 0, slot = chain->operand_count; i < chain->constant_count; i++, slot++) {
         slots[slot] = (sg_slot){memory + slot * BLOCK, 0, 0};
         sg_store(slots[slot].data, sg_splat((real)chain->constants[i]));

@@ -1,4 +1,5 @@
 // Copies between any two layouts of one shape. Broadcast sources make it a fill, and permuted ones a transposition.
+#include "dtypes.h"
 #include "simd.h"
 
 enum {
@@ -56,6 +57,13 @@ static void copy_reversed(real *to, const real *last, int64_t count) {
     copy_items((char *)to, 1, (const char *)last, -1, count, sizeof(real));
 }
 
+static void fill_short(uint16_t *to, uint16_t bits, int64_t count) {
+    for (; count >= SG_SHORTS; count -= SG_SHORTS, to += SG_SHORTS)
+        *(sg_short_vec *)to = (sg_short_vec){0} + bits;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = bits;
+}
+
 static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t count) {
     int64_t to_stride = plan->to_column, from_stride = plan->from_column;
     if (to_stride == 1 && from_stride == 1) {
@@ -65,6 +73,8 @@ static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t 
         memcpy(&bits, from, sizeof bits);
         for (int64_t i = 0; i < count; i += SG_LANES)
             sg_store_partial((real *)to + i, (sg_vec)((sg_uvec){0} + bits), count - i);
+    } else if (to_stride == 1 && from_stride == 0 && plan->item_size == 2) {
+        fill_short((uint16_t *)to, *(const uint16_t *)from, count);
     } else if (to_stride == 1 && from_stride == -1 && plan->item_size == sizeof(real)) {
         copy_reversed((real *)to, (const real *)from, count);
     } else if (plan->item_size == 1) {

@@ -51,12 +51,38 @@ void sg_write_narrow(void *to, int64_t stride, sg_dtype dtype, const float *from
     }
 }
 
+// Rounds to odd on the way to float32, after which rounding again gives what rounding once would.
+SG_INLINE float rounded_to_odd(double x) {
+    const uint64_t dropped = (1u << (52 - 23)) - 1;
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits = (bits | ((bits & dropped) + dropped)) & ~dropped;
+    memcpy(&x, &bits, sizeof bits);
+    return (float)x;
+}
+
+// Compilers vectorise a loop of a known length.
+#define FOR_STAGED(i, length, statement)     \
+    if (length == STAGED)                    \
+        for (int i = 0; i < STAGED; i++)     \
+            statement;                       \
+    else                                     \
+        for (int64_t i = 0; i < length; i++) \
+        statement
+
+void sg_write_narrow_doubles(void *to, int64_t stride, sg_dtype dtype, const double *from, int64_t count) {
+    float staged[STAGED];
+    for (int64_t done = 0, length; (length = sg_lesser(STAGED, count - done)) > 0; done += length) {
+        FOR_STAGED(i, length, staged[i] = rounded_to_odd(from[done + i]));
+        sg_write_narrow((sg_narrow *)to + done * stride, stride, dtype, staged, length);
+    }
+}
+
 #define READ_NARROW(convert)                                                                         \
     for (int64_t done = 0, length; (length = sg_lesser(STAGED, count - done)) > 0; done += length) { \
         float staged[STAGED];                                                                        \
         read_narrow(staged, (const sg_narrow *)from + done * stride, stride, dtype, length);         \
-        for (int64_t i = 0; i < length; i++)                                                         \
-            to[done + i] = convert(staged[i]);                                                       \
+        FOR_STAGED(i, length, to[done + i] = convert(staged[i]));                                    \
     }                                                                                                \
     break
 
