@@ -39,7 +39,12 @@ def test_narrowing_rounds_once_to_the_nearest_and_ties_to_even(dtype, wide):
     bits = np.arange(every_value(dtype).astype(wide)[: 2**15].tolist().index(np.inf), dtype=np.uint16)
     below = bits.view(dtype).astype(np.float64)
     ties = (below + np.diff(below, append=2 * below[-1] - below[-2]) / 2).astype(wide)
-    cases = [(below, bits), (np.nextafter(ties, 0), bits), (ties, bits + bits % 2), (np.nextafter(ties, np.inf), bits + 1)]
+    cases = [
+        (below, bits),
+        (np.nextafter(ties, 0), bits),
+        (ties, bits + bits % 2),
+        (np.nextafter(ties, np.inf), bits + 1),
+    ]
     # Below float32's normal range, a float64 loses on the way the digits that break a tie.
     kept = below >= (2.0**-126 if (dtype, wide) == ("bfloat16", "float64") else 0)
     for values, expected in cases:

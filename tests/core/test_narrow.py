@@ -68,6 +68,7 @@ def test_guards_tell_bfloat16_from_float16():
 
 
 @each_dtype
+@pytest.mark.filterwarnings("error")
 def test_a_python_number_is_not_rounded(dtype, backend):
     x = sg.tensor([0.5, 3 / 2**10, 7.0], dtype, requires_grad=True)
     for number in (0.1, 100000, 1e-8):
@@ -75,7 +76,9 @@ def test_a_python_number_is_not_rounded(dtype, backend):
         expected = sg.tensor(x.detach().float().numpy() * np.float32(number), dtype)
         assert (y.dtype, y.tolist()) == (x.dtype, expected.tolist())
     assert sg.gradients((x * 100000 / 2**10)[1])[x][1] == (sg.tensor(100000 / 2**10, dtype))
-    assert sg.nextafter(x[0], 1e9).item() == 0.5 + sg.finfo(dtype).eps / 2
+    assert x.clip(None, 1e9).tolist() == sg.where(x > 0, x, -1e9).tolist() == x.tolist()
+    assert sg.where(x > 1, 1e9, 0.0).dtype == sg.float32
+    assert sg.nextafter(x[0], 2).item() == 0.5 + sg.finfo(dtype).eps / 2
 
 
 @each_dtype

@@ -64,6 +64,7 @@ def test_collectives_combine_the_ranks(together, ranks):
         facts = together[f"facts-{rank}"]
         np.testing.assert_array_equal(facts["sum"], unit.T * sum(range(ranks + 1)))
         np.testing.assert_array_equal(facts["mean"], unit * (ranks + 1) / 2)
+        np.testing.assert_array_equal(facts["bfloat16"], facts["sum"].T)
         np.testing.assert_array_equal(facts["broadcast"], unit.T * ranks)
         assert (facts["max"].item(), facts["min"].item()) == (True, 5)
 

@@ -427,3 +427,22 @@ def test_a_missing_extra_gives_the_install_command(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match="pip install onnx"):
         sg.export_onnx(nn.ReLU(), sg.ones(1), path)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_narrow_model_keeps_its_weights_and_its_numbers(path, dtype):
+    layer = nn.Linear(3, 4).to(dtype)
+    for parameter in layer.parameters():
+        nn.init.constant_(parameter, 2**-6)
+
+    def model(x):
+        y = layer(x.astype(dtype)).relu() * 100000
+        y[:, 0] = 1
+        return y.float()
+
+    sg.export_onnx(model, sg.ones(2, 3), path)
+    stored = {onnx.TensorProto.DataType.Name(each.data_type) for each in onnx.load(path).graph.initializer}
+    session = onnxruntime.InferenceSession(path)
+    (found,) = session.run(None, {session.get_inputs()[0].name: np.ones((5, 3), np.float32)})
+    assert dtype.upper() in stored
+    np.testing.assert_allclose(found, [[1, 6250, 6250, 6250]] * 5, sg.finfo(dtype).eps)

@@ -32,6 +32,22 @@ def saved(torch, value, is_zip=True, **options):
 
 
 @pytest.mark.torch
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_bfloat16_goes_to_pytorch_and_back(load, is_zip):
+    torch = pytest.importorskip("torch")
+    from shapegrad import torch as dialect
+
+    whole = (torch.arange(6.0) / 3).bfloat16().reshape(2, 3)
+    contents = saved(torch, {"whole": whole, "part": whole.T[1:], "dtype": whole.dtype}, is_zip)
+    for found in (load(contents, widen=False), dialect.load(io.BytesIO(contents))):
+        assert found["part"].dtype == found["dtype"] == sg.bfloat16
+        assert found["part"].tolist() == whole.T[1:].tolist()
+    dialect.save(found, buffer := io.BytesIO())
+    back = torch.load(io.BytesIO(buffer.getvalue()))
+    assert back["part"].dtype == back["dtype"] == torch.bfloat16 and torch.equal(back["part"], whole.T[1:])
+
+
+@pytest.mark.torch
 @pytest.mark.parametrize(("is_zip", "protocol"), [(True, 2), (False, 2), (True, 4), (False, 5), (False, 1)])
 def test_what_pytorch_saves_comes_back(load, is_zip, protocol):
     torch = pytest.importorskip("torch")

@@ -61,6 +61,17 @@ def test_bfloat16_is_widened_exactly(path):
     np.testing.assert_array_equal(sg.load(path)["x"].numpy(), expected, strict=True)
 
 
+def test_bfloat16_is_kept_on_request_in_files_shards_and_checkpoints(path):
+    x = sg.tensor([[1, -3.140625], [np.inf, 2.0**100]], sg.bfloat16).T
+    sg.save({"x": x}, path)
+    assert path.read_bytes().endswith(bytes.fromhex("803f 807f 49c0 8071"))
+    (index := path.with_name("index.json")).write_text(json.dumps({"weight_map": {"x": path.name}}))
+    sg.save_checkpoint(run := path.with_name("run"), sg.nn.Linear(1, 1).bfloat16(), extra={"x": x})
+    found = [sg.load(each, widen=False) for each in (path, index)] + [sg.load_checkpoint(run, sg.nn.Linear(1, 1)).extra]
+    assert [(each["x"].dtype, each["x"].tolist()) for each in found] == [(sg.bfloat16, x.tolist())] * 3
+    assert sg.load(index)["x"].dtype == sg.float32
+
+
 def test_any_nonzero_byte_is_one_true(path):
     path.write_bytes(one("BOOL", [3], bytes([0, 1, 7])))
     assert sg.load(path)["x"].numpy().view(np.uint8).tolist() == [0, 1, 1]

@@ -139,6 +139,44 @@ def test_float16_gradients_too_small_to_square_still_train():
     np.testing.assert_allclose(weight, -0.25, rtol=1e-2)
 
 
+@pytest.mark.parametrize(("name", "options"), RECIPES)
+def test_a_narrow_parameter_is_the_float32_one_rounded(name, options):
+    narrow, wide = (sg.tensor([1.0, -3.0, 0.25], dtype, requires_grad=True) for dtype in ("bfloat16", "float32"))
+    for weight in (narrow, wide):
+        optimizer = getattr(optim, name)([weight], **options)
+        for step in range(6):
+            optimizer.step({weight: sg.tensor([0.5, -0.125, step / 64], weight.dtype)})
+    assert narrow.tolist() == wide.bfloat16().tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("wrap", [lambda step: step, sg.compile], ids=["eager", "compiled"])
+def test_updates_below_the_last_place_add_up_across_a_checkpoint_and_a_write(dtype, sparse, wrap, tmp_path):
+    def start():
+        table = nn.Embedding(3, 1, sparse=sparse).to(dtype)
+        nn.init.ones_(table.weight)
+        optimizer = optim.SGD(table.parameters(), lr=2**-13)
+
+        def step(ids):
+            optimizer.zero_grad()
+            table(ids).sum().backward()
+            optimizer.step()
+
+        return table, optimizer, wrap(step)
+
+    table, optimizer, step = start()
+    for count in range(64):
+        step(sg.tensor([0, 1]))
+        if count == 40:
+            sg.save_checkpoint(tmp_path / "run", table, optimizer)
+            table, optimizer, step = start()
+            sg.load_checkpoint(tmp_path / "run", table, optimizer)
+        if count == 47:
+            table.weight.detach()[1] = 0
+    assert table.weight.flatten().tolist() == [1 - 2**-7, -(2**-9), 1]
+
+
 def test_a_step_between_forward_and_backward_is_noticed():
     weight = sg.ones(2, requires_grad=True)
     loss = (weight * weight).sum()

@@ -182,7 +182,8 @@ class Primitive(_dispatch.Dispatcher):
         of_tensors = {index: conversions[index] for index, value in enumerate(inputs) if isinstance(value, Tensor)}
         if any(of_tensors.values()):
             return tuple(map(of_tensors.get, range(len(inputs))))
-        return self.mixed if of_tensors and not isinstance(self, _Mixed) else conversions
+        is_beside_narrow = any(dtypes[index] in NARROW for index in of_tensors)
+        return self.mixed if is_beside_narrow and not isinstance(self, _Mixed) else conversions
 
     @functools.cached_property
     def mixed(self) -> Primitive:

@@ -167,13 +167,13 @@ _LOG10 = Primitive(
     lambda ctx: over(ctx, multiply(math.log(10), ctx.forward_inputs[0])),
     saves=Saves.INPUTS,
 )
-_MAXIMUM = Primitive("maximum", rules.ordered, np.maximum, _choice_gradient, exact=True)
-_MINIMUM = Primitive("minimum", rules.ordered, np.minimum, _choice_gradient, exact=True)
-_CLIP_BELOW = Primitive("clip_below", rules.ordered, np.maximum, _clip_gradient, exact=True)
-_CLIP_ABOVE = Primitive("clip_above", rules.ordered, np.minimum, _clip_gradient, exact=True)
-_WHERE = Primitive("where", rules.where, np.where, _where_gradient, saves=Saves.INPUTS, exact=True)
+_MAXIMUM = Primitive("maximum", rules.ordered, np.maximum, _choice_gradient)
+_MINIMUM = Primitive("minimum", rules.ordered, np.minimum, _choice_gradient)
+_CLIP_BELOW = Primitive("clip_below", rules.ordered, np.maximum, _clip_gradient)
+_CLIP_ABOVE = Primitive("clip_above", rules.ordered, np.minimum, _clip_gradient)
+_WHERE = Primitive("where", rules.where, np.where, _where_gradient, saves=Saves.INPUTS)
 # The same op, but the value takes the tensor's dtype.
-_MASKED_FILL = Primitive("where", rules.masked_fill, np.where, _where_gradient, saves=Saves.INPUTS, exact=True)
+_MASKED_FILL = Primitive("where", rules.masked_fill, np.where, _where_gradient, saves=Saves.INPUTS)
 
 
 def add(x1: Operand, x2: Operand, /) -> Tensor:

@@ -18,6 +18,9 @@ from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.graph.python.control import fill_in, is_observed
 from shapegrad.io.states import as_array
+from shapegrad.ops.assignment import assign_
+from shapegrad.ops.conversion import astype
+from shapegrad.ops.elementwise import where
 from shapegrad.ops.sparse import SparseGradient, put_rows_, take_rows
 from shapegrad.optim.group import require_valid
 from shapegrad.optim.optimizer import Optimizer, Params
@@ -25,6 +28,8 @@ from shapegrad.shapes.errors import ShapeError
 
 _NUMBERS = {"step": "int64", "mu_product": "float64", "eta": "float64", "mu": "float64"}
 """The state that is one number for a whole parameter."""
+_MASTER = "master"
+"""A narrow parameter's values in float32. In 16 bits, most updates would be rounded away."""
 
 
 class Recipe(NamedTuple):
@@ -33,6 +38,9 @@ class Recipe(NamedTuple):
     update: Primitive
     averages: tuple[str, ...]
     options: dict[str, bool]
+
+    def state_of(self, parameter: Tensor) -> tuple[str, ...]:
+        return ("step", *self.averages, _MASTER) if parameter.dtype.itemsize == 2 else ("step", *self.averages)
 
 
 class FusedOptimizer(Optimizer, ABC):
@@ -72,22 +80,21 @@ class FusedOptimizer(Optimizer, ABC):
             fill_in(self.state, partial(self._start_all, gradients))
         # Every gradient is accepted before any parameter changes.
         plans = [self._plan(group, gradients) for group in self.param_groups]
-        for index, (recipe, tensors, sparse_runs) in enumerate(plans):
-            if tensors or sparse_runs:
+        for index, (recipe, tensors, lone_runs) in enumerate(plans):
+            if tensors or lone_runs:
                 settings = self._traced_settings(self.param_groups[index]) if observed else self._settings_vector(index)
                 if tensors:
                     recipe.update.all(settings, *tensors, width=3 + len(recipe.averages), **recipe.options)
-                for run in sparse_runs:
-                    self._update_rows(recipe, settings, *run)
+                for run in lone_runs:
+                    (self._update_rows if isinstance(run[1], SparseGradient) else _update_one)(recipe, settings, *run)
 
     def _plan(
         self, group: Mapping[str, Any], gradients: Mapping[Tensor, Tensor] | None
     ) -> tuple[Recipe, list[Tensor], list[list[Any]]]:
-        """Return a group's recipe, the operands of its dense update, and those of each sparse one."""
+        """Return a group's recipe, the operands of its dense update, and those of each sparse or narrow one."""
         recipe = self._recipe(group)
-        names = ("step", *recipe.averages)
         tensors: list[Tensor] = []
-        sparse_runs = []
+        lone_runs = []
         for parameter in group["params"]:
             gradient = parameter.grad if gradients is None else gradients.get(parameter)
             if gradient is None:
@@ -95,13 +102,14 @@ class FusedOptimizer(Optimizer, ABC):
             run = tensors
             if isinstance(gradient, SparseGradient) != self._is_for_sparse:
                 gradient = self._accepted(gradient, group)
-            if isinstance(gradient, SparseGradient):
-                sparse_runs.append(run := [])
+            names = recipe.state_of(parameter)
+            if isinstance(gradient, SparseGradient) or names[-1] == _MASTER:
+                lone_runs.append(run := [])
             state = self.state[parameter]
             run += parameter, gradient
             for name in names:
                 run.append(state[name] if name in state else self._start(parameter, name, group))
-        return recipe, tensors, sparse_runs
+        return recipe, tensors, lone_runs
 
     def _accepted(self, gradient: Tensor, group: Mapping[str, Any]) -> Tensor:
         """Return what to update from, given a gradient that is not of this optimiser's usual kind."""
@@ -125,7 +133,7 @@ class FusedOptimizer(Optimizer, ABC):
         rows = gradient.rows.coalesce()
         wholes = (table, *averages)
         parts = [take_rows(whole, rows.ids) for whole in wholes]
-        recipe.update.all(settings, parts[0], rows.entries, count, *parts[1:], width=2 + len(parts), **recipe.options)
+        _update_one(recipe, settings, parts[0], rows.entries, count, *parts[1:])
         for whole, part in zip(wholes, parts, strict=True):
             put_rows_(whole, rows.ids, part)
 
@@ -143,8 +151,8 @@ class FusedOptimizer(Optimizer, ABC):
         missing = [
             (parameter, name, group)
             for group in self.param_groups
-            for name in ("step", *self._recipe(group).averages)
             for parameter in group["params"]
+            for name in self._recipe(group).state_of(parameter)
             if (parameter._grad if gradients is None else gradients.get(parameter)) is not None
             and name not in self.state[parameter]
         ]
@@ -195,6 +203,20 @@ class FusedOptimizer(Optimizer, ABC):
                 array = values
             state[name] = wrap(array, self._state_type)
         return state
+
+
+def _update_one(recipe: Recipe, settings: Tensor, parameter: Tensor, gradient: Tensor, *state: Tensor) -> None:
+    width = 3 + len(recipe.averages)
+    if _MASTER not in recipe.state_of(parameter):
+        recipe.update.all(settings, parameter, gradient, *state, width=width, **recipe.options)
+        return
+    stored, master = parameter.detach(), state[-1]
+    # Where the two disagree, the master is new or something else has written to the parameter.
+    assign_(master, where(astype(master, stored.dtype) == stored, master, stored))
+    recipe.update.all(
+        settings, master, astype(gradient.detach(), "float32"), *state[:-1], width=width, **recipe.options
+    )
+    assign_(stored, master)
 
 
 def require_no_decay(group: Mapping[str, Any]) -> None:

@@ -20,7 +20,6 @@ def _runs(arrays: Sequence[Array], width: int, maximize: bool) -> Iterator[tuple
     for start in range(0, len(arrays), width):
         parameter, gradient, count, *averages = map(_as_real, arrays[start : start + width])
         count += 1
-        gradient = gradient.astype(np.promote_types(gradient.dtype, np.float32), copy=False)
         yield int(count), parameter, -gradient if maximize else gradient, averages
 
 

@@ -147,6 +147,7 @@ def facts():
         "overlapped": sg.tensor(order.overlapped),
         "sum": distributed.all_reduce(mine.clone().T),
         "mean": distributed.all_reduce(mine.astype(sg.float16), "mean"),
+        "bfloat16": distributed.broadcast(distributed.all_reduce(mine.bfloat16())),
         "max": distributed.all_reduce(sg.tensor(RANK == 1), "max"),
         "min": distributed.all_reduce(sg.tensor(RANK + 5), "min"),
         "broadcast": distributed.broadcast(mine.clone().T, src=RANKS - 1),

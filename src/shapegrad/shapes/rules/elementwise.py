@@ -113,12 +113,13 @@ def elu(sizes: Solver, *inputs: Spec, alpha: float) -> Spec:
 
 
 def mixed(rule: Callable[..., Spec]) -> Callable[..., Spec]:
-    """Return `rule` with the dtype of the first narrow tensor for its result. Inputs of other dtypes become float32."""
+    """Return `rule` with the dtype of the first narrow tensor for its result. Other numbers become float32."""
 
     def narrowing(sizes: Solver, *inputs: Spec, **settings: object) -> Spec:
         narrow = next(spec.dtype for spec in inputs if spec.dtype in dtypes.NARROW and not spec.weak)
-        sizes.cast([spec for spec in inputs if spec.weak or spec.dtype != narrow], "float32")
-        return Spec(rule(sizes, *[Spec(spec.shape, "float32") for spec in inputs], **settings).shape, narrow)
+        sizes.cast([spec for spec in inputs if spec.dtype != "bool" and (spec.weak or spec.dtype != narrow)], "float32")
+        wide = [Spec(spec.shape, "bool" if spec.dtype == "bool" else "float32") for spec in inputs]
+        return Spec(rule(sizes, *wide, **settings).shape, narrow)
 
     return narrowing
 
