@@ -232,7 +232,10 @@ def cholesky_of_triangle(x: Tensor, *, upper: bool) -> Tensor:
 
 
 def failed_minor(x: Tensor) -> Tensor:
-    """Return, as int32, the size of each matrix's first leading block that is not positive definite, or else 0."""
+    """Return, as int32, the size of each matrix's first leading block that is not positive definite, or else 0.
+
+    It reads the lower triangle.
+    """
     return _FAILED_MINOR(x)
 
 

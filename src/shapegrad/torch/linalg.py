@@ -120,11 +120,10 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
 
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> Cholesky:
     """The factor of a matrix that is not positive definite is the identity."""
-    whole = from_triangle(A, upper)
-    info = failed_minor(whole)
+    info = failed_minor(A.mH if upper else A)
     if not check_errors:
-        whole = ops.where(info[..., None, None] == 0, whole, ops.eye(A.shape[-1], dtype=A.dtype))
-    return Cholesky(adopt(ours.cholesky(whole, upper=upper)), adopt(info))
+        A = ops.where(info[..., None, None] == 0, A, ops.eye(A.shape[-1], dtype=A.dtype))
+    return Cholesky(adopt(cholesky_of_triangle(A, upper=upper)), adopt(info))
 
 
 def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
