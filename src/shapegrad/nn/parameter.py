@@ -10,7 +10,7 @@ from shapegrad.core.memory import alias
 from shapegrad.core.tensor import Tensor
 
 _WIDENED = (
-    "a float32 parameter met a float64 tensor, so the model computes in float64, which is many times slower. "
+    "a float32 parameter met a float64 tensor, so the model computes in float64, which takes about twice as long. "
     "NumPy's arrays are float64 by default: convert the data with x.float(), or else the model with model.double()"
 )
 
