@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import shapegrad as sg
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 from tests.backends.lowered import broadcastable, native, normal, primitives, reference, scrambled
 
@@ -75,3 +76,43 @@ def test_a_bad_index_raises_and_writes_nothing(bad):
     with pytest.raises(IndexError, match="out of range"):
         native("assign_at", x, np.ones((), np.float32), index, key=key)
     assert not x.any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_whole_rows_are_reduced_in_any_number_and_width(dtype):
+    rng = np.random.default_rng(2)
+    tolerance = {"float32": 3e-5, "float64": 1e-12, "float16": 4e-3}[dtype]
+    for rows, count, width in [(1, 33, 8), (3, 1500, 131), (300, 5000, 64), (70_000, 700, 9), (600, 1, 300)]:
+        x, source = (scrambled(rng, normal(rng, size, width).astype(dtype)) for size in (rows, count))
+        ids = (rng.integers(-rows, rows, count) // rng.choice([1, 50], count)).astype(rng.choice(["i8", "i4"]))
+        spread, factors = np.broadcast_to(ids[:, None], source.shape), normal(rng, count).astype(dtype)
+        for name, arrays, arguments in [
+            ("index_add", (x, np.sort(ids % rows), source), {"axis": 0}),
+            ("scatter_add", (x, spread, source), {"axis": 0}),
+            ("scatter_extreme", (x, spread, source), {"axis": 0, "largest": count > 1000}),
+            ("bag_sums", (x, ids % rows, rng.integers(9, size=count), factors), {"bags": 10, "padding_idx": None}),
+        ]:
+            expected = reference(name, *arrays, **arguments)
+            np.testing.assert_allclose(native(name, *arrays, **arguments), expected, tolerance, tolerance)
+
+
+def test_a_row_that_repeats_very_often_adds_up_accurately():
+    values, index = np.broadcast_to(np.float32(0.1), (300_000, 8)), np.zeros(300_000, np.int64)
+    np.testing.assert_allclose(native("index_gradient", values, index, key=(TENSOR,), shape=(2, 8))[0], 30_000, 5e-7)
+
+
+@pytest.mark.parametrize("shape", [(40_000,), (5000, 9), (3, 20_000)])
+def test_scatters_give_the_same_bits_on_any_number_of_threads(shape):
+    rng, before = np.random.default_rng(3), sg.get_num_threads()
+    x, index = normal(rng, *shape), rng.integers(3, size=shape)
+    calls = [(name, x, index, x, axis) for name in ("scatter", "scatter_add") for axis in (0, -1)]
+    rows = np.tile(x.reshape(-1, 1), 8)
+    calls.append(("index_add", rows[:50], rng.integers(50, size=x.size), rows, 0))
+    found = []
+    try:
+        for threads in (1, 3):
+            sg.set_num_threads(threads)
+            found.append([native(name, *arrays, axis=axis) for name, *arrays, axis in calls])
+    finally:
+        sg.set_num_threads(before)
+    np.testing.assert_equal(*found)

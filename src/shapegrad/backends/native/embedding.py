@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.chain import convert
 from shapegrad.backends.native.indexing import put_rows, reduce_rows, take_rows
 from shapegrad.backends.native.layout import zeros
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.scattering import ROW_OF_TABLE, ROW_OR_NONE, Rows, link, scatter_rows
 from shapegrad.backends.native.view import View
+from shapegrad.shapes.dtypes import NARROW, widened
 
 
 @lowering("embedding")
@@ -20,8 +22,7 @@ def _embedding_gradient(
     program: Builder, results: Results, gradient: View, ids: View, *, rows: int, padding_idx: int | None
 ) -> View:
     entries = program.reshape(gradient, (ids.size, gradient.shape[-1]))
-    table = zeros(program, *results[0])
-    table = reduce_rows(program, table, program.reshape(ids, (ids.size,)), ROW_OF_TABLE, entries)
+    table = reduce_rows(program, zeros(program, *results[0]), program.reshape(ids, (ids.size,)), ROW_OF_TABLE, entries)
     if padding_idx is not None:
         program.copy(table.select(0, padding_idx), zeros(program, (), table.dtype))
     return table
@@ -38,12 +39,13 @@ def _bag_sums(
     bags: int,
     padding_idx: int | None,
 ) -> View:
-    rows = Rows(table.unsqueeze(1), ids, ROW_OF_TABLE, [factor.unsqueeze(1) for factor in factors])
-    if table.strides[1] > 1:  # It would be copied whole for the sake of a few rows.
-        rows = rows._replace(source=take_rows(program, table, ids, ROW_OF_TABLE).unsqueeze(1), lookup=None)
-    sums = zeros(program, *results[0])
-    scatter_rows(program, sums, link(program, places, bags, ROW_OF_TABLE), rows)
-    return sums
+    lookup: View | None = ids
+    if (table.strides[1] > 1 or table.dtype in NARROW) and ids.size < table.shape[0]:
+        table, lookup = take_rows(program, table, ids, ROW_OF_TABLE), None  # Or else all of it would be copied.
+    source, *scales = (convert(program, each, widened(each.dtype)).unsqueeze(1) for each in (table, *factors))
+    sums = zeros(program, results[0].shape, source.dtype)
+    scatter_rows(program, sums, link(program, places, bags, ROW_OF_TABLE), Rows(source, lookup, ROW_OF_TABLE, scales))
+    return convert(program, sums, table.dtype)
 
 
 @lowering("coalesce_rows")

@@ -10,16 +10,17 @@ from math import prod
 from typing import Any, NamedTuple, cast
 
 from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
-from shapegrad.backends.native.chain import Term, evaluate
+from shapegrad.backends.native.chain import Term, convert, evaluate
 from shapegrad.backends.native.elementwise import INTEGRAL
 from shapegrad.backends.native.layout import stretched, with_adjacent_rows, zeros
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.scattering import NARROWEST_ROW, ROW_OR_NONE, Rows, can_link, link, scatter_rows
 from shapegrad.backends.native.view import Sizes, Span, View, common_shape, from_front, merge_axes, span
+from shapegrad.shapes.dtypes import widened
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
-_FEW_REPEATS = 64
-_MANY_REPEATS = 16 * 1024
+_FEW_REPEATS, _SOME_REPEATS, _MANY_REPEATS = 64, 1024, 16 * 1024
+"""How many terms an element may get in float32: in a small tensor, in one as large as the values, and in any."""
 
 
 class _Action(IntEnum):
@@ -149,10 +150,8 @@ def _reduce(program: Builder, action: _Action, x: View, values: View, select: Ca
     selection = select(x)
     entries, origin, *positions = _merged(values, selection)
     (count, width), index = entries.shape[-2:], selection.indices[0]
-    if x.dtype not in PRECISIONS and (x.dtype, action) != ("int64", _Action.ADD):
-        raise Unsupported(f"reducing {x.dtype}")
-    if (
-        x.dtype != "int64"
+    is_by_rows = (
+        widened(x.dtype) in PRECISIONS
         and len(positions) == 1
         and origin.strides == (0, 1)
         and not positions[0].strides[1]
@@ -160,20 +159,37 @@ def _reduce(program: Builder, action: _Action, x: View, values: View, select: Ca
         and x.size == index.size * width
         and (index.size == 1 or index.stride == width)
         and can_link(count, index.size)
-    ):
-        links = link(program, positions[0].select(1, 0), index.size, index.axis)
+    )
+    if is_by_rows and (x.dtype in PRECISIONS or count < index.size):
         table = x.restride((index.size, width), (width, 1))
-        scatter_rows(program, table, links, Rows(entries.unsqueeze(1)), action - _Action.ADD)
+        _reduce_by_rows(program, action, table, positions[0].select(1, 0), index.axis, entries)
         return x
+    if x.dtype not in PRECISIONS and (x.dtype, action) != ("int64", _Action.ADD):
+        raise Unsupported(f"reducing {x.dtype}")
     # Float64 is exact enough for any number of repeats, but costs a pass over the whole tensor.
     repeats = prod(size for size, stride in zip(origin.shape, origin.strides, strict=True) if not stride)
-    most_repeats = _FEW_REPEATS if x.size <= 4 * entries.size else _MANY_REPEATS
-    if (x.dtype, action) != ("float32", _Action.ADD) or repeats <= most_repeats:
+    is_worthwhile = repeats > _MANY_REPEATS or (
+        repeats > _FEW_REPEATS and repeats * entries.size > _SOME_REPEATS * x.size
+    )
+    if (x.dtype, action) != ("float32", _Action.ADD) or not is_worthwhile:
         _emit(program, action, values, selection)
         return x
     (total,) = evaluate(program, x.shape, [Term("astype", (x,), "float64")])
     _emit(program, action, values, select(total))
     return evaluate(program, x.shape, [Term("astype", (total,))], [x])[0]
+
+
+def _reduce_by_rows(program: Builder, action: _Action, table: View, ids: View, axis: int, entries: View) -> None:
+    rows, reduction = Rows(convert(program, entries, widened(table.dtype)).unsqueeze(1)), action - _Action.ADD
+    if table.dtype in PRECISIONS:
+        scatter_rows(program, table, link(program, ids, table.shape[0], axis), rows, reduction)
+        return
+    # Of a narrow table, only the rows that change are widened.
+    distinct = program.allocate(ids.shape, "int64")
+    links = link(program, ids, table.shape[0], axis, distinct)
+    changed = convert(program, take_rows(program, table, distinct, ROW_OR_NONE), "float32")
+    scatter_rows(program, changed, links, rows, reduction)
+    put_rows(program, table, distinct, convert(program, changed, table.dtype))
 
 
 def sliced(x: View, key: Sequence[Any]) -> View:

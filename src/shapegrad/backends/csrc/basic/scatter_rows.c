@@ -10,43 +10,57 @@ enum { REDUCTION, LOOKUP_AXIS, INTEGERS };
 typedef enum { SUM, MAXIMUM, MINIMUM, SCALED_SUM } reduction; // The last is a sum that has factors.
 
 enum {
-    RUN = 32,    // So many terms are added in registers. A row with more adds up its runs in float64.
-    VECTORS = 8, // Of a row at once.
-    AHEAD = 12,  // How many links before its turn a row is asked for.
-    TASK_ELEMENTS = 64 * 1024,
+    RUN = 32,     // So many terms are added in registers. A row with more adds up its runs in float64.
+    VECTORS = 8,  // Of a row at once.
+    WINDOW = 512, // Links that are followed in one loop, so that their cache misses overlap.
+    AHEAD = 8,    // How many links before its turn a row is asked for.
+    TASK_ELEMENTS = 128 * 1024,
 };
 
-// Entries that go to one row.
+// Where some links lead.
 typedef struct {
-    const real *rows[RUN];
-    int64_t entries[RUN], count;
-} run;
+    const real *sources[WINDOW + AHEAD];
+    int32_t entries[WINDOW], rows[WINDOW + AHEAD];
+    int32_t repeats[WINDOW]; // How many links from each on, in the window, name its row.
+} window;
 
-// One head's factors. An absent one is 1 for every entry.
+// An absent one is 1 for every entry.
 typedef struct {
     const real *data;
-    int64_t stride;
+    int64_t entry_stride, head_stride;
 } factors;
 
-static factors factors_of(const sg_array *array, int64_t head) {
+static factors factors_of(const sg_array *array) {
     static const real one = 1;
-    return array->data ? (factors){(const real *)array->data + head * array->strides[1], array->strides[0]}
-                       : (factors){&one, 0};
+    return array->data ? (factors){array->data, array->strides[0], array->strides[1]} : (factors){&one, 0, 0};
+}
+
+// Entries that go to one row, and the head and the element of that row at which to work.
+typedef struct {
+    const real *const *sources;
+    const int32_t *entries;
+    int64_t count, head, shift;
+    factors first, second;
+} run;
+
+SG_INLINE real factor_at(factors each, int64_t entry, int64_t head) {
+    return each.data[entry * each.entry_stride + head * each.head_stride];
 }
 
 // The last of the vectors has `lanes` lanes.
-SG_INLINE void reduce_vectors(reduction kind, int vectors, int64_t lanes, real *to, const run *terms, int64_t shift,
-                              factors first, factors second) {
+SG_INLINE void reduce_vectors(reduction kind, int vectors, int64_t lanes, real *to, run terms) {
     sg_vec totals[VECTORS];
     SG_UNROLL
     for (int v = 0; v < vectors; v++)
         totals[v] = sg_load_partial(to + v * SG_LANES, v + 1 < vectors ? SG_LANES : lanes);
-    for (int64_t k = 0; k < terms->count; k++) {
-        const real *from = terms->rows[k] + shift;
-        real a = kind == SCALED_SUM ? first.data[terms->entries[k] * first.stride] : 1;
-        real b = kind == SCALED_SUM ? second.data[terms->entries[k] * second.stride] : 1;
+    for (int64_t k = 0; k < terms.count; k++) {
+        const real *from = terms.sources[k] + terms.shift, *soon = terms.sources[k + AHEAD] + terms.shift;
+        real a = kind == SCALED_SUM ? factor_at(terms.first, terms.entries[k], terms.head) : 1;
+        real b = kind == SCALED_SUM ? factor_at(terms.second, terms.entries[k], terms.head) : 1;
         SG_UNROLL
         for (int v = 0; v < vectors; v++) {
+            if (v * SG_LANES % SG_FLOATS_PER_LINE == 0)
+                __builtin_prefetch(soon + v * SG_LANES);
             sg_vec x = sg_load_partial(from + v * SG_LANES, v + 1 < vectors ? SG_LANES : lanes);
             totals[v] = kind == MAXIMUM   ? sg_maximum(totals[v], x)
                         : kind == MINIMUM ? sg_minimum(totals[v], x)
@@ -58,97 +72,109 @@ SG_INLINE void reduce_vectors(reduction kind, int vectors, int64_t lanes, real *
         sg_store_partial(to + v * SG_LANES, totals[v], v + 1 < vectors ? SG_LANES : lanes);
 }
 
-SG_INLINE void reduce_run_by(reduction kind, const sg_call *call, real *row, const run *terms) {
-    const sg_array *source = &call->operands[SOURCE];
-    int64_t width = source->shape[2];
-    for (int64_t head = 0; head < source->shape[1]; head++) {
-        factors first = factors_of(&call->operands[FIRST_FACTOR], head);
-        factors second = factors_of(&call->operands[SECOND_FACTOR], head);
+SG_INLINE void reduce_run(reduction kind, const sg_array *source, real *row, run terms) {
+    int64_t heads = source->shape[1], width = source->shape[2], head_stride = source->strides[1];
+    for (terms.head = 0; terms.head < heads; terms.head++, row += width) {
         for (int64_t column = 0; column < width; column += VECTORS * SG_LANES) {
             int64_t left = sg_lesser(width - column, VECTORS * SG_LANES), vectors = sg_divide_up(left, SG_LANES);
+            terms.shift = terms.head * head_stride + column;
             SG_UNROLL
-            for (int known = 1; known <= VECTORS; known++)
+            for (int known = VECTORS; known > 0; known--)
                 if (vectors == known)
-                    reduce_vectors(kind, known, left - (known - 1) * SG_LANES, row + head * width + column, terms,
-                                   head * source->strides[1] + column, first, second);
+                    reduce_vectors(kind, known, left - (known - 1) * SG_LANES, row + column, terms);
         }
     }
 }
 
-static void reduce_run(const sg_call *call, real *row, const run *terms) {
-    if (call->integers[REDUCTION] == MAXIMUM)
-        reduce_run_by(MAXIMUM, call, row, terms);
-    else if (call->integers[REDUCTION] == MINIMUM)
-        reduce_run_by(MINIMUM, call, row, terms);
-    else if (call->operands[FIRST_FACTOR].data)
-        reduce_run_by(SCALED_SUM, call, row, terms);
-    else
-        reduce_run_by(SUM, call, row, terms);
-}
-
 static int64_t row_size(const sg_call *call) { return call->operands[TABLE].shape[1] * call->operands[TABLE].shape[2]; }
 
-// Takes the next links that name `row`, from `at` on, and returns where they end.
-static int64_t collect(const sg_call *call, int64_t row, int64_t at, run *terms) {
+// Follows `count` links. Returns false if a lookup has failed.
+static bool follow(const sg_call *call, const sg_link *links, int64_t count, window *restrict found) {
     const sg_array *source = &call->operands[SOURCE], *lookup = &call->operands[LOOKUP];
-    const sg_link *links = call->operands[LINKS].data;
     const int64_t *ids = lookup->data;
     const real *data = source->data;
-    int64_t count = call->operands[LINKS].size, id_stride = ids ? lookup->strides[0] : 0, stride = source->strides[0];
-    int64_t rows = source->shape[0], axis = call->integers[LOOKUP_AXIS], bytes = row_size(call) * SG_REAL_BYTES;
-    int64_t taken = 0;
-    for (; at < count && taken < RUN && sg_linked_row(links[at]) == row; at++) {
-        int64_t later = sg_lesser(sg_linked_entry(links[sg_lesser(at + AHEAD, count - 1)]), count - 1);
-        uint64_t soon = (uint64_t)(ids ? ids[later * id_stride] : later);
-        sg_prefetch_row((uintptr_t)data + soon * (uint64_t)stride * SG_REAL_BYTES, bytes);
-        int64_t entry = sg_lesser(sg_linked_entry(links[at]), count - 1);
+    factors first = factors_of(&call->operands[FIRST_FACTOR]), second = factors_of(&call->operands[SECOND_FACTOR]);
+    int64_t last = call->operands[LINKS].size - 1, id_stride = ids ? lookup->strides[0] : 0;
+    int64_t rows = source->shape[0], stride = source->strides[0], axis = call->integers[LOOKUP_AXIS];
+    int32_t repeats = 0, next_row = 0;
+    for (int64_t k = count - 1; k >= 0; k--) {
+        int64_t entry = sg_lesser(sg_linked_entry(links[k]), last);
         int64_t position = ids ? sg_position(call, ids[entry * id_stride], rows, axis) : entry;
-        terms->rows[taken] = data + sg_greater(position, 0) * stride, terms->entries[taken] = entry;
-        taken += position >= 0;
+        if (position < 0)
+            return false;
+        __builtin_prefetch(first.data + entry * first.entry_stride);
+        __builtin_prefetch(second.data + entry * second.entry_stride);
+        int32_t row = (int32_t)sg_lesser(sg_linked_row(links[k]), INT32_MAX);
+        found->sources[k] = data + position * stride, found->entries[k] = (int32_t)entry;
+        found->repeats[k] = repeats = (repeats & -(row == next_row)) + 1;
+        found->rows[k] = next_row = row;
     }
-    terms->count = taken;
-    return at;
+    for (int64_t k = count; k < count + AHEAD; k++)
+        found->sources[k] = data, found->rows[k] = 0;
+    return true;
 }
 
-static bool continues(const sg_call *call, int64_t row, int64_t at) {
-    return at < call->operands[LINKS].size && sg_linked_row(((const sg_link *)call->operands[LINKS].data)[at]) == row;
+// Moves the sum of a long row's latest run into its totals, and those back after its last run.
+static void carry(real *row, double *totals, int64_t size, bool is_first, bool is_last) {
+    for (int64_t j = 0; j < size; j++) {
+        totals[j] = is_first ? row[j] : totals[j] + row[j];
+        row[j] = is_last ? (real)totals[j] : 0;
+    }
 }
 
-// Reduces all links from `at` that name `row`, and returns where they end.
-static int64_t reduce_row(const sg_call *call, int64_t row, int64_t at, double *totals) {
+// A link beyond the table names no row.
+SG_INLINE void reduce_links(reduction kind, const sg_call *call, const sg_link *links, int64_t count, double *totals) {
+    const sg_array *table = &call->operands[TABLE];
+    run terms = {.first = factors_of(&call->operands[FIRST_FACTOR]),
+                 .second = factors_of(&call->operands[SECOND_FACTOR])};
     int64_t size = row_size(call);
-    real *to = (real *)call->operands[TABLE].data + row * size;
-    run terms;
-    for (bool is_first = true;; is_first = false) {
-        at = collect(call, row, at, &terms);
-        reduce_run(call, to, &terms);
-        bool is_last = !continues(call, row, at);
-        if (call->integers[REDUCTION] == SUM && call->operands[LINKS].size > RUN && !(is_first && is_last))
-            for (int64_t j = 0; j < size; j++) {
-                totals[j] = is_first ? to[j] : totals[j] + to[j];
-                to[j] = is_last ? (real)totals[j] : 0;
-            }
-        if (is_last)
-            return at;
+    bool is_first = true;
+    window found;
+    for (int64_t k; count > 0; links += k, count -= k) {
+        if (!follow(call, links, sg_lesser(count, WINDOW), &found))
+            return;
+        // A run that the window might cut short waits for the next one.
+        for (k = 0; k < (count <= WINDOW ? count : WINDOW - RUN); k += terms.count) {
+            if (found.rows[k] >= table->shape[0])
+                return;
+            real *row = (real *)table->data + found.rows[k] * size;
+            uint64_t soon = (uint64_t)found.rows[k + AHEAD] * (uint64_t)size * SG_REAL_BYTES;
+            sg_prefetch_row((uintptr_t)table->data + soon, size * SG_REAL_BYTES);
+            terms.sources = found.sources + k, terms.entries = found.entries + k;
+            terms.count = sg_lesser(found.repeats[k], RUN);
+            reduce_run(kind, &call->operands[SOURCE], row, terms);
+            bool is_last = found.repeats[k] <= RUN;
+            if (kind != MAXIMUM && kind != MINIMUM && !(is_first && is_last))
+                carry(row, totals, size, is_first, is_last);
+            is_first = is_last;
+        }
     }
 }
 
 static int64_t links_per_task(const sg_call *call) { return sg_divide_up(TASK_ELEMENTS, row_size(call)); }
 
-// A task takes the rows whose links start among its own. A link beyond the table names no row.
+// Returns the first link from `at` that starts a row, or else `limit`.
+static int64_t next_start(const sg_link *links, int64_t at, int64_t limit) {
+    while (at > 0 && at < limit && sg_linked_row(links[at]) == sg_linked_row(links[at - 1]))
+        at++;
+    return at;
+}
+
+// A task takes the rows that start among its own links.
 static void scatter_task(const void *context, int64_t task, void *scratch) {
     const sg_call *call = context;
-    const sg_array *table = &call->operands[TABLE];
     const sg_link *links = call->operands[LINKS].data;
-    int64_t count = call->operands[LINKS].size, bytes = row_size(call) * SG_REAL_BYTES;
-    int64_t at = task * links_per_task(call), stop = sg_lesser(at + links_per_task(call), count);
-    while (at > 0 && at < stop && sg_linked_row(links[at]) == sg_linked_row(links[at - 1]))
-        at++;
-    for (int64_t row; at < stop && (row = sg_linked_row(links[at])) < table->shape[0];) {
-        uint64_t soon = (uint64_t)sg_linked_row(links[sg_lesser(at + AHEAD, count - 1)]);
-        sg_prefetch_row((uintptr_t)table->data + soon * (uint64_t)bytes, bytes);
-        at = reduce_row(call, row, at, scratch);
-    }
+    int64_t total = call->operands[LINKS].size, stop = sg_lesser((task + 1) * links_per_task(call), total);
+    int64_t start = next_start(links, task * links_per_task(call), stop);
+    int64_t count = start < stop ? next_start(links, stop, total) - start : 0;
+    if (call->integers[REDUCTION] == MAXIMUM)
+        reduce_links(MAXIMUM, call, links + start, count, scratch);
+    else if (call->integers[REDUCTION] == MINIMUM)
+        reduce_links(MINIMUM, call, links + start, count, scratch);
+    else if (call->operands[FIRST_FACTOR].data)
+        reduce_links(SCALED_SUM, call, links + start, count, scratch);
+    else
+        reduce_links(SUM, call, links + start, count, scratch);
 }
 
 static void run_scatter_rows(const sg_call *call) {
@@ -162,6 +188,7 @@ static void run_scatter_rows(const sg_call *call) {
 
 static const char *check_scatter_rows(sg_call *call) {
     SG_REQUIRE(call->integers[REDUCTION] >= SUM && call->integers[REDUCTION] <= MINIMUM);
+    SG_REQUIRE(call->operands[LINKS].size <= INT32_MAX);
     SG_REQUIRE(call->operands[LOOKUP].data || call->operands[SOURCE].shape[0] == call->operands[LINKS].size);
     return NULL;
 }
