@@ -31,7 +31,7 @@ def bandwidth(threads: int) -> float:
     """Return the most bytes a second that so many threads read, from far more memory than a cache holds."""
     read_all = machine.compiled(Path(__file__).with_name("bandwidth.c")).read_all
     read_all.argtypes = [ctypes.c_void_p, ctypes.c_long, ctypes.c_long]
-    parts = np.ones((threads, (512 << 20) // threads), np.uint8)
+    parts = np.ones((threads, (500_000_000 // threads)), np.uint8)
     with ThreadPoolExecutor(threads) as pool:
 
         def rate(streams: int) -> float:
@@ -58,7 +58,7 @@ def speeds(models: dict[str, smollm2.Llama], prompt: list[int], count: int) -> d
 
 def logits(model: smollm2.Llama, ids: list[int], at_once: int) -> sg.Tensor:
     """The first tokens are read together, and the others one by one through the cache."""
-    cache = smollm2.Cache(model, batch=1, capacity=len(ids))
+    cache = smollm2.Cache(model.config, batch=1, capacity=len(ids))
     pieces = [ids[:at_once], *([token] for token in ids[at_once:])]
     return sg.concat([model.logits(model(sg.tensor([piece]), cache))[0] for piece in pieces])
 

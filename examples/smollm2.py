@@ -45,10 +45,9 @@ class Config:
 class Cache:
     """Every layer's keys and values for the `length` tokens seen so far."""
 
-    def __init__(self, model: "Llama", batch: int, capacity: int) -> None:
-        config, dtype = model.config, model.norm.weight.dtype
+    def __init__(self, config: Config, batch: int, capacity: int) -> None:
         shape = (batch, config.key_heads, capacity, config.width // config.heads)
-        self.layers = [(sg.zeros(shape, dtype=dtype), sg.zeros(shape, dtype=dtype)) for _ in range(config.layers)]
+        self.layers = [(sg.zeros(shape), sg.zeros(shape)) for _ in range(config.layers)]
         self.length = 0
 
 
@@ -137,14 +136,13 @@ class Llama(nn.Module):
         visible = sg.arange(cache.length) <= positions[:, None]
         half = self.config.width // self.config.heads // 2
         angles = positions[:, None] * self.config.theta ** (-sg.arange(half) / half)
-        x = self.embed_tokens(ids)
-        cos, sin = angles.cos().astype(x.dtype), angles.sin().astype(x.dtype)
+        x, cos, sin = self.embed_tokens(ids).float(), angles.cos(), angles.sin()
         for block, memory in zip(self.layers, cache.layers, strict=True):
             x = block(x, memory, cos, sin, visible)
         return self.norm(x)
 
     def logits(self, features: Float[Tensor, "*b c"]) -> Float[Tensor, "*b {self.config.vocabulary}"]:
-        return F.linear(features, self.embed_tokens.weight).float()
+        return F.linear(features, self.embed_tokens.weight)
 
 
 def locate(model: str) -> Path:
@@ -164,8 +162,9 @@ def load(folder: Path, weights: str = "float32") -> Llama:
     sizes = ("vocab_size", "max_position_embeddings", "hidden_size", "intermediate_size", "num_attention_heads")
     names = (*sizes, "num_key_value_heads", "num_hidden_layers", "rms_norm_eps", "rope_theta", "eos_token_id")
     model = nn.init.skip_init(Llama, Config(*(settings[name] for name in names))).requires_grad_(False)
-    if weights == "bfloat16":
-        model.to(sg.bfloat16)
+    for layer in model.modules():
+        if weights == "bfloat16" and isinstance(layer, nn.Linear | nn.Embedding):
+            layer.to(sg.bfloat16)  # The activations stay float32, which costs no time and is more accurate.
     published = sg.load(folder / "model.safetensors", widen=False)
     model.load_state_dict({name.removeprefix("model."): x for name, x in published.items()})
     return nn.quantize(model) if weights == "int8" else model
@@ -188,7 +187,7 @@ def next_logits(model: Llama, ids: Int[Tensor, "1 t"], cache: Cache) -> Float[Te
 
 def generate(model: Llama, prompt: Int[Tensor, "1 t"], count: int, temperature: float = 0.0) -> Iterator[int]:
     """Yield `count` tokens that follow `prompt`: at temperature 0, always the likeliest."""
-    cache = Cache(model, batch=1, capacity=prompt.shape[1] + count)
+    cache = Cache(model.config, batch=1, capacity=prompt.shape[1] + count)
     logits, step = next_logits(model, prompt, cache), sg.compile(next_logits)
     for left in reversed(range(count)):
         token = int(sg.multinomial(F.softmax(logits / temperature), 1)[0] if temperature else logits.argmax())

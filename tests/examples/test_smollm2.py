@@ -75,11 +75,11 @@ def likeliest(folder, ids, count):
     return [WORDS[index] for index in ids[-count:]]
 
 
-@pytest.mark.parametrize(("weights", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.15), ("int8", 0.15)])
+@pytest.mark.parametrize(("weights", "tolerance"), [("float32", 1e-4), ("bfloat16", 1e-4), ("int8", 0.15)])
 def test_the_logits_are_right_in_each_format(folder, weights, tolerance):
     model, ids = smollm2.load(folder, weights), sg.arange(18).reshape(2, 9) * 7 % len(WORDS)
     assert weights in {str(parameter.dtype) for parameter in model.parameters()}
-    cache = smollm2.Cache(model, batch=2, capacity=CONTEXT)
+    cache = smollm2.Cache(model.config, batch=2, capacity=CONTEXT)
     logits = model.logits(sg.concat([model(piece, cache) for piece in ids.split([4, 1, 1, 3], axis=1)], axis=1))
     np.testing.assert_allclose(logits, [expected_logits(folder, row) for row in ids.numpy()], atol=tolerance)
 

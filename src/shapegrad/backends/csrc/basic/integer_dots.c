@@ -123,13 +123,18 @@ SG_INLINE void dots(float result[ROWS][SG_STREAMS], const operands *at, int rows
 
 bool sg_multiply_by_integer_dots(const sg_product *product, sg_narrow_weights weights, void *scratch) {
     int64_t m = product->m, n = product->n, k = product->k, runs = sg_divide_up(k, RUN);
+    int64_t apart = sg_divide_up(n, SG_STREAMS);
+    for (int64_t column = 0; column < n; column += apart) { // The streams start while A is rounded.
+        __builtin_prefetch(weights.scales + column);
+        for (int byte = 0; byte < SG_STREAM_AHEAD / 4; byte += SG_CACHE_LINE)
+            __builtin_prefetch((const int8_t *)weights.data + column * weights.column_stride + byte);
+    }
     rounded_run *rounded = scratch;
     for (int64_t i = 0; i < m; i++)
         for (int64_t run = 0; run < runs; run++)
             if (!round_run(rounded + i * runs + run, product->a.data + i * product->a.row_stride + run * RUN,
                            sg_lesser(RUN, k - run * RUN)))
                 return false;
-    int64_t apart = sg_divide_up(n, SG_STREAMS);
     for (int64_t first = 0; first < apart; first++) {
         operands at;
         for (int j = 0; j < SG_STREAMS; j++)

@@ -6,7 +6,7 @@
 enum {
     CHAINS =
         8, // So many keys' products, or vectors of a result, are summed side by side to hide an addition's latency.
-    CHUNK = 16, // Sources.
+    CHUNK = CHAINS, // Sources. They are taken from far apart, for the reason in dots.h.
 };
 
 // One head's keys, or its values.
@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     const real *data;
-    int64_t stride, count;
+    int64_t stride, count, apart;
 } chunk;
 
 typedef struct {
@@ -37,20 +37,14 @@ static const char *source_of(cache from, int64_t source) {
     return from.data + source * from.stride * sg_item_size(from.dtype);
 }
 
-static void prefetch(cache from, int64_t first, int64_t end) {
-    for (int64_t source = first; source < end; source++)
-        for (int64_t byte = 0; byte < from.width * sg_item_size(from.dtype); byte += SG_CACHE_LINE)
-            __builtin_prefetch(source_of(from, source) + byte, 0, 2);
-}
-
-static chunk read_chunk(cache from, int64_t first, int64_t sources, real *widened) {
-    int64_t count = sg_lesser(CHUNK, sources - first);
+// Every `apart`-th source from `first` on.
+static chunk read_chunk(cache from, int64_t first, int64_t apart, int64_t sources, real *widened) {
+    int64_t count = first + (CHUNK - 1) * apart < sources ? CHUNK : sg_divide_up(sources - first, apart);
     if (from.dtype == SG_REAL)
-        return (chunk){(const real *)source_of(from, first), from.stride, count};
-    int64_t rows_at_once = from.stride == from.width ? count : 1;
-    for (int64_t i = 0; i < count; i += rows_at_once)
-        sg_read_reals(widened + i * from.width, source_of(from, first + i), 1, from.dtype, rows_at_once * from.width);
-    return (chunk){widened, from.width, count};
+        return (chunk){(const real *)source_of(from, first), apart * from.stride, count, apart};
+    for (int64_t i = 0; i < count; i++)
+        sg_read_reals(widened + i * from.width, source_of(from, first + i * apart), 1, from.dtype, from.width);
+    return (chunk){widened, from.width, count, apart};
 }
 
 SG_INLINE void add_to_dots(sg_vec *sums, const real *query, const real *keys, int64_t stride, int rows, int64_t count) {
@@ -60,7 +54,8 @@ SG_INLINE void add_to_dots(sg_vec *sums, const real *query, const real *keys, in
         sums[i] = sg_fma(part, sg_load_partial(keys + i * stride, count), sums[i]);
 }
 
-SG_INLINE void dot_rows(real *dots, const real *query, const real *keys, int64_t stride, int64_t size, int rows) {
+SG_INLINE void dot_rows(real *dots, int64_t apart, const real *query, const real *keys, int64_t stride, int64_t size,
+                        int rows) {
     sg_vec sums[CHAINS];
     SG_UNROLL
     for (int i = 0; i < rows; i++)
@@ -72,15 +67,15 @@ SG_INLINE void dot_rows(real *dots, const real *query, const real *keys, int64_t
         add_to_dots(sums, query + at, keys + at, stride, rows, (size - at) % SG_LANES);
     SG_UNROLL
     for (int i = 0; i < rows; i++)
-        dots[i] = sg_sum_lanes(sums[i]);
+        dots[i * apart] = sg_sum_lanes(sums[i]);
 }
 
 static void score_chunk(real *scores, const real *query, chunk keys, int64_t size) {
-    int64_t source = 0;
-    for (; source + CHAINS <= keys.count; source += CHAINS)
-        dot_rows(scores + source, query, keys.data + source * keys.stride, keys.stride, size, CHAINS);
-    for (; source < keys.count; source++)
-        dot_rows(scores + source, query, keys.data + source * keys.stride, 0, size, 1);
+    if (keys.count == CHUNK)
+        dot_rows(scores, keys.apart, query, keys.data, keys.stride, size, CHUNK);
+    else
+        for (int64_t i = 0; i < keys.count; i++)
+            dot_rows(scores + i * keys.apart, 0, query, keys.data + i * keys.stride, 0, size, 1);
 }
 
 // Adds `vectors` of the weighted values to the output, each `count` wide.
@@ -93,7 +88,8 @@ SG_INLINE void mix_columns(real *output, const real *weights, chunk values, int6
         const real *value = values.data + source * values.stride + at;
         SG_UNROLL
         for (int i = 0; i < vectors; i++)
-            sums[i] = sg_fma(sg_splat(weights[source]), sg_load_partial(value + i * SG_LANES, count), sums[i]);
+            sums[i] =
+                sg_fma(sg_splat(weights[source * values.apart]), sg_load_partial(value + i * SG_LANES, count), sums[i]);
     }
     SG_UNROLL
     for (int i = 0; i < vectors; i++)
@@ -155,14 +151,15 @@ static void attend(const decoding *d, int64_t head, int64_t target, query *queri
     attention_sizes n = d->sizes;
     int64_t count = d->heads_per_task, sources = d->call->integers[0] ? sg_lesser(target + 1, n.sources) : n.sources;
     real *scores = (real *)(queries + count), *widened = scores + count * n.sources;
+    int64_t apart = sg_divide_up(sources, CHUNK) | 1; // Odd, so that the streams fall into different sets of the cache.
+    int64_t chunks = sg_lesser(apart, sources);
     cache keys = cache_of(&operands[KEY], head), values = cache_of(&operands[VALUE], head);
     for (int64_t i = 0; i < count; i++)
         queries[i] = (query){.vector = row_at(&operands[QUERY], head + i, target),
                              .scores = scores + i * n.sources,
                              .output = row_at(&operands[OUTPUT], head + i, target)};
-    for (int64_t first = 0; first < sources; first += CHUNK) {
-        chunk part = read_chunk(keys, first, sources, widened);
-        prefetch(values, first, first + part.count);
+    for (int64_t first = 0; first < chunks; first++) {
+        chunk part = read_chunk(keys, first, apart, sources, widened);
         for (query *q = queries; q < queries + count; q++)
             score_chunk(q->scores + first, q->vector, part, n.size);
     }
@@ -170,10 +167,8 @@ static void attend(const decoding *d, int64_t head, int64_t target, query *queri
         queries[i].normalizer = weigh(d->call, queries[i].scores, head + i, target, sources);
         memset(queries[i].output, 0, (size_t)n.value_size * sizeof(real));
     }
-    cache next_keys = cache_of(&operands[KEY], sg_lesser(head + count, n.heads - 1));
-    for (int64_t first = 0; first < sources; first += CHUNK) {
-        chunk part = read_chunk(values, first, sources, widened);
-        prefetch(next_keys, first, first + part.count);
+    for (int64_t first = 0; first < chunks; first++) {
+        chunk part = read_chunk(values, first, apart, sources, widened);
         for (query *q = queries; q < queries + count; q++)
             mix_chunk(q->output, q->scores + first, part, n.value_size);
     }
