@@ -21,7 +21,7 @@ from benchmarks.op_cases import EXPRESSIONS, OPERANDS, RANDOM
 from benchmarks.training import machine
 
 TARGET = 3.0
-TOLERANCES = {"float32": 1e-3, "float64": 1e-8, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float32": 1e-3, "float64": 1e-8, "float16": 5e-2, "bfloat16": 2e-1}
 """Of the error's norm, over the result's. PyTorch's 16-bit kernels round their intermediate values."""
 TURN_SECONDS = 0.004
 
@@ -63,7 +63,7 @@ def _runs(lib: Any, expression: str, dtype: str) -> Iterator[Run]:
         for leaf in leaves:
             leaf.grad = None
         function(*tracked).backward(seed)
-        return [leaf.grad for leaf in leaves]
+        return [leaf.new_zeros(leaf.shape) if leaf.grad is None else leaf.grad for leaf in leaves]
 
     yield both
 

@@ -139,3 +139,11 @@ def test_remainders_are_exact(name, dtype):
     actual, normal = native(name, x[:, None], x), ~(np.abs(expected) < np.finfo(dtype).tiny) | (expected == 0)
     np.testing.assert_array_equal(actual[normal], expected[normal])
     assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
+
+
+def test_powers_are_within_a_rounding_and_exact_where_they_can_be(dtype):
+    rng, x = np.random.default_rng(2), np.abs(inputs(dtype))
+    y = (rng.uniform(-100, 100, len(x)) / np.maximum(np.abs(np.log(x)), 1e-7)).astype(dtype)
+    assert errors(native("pow", x, y), np.power, x, y).max() <= 0.6 + slack(dtype)
+    bases, exponents = np.arange(1, 11, dtype=dtype)[:, None], np.arange(8, dtype=dtype)
+    assert (native("pow", bases, exponents) == np.arange(1, 11)[:, None] ** np.arange(8)).all()

@@ -92,3 +92,45 @@ def test_points_far_outside_an_image_or_nowhere_are_read_as_by_definition(mode, 
                     sg.nn.functional.grid_sample(sg.tensor(image), sg.tensor(grid), mode, padding, align_corners)
                 )
         np.testing.assert_allclose(*found, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_over_any_axes(dtype):
+    rng = np.random.default_rng(4)
+    for axis in (None, 0, -1, (0, 2), ()):
+        x = scrambled(rng, rng.uniform(0.9, 1.1, (35, 3, 70)).astype(dtype))
+        for each in (x, x.copy()):
+            expected = reference("prod", each, axis=axis, keepdims=True)
+            np.testing.assert_allclose(
+                native("prod", each, axis=axis, keepdims=True), expected, 1e3 * np.finfo(dtype).eps
+            )
+
+
+def test_a_product_of_float32_may_pass_through_what_float32_cannot_hold():
+    x = np.array([1e30] * 4 + [1e-30] * 4 + [2] * 12, np.float32)
+    assert native("prod", x, axis=None, keepdims=False) == pytest.approx(4096, rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [1, 2, 7, 30, 64, 93, 400])
+def test_fourier_transforms(n, dtype):
+    rng = np.random.default_rng(5)
+    for length, axis, norm in [(n, -1, "backward"), (n + 3, 0, "ortho"), (n // 3 + 1, 1, "forward")]:
+        real, imaginary = np.moveaxis(rng.standard_normal((2, 3, 7, length)), -1, axis % 3 + 1).astype(dtype)
+        for name, x in [
+            ("rfft", real),
+            ("fft", real),
+            *((name, real + 1j * imaginary) for name in ("fft", "ifft", "irfft")),
+        ]:
+            expected = getattr(np.fft, name)(x.astype(np.result_type(x, np.float64)), n, axis, norm)
+            for each in (x.copy(), scrambled(rng, x)):
+                error = np.abs(native(name, each, n=n, axis=axis, norm=norm) - expected).max()
+                assert error <= 8 * np.finfo(dtype).eps * np.abs(expected).max()
+
+
+def test_the_likelihood_skips_ignored_labels_and_checks_the_others():
+    scores, labels = np.arange(12, dtype="f4").reshape(3, 4).T, np.array([2, -100, 0, 1])
+    assert native("likelihood", scores, labels, ignore_index=-100, mean=False) == -(8 + 2 + 7)
+    assert native("likelihood", scores, labels, ignore_index=-100, mean=True) == np.float32(-17 / 3)
+    with pytest.raises(IndexError, match="label -100 is out of range for 3 classes"):
+        native("likelihood", scores, labels, ignore_index=0, mean=True)

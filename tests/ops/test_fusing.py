@@ -24,7 +24,7 @@ def results(function, *inputs):
     return [y.detach(), *(found[x] for x in inputs if isinstance(x, sg.Tensor))]
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13), ("float16", 2e-2)])
 def test_values_and_gradients_are_those_of_the_ops(dtype, tolerance):
     x, y, level = leaves(dtype, (5, 19), (19,), (5, 1))
     for last in (level, 0.1, 1):

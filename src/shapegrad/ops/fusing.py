@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.chain import Term, evaluate, is_elementwise
+from shapegrad.backends.native.chain import Term, evaluate
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array, Kernel
@@ -25,7 +25,7 @@ from shapegrad.core.mode import Interpreter, Mode, Scope, current_mode
 from shapegrad.core.primitive import Primitive, Saves, in_single_precision
 from shapegrad.core.tensor import Tensor, wrap
 from shapegrad.ops.reduction import sum_to_shape
-from shapegrad.shapes.dtypes import NARROW
+from shapegrad.shapes.dtypes import widened
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import fusing as rules
 
@@ -152,13 +152,11 @@ def _as_primitive(name: str, formula: _Formula, indices: Sequence[int], **traits
         return result.astype(min((x.dtype for x in inputs), key=lambda dtype: dtype.itemsize), copy=False)
 
     @lowering(name)
-    def lower(program: Builder, results: Results, *inputs: View) -> View | None:
+    def lower(program: Builder, results: Results, *inputs: View) -> View:
         ((shape, dtype),) = results
-        if not is_elementwise("negative", [dtype], dtype):
-            return None
 
         def term(call: _Call, operands: list[Any]) -> Term:
-            inside = "bool" if call.result.dtype == "bool" else "float32" if dtype in NARROW else dtype
+            inside = "bool" if call.result.dtype == "bool" else widened(dtype)
             return Term(call.primitive.name, tuple(operands), dtype if call is formula else inside, call.arguments)
 
         return evaluate(program, shape, [_fold(formula, lambda index: inputs[indices.index(index)], term)])[0]

@@ -9,8 +9,12 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
 from shapegrad.core.primitive import Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import clip, log, log1p
+from shapegrad.ops.creation import zeros_like
+from shapegrad.ops.elementwise import clip, log, log1p, where
+from shapegrad.ops.fusing import by_definition
+from shapegrad.ops.gathering import scatter, take_along_axis
 from shapegrad.ops.inspection import finfo
+from shapegrad.ops.manipulation import broadcast_to
 from shapegrad.shapes.rules import loss as rules
 
 _LOWEST_LOG = -100.0
@@ -43,6 +47,35 @@ def _class_indices(labels: Array, *, classes: int, ignore_index: int | None) -> 
     return kept
 
 
+def _count(labels: Tensor, like: Tensor, *, ignore_index: int, mean: bool) -> Tensor | int:
+    """Return what the total is divided by, in a dtype that can count."""
+    return (labels != ignore_index).sum().astype("float64" if like.dtype == "float64" else "float32") if mean else 1
+
+
+def _likelihood(scores: Tensor, labels: Tensor, *, ignore_index: int, mean: bool) -> Tensor:
+    picked = take_along_axis(scores, class_indices(labels, scores.shape[-1], ignore_index)[:, None])[:, 0]
+    total = where(labels != ignore_index, -picked, 0).sum(dtype="float64" if scores.dtype == "float64" else "float32")
+    return (total / _count(labels, scores, ignore_index=ignore_index, mean=mean)).astype(scores.dtype, copy=False)
+
+
+def _likelihood_gradient(ctx: GradContext) -> Tensor:
+    (scores, labels), ignore_index = ctx.forward_inputs, ctx.arguments["ignore_index"]
+    share = (-ctx.backward_input / _count(labels, scores, **ctx.arguments)).astype(scores.dtype, copy=False)
+    columns = class_indices(labels, scores.shape[-1], ignore_index)[:, None]
+    nothing = broadcast_to(zeros_like(share), scores.shape)
+    return scatter(nothing, 1, columns, where(labels != ignore_index, share, 0)[:, None])
+
+
+likelihood = Primitive(
+    "likelihood",
+    rules.likelihood,
+    by_definition(_likelihood),
+    _likelihood_gradient,
+    saves=Saves.INPUTS,
+    unfused=_likelihood,
+    may_raise=True,
+)
+"""The mean or the sum of minus each label's score, for (rows, classes) and (rows,)."""
 _PAIRED = Primitive("loss", rules.paired, lambda prediction, target: (), flops=no_flops)
 _BINARY_CROSS_ENTROPY = Primitive(
     "binary_cross_entropy",

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
+from shapegrad.core.mode import is_interpreted
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
@@ -219,7 +220,9 @@ def triu(x: Tensor, /, k: int = 0) -> Tensor:
 def _coordinates(name: str, x: Tensor) -> tuple[Tensor, Tensor]:
     if x.ndim < 2:
         raise ShapeError(f"{name}: the input must have at least 2 axes, not shape {x.shape}")
-    return arange(x.shape[-2])[:, None], arange(x.shape[-1])[None, :]
+    # Floats are compared several times faster. They count exactly up to 2**24, which a trace must not assume.
+    dtype = "float32" if not is_interpreted() and x.shape[-2] + x.shape[-1] < 2**24 else "int64"
+    return arange(x.shape[-2], dtype=dtype)[:, None], arange(x.shape[-1], dtype=dtype)[None, :]
 
 
 def tril_indices(rows: int, columns: int, k: int = 0) -> Tensor:

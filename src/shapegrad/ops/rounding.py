@@ -8,7 +8,7 @@ from shapegrad.core.context import GradContext
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.elementwise import divide, sign, times, unbroadcast, where, zero_gradient
+from shapegrad.ops.elementwise import clip, divide, sign, times, unbroadcast, where, zero_gradient
 from shapegrad.ops.fusing import fused
 from shapegrad.ops.inspection import finfo
 from shapegrad.shapes.rules import elementwise as rules
@@ -80,12 +80,19 @@ def div(x1: Operand, x2: Operand, /, *, rounding_mode: Literal["floor", "trunc"]
         return divide(x1, x2)
     if rounding_mode not in ("floor", "trunc"):
         raise ValueError(f"div: rounding_mode must be 'floor', 'trunc' or None, not {rounding_mode!r}")
+    if rounding_mode == "trunc" and any(isinstance(x, Tensor) and kind_of(x.dtype) == "f" for x in (x1, x2)):
+        return _truncated_quotient(x1, x2)
     floored = _FLOOR_DIVIDE(x1, x2)
     if rounding_mode == "floor":
         return floored
     if kind_of(floored.dtype) == "f":
-        return trunc(divide(x1, x2))
+        return _truncated_quotient(x1, x2)
     return floored + ((floored < 0) & (_REMAINDER(x1, x2) != 0))
+
+
+@fused
+def _truncated_quotient(x1: Operand, x2: Operand) -> Tensor:
+    return trunc(divide(x1, x2))
 
 
 def frac(x: Tensor, /) -> Tensor:
@@ -125,7 +132,15 @@ def nan_to_num(x: Tensor, /, nan: float = 0.0, posinf: float | None = None, negi
     if kind_of(x.dtype) != "f":
         return x.clone()
     largest = finfo(x).max
+    if posinf is None and neginf is None:
+        return _bounded(x, nan, largest)
     return _replaced(x, nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+
+
+@fused
+def _bounded(x: Tensor, nan: float, largest: float) -> Tensor:
+    x = clip(x, -largest, largest)
+    return where(x != x, nan, x)
 
 
 @fused

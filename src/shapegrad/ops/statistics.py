@@ -19,6 +19,7 @@ from shapegrad.ops.conversion import astype, conj
 from shapegrad.ops.creation import arange
 from shapegrad.ops.distances import distances, root
 from shapegrad.ops.elementwise import abs, exp, log, square, times, where, without_zeros
+from shapegrad.ops.fusing import fused
 from shapegrad.ops.gathering import gather
 from shapegrad.ops.manipulation import flatten, moveaxis, narrow, reshape, squeeze, stack
 from shapegrad.ops.patterns import diagonal, flip
@@ -138,7 +139,12 @@ def corrcoef(x: Tensor, /) -> Tensor:
 
 def nansum(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Return the sum over `axis` of the elements that are not NaN."""
-    return reduction.sum(where(x.isnan(), False, x), axis, keepdims)
+    return reduction.sum(_without_nans(x), axis, keepdims)
+
+
+@fused
+def _without_nans(x: Tensor) -> Tensor:
+    return where(x.isnan(), False, x)
 
 
 def nanmean(x: Tensor, /, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -149,7 +149,8 @@ def sign(input: Tensor) -> Tensor:
 
 @fused
 def _sign(input: Tensor) -> Tensor:
-    return ops.where(input != input, 0, ops.sign(input))
+    signs = ops.sign(input)
+    return ops.where(signs != signs, 0, signs)
 
 
 def sgn(input: Tensor) -> Tensor:

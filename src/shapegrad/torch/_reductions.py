@@ -50,6 +50,8 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
 
 
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    if dtype is None and input.is_floating_point():
+        return ops.nansum(input, _axes(input, dim), keepdim)
     return sum(input.masked_fill(input.isnan(), False), dim, keepdim, dtype=dtype)
 
 

@@ -115,6 +115,14 @@ RECORDS = [
         needs_elements=True,
     ),
     Record(
+        "nll_loss mean",
+        F.nll_loss,
+        lambda x, labels, ignore_index=-100: -x[np.arange(len(x)), labels][labels != ignore_index].mean(),
+        [case(t(5, 3), indices(5, high=3)), case(t(5, 3), indices(5, high=3), ignore_index=1)],
+        [error(IndexError, "label 3 is out of range", t(1, 3), np.array([3]))],
+        needs_elements=True,
+    ),
+    Record(
         "total_norm",
         lambda x, y, order: total_norm([x, y], order).astype(x.dtype),
         lambda x, y, order: np.linalg.norm(np.concatenate([x.ravel(), y.ravel()]), order),

@@ -50,6 +50,16 @@ def _logaddexp(x: Value, y: Value) -> Term:
     return _call("add", larger, _call("log1p", _call("exp", gap)))
 
 
+def _where(condition: Value, chosen: Value, other: Value) -> Term:
+    """Replacing one value of `other`, or its NaNs, takes one operation."""
+    if isinstance(condition, Term) and condition.inputs[0] is other:
+        if condition.name == "equal":
+            return _call("replace", other, condition.inputs[1], chosen)
+        if condition.name == "isnan" or (condition.name == "not_equal" and condition.inputs[1] is other):
+            return _call("replace_nan", other, chosen)
+    return _call("where", condition, chosen, other)
+
+
 def _polygamma(x: Value, order: int) -> Term:
     if order > 1:
         raise Unsupported("the kernel has two derivatives of lgamma")
@@ -68,8 +78,6 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "rsqrt": lambda x: _call("divide", 1.0, _call("sqrt", x)),
     "log2": lambda x: _call("divide", _call("log", x), math.log(2)),
     "log10": lambda x: _call("divide", _call("log", x), math.log(10)),
-    "ceil": lambda x: _call("negative", _call("floor", _call("negative", x))),
-    "trunc": lambda x: _call("copysign", _call("floor", _call("abs", x)), x),
     "clip_below": lambda x, bound: _call("maximum", x, bound),
     "clip_above": lambda x, bound: _call("minimum", x, bound),
     "greater": lambda x, y: _call("less", y, x),
@@ -81,10 +89,10 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "root": lambda x: _call("sqrt", x),
     "logaddexp": _logaddexp,
     "atan": lambda x: _call("atan2", x, 1.0),
+    "where": _where,
     "polygamma": _polygamma,
     "xlogy": lambda x, y: _times_logarithm(x, y, "log"),
     "xlog1py": lambda x, y: _times_logarithm(x, y, "log1p"),
-    "relu6": lambda x: _call("minimum", _call("relu", x), 6.0),
     "astype": lambda x, dtype: _call("not_equal", x, 0.0) if dtype == "bool" else _call("copy", x),
     **dict.fromkeys(("logical_and", "bitwise_and"), lambda x, y: _call("multiply", x, y)),
     **dict.fromkeys(("logical_or", "bitwise_or"), lambda x, y: _call("maximum", x, y)),
@@ -93,9 +101,8 @@ _REWRITES: dict[str, Callable[..., Term]] = {
 }
 """Primitives that the kernel has no operation for, in terms of those that it has."""
 
-PRIMITIVES = frozenset(
-    {*_OPCODES, *_REWRITES} - {*NARROW, "copy", "digamma", "trigamma", "tanh_gelu", "tanh_gelu_gradient"}
-)
+_INTERNAL = {*NARROW, "copy", "digamma", "trigamma", "replace", "replace_nan", "tanh_gelu", "tanh_gelu_gradient"}
+PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - _INTERNAL)
 
 
 def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:

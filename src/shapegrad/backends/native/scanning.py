@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+from math import prod
 
 from shapegrad.backends.native.builder import Builder
-from shapegrad.backends.native.registry import Results, lowering
+from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.view import View, merge_axes
+from shapegrad.shapes.axes import Axes, normalize_axes
 
-_KINDS = ("cumulative_sum", "cumulative_prod", "logcumsumexp", "linear_scan", "largest", "smallest")
+_KINDS = ("cumulative_sum", "cumulative_prod", "logcumsumexp", "linear_scan", "prod", "largest", "smallest")
 """In the order of scan.c."""
 
 
 def _scan(kind: str, program: Builder, results: Results, *inputs: View, axis: int) -> View | None:
+    return _scan_into(kind, program, program.allocate(*results[0], inputs[0].order), inputs, axis)
+
+
+def _scan_into(kind: str, program: Builder, result: View, inputs: Sequence[View], axis: int) -> View | None:
     x = inputs[0]
-    if x.dtype not in ("float32", "float64"):
+    if not all_real(*inputs):
         return None
-    result = program.allocate(*results[0], x.order)
     order = [axis, *(other for other in x.order if other != axis % x.ndim)]
     views = merge_axes([view.permute(order) for view in (result, *inputs)], 1)
     views = [view.slice(0, None, None, -1) if kind == "linear_scan" else view for view in views]
@@ -30,6 +36,19 @@ def _scan(kind: str, program: Builder, results: Results, *inputs: View, axis: in
 
 for _name in _KINDS[:4]:
     lowering(_name)(partial(_scan, _name))
+
+
+@lowering("prod")
+def _prod(program: Builder, results: Results, x: View, *, axis: Axes, keepdims: bool) -> View | None:
+    axes = normalize_axes(axis, x.ndim)
+    kept = [each for each in range(x.ndim) if each not in axes]
+    if not x.size:
+        return None
+    result = program.allocate([x.shape[each] for each in kept], results[0].dtype)
+    moved = x.permute([*(each for each in x.order if each in axes), *kept])
+    lines = program.reshape(moved, (prod(x.shape[each] for each in axes), *result.shape))
+    done = _scan_into("prod", program, result.broadcast(lines.shape), [lines], 0)
+    return done and program.reshape(result, results[0].shape)
 
 
 @lowering("running_extreme")

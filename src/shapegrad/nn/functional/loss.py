@@ -6,13 +6,14 @@ Each returns a 0-d tensor, or with `reduction="none"` one loss for each element 
 import math
 from collections.abc import Sequence
 
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.tensor import Tensor
 from shapegrad.ops import loss as primitives
-from shapegrad.ops.creation import arange
+from shapegrad.ops.creation import zeros
 from shapegrad.ops.ctc import ctc
 from shapegrad.ops.elementwise import abs, clip, exp, log, log1p, square, where
 from shapegrad.ops.fusing import fused
-from shapegrad.ops.gathering import take_along_axis
+from shapegrad.ops.gathering import scatter, take_along_axis
 from shapegrad.ops.inspection import asarray
 from shapegrad.ops.loss import class_indices, require_paired
 from shapegrad.ops.manipulation import broadcast_to, moveaxis
@@ -123,6 +124,8 @@ def nll_loss(
     """Return the mean of minus the log-probability of each label: `(n, classes, *rest)` goes with `(n, *rest)`."""
     scores = moveaxis(input, 1, -1) if input.ndim > 2 else input
     require_paired(scores[..., 0], target)
+    if weight is None and input.ndim == 2 and reduction in ("mean", "sum") and kind_of(input.dtype) == "f":
+        return primitives.likelihood(input, target, ignore_index=ignore_index, mean=reduction == "mean")
     labels = class_indices(target, scores.shape[-1], ignore_index)
     counted = target != ignore_index
     shares = counted.astype(input.dtype)
@@ -201,7 +204,8 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     Without `num_classes` the largest label decides, which neither the checker nor `compile` can follow.
     """
     classes = int(tensor.amax().item()) + 1 if num_classes == -1 else num_classes
-    return (class_indices(tensor, classes)[..., None] == arange(classes)).astype("int64")
+    columns = class_indices(tensor, classes)[..., None]
+    return scatter(broadcast_to(zeros((), dtype="int64"), (*tensor.shape, classes)), -1, columns, 1)
 
 
 def _weigh(losses: Tensor, weight: Tensor | None) -> Tensor:

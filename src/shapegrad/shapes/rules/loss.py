@@ -26,6 +26,13 @@ def class_indices(sizes: Solver, labels: Spec, *, classes: Size, ignore_index: i
     return Spec(labels.shape, "int64")
 
 
+def likelihood(sizes: Solver, scores: Spec, labels: Spec, *, ignore_index: int, mean: bool) -> Spec:
+    """(rows, classes) and (rows,) give one number."""
+    class_indices(sizes, labels, classes=scores.shape[-1], ignore_index=ignore_index)
+    _require_same(sizes, scores.shape[:-1], labels.shape)
+    return Spec((), scores.dtype)
+
+
 def ctc(
     sizes: Solver, log_probs: Spec, targets: Spec, input_lengths: Spec, target_lengths: Spec, *, blank: Size
 ) -> tuple[Spec, Spec]:

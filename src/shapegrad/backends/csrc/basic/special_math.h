@@ -15,7 +15,13 @@ SG_INLINE sg_vec nearest(sg_vec x) {
     return sg_select(sg_abs(x) < SG_WHOLE, sg_copy_sign(sg_abs(x) + SG_WHOLE - SG_WHOLE, x), x);
 }
 
-SG_INLINE sg_vec round_down(sg_vec x) { return nearest(x) - truth(nearest(x) > x); }
+SG_INLINE sg_vec round_down(sg_vec x) {
+#if defined(SG_AVX2)
+    return SG_PICK(_mm256_floor_ps, _mm256_floor_pd)(x);
+#else
+    return nearest(x) - truth(nearest(x) > x);
+#endif
+}
 
 SG_INLINE sg_vec log_one_plus(sg_vec x) {
     sg_vec sum = 1.0f + x; // The second term restores what this rounds away.
@@ -57,6 +63,42 @@ SG_INLINE sg_vec two_to_the(sg_vec x) {
     sg_vec r = (x - (shifted - (SG_ROUNDER + SG_EXPONENT_BIAS))) * (real)M_LN2;
     return sg_scale_widely(sg_fma(SG_POLYNOMIAL(r, SG_EXP_TERMS), r * r, r), (sg_uvec)shifted);
 }
+
+#if !defined(SG_DOUBLE)
+// For finite numbers, with x > 0. It works in doubles and rounds once, so a power that a float can hold is exact.
+SG_INLINE sg_vec power_of_positive(sg_vec x, sg_vec y) {
+    typedef double half_wide __attribute__((vector_size(SG_VECTOR_BYTES)));
+    typedef float half_vec __attribute__((vector_size(SG_VECTOR_BYTES / 2)));
+    union {
+        sg_vec whole;
+        half_vec halves[2];
+    } f, n, exponent = {y}, turns, result;
+    n.whole = sg_log_parts(x, &f.whole);
+    half_wide logarithms[2];
+    SG_UNROLL
+    for (int i = 0; i < 2; i++) {
+        half_wide s = __builtin_convertvector(f.halves[i], half_wide);
+        s = s / (2 + s);
+        half_wide z = s * s,
+                  series = ((1 + z * (1.0 / 3)) +
+                            z * z * ((1.0 / 5 + z * (1.0 / 7)) + z * z * (1.0 / 9 + z * (1.0 / 11 + z * (1.0 / 13)))));
+        logarithms[i] = (__builtin_convertvector(n.halves[i], half_wide) + series * s * (2 * M_LOG2E)) *
+                        __builtin_convertvector(exponent.halves[i], half_wide);
+        turns.halves[i] = __builtin_convertvector(logarithms[i], half_vec);
+    }
+    sg_ivec in_range = sg_abs(turns.whole) < 160.0f;
+    sg_vec beyond = sg_keep(turns.whole > 0.0f, sg_splat(INFINITY)),
+           shifted = turns.whole + (SG_ROUNDER + SG_EXPONENT_BIAS);
+    turns.whole = shifted - (SG_ROUNDER + SG_EXPONENT_BIAS);
+    SG_UNROLL
+    for (int i = 0; i < 2; i++) {
+        half_wide r = (logarithms[i] - __builtin_convertvector(turns.halves[i], half_wide)) * M_LN2, z = r * r;
+        half_wide high = (1.0 / 24 + r * (1.0 / 120)) + z * ((1.0 / 720 + r * (1.0 / 5040)) + z * (1.0 / 40320));
+        result.halves[i] = __builtin_convertvector((1 + r) + z * ((0.5 + r * (1.0 / 6)) + z * high), half_vec);
+    }
+    return sg_select(in_range, sg_scale_widely(result.whole - 1.0f, (sg_uvec)shifted), beyond);
+}
+#endif
 
 // Powers of two keep the squares in range, and round nothing.
 SG_INLINE sg_vec hypotenuse(sg_vec x, sg_vec y) {

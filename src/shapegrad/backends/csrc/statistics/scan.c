@@ -5,10 +5,10 @@
 #include "real.h"
 #include "tiling.h"
 
-enum { WIDEST = 256, TASK_ELEMENTS = 16 * 1024 };
+enum { WIDEST = 256, RUN = 16, TASK_ELEMENTS = 16 * 1024 };
 
 // scanning.py lists the same kinds in the same order. The last two give the position of the extreme so far.
-typedef enum { SUM, PRODUCT, LOG_SUM, RECURRENCE, LARGEST, SMALLEST, KIND_COUNT } scan_kind;
+typedef enum { SUM, PRODUCT, LOG_SUM, RECURRENCE, WHOLE_PRODUCT, LARGEST, SMALLEST, KIND_COUNT } scan_kind;
 
 typedef struct {
     const sg_call *call;
@@ -62,17 +62,51 @@ SG_INLINE void scan_columns(scan_kind kind, window to, window from, window facto
     }
 }
 
+// Only the last total is wanted, so the factors may meet in any order. Compilers vectorise a loop of a known length.
+SG_INLINE void multiply_into(double *restrict totals, const real *restrict from, int64_t stride, int64_t count) {
+    int64_t j = 0;
+    for (; stride == 1 && j + RUN <= count; j += RUN)
+        _Pragma("GCC unroll 16") for (int lane = 0; lane < RUN; lane++) totals[j + lane] *= from[j + lane];
+    for (; j < count; j++)
+        totals[j] *= from[j * stride];
+}
+
+SG_INLINE void multiply_columns(window to, window from, int64_t rows, int64_t columns, bool by_rows) {
+    double totals[WIDEST];
+    int64_t width = by_rows ? columns : RUN, i = 0;
+    for (int64_t j = 0; j < width; j++)
+        totals[j] = 1;
+    if (by_rows) {
+        for (; i < rows; i++)
+            multiply_into(totals, at(from, i, 0), from.across / (int64_t)sizeof(real), columns);
+    } else {
+        for (; from.down == sizeof(real) && i + RUN <= rows; i += RUN)
+            multiply_into(totals, at(from, i, 0), 1, RUN);
+        _Pragma("GCC unroll 16") for (int lane = RUN - 1; lane > 0; lane--) totals[lane / 2] *= totals[lane];
+        for (; i < rows; i++)
+            totals[0] *= *at(from, i, 0);
+    }
+    for (int64_t j = 0; j < columns; j++)
+        *at(to, 0, j) = (real)totals[j];
+}
+
 // A single column keeps its total in a register.
 SG_INLINE void scan_block(scan_kind kind, const scan_plan *plan, int64_t matrix, sg_block block) {
     const sg_array *operands = plan->call->operands;
     window to = window_of(&operands[0], matrix, block.column), from = window_of(&operands[1], matrix, block.column);
     window factors = kind == RECURRENCE ? window_of(&operands[2], matrix, block.column) : from;
     if (plan->by_rows) {
-        scan_columns(kind, to, from, factors, block.rows, block.columns);
+        if (kind == WHOLE_PRODUCT)
+            multiply_columns(to, from, block.rows, block.columns, true);
+        else
+            scan_columns(kind, to, from, factors, block.rows, block.columns);
         return;
     }
     for (int64_t j = 0; j < block.columns; j++) {
-        scan_columns(kind, to, from, factors, block.rows, 1);
+        if (kind == WHOLE_PRODUCT)
+            multiply_columns(to, from, block.rows, 1, false);
+        else
+            scan_columns(kind, to, from, factors, block.rows, 1);
         to.data += to.across, from.data += from.across, factors.data += factors.across;
     }
 }
@@ -88,7 +122,7 @@ static void scan_task(const void *context, int64_t index, void *scratch) {
     sg_piece piece = sg_piece_at(&plan->tiling, index);
     for (int64_t matrix = piece.first_matrix; matrix < piece.end_matrix; matrix++)
         switch (plan->call->integers[0]) {
-            SCAN(SUM) SCAN(PRODUCT) SCAN(LOG_SUM) SCAN(RECURRENCE) SCAN(LARGEST) SCAN(SMALLEST)
+            SCAN(SUM) SCAN(PRODUCT) SCAN(LOG_SUM) SCAN(RECURRENCE) SCAN(WHOLE_PRODUCT) SCAN(LARGEST) SCAN(SMALLEST)
         }
 }
 
@@ -117,7 +151,7 @@ static const char *check_scan(sg_call *call) {
     return NULL;
 }
 
-// The integer is the kind. A recurrence is total = x + factor * total.
+// The integer is the kind. A recurrence is total = x + factor * total. A whole product writes the first row.
 const sg_kernel sg_scan_kernel = {
     .name = "scan",
     .signature = "out any[...], in real[...], in real[...] optional",

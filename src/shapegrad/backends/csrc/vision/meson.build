@@ -12,5 +12,6 @@ kernel_sources += files(
   'staging.c',
   'table.c',
   'taps.c',
+  'volumes.c',
 )
 float32_sources += files('winograd.c', 'winograd_gradient.c', 'winograd_transforms.c')

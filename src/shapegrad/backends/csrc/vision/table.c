@@ -14,6 +14,8 @@ extern const sg_kernel sg_conv_kernel;
 extern const sg_kernel sg_conv_scatter_kernel;
 extern const sg_kernel sg_conv_weight_gradient_kernel;
 extern const sg_kernel sg_resample_kernel;
+extern const sg_kernel sg_max_pool_volume_kernel;
+extern const sg_kernel sg_max_pool_volume_gradient_kernel;
 extern const sg_kernel sg_sample_kernel;
 extern const sg_kernel sg_spread_kernel;
 extern const sg_kernel sg_average_pool_kernel;
@@ -41,6 +43,8 @@ const sg_kernel *const sg_vision_kernels[] = {
     &sg_conv_scatter_kernel,
     &sg_conv_weight_gradient_kernel,
     &sg_resample_kernel,
+    &sg_max_pool_volume_kernel,
+    &sg_max_pool_volume_gradient_kernel,
     &sg_sample_kernel,
     &sg_spread_kernel,
     &sg_average_pool_kernel,

@@ -10,6 +10,7 @@ from shapegrad.backends.native.chain import Value
 from shapegrad.backends.native.epilogue import Epilogue, plan_epilogue, take_activation, take_addend
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, Span, View, merge_axes, span
+from shapegrad.backends.native.vision import volumes
 from shapegrad.backends.native.vision.channel_norm import coefficients
 from shapegrad.backends.native.vision.images import (
     MAX_GEOMETRY,
@@ -76,6 +77,9 @@ def convolution(
     With `unpooled`, the size of its own output, the results are those of pooling that by squares of 2x2. With an
     `epilogue`, they are the values which that makes of the output.
     """
+    if x.ndim == 5 and unpooled is None and epilogue is None:
+        settings = {"groups": groups, "activation": activation, "eps": eps, **geometry}
+        return (volumes.convolution(program, results, x, weight, *parameters, **settings),)
     require_images(results[0], x, weight, *parameters)
     views = tuple(allocate(program, result) for result in results)
     y = Image.whole(as_image(views[0])) if unpooled is None else Image(as_image(views[0]), unpooled, as_image(views[1]))
@@ -114,6 +118,8 @@ def _conv_weight_gradient(
     **geometry: Any,
 ) -> tuple[View, View]:
     """With `positions`, `dy` is the gradient after a pooling by squares of 2x2, from the size `unpooled`."""
+    if x.ndim == 5 and positions is None:
+        return volumes.weight_gradient(program, results, x, dy, groups=groups, **geometry)
     require_images(*results, x, dy)
     shape = _grouped(program, program.allocate(results[0].shape), groups).shape
     dw, db = weight_gradient(
@@ -173,6 +179,8 @@ def _conv_transpose(
     source: Image | None = None,
     **geometry: Any,
 ) -> View:
+    if x.ndim == 5 and source is None:
+        return volumes.transpose(program, results, x, weight, bias, groups=groups, **geometry)
     require_images(*results, x, weight, bias)
     result, slides = allocate(program, results[0]), _slides(**geometry)
     y, weight = as_image(result), _grouped(program, weight, groups).mT

@@ -11,6 +11,7 @@ from shapegrad.backends.axis_maps import AxisMap, Maps
 from shapegrad.backends.native.builder import Builder, Unsupported
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import View
+from shapegrad.backends.native.vision import volumes
 from shapegrad.backends.native.vision.images import adjacent_channels, allocate, as_image, require_images
 from shapegrad.shapes.rules.windows import CLAMPS
 
@@ -59,6 +60,8 @@ def _pixels(program: Builder, x: View) -> View:
 
 @lowering("resample", by_size=_has_tables)
 def _resample(program: Builder, results: Results, x: View, *, axes: Maps) -> View:
+    if x.ndim == 5:
+        return volumes.resample(program, results, x, axes)
     require_images(*results, x)
     if any(axis.inputs > _MAX_TERMS * axis.outputs for axis in axes):
         raise Unsupported("too long a sum for float32")
@@ -74,6 +77,8 @@ def _resample(program: Builder, results: Results, x: View, *, axes: Maps) -> Vie
 def _maximum(
     program: Builder, results: Results, x: View, *, axes: Maps, activation: str | None = None
 ) -> tuple[View, View]:
+    if x.ndim == 5 and activation is None:
+        return volumes.maximum(program, results, x, axes)
     require_images(results[0], x)
     y, positions = (allocate(program, result) for result in results)
     program.emit(
@@ -84,9 +89,11 @@ def _maximum(
 
 @lowering("max_pool_gradient")
 def _max_pool_gradient(program: Builder, results: Results, dy: View, positions: View, *, axes: Maps) -> View | None:
-    require_images(*results, dy)
     if positions.dtype != "int32":
         return None
+    if dy.ndim == 5:
+        return volumes.maximum_gradient(program, results, dy, positions)
+    require_images(*results, dy)
     dx = allocate(program, results[0])
     program.emit("max_pool_gradient", (as_image(dx), _pixels(program, positions), _pixels(program, dy)), _windows(axes))
     return dx
