@@ -42,7 +42,8 @@ def test_bfloat16_reaches_python_and_numpy():
     assert (x[1].item(), float(x[1]), int(x[2]), f"{x[1]:.2f}") == (1.234375, 1.234375, -300, "1.23")
     assert repr(x) == "tensor([   1.    ,    1.2344, -300.    ], dtype=bfloat16)"
     assert np.shares_memory(sg.from_numpy(x.numpy()).numpy(), x.numpy())
-    assert sg.tensor(x.numpy()).dtype == (x * x.numpy()[1]).dtype == sg.bfloat16
+    assert sg.tensor([[x[0], x[1]]]).tolist() == [[1.0, 1.234375]]
+    assert sg.tensor(x.numpy()).dtype == sg.tensor([x[0]]).dtype == (x * x.numpy()[1]).dtype == sg.bfloat16
     for twin in (copy.deepcopy(x), *(pickle.loads(pickle.dumps(x, protocol)) for protocol in (2, 5))):
         assert (twin.dtype, (twin + 0).tolist()) == (sg.bfloat16, x.tolist())
 
@@ -111,7 +112,7 @@ def test_a_compiled_function_gives_the_bits_of_eager_code(dtype):
     model = nn.Sequential(nn.Linear(9, 33), nn.GELU(), nn.LayerNorm(33), nn.Linear(33, 5)).to(dtype)
 
     def function(x):
-        y = F.softplus(model(x) * 0.37 + 1e-3).lerp(x[:, :5], 0.3)
+        y = F.softplus(model(x) * 0.37 + 1e-3).lerp(x[:, :5], model[3].bias)
         loss = ((y.float() / 3).astype(dtype) - x[:, 4:].atan()).square().mean()
         return [y, *sg.gradients(loss).values()]
 

@@ -38,6 +38,8 @@ def tensor(
             return data.astype(wanted or data.dtype).requires_grad_(requires_grad)
     try:
         array = np.asarray(data)
+    except TypeError:  # ml_dtypes reads a number from a 0-d array, but not from another kind of one.
+        array = np.asarray(data := _with_arrays(data))
     except ValueError as error:
         raise ShapeError("tensor: the rows of the data differ in length", str(error)) from None
     if kind_of(array.dtype) not in "biufc":
@@ -96,6 +98,12 @@ def _adopt(array: Array, name: str) -> Tensor:
     if array.ndim > MAX_RANK:
         raise ShapeError(f"{name}: a tensor has at most {MAX_RANK} axes, not {array.ndim}")
     return wrap(array)
+
+
+def _with_arrays(data: object) -> object:
+    if isinstance(data, list | tuple):
+        return [_with_arrays(each) for each in data]
+    return np.asarray(data) if isinstance(data, Tensor) else data
 
 
 def _holds_array(data: object) -> bool:

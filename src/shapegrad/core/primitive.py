@@ -390,7 +390,7 @@ def in_single_precision(definition: Callable[..., Tensor], /, *inputs: Any, **ar
     """Call a fused op's definition, which like its kernel rounds only its result to a narrow float."""
     narrow = {id(x): x.dtype for x in inputs if isinstance(x, Tensor) and NAMES[x.dtype] in NARROW}
     result = definition(*[_cast(x, np.dtype("float32")) if id(x) in narrow else x for x in inputs], **arguments)
-    return _cast(result, next(iter(narrow.values()))) if narrow else result
+    return _cast(result, next(iter(narrow.values()))) if narrow and result.dtype == np.float32 else result
 
 
 def _is_hashable(key: Key) -> bool:

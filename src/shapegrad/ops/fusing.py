@@ -53,7 +53,8 @@ def fused(definition: _F) -> _F:
     def call(*inputs: Any) -> Tensor:
         mode = current_mode()
         dtypes = {x.dtype if isinstance(x, Tensor) else None for x in inputs if type(x) not in (int, float)}
-        if len(dtypes) == 1 and not mode.interpreters and mode.backend == "native" and _is_float(*dtypes):
+        is_eager = not mode.interpreters and mode.backend == "native"
+        if len(dtypes) == 1 and is_eager and _is_float(*dtypes) and not (mode.recording and _sums_narrow(inputs)):
             try:
                 return primitive()(*inputs)
             except ShapeError:
@@ -61,6 +62,12 @@ def fused(definition: _F) -> _F:
         return in_single_precision(definition, *inputs) if len(dtypes) == 1 else definition(*inputs)
 
     return cast(_F, call)
+
+
+def _sums_narrow(inputs: Sequence[Any]) -> bool:
+    """Whether a gradient's kernel would round terms that the definition adds up first, to undo broadcasting."""
+    narrow = [x for x in inputs if isinstance(x, Tensor) and x.dtype.itemsize == 2]
+    return any(x.requires_grad and x.shape != other.shape for x in narrow for other in narrow)
 
 
 @functools.cache

@@ -117,9 +117,12 @@ def mixed(rule: Callable[..., Spec]) -> Callable[..., Spec]:
 
     def narrowing(sizes: Solver, *inputs: Spec, **settings: object) -> Spec:
         narrow = next(spec.dtype for spec in inputs if spec.dtype in dtypes.NARROW and not spec.weak)
-        sizes.cast([spec for spec in inputs if spec.dtype != "bool" and (spec.weak or spec.dtype != narrow)], "float32")
-        wide = [Spec(spec.shape, "bool" if spec.dtype == "bool" else "float32") for spec in inputs]
-        return Spec(rule(sizes, *wide, **settings).shape, narrow)
+        wide = [spec._replace(dtype=dtypes.widened(spec.dtype), yields=False) for spec in inputs]
+        shape = rule(sizes, *wide, **settings).shape
+        for spec, twin in zip(inputs, wide, strict=True):
+            if spec.weak or spec.dtype != narrow:
+                sizes.cast([spec], sizes.casts.get(id(twin), twin.dtype))
+        return Spec(shape, narrow)
 
     return narrowing
 
