@@ -3,6 +3,7 @@
 
 #include "narrow.h"
 
+enum { RUN = 32 };
 enum { STAGED = 256 }; // Narrow elements that are not adjacent pass through a dense run of as many.
 
 SG_INLINE void widen_run(float *to, const sg_narrow *from, sg_dtype dtype, int64_t count) {
@@ -91,6 +92,12 @@ void sg_write_narrow_doubles(void *to, int64_t stride, sg_dtype dtype, const dou
         to[i] = convert(((const type *)from)[i * stride]); \
     break
 
+// Takes the whole runs of one common dtype, since compilers vectorise a loop of a known length.
+#define READ_RUNS(common, type)                                                                                      \
+    for (; dtype == common && stride == 1 && count >= RUN; count -= RUN, to += RUN, from = (const type *)from + RUN) \
+        for (int i = 0; i < RUN; i++)                                                                                \
+            to[i] = ((const type *)from)[i];
+
 #define READ(from_integer, from_float)   \
     switch (dtype) {                     \
     case SG_BOOL:                        \
@@ -127,10 +134,12 @@ void sg_read_floats(float *to, const void *from, int64_t stride, sg_dtype dtype,
         read_narrow(to, from, stride, dtype, count);
         return;
     }
+    READ_RUNS(SG_FLOAT64, double)
     READ((float), (float))
 }
 
 void sg_read_doubles(double *to, const void *from, int64_t stride, sg_dtype dtype, int64_t count) {
+    READ_RUNS(SG_FLOAT32, float)
     READ((double), (double))
 }
 
