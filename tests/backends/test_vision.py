@@ -145,6 +145,16 @@ def test_each_method_is_exact_on_whole_numbers(instruction_set, name):
     assert_exact("conv", channels_last(x), channels_last(weight), **geometry, activation="relu6")
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("padding", [0, 1, 4])
+def test_a_depthwise_kernel_slides_along_rows_of_any_length(instruction_set, stride, padding):
+    rng = np.random.default_rng(7)
+    arguments = {"stride": (2, stride), "padding": ((3, 1), (padding, 1)), "dilation": (2, 1), "groups": 35}
+    for width in (2, 3, 71):
+        x = channels_last(whole(rng, 2, 35, 4, width))
+        assert_exact("conv", x, whole(rng, 35, 1, 3, 3), whole(rng, 35), rank=2, activation="relu", **arguments)
+
+
 def random_layer(rng):
     rank, groups = int(rng.choice([1, 2, 2])), int(rng.choice([1, 1, 1, 2, 5, 17]))
     inputs, outputs = rng.choice([1, 2, 3, 9, 16, 21] if groups < 5 else [1, 1, 1, 2, 4], 2).tolist()

@@ -58,7 +58,8 @@ typedef struct {
     const real *x, *bias;
     real *y;                  // For the gradient, dy.
     real *weight, *bias_sums; // From the first of those rows on. For the gradient, these are its sums.
-    int64_t rows, x_width, y_width, channels;
+    const real *kernel;       // All of its rows.
+    int64_t first_tap, rows, x_width, y_width, channels;
     int64_t x_down, x_right, y_right; // Strides: to the kernel's next row, and to the next pixel.
     int64_t x_ahead, y_ahead;         // To the rows that the next row of outputs adds.
     sliding_axis across;
@@ -81,6 +82,8 @@ static output_row row_at(const depthwise_job *job, int64_t index, real *weight) 
         .y_right = y->strides[2],
         .y_ahead = y->strides[1],
         .across = job->across,
+        .kernel = weight,
+        .first_tap = first,
     };
     if (first < end) {
         result.x = sg_pixel(x, sample, top + first * down.dilation, 0);
@@ -194,6 +197,96 @@ SG_INLINE void sweep_row(pattern form, const output_row row, bool gradient) {
         }
 }
 
+// ---- The forward pass of 3x3 kernels, which keeps a vector of channels' taps in registers and slides along a row ----
+
+enum {
+    SLIDE = 32
+}; // Outputs at a time, so that the other channels of their pixels are still in L1 for the next vector.
+
+// The three rows under the windows, at one column. A row outside the image stays on zeros.
+typedef struct {
+    uintptr_t rows[3], steps[3]; // Integers, since a column may be outside it too.
+} column_cursor;
+
+// The three pixels of `column`, or zeros outside the image. Columns are taken in order.
+SG_INLINE void take_column(sg_vec x[3], column_cursor *at, int64_t column, int64_t width) {
+    const bool inside = (uint64_t)column < (uint64_t)width;
+    SG_UNROLL
+    for (int i = 0; i < 3; i++) {
+        x[i] = __builtin_expect(inside, true) ? sg_load((const real *)at->rows[i]) : sg_zero();
+        at->rows[i] += at->steps[i];
+    }
+}
+
+SG_INLINE sg_vec add_column(sg_vec sum, const sg_vec x[3], const sg_vec taps[9], int j) {
+    return sg_fma(x[2], taps[6 + j], sg_fma(x[1], taps[3 + j], sg_fma(x[0], taps[j], sum)));
+}
+
+SG_INLINE void slide(const output_row *row, int stride, int64_t first, int64_t end, int64_t channel) {
+    static const real zeros[SG_LANES];
+    const sg_finish finish = row->finish;
+    const sg_vec bias = row->bias ? sg_load(row->bias + channel) : sg_zero();
+    const sg_affine map = finish.norm ? sg_load_affine(finish.norm, row->channels, channel, SG_LANES)
+                                      : (sg_affine){sg_zero(), sg_splat(1), -sg_zero()};
+    const int64_t width = row->x_width, y_right = row->y_right;
+    int64_t column = first * stride - row->across.padding;
+    sg_vec taps[9], x[3];
+    column_cursor at;
+    SG_UNROLL
+    for (int i = 0; i < 9; i++)
+        taps[i] = sg_load(row->kernel + i * row->channels + channel);
+    SG_UNROLL
+    for (int i = 0; i < 3; i++) {
+        const bool inside = (uint64_t)(i - row->first_tap) < (uint64_t)row->rows;
+        const real *start = inside ? row->x + (i - row->first_tap) * row->x_down + channel : zeros;
+        at.steps[i] = inside ? sg_address(NULL, row->x_right) : 0;
+        at.rows[i] = (uintptr_t)start + (uintptr_t)column * at.steps[i];
+    }
+    // Each output fetches its share of what the next row of outputs adds.
+    const int64_t share = first * row->channels + channel * (end - first);
+    uintptr_t x_ahead = sg_address(row->x, row->x_ahead + stride * share),
+              y_ahead = sg_address(row->y, row->y_ahead + share);
+    const uintptr_t x_down = sg_address(NULL, row->x_down);
+    take_column(x, &at, column++, width);
+    sg_vec sum = add_column(bias, x, taps, 0), next = sum;
+    if (stride == 1) {
+        take_column(x, &at, column++, width);
+        sum = add_column(sum, x, taps, 1), next = add_column(bias, x, taps, 0);
+    }
+    real *y = row->y + channel;
+    for (int64_t j = first; j < end; j++, x_ahead += stride * sizeof(sg_vec), y_ahead += sizeof(sg_vec)) {
+        sg_claim_line(y_ahead);
+        __builtin_prefetch((const void *)x_ahead, 0, 2);
+        if (stride == 2) {
+            __builtin_prefetch((const void *)(x_ahead + x_down), 0, 2);
+            take_column(x, &at, column++, width);
+            sum = add_column(sum, x, taps, 1);
+        }
+        take_column(x, &at, column++, width);
+        sum = sg_fma(add_column(sum, x, taps, 2) - map.centre, map.scale, map.shift);
+        if (finish.addend)
+            sum += sg_load(finish.addend + j * y_right + channel);
+        sg_store(y + j * y_right, sg_clamp(sum, finish.range));
+        sum = stride == 1 ? add_column(next, x, taps, 1) : add_column(bias, x, taps, 0);
+        next = add_column(bias, x, taps, 0);
+    }
+}
+
+SG_INLINE void slide_row(const output_row *row, int stride) {
+    for (int64_t first = 0; first < row->y_width; first += SLIDE)
+        for (int64_t channel = 0; channel + SG_LANES <= row->channels; channel += SG_LANES)
+            slide(row, stride, first, sg_lesser(first + SLIDE, row->y_width), channel);
+}
+
+// Out of line, so that the loop has the registers to itself.
+__attribute__((noinline)) static void slide_by_one(const output_row *row) { slide_row(row, 1); }
+__attribute__((noinline)) static void slide_by_two(const output_row *row) { slide_row(row, 2); }
+
+static bool can_slide(const depthwise_job *job) {
+    const sliding_axis across = job->across;
+    return job->down.taps == 3 && across.taps == 3 && across.dilation == 1 && across.stride <= 2;
+}
+
 // The channels that do not fill a vector.
 SG_INLINE void sweep_rest(const output_row row, bool gradient) {
     const int64_t lanes = row.channels % SG_LANES;
@@ -227,7 +320,11 @@ static void forward_task(const void *context, int64_t index, void *scratch) {
     row.finish = job->finish, row.bias = job->finish.bias, row.finish.bias = NULL;
     if (row.finish.addend)
         row.finish.addend += row.y - (real *)job->y->data;
-    WITH_PATTERN(job->across, sweep_row, row, false)
+    if (can_slide(job)) {
+        (job->across.stride == 1 ? slide_by_one : slide_by_two)(&row);
+    } else {
+        WITH_PATTERN(job->across, sweep_row, row, false)
+    }
     sweep_rest(row, false);
     sg_chain_pixels(&job->chain, (sg_block){index * row.y_width, 0, row.y_width, row.channels});
 }

@@ -2,6 +2,7 @@
 #include "direct.h"
 
 enum {
+    LEAST_BLOCK = 24,           // With fewer pixels, the weights cannot come from memory as fast as they are used.
     PIXEL_BLOCK = 120,          // A multiple of every tile's rows, and of a pooling square's pixels.
     DEPTH_BLOCK = 512,          // This much of a panel stays in L2 beside the pixels.
     CACHED_WEIGHTS = 64 * 1024, // More floats than this leave L2 between one block and the next.
@@ -12,8 +13,10 @@ typedef struct {
     sg_finish finish;
     sg_chain chain;
     int64_t outputs, panels; // Of one group.
-    int64_t block, blocks;   // The pixels of y in one product, and how many such there are.
+    int64_t block;           // The most pixels of y in one product.
     int64_t pixel_parts, column_parts;
+    bool
+        by_columns; // Whether neighbouring tasks, which mostly fall to one thread, share their columns or their pixels.
 } forward_job;
 
 typedef struct {
@@ -54,23 +57,24 @@ static void pool_squares(const forward_job *job, const forward_scratch *scratch,
 }
 
 // Multiplies the listed windows with a group's panel of outputs from `j` on.
-static void multiply(const forward_job *job, forward_scratch *scratch, sg_gathered_product product, int64_t group,
+static void multiply(const forward_job *job, forward_scratch *scratch, sg_gathered_product *product, int64_t group,
                      int64_t j) {
     const int64_t taps = sg_count(job->windows, SG_TAP_AXES), width = sg_panel_width(job->outputs, j);
     const int64_t block = sg_even_block(taps, DEPTH_BLOCK);
-    const sg_finish *finish = product.finish;
-    product.a = (const real *)job->windows->data + group * job->windows->strides[0];
-    product.b = (const real *)job->packed->data + group * job->packed->strides[0] + j * taps;
+    const sg_finish *finish = product->finish;
+    product->a = (const real *)job->windows->data + group * job->windows->strides[0];
+    product->b = (const real *)job->packed->data + group * job->packed->strides[0] + j * taps;
     for (int64_t tap = 0; tap < taps; tap += block) {
-        product.depth = sg_lesser(block, taps - tap);
-        product.finish = tap + product.depth == taps ? finish : NULL;
+        product->depth = sg_lesser(block, taps - tap);
+        product->accumulate = tap > 0;
+        product->finish = tap + product->depth == taps ? finish : NULL;
         if (scratch->first_listed_tap != tap)
             sg_list_offsets(scratch->a_depths, job->windows, SG_TAP_AXES, scratch->first_listed_tap = tap,
-                            product.depth);
+                            product->depth);
         if (job->packed->size > CACHED_WEIGHTS)
-            sg_expect_run(&scratch->forecast, product.b, product.depth * width, product.depth * width);
-        sg_multiply_gathered(&product);
-        product.b += product.depth * width, product.accumulate = true;
+            sg_expect_run(&scratch->forecast, product->b, product->depth * width, product->depth * width);
+        sg_multiply_gathered(product);
+        product->b += product->depth * width;
     }
 }
 
@@ -84,11 +88,10 @@ static void list_block(const forward_job *job, forward_scratch *scratch, int64_t
     else
         sg_list_offsets(scratch->a_rows, windows, SG_PIXEL_AXES, first, count);
     scratch->forecast.count = 0;
-    if (job->column_parts == 1) {
+    if (pools && job->column_parts == 1) {
         sg_expect_following(&scratch->forecast, y->data, scratch->y_rows, count, 0, y->shape[3], y->strides[2]);
-        if (pools)
-            sg_expect_following(&scratch->forecast, job->positions->data, scratch->y_rows, count, 0, y->shape[3],
-                                y->strides[2]);
+        sg_expect_following(&scratch->forecast, job->positions->data, scratch->y_rows, count, 0, y->shape[3],
+                            y->strides[2]);
     }
     if (sg_count(windows, SG_TAP_AXES) >= 16)
         sg_expect_following(&scratch->forecast, windows->data, scratch->a_rows, pools ? 4 * count : count,
@@ -100,9 +103,9 @@ static int64_t first_channel(const forward_job *job, int64_t panel) {
     return panel / job->panels * job->outputs + panel % job->panels * SG_TILE_COLUMNS;
 }
 
-static void forward_block(const forward_job *job, forward_scratch *scratch, int64_t first, int64_t part) {
+static void forward_block(const forward_job *job, forward_scratch *scratch, int64_t first, int64_t count, int64_t part,
+                          bool is_last) {
     const bool pools = job->positions->data;
-    const int64_t count = sg_lesser(job->block, sg_count(job->y, 0) - first);
     const int64_t panels = job->windows->shape[0] * job->panels;
     const int64_t start = sg_part_start(panels, job->column_parts, part),
                   end = sg_part_start(panels, job->column_parts, part + 1);
@@ -118,11 +121,16 @@ static void forward_block(const forward_job *job, forward_scratch *scratch, int6
         .forecast = &scratch->forecast,
     };
     list_block(job, scratch, first, count);
+    // At its last block, a task must leave alone what may be another thread's.
+    const int64_t next_block = is_last ? 0 : count * job->y->strides[2];
     for (int64_t panel = start; panel < end; panel++) {
         const int64_t j = panel % job->panels * SG_TILE_COLUMNS;
         product.channel = first_channel(job, panel), product.columns = sg_lesser(SG_TILE_COLUMNS, job->outputs - j);
         product.c = pools ? scratch->unpooled : (real *)job->y->data + product.channel;
-        multiply(job, scratch, product, panel / job->panels, j);
+        if (!pools)
+            product.c_ahead =
+                panel + 1 < end ? product.columns : next_block + first_channel(job, start) - product.channel;
+        multiply(job, scratch, &product, panel / job->panels, j);
         if (pools)
             pool_squares(job, scratch, product.channel, first, count, product.columns);
     }
@@ -137,9 +145,27 @@ static void forward_task(const void *context, int64_t index, void *memory) {
     scratch->first_listed_tap = -1;
     for (int64_t row = 0; job->positions->data && row < PIXEL_BLOCK; row++)
         scratch->c_rows[row] = row * sg_panel_width(job->outputs, 0);
-    int64_t part = index % job->pixel_parts, end = sg_part_start(job->blocks, job->pixel_parts, part + 1);
-    for (int64_t block = sg_part_start(job->blocks, job->pixel_parts, part); block < end; block++)
-        forward_block(job, scratch, block * job->block, index / job->pixel_parts);
+    const int64_t pixels = sg_count(job->y, 0);
+    const int64_t part = job->by_columns ? index % job->pixel_parts : index / job->column_parts;
+    const int64_t column_part = job->by_columns ? index / job->pixel_parts : index % job->column_parts;
+    const int64_t end = sg_part_start(pixels, job->pixel_parts, part + 1);
+    for (int64_t first = sg_part_start(pixels, job->pixel_parts, part), count; first < end; first += count) {
+        count = sg_lesser(sg_round_up(sg_even_block(end - first, job->block), SG_TILE_ROWS), end - first);
+        forward_block(job, scratch, first, count, column_part, first + count == end);
+    }
+}
+
+// What a thread computes is in its own cache, and is slow for another to get. So each keeps to the same pixels from
+// layer to layer, unless the weights are much more than the images.
+static void share_out(forward_job *job, int64_t work) {
+    const int64_t pixels = sg_count(job->y, 0), threads = sg_thread_count(), groups = job->windows->shape[0];
+    const int64_t tasks = sg_few_tasks(work, 4);
+    const int64_t images = job->y->size + pixels * groups * job->windows->shape[6];
+    job->by_columns = job->packed->size > 16 * images || pixels < LEAST_BLOCK * threads;
+    job->pixel_parts = sg_lesser(sg_divide_up(pixels, job->block), tasks);
+    if (!job->by_columns)
+        job->pixel_parts = sg_round_up(job->pixel_parts, threads);
+    job->column_parts = sg_lesser(sg_divide_up(tasks, 2 * job->pixel_parts), groups * job->panels);
 }
 
 static const char *check_forward(sg_call *call) {
@@ -165,9 +191,7 @@ static void run_forward(const sg_call *call) {
     int64_t work = sg_direct_work(job.windows, job.outputs) + y->size;
     job.panels = sg_divide_up(job.outputs, SG_TILE_COLUMNS);
     job.block = job.positions->data ? PIXEL_BLOCK / 4 : PIXEL_BLOCK;
-    job.blocks = sg_divide_up(sg_count(y, 0), job.block);
-    job.pixel_parts = sg_task_count(job.blocks, work);
-    job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 2 * job.blocks), groups * job.panels);
+    share_out(&job, work);
     sg_parallel(call, job.pixel_parts * job.column_parts, work, sizeof(forward_scratch), forward_task, &job);
 }
 

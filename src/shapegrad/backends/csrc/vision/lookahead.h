@@ -29,6 +29,15 @@ SG_INLINE uintptr_t sg_address(const void *base, int64_t floats) {
     return (uintptr_t)base + (uintptr_t)floats * sizeof(real);
 }
 
+// Fetches a line that is about to be written, taking it away from any other core that has it.
+SG_INLINE void sg_claim_line(uintptr_t address) {
+#if defined(SG_AVX2) || defined(SG_AVX512)
+    __asm__("prefetchw (%0)" : : "r"(address)); // The few CPUs that lack it pass over it.
+#else
+    __builtin_prefetch((const void *)address, 1);
+#endif
+}
+
 // Adds `floats` adjacent floats, from `base[first]` on.
 SG_INLINE void sg_expect_run(sg_forecast *forecast, const void *base, int64_t first, int64_t floats) {
     sg_add_walk(forecast, (sg_walk){sg_address(base, first), SG_CACHE_LINE, sg_divide_up(floats, SG_FLOATS_PER_LINE)});

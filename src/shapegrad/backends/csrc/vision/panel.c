@@ -22,7 +22,11 @@ SG_INLINE void add_outer_product(register_tile tile, int rows, int vectors, cons
         sg_vec left = sg_splat(a[i][offset]);
         SG_UNROLL
         for (int j = 0; j < vectors; j++)
-            tile[i][j] = sg_fma(left, right[j], tile[i][j]);
+            sg_accumulate(&tile[i][j], left, right[j]);
+#if defined(SG_AVX2) && !defined(__clang__)
+        // Left to load the next row's element any earlier, GCC takes the register for it from the sums.
+        __asm__ volatile("" : : "x"(tile[i][vectors - 1]) : "memory");
+#endif
     }
 }
 
@@ -117,6 +121,21 @@ SG_INLINE void store_gathered(const sg_gathered_product *p, register_tile tile, 
     }
 }
 
+SG_INLINE void fetch_outputs(const sg_gathered_product *p, const int64_t *c_rows, int rows, int vectors) {
+    const real *addend = p->finish ? p->finish->addend : NULL;
+    SG_UNROLL
+    for (int j = 0; j < vectors * SG_LANES; j += SG_FLOATS_PER_LINE) {
+        SG_UNROLL
+        for (int i = 0; i < rows; i++)
+            sg_claim_line(sg_address(p->c, p->c_ahead + j + c_rows[i]));
+        if (addend) {
+            SG_UNROLL
+            for (int i = 0; i < rows; i++)
+                __builtin_prefetch((const void *)sg_address(addend, p->channel + p->c_ahead + j + c_rows[i]), 0, 2);
+        }
+    }
+}
+
 SG_INLINE void gathered_tile(const sg_gathered_product *p, const int64_t *a_rows, const int64_t *c_rows, int rows,
                              int vectors) {
     register_tile tile;
@@ -124,12 +143,8 @@ SG_INLINE void gathered_tile(const sg_gathered_product *p, const int64_t *a_rows
     SG_UNROLL
     for (int i = 0; i < rows; i++)
         a[i] = p->a + a_rows[i];
-    if (p->finish && p->finish->addend) {
-        SG_UNROLL
-        for (int i = 0; i < rows; i++)
-            for (int j = 0; j < vectors * SG_LANES; j += SG_FLOATS_PER_LINE)
-                __builtin_prefetch((const void *)sg_address(p->finish->addend, c_rows[i] + p->channel + j));
-    }
+    if (p->c_ahead)
+        fetch_outputs(p, c_rows, rows, vectors);
     clear(tile, rows, vectors);
     multiply_tile(tile, rows, vectors, a, true, p->a_depths, 0, p->b, p->depth, p->forecast);
     int64_t last_lanes = p->columns - (vectors - 1) * SG_LANES;

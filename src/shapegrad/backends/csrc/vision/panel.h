@@ -37,6 +37,7 @@ typedef struct {
     real *c;
     const int64_t *c_rows;
     int64_t channel;
+    int64_t c_ahead; // From C to the next product's, which is fetched meanwhile with its addend; or 0.
     bool accumulate;
     const sg_finish *finish; // May be NULL.
     sg_forecast *forecast;
@@ -57,8 +58,11 @@ typedef struct {
 // Copies a block into one panel (inputs, outputs rounded up to whole vectors) for each tap, `tap_stride` apart.
 void sg_fill_panels(real *panels, int64_t tap_stride, sg_weight_block block);
 
-// Into how many tasks to cut `blocks`: enough to share out evenly, and short enough for Ctrl-C to be noticed.
-SG_INLINE int64_t sg_task_count(int64_t blocks, int64_t work) {
+// Into how many tasks to cut some work: enough to share out evenly, and short enough for Ctrl-C to be noticed.
+SG_INLINE int64_t sg_few_tasks(int64_t work, int64_t per_thread) {
     int64_t threads = sg_thread_count();
-    return sg_lesser(blocks, sg_greater(threads > 1 ? 12 * threads : 1, work >> 26));
+    return sg_greater(threads > 1 ? per_thread * threads : 1, work >> 26);
 }
+
+// The same, for `blocks` that share no work.
+SG_INLINE int64_t sg_task_count(int64_t blocks, int64_t work) { return sg_lesser(blocks, sg_few_tasks(work, 12)); }

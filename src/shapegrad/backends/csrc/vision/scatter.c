@@ -161,7 +161,7 @@ static void run_scatter(const sg_call *call) {
     // Neighbouring bands both multiply the rows between them, so a band is many kernels high.
     const int64_t work = x->size * sg_lesser(job.row_floats / 16, 1024) + y->size;
     const int64_t most_bands = sg_greater(y->shape[1] / (job.down.taps * job.down.dilation) / 8, 1);
-    job.bands = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), y->shape[0]), most_bands);
+    job.bands = sg_lesser(sg_divide_up(sg_few_tasks(work, 12), y->shape[0]), most_bands);
     size_t bytes = (size_t)(job.block * job.row_floats) * sizeof(real) + (size_t)x->shape[3] * sizeof(int64_t);
     sg_parallel(call, y->shape[0] * job.bands, work, bytes, scatter_task, &job);
 }

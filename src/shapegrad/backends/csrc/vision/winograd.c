@@ -204,8 +204,9 @@ static void run_forward(const sg_call *call) {
     job.block = sg_round_up(sg_divide_up(job.tiles.count, job.blocks), 2);
     job.blocks = sg_divide_up(job.tiles.count, job.block);
     job.tile_parts = sg_task_count(job.blocks, work);
-    job.column_parts = sg_lesser(sg_divide_up(sg_task_count(INT32_MAX, work), 4 * job.blocks),
-                                 sg_divide_up(y->shape[3], SG_TILE_COLUMNS));
+    // Each column part transforms the pixels again, so there are no more than the threads need.
+    job.column_parts =
+        sg_lesser(sg_divide_up(sg_few_tasks(work, 2), job.blocks), sg_divide_up(y->shape[3], SG_TILE_COLUMNS));
     job.input_stride = sg_point_stride(job.block * sg_round_up(job.slice, SG_LANES));
     job.output_stride = sg_point_stride(job.block * width);
     job.weight_stride = job.packed ? 0 : sg_point_stride(job.slice * width);
