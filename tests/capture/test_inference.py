@@ -65,6 +65,13 @@ def test_a_convolution_and_all_that_follows_it_are_one_step_with_the_same_bits(n
             assert "Python" not in block.explain()
 
 
+def test_a_narrow_float_is_still_rounded_between_a_convolution_and_its_norm():
+    block = sg.compile(nn.Sequential(nn.Conv2d(8, 16, 3), frozen_norm(16), nn.SiLU()).to("float16"))
+    x = sg.randn(1, 8, 9, 9).astype("float16")
+    with sg.no_grad():
+        np.testing.assert_equal(block(x).numpy(), block(x).numpy())
+
+
 @pytest.mark.parametrize("name", ["deep", "winograd"])
 def test_a_norm_goes_between_a_convolution_and_its_pooling(name):
     make, size = CONVOLUTIONS[name]

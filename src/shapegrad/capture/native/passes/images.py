@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from shapegrad.backends.native.builder import Builder
+from shapegrad.backends.native.builder import PRECISIONS, Builder
 from shapegrad.backends.native.registry import lower, needs_plain_sizes
 from shapegrad.backends.native.view import Buffer, View
 from shapegrad.capture.native.schedule import Call, Schedule, copy_call
@@ -168,7 +168,8 @@ def _normalize_in_convolution(editor: _Editor, norm: Call) -> None:
     conv = editor.producer(x)
     if conv is None or conv.name != "conv" or conv.arguments.get("activation") or "eps" in conv.arguments:
         return
-    if editor.users(x) == [norm] and editor.may_wait(conv, norm):
+    # A narrow float is rounded between the two.
+    if x.dtype in PRECISIONS and editor.users(x) == [norm] and editor.may_wait(conv, norm):
         fused = _with(conv, inputs=(*conv.inputs, *parameters), outputs=norm.outputs, **norm.arguments)
         editor.apply({conv: (), norm: [fused]})
 
