@@ -12,7 +12,7 @@ from shapegrad.core.samples import whole
 from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor, wrap
 
-# These two are no functions, so that a trace sees the attribute being read, and fixes the sizes that the array shows.
+# These two are no functions, so that where a trace follows the caller, it fixes the sizes that the array shows.
 host_values: Callable[[Tensor], Array] = operator.attrgetter("_data")
 """Return a tensor's array, with its newest values. Whoever writes to it calls `mark_written` first."""
 array_of: Callable[[Tensor], Array] = operator.attrgetter("_array")

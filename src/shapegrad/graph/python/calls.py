@@ -15,6 +15,7 @@ import numpy as np
 
 from shapegrad.core.callers import is_installed, user_line
 from shapegrad.core.creation import from_numpy, tensor
+from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.mode import current_mode
 from shapegrad.core.primitive import Primitive
 from shapegrad.formulas.environment import leaves, mapped
@@ -41,7 +42,9 @@ _FUNCTION_PLACES = {
 """Where each of these takes a function, apart from `key=` and `func=`."""
 _GENERATORS = frozenset("default_rng Generator RandomState SeedSequence PCG64 PCG64DXSM MT19937 Philox SFC64".split())
 _FAMILIES = {"OrderedDict": "dict", "defaultdict": "dict", "deque": "list"}
-_IGNORED_IN_LIBRARY = frozenset(map(id, (isinstance, id, hasattr, callable, issubclass, current_mode)))
+_IGNORED_IN_LIBRARY = frozenset(
+    map(id, (isinstance, id, hasattr, callable, issubclass, current_mode, array_of, host_values))
+)
 _ONLY_OF_OWNER = frozenset(map(id, (dict.get, dict.pop, dict.copy, set.add, set.__contains__, list.append, list.pop)))
 _SPECIAL = {id(tensor): substitutes.new_tensor, id(from_numpy): substitutes.shared_tensor}
 _BY_TYPE: dict[type, Callable[..., Call | None]] = {

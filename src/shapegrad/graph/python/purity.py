@@ -45,6 +45,7 @@ _PURITIES = _table(
         weakref _weakref: ReferenceType; _warnings: warn _filters_mutated _filters_mutated_lock_held
             _acquire_lock _release_lock;
         sys: exc_info exception intern getrecursionlimit; numpy: may_share_memory shares_memory errstate;
+        shapegrad.core._dispatch: owner;
         dict OrderedDict defaultdict list set deque: __new__
     """,
     SHALLOW="""
