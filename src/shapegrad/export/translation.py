@@ -20,6 +20,7 @@ from shapegrad.export.tracing import Path
 from shapegrad.export.writer import Value, Writer, element_type
 from shapegrad.formulas.environment import leaves
 from shapegrad.graph import ir
+from shapegrad.graph.functional import Functional
 from shapegrad.shapes.dtypes import widened
 from shapegrad.shapes.symbolic.sizes import UndecidedError
 
@@ -113,36 +114,32 @@ def _widened(value: Value) -> Value:
     return value.cast(widened(value.dtype))
 
 
-class _Translation:
-    """ONNX has no writes. A write makes a new value for the tensor that owns the memory, and its views anew from it."""
-
+class _Translation(Functional[Value]):
     def __init__(self, writer: Writer, path: Path, inputs: Sequence[Value], parameters: Mapping[int, str]) -> None:
+        super().__init__()
         self._writer, self._graph, self._parameters = writer, path.graph, parameters
-        self._values: dict[ir.Value, Value] = {}
         for node, value in zip(path.inputs, inputs, strict=True):
-            self._define(node, value)
+            self.define(node, self._typed(node, value))
 
     def results(self) -> list[Value]:
         for op in self._graph.ops:
             self._add(op)
-        return list(map(self._read, self._graph.outputs))
+        return list(map(self.read, self._graph.outputs))
 
-    def _define(self, node: ir.Value, value: Value) -> Value:
-        self._values[node] = Value(self._writer, value.cast(node.dtype).name, node.dtype, node.shape)
-        return self._values[node]
+    def _typed(self, node: ir.Value, value: Value) -> Value:
+        return Value(self._writer, value.cast(node.dtype).name, node.dtype, node.shape)
 
-    def _read(self, node: ir.Value) -> Value:
+    def viewed(self, op: ir.Op) -> Value:
+        return self._typed(op.outputs[0], self._apply(op))
+
+    def fetched(self, node: ir.Value, /) -> Value:
         graph = self._graph
-        if node in self._values:
-            return self._values[node]
-        if node.view is not None:
-            return self._define(node, self._apply(node.view))
         if node in graph.numbers:
-            return self._define(node, self._writer.vector(leaves(graph.numbers[node]), node.dtype).reshape(node.shape))
+            return self._typed(node, self._writer.vector(leaves(graph.numbers[node]), node.dtype).reshape(node.shape))
         if (array := graph.state.get(node, graph.constants.get(node))) is None:
             op = next(op for op in graph.ops if node in op.outputs)
             raise ExportError(f"export_onnx: the second result of `{op.name}` at {op.line} has no ONNX form")
-        return self._define(node, self._writer.constant(array, self._parameters.get(id(array))))
+        return self._typed(node, self._writer.constant(array, self._parameters.get(id(array))))
 
     def _add(self, op: ir.Op) -> None:
         try:
@@ -152,8 +149,10 @@ class _Translation:
                 self._write(op)
             elif op.name not in RULES:
                 raise Unsupported
+            elif op.is_view:
+                self.read(op.outputs[0])
             else:
-                self._define(op.outputs[0], self._apply(op))
+                self.define(op.outputs[0], self._typed(op.outputs[0], self._apply(op)))
         except Unsupported as detail:
             subject = f"`{op.name}` {detail}".rstrip()
             raise ExportError(f"export_onnx: cannot export {subject}, at {op.line}") from None
@@ -161,7 +160,7 @@ class _Translation:
             raise CannotVary(error.term, str(error) or f"ONNX takes a constant in `{op.name}`, at {op.line}") from None
 
     def _apply(self, op: ir.Op, source: Value | None = None) -> Value:
-        inputs = list(map(self._read, op.inputs)) if source is None else [source]
+        inputs = list(map(self.read, op.inputs)) if source is None else [source]
         result = Value(self._writer, "", op.outputs[0].dtype, op.outputs[0].shape)
         # Runtimes hardly compute in bfloat16, and no operator takes float16 beside float32.
         dtypes = {value.dtype for value in (result, *inputs)}
@@ -175,13 +174,10 @@ class _Translation:
             raise
 
     def _write(self, op: ir.Op) -> None:
-        root, steps = op.inputs[0], list[ir.Op]()
-        while root.view is not None:
-            steps.insert(0, root.view)
-            root = root.view.inputs[0]
+        root, steps = op.inputs[0].root, op.inputs[0].views()
         if root in self._graph.state:
             raise Unsupported("to a tensor that outlives the call")
-        whole, value, *tensors = map(self._read, (root, *op.inputs[1:]))
+        whole, value, *tensors = map(self.read, (root, *op.inputs[1:]))
         if whole.dtype == "bfloat16":
             whole, value = _widened(whole), _widened(value)
         if not steps and not tensors:
@@ -194,5 +190,4 @@ class _Translation:
             if tensors:
                 positions = select(positions, positions.ndim, tensors, op.arguments["key"])
             result = written(whole, positions, value)
-        self._values = {node: each for node, each in self._values.items() if node.root is not root}
-        self._define(root, result)
+        self.define(root, self._typed(root, result))

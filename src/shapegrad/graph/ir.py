@@ -35,6 +35,14 @@ class Value:
             value = value.view.inputs[0]
         return value
 
+    def views(self) -> list[Op]:
+        """Return the ops that lead from its root to it."""
+        value, steps = self, []
+        while value.view is not None:
+            steps.append(value.view)
+            value = value.view.inputs[0]
+        return steps[::-1]
+
 
 @dataclass(eq=False, slots=True)
 class Op:
