@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := meson.build $(shell find src -not -path '*/__pycache__*')
 
-.PHONY: demo setup test lint bench peers vscode clean
+.PHONY: demo setup test test-device lint bench peers vscode clean
 
 demo: $(VENV)/.shapegrad
 	@$(BIN)/python examples/demo.py
@@ -16,6 +16,13 @@ setup: $(VENV)/.shapegrad $(VENV)/.test
 
 test: setup
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+# `make test-device DEVICE=cuda` installs that device's extra, and runs the same tests on it. Workers share its memory.
+DEVICE ?= xla:cpu
+test-device: setup
+	$(PIP) 'shapegrad[$(firstword $(subst :, ,$(DEVICE)))]'
+	SHAPEGRAD_TEST_DEVICE=$(DEVICE) XLA_PYTHON_CLIENT_PREALLOCATE=false \
+		$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/device $(ARGS)
 
 lint: setup
 	ruff check .

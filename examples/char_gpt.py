@@ -101,7 +101,9 @@ def sample(model: GPT, prompt: list[int], count: int, temperature: float = 0.8) 
     return ids
 
 
-def train(model: GPT, ids: Int[Tensor, "n"], steps: int, checkpoint: Path, fingerprint: str) -> None:
+def train(
+    model: GPT, ids: Int[Tensor, "n"], steps: int, checkpoint: Path, fingerprint: str, device: str = "cpu"
+) -> None:
     """Train until `steps` steps are done, counting those in the checkpoint. On Ctrl-C, save and exit."""
 
     def rate(step: int) -> float:
@@ -119,7 +121,7 @@ def train(model: GPT, ids: Int[Tensor, "n"], steps: int, checkpoint: Path, finge
         if saved != extra:
             sys.exit(f"{checkpoint} was trained on another text: {advice}")
 
-    @sg.compile
+    @sg.compile(device=device)
     def step(starts: Int[Tensor, "b"]) -> Float[Tensor, ""]:
         optimizer.zero_grad()
         loss = loss_of(model, windows_at(ids, starts, model.config.context))
@@ -173,6 +175,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path, default=Path("char_gpt.safetensors"))
     parser.add_argument("--prompt", default="", help="how the sample starts; by default, as the text does")
     parser.add_argument("--sample", type=int, default=400, help="how many characters to write")
+    parser.add_argument("--device", default="cpu", help="where to train, such as cuda")
     args = parser.parse_args()
     if args.steps < 1:
         parser.error("--steps must be at least 1")
@@ -190,7 +193,7 @@ def main() -> None:
 
     sg.manual_seed(0)
     model = GPT(config)
-    train(model, ids[:-held_out], args.steps, args.checkpoint, hashlib.sha256(text.encode()).hexdigest())
+    train(model, ids[:-held_out], args.steps, args.checkpoint, hashlib.sha256(text.encode()).hexdigest(), args.device)
     print(f"validation loss: {validation_loss(model, ids[-held_out:]):.4f}")
     print("".join(alphabet[code] for code in sample(model, [codes[character] for character in prompt], args.sample)))
 

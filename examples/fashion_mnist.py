@@ -75,6 +75,7 @@ def main() -> None:
     )
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--curve", type=Path, default=Path("loss.png"), help="where to save the loss curve")
+    parser.add_argument("--device", default="cpu", help="where to train, such as cuda")
     options = parser.parse_args()
 
     sg.manual_seed(0)
@@ -86,7 +87,7 @@ def main() -> None:
     optimizer = optim.Adam(model.parameters(), lr=2e-3)
     schedule = optim.lr_scheduler.CosineAnnealingLR(optimizer, options.epochs * len(batches))
 
-    @sg.compile
+    @sg.compile(device=options.device)
     def step(images: UInt8[Tensor, "b 28 28"], labels: Int[Tensor, "b"]) -> Float[Tensor, ""]:
         optimizer.zero_grad()
         loss = F.cross_entropy(parallel(standardise(images)), labels)

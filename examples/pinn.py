@@ -50,10 +50,10 @@ def grid(side: int) -> Float[Tensor, "side side 2"]:
     return sg.stack(sg.meshgrid(ticks, ticks, indexing="xy"), -1)
 
 
-def train(field: Field, points: Float[Tensor, "n 2"], steps: int) -> None:
+def train(field: Field, points: Float[Tensor, "n 2"], steps: int, device: str = "cpu") -> None:
     optimizer = optim.LBFGS(field.parameters(), max_iter=steps, history_size=50, line_search_fn="strong_wolfe")
 
-    @sg.compile
+    @sg.compile(device=device)
     def closure() -> Tensor:
         optimizer.zero_grad()
         loss = residual_loss(field, points)
@@ -75,12 +75,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1000, help="of L-BFGS")
     parser.add_argument("--picture", metavar="PATH.png")
+    parser.add_argument("--device", default="cpu", help="where to train, such as cuda")
     options = parser.parse_args()
 
     sg.set_default_dtype(sg.float64)
     sg.manual_seed(0)
     field, points = Field(width=16), grid(16).reshape(-1, 2)
-    train(field, points, options.steps)
+    train(field, points, options.steps, options.device)
 
     with sg.no_grad():
         unseen = grid(61)

@@ -44,10 +44,10 @@ class VAE(nn.Module):
         return self.decode(posterior.rsample()).log_prob(images) - kl_divergence(posterior, prior)
 
 
-def train(model: VAE, images: Float[Tensor, "n 64"], epochs: int) -> None:
+def train(model: VAE, images: Float[Tensor, "n 64"], epochs: int, device: str = "cpu") -> None:
     optimizer = optim.Adam(model.parameters(), lr=3e-3)
 
-    @sg.compile
+    @sg.compile(device=device)
     def step(batch: Float[Tensor, "b 64"]) -> None:
         optimizer.zero_grad()
         (-model(batch).mean()).backward()
@@ -82,6 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=150)
     parser.add_argument("--picture", type=Path, default=Path("vae.png"), help="where to save the picture")
+    parser.add_argument("--device", default="cpu", help="where to train, such as cuda")
     options = parser.parse_args()
 
     sg.manual_seed(0)
@@ -89,7 +90,7 @@ def main() -> None:
     images, order = sg.tensor(digits.data, sg.float32), sg.randperm(len(digits.data))
     held_out, labels = images[order[:HELD_OUT]], digits.target[order[:HELD_OUT].numpy()]
     model = VAE(hidden=128)
-    train(model, images[order[HELD_OUT:]], options.epochs)
+    train(model, images[order[HELD_OUT:]], options.epochs, options.device)
 
     with sg.no_grad():
         plot(model.encode(held_out).mean.numpy(), labels, atlas(model).numpy(), options.picture)

@@ -14,7 +14,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Self
 
-from benchmarks.training.contenders import CONTENDERS, Trainer
+from benchmarks.training.contenders import MODULES, Trainer
 from benchmarks.training.workloads import Workload
 
 # glibc otherwise hands large blocks back to the system, and each step faults them in again.
@@ -30,7 +30,7 @@ class Session:
     def __init__(self, contender: str, threads: int) -> None:
         self.contender = contender
         self.threads = threads
-        self.library = importlib.import_module(f"benchmarks.training.contenders.{CONTENDERS[contender]}")
+        self.library = importlib.import_module(f"benchmarks.training.contenders.{MODULES[contender]}")
         self.steps_per_sample = 1
 
     def start(self, workload: Workload | None, steps: int) -> list[float]:

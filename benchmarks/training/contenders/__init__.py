@@ -14,6 +14,8 @@ CONTENDERS = {
     "jax.jit": "in_jax",
 }
 """The module of each contender. It defines `trainer(contender, workload, threads)`."""
+MODULES = {**CONTENDERS, "xla:cpu": "in_shapegrad"}
+"""With those that are not in the main table."""
 
 
 class Trainer(NamedTuple):

@@ -86,6 +86,11 @@ def trainer(contender: str, workload: workloads.Workload, threads: int) -> Train
         return loss
 
     batches = [(sg.tensor(x), sg.tensor(y)) for x, y in workloads.batches(workload)]
+    if contender == "xla:cpu":
+        import jax
+
+        jax.config.update("jax_cpu_enable_async_dispatch", threads > 1)  # as for the model in JAX
+        return Trainer(sg.compile(step, device=contender), batches, Tensor.item)
     return Trainer(sg.compile(step) if contender == "compiled" else step, batches)
 
 

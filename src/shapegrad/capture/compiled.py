@@ -82,7 +82,9 @@ def _open(device: str | DeviceBackend | None, precision: str) -> DeviceBackend |
         return device
     if not isinstance(device, str):
         raise TypeError(f"compile: device must be a string such as 'cuda', not {type(device).__name__}")
-    raise ValueError(f"compile: the only device is 'cpu', not {device!r}")
+    from shapegrad.capture.xla import open_device
+
+    return open_device(device, precision)
 
 
 class Compiled(Generic[P, R]):

@@ -1,5 +1,7 @@
 """What can go wrong in a capture."""
 
+import warnings
+
 from shapegrad.core.callers import user_line
 
 
@@ -27,9 +29,16 @@ class Miss:
         """Whether the capture does serve this call, and says to run it eagerly."""
 
 
-def no_lowering(op: str, device: str) -> CaptureError:
+def warn_at_user(message: str) -> None:
+    """Give a `CaptureWarning` at the user's line, however deep in a replay this is."""
+    path, _, line = (place := user_line()).rpartition(":")
+    warnings.warn_explicit(message, CaptureWarning, path or place, int(line) if path else 0)
+
+
+def no_lowering(op: str, line: str, device: str, detail: str = "") -> CaptureError:
+    subject = f"`{op}` {detail}".rstrip()
     return CaptureError(
-        f"compile: `{op}` at {user_line()} has no lowering for {device}; "
+        f"compile: {subject} at {line} has no lowering for {device}; "
         "call it outside the compiled function, or compile without a device"
     )
 

@@ -198,7 +198,7 @@ class Recorder(Tracer):
         self, primitive: Primitive, inputs: tuple[Tensor, ...], arguments: dict[str, Any], *, is_data_dependent: bool
     ) -> tuple[Tensor, ...]:
         if not self.backend.supports(primitive):
-            raise no_lowering(primitive.name, self.backend.name)
+            raise no_lowering(primitive.name, user_line(), self.backend.name)
         return super().record(primitive, inputs, arguments, is_data_dependent=is_data_dependent)
 
     def will_write(self, array: Array) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 import shapegrad
 from shapegrad.backends import native
+from shapegrad.capture.xla.devices import describe_devices
 from shapegrad.core.guards.decorators import guards_are_on
 from shapegrad.core.mode import current_mode
 
@@ -15,6 +16,7 @@ def info() -> int:
         "shapegrad": shapegrad.__version__,
         "backend": current_mode().backend,
         **native.info()._asdict(),
+        "devices": describe_devices(),
         "guards": "on" if guards_are_on() else "off",
         "python": platform.python_version(),
         "numpy": np.__version__,

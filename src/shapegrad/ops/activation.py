@@ -23,7 +23,7 @@ from shapegrad.shapes.rules.matmul import NEGATIVE_SLOPE
 _CUBIC = 0.044715
 _TANH_SCALE = math.sqrt(2 / math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
-_SATURATED = 40.0
+SATURATED = 40.0
 """Beyond this, both forms of GELU have a slope of exactly 0 or 1, and their polynomials need not overflow."""
 
 
@@ -43,7 +43,7 @@ def _gelu(x: Array, *, approximate: str = "none") -> Any:
 
 
 def _gelu_gradient(gradient: Array, x: Array, *, approximate: str) -> Any:
-    x = np.clip(x.astype(np.float64), -_SATURATED, _SATURATED)
+    x = np.clip(x.astype(np.float64), -SATURATED, SATURATED)
     gate = _gelu_gate(x, approximate)
     if approximate == "tanh":
         return gradient * (gate + x * gate * (1 - gate) * 2 * _TANH_SCALE * (1 + 3 * _CUBIC * x * x))
@@ -69,7 +69,7 @@ REFERENCES: dict[str, Callable[..., Any]] = {
 
 
 def _gelu_curvature(x: Tensor, *, approximate: str) -> Tensor:
-    x = x.clip(-_SATURATED, _SATURATED)
+    x = x.clip(-SATURATED, SATURATED)
     if approximate == "none":
         return _NORMAL_PEAK * exp(-0.5 * square(x)) * (2 - square(x))
     gate = sigmoid(2 * _TANH_SCALE * x * (1 + _CUBIC * square(x)))

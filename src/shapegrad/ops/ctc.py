@@ -16,7 +16,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops import arange, logsumexp, pad, stack, take_along_axis, where
 from shapegrad.shapes.rules import loss as rules
 
-_NEVER = -1e30
+NEVER = -1e30
 """A logarithm of 0 whose higher derivatives are no NaNs."""
 
 
@@ -81,14 +81,14 @@ def _unfused(log_probs: Tensor, targets: Tensor, steps: Tensor, lengths: Tensor,
     states = _STATES(targets, lengths, longest=min(targets.shape[-1], log_probs.shape[0]), blank=blank)
     positions = arange(states.shape[1])
     skips = states != pad(states, ((0, 0), (2, 0)))[:, :-2]
-    last = where(positions == states * 0, 0, _NEVER).astype("float64")
+    last = where(positions == states * 0, 0, NEVER).astype("float64")
     for step, emission in enumerate(take_along_axis(log_probs, states[None], axis=2).astype("float64")):
-        padded, is_real = pad(last, ((0, 0), (2, 0)), constant_values=_NEVER), (step < steps)[:, None]
-        arrivals = logsumexp(stack([last, padded[:, 1:-1], where(skips, padded[:, :-2], _NEVER)]), 0)
-        last = where(is_real, arrivals + where(is_real, emission, 0).clip(_NEVER), last)
+        padded, is_real = pad(last, ((0, 0), (2, 0)), constant_values=NEVER), (step < steps)[:, None]
+        arrivals = logsumexp(stack([last, padded[:, 1:-1], where(skips, padded[:, :-2], NEVER)]), 0)
+        last = where(is_real, arrivals + where(is_real, emission, 0).clip(NEVER), last)
     ends = 2 * lengths[:, None] - positions
-    total = logsumexp(where((ends == 0) | (ends == 1), last, _NEVER), 1)
-    return where(total > _NEVER / 2, -total, math.inf).astype(log_probs.dtype)
+    total = logsumexp(where((ends == 0) | (ends == 1), last, NEVER), 1)
+    return where(total > NEVER / 2, -total, math.inf).astype(log_probs.dtype)
 
 
 _STATES = Primitive("ctc_states", rules.ctc_states, _states)

@@ -18,9 +18,10 @@ from shapegrad.shapes.rules import dropout as rules
 
 _SATURATION = -1.7580993408473766
 """What SELU tends to on the left."""
+SALT = np.array([0x243F6A88, 0x9E3779B9], np.uint32)
 
 
-def _scramble(bits: Array) -> Array:
+def scramble(bits: Array) -> Array:
     """MurmurHash3's finalizer: each input bit flips each output bit about half the time."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
@@ -30,11 +31,11 @@ def _scramble(bits: Array) -> Array:
 
 def dropout_factors(key: Array, shape: tuple[int, ...], p: float, dtype: np.dtype[Any]) -> Array:
     """Return 0 for each dropped element, and `1 / (1 - p)` for each other. csrc/sequence/ draws the same bits."""
-    salt = np.array([0x243F6A88, 0x9E3779B9], np.uint32)
+    salt = SALT
     for word in np.stack([key, key >> 32], axis=-1).astype(np.uint32).flat:
-        salt = _scramble(salt + word)
+        salt = scramble(salt + word)
     positions = np.arange(math.prod(shape)).astype(np.uint32)
-    draws = _scramble(_scramble(positions ^ salt[0]) + salt[1]) >> 8
+    draws = scramble(scramble(positions ^ salt[0]) + salt[1]) >> 8
     factor = 1 / (1 - p) if p < 1 else 0
     return np.where(draws >= int(p * 2**24), factor, 0).astype(dtype).reshape(shape)
 

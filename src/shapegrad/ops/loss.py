@@ -17,18 +17,18 @@ from shapegrad.ops.inspection import finfo
 from shapegrad.ops.manipulation import broadcast_to
 from shapegrad.shapes.rules import loss as rules
 
-_LOWEST_LOG = -100.0
+LOWEST_LOG = -100.0
 """Keeps the loss of a certain and wrong prediction finite, at PyTorch's value."""
 _SMALLEST_VARIANCE = 1e-12
+NO_PROBABILITIES = (
+    "binary_cross_entropy: probabilities must lie between 0 and 1; for logits there is binary_cross_entropy_with_logits"
+)
 
 
 def _binary_cross_entropy(probabilities: Array, target: Array) -> Any:
     if ((probabilities < 0) | (probabilities > 1)).any():
-        raise ValueError(
-            "binary_cross_entropy: probabilities must lie between 0 and 1; for logits there is "
-            "binary_cross_entropy_with_logits"
-        )
-    log_yes, log_no = np.maximum(np.log(probabilities), _LOWEST_LOG), np.maximum(np.log1p(-probabilities), _LOWEST_LOG)
+        raise ValueError(NO_PROBABILITIES)
+    log_yes, log_no = np.maximum(np.log(probabilities), LOWEST_LOG), np.maximum(np.log1p(-probabilities), LOWEST_LOG)
     return -target * log_yes - (1 - target) * log_no
 
 
@@ -37,7 +37,7 @@ def _binary_cross_entropy_gradient(ctx: GradContext) -> Tensor:
     if ctx.backward_output_index == 0:
         floor = max(_SMALLEST_VARIANCE, finfo(target).smallest_normal)
         return ctx.backward_input * (probabilities - target) / clip(probabilities * (1 - probabilities), floor)
-    return ctx.backward_input * (clip(log1p(-probabilities), _LOWEST_LOG) - clip(log(probabilities), _LOWEST_LOG))
+    return ctx.backward_input * (clip(log1p(-probabilities), LOWEST_LOG) - clip(log(probabilities), LOWEST_LOG))
 
 
 def _class_indices(labels: Array, *, classes: int, ignore_index: int | None) -> Any:

@@ -23,7 +23,7 @@ from shapegrad.shapes.rules import pooling as rules
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Spec
 
-_NOWHERE = -1
+NOWHERE = -1
 """The position of a maximum that passes no gradient on: an activation clamped it, or its window held only padding."""
 
 
@@ -59,22 +59,22 @@ def _maximum(x: Array, *, axes: Maps, activation: str | None = None) -> tuple[Ar
     for index, axis in reversed(list(enumerate(axes, 2))):
         x, at = np.moveaxis(x, index, 0), np.moveaxis(at, index, 0)
         best = np.full((axis.outputs, *x.shape[1:]), lowest, x.dtype)
-        best_at = np.full(best.shape, _NOWHERE, np.int32)
+        best_at = np.full(best.shape, NOWHERE, np.int32)
         for outputs, inputs, _ in _rounds(axis):
-            wins = (x[inputs] > best[outputs]) | np.isnan(x[inputs]) | (best_at[outputs] == _NOWHERE)
+            wins = (x[inputs] > best[outputs]) | np.isnan(x[inputs]) | (best_at[outputs] == NOWHERE)
             best[outputs] = np.where(wins, x[inputs], best[outputs])
             best_at[outputs] = np.where(wins, at[inputs], best_at[outputs])
         x, at = np.moveaxis(best, 0, index), np.moveaxis(best_at, 0, index)
     x = np.ascontiguousarray(x)
     if activation is None:
         return x, at
-    return clamp(x, activation), np.where(passes(x, activation), at, _NOWHERE)
+    return clamp(x, activation), np.where(passes(x, activation), at, NOWHERE)
 
 
 def _route(dy: Array, positions: Array, *, axes: Maps) -> Array:
     image = [axis.outputs for axis in axes]
     planes = np.arange(dy.shape[0] * dy.shape[1]).reshape(*dy.shape[:2], *[1] * len(axes))
-    found = positions != _NOWHERE
+    found = positions != NOWHERE
     targets = (planes * math.prod(image) + positions)[found]
     return np.bincount(targets, dy[found], planes.size * math.prod(image)).reshape(*dy.shape[:2], *image)
 
@@ -121,7 +121,7 @@ def _resample_gradient(ctx: GradContext) -> Tensor:
 
 def _route_gradient(ctx: GradContext) -> Tensor:
     positions = ctx.forward_inputs[1]
-    found = positions != _NOWHERE
+    found = positions != NOWHERE
     picked = take_along_axis(ctx.backward_input.flatten(2), where(found, positions, 0).flatten(2), axis=2)
     return where(found, picked.reshape(positions.shape), 0)
 

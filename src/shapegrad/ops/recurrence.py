@@ -34,7 +34,7 @@ def _blocks(x: _Values, count: int) -> list[_Values]:
     return [x[:, index * size : (index + 1) * size] for index in range(count)]
 
 
-def _step(
+def cell_step(
     cell: str, drive: _Values, feedback: _Values, state: list[_Values], functions: dict[str, Callable[[Any], Any]]
 ) -> list[_Values]:
     sigmoid, tanh = functions["sigmoid"], functions["tanh"]
@@ -93,7 +93,7 @@ def _forward(
     feedback, state = np.empty(drive.shape, drive.dtype), list(initial)
     for t in _order(len(drive), reverse):
         feedback[t] = state[0] @ weight.T + bias
-        states[:, t] = state = _step(cell, drive[t], feedback[t], state, _ON_ARRAYS)
+        states[:, t] = state = cell_step(cell, drive[t], feedback[t], state, _ON_ARRAYS)
     return states, feedback
 
 
@@ -121,7 +121,7 @@ def _unfused(
 ) -> Tensor:
     state, states = [initial[part] for part in range(initial.shape[0])], []
     for t in _order(drive.shape[0], reverse):
-        state = _step(cell, drive[t], state[0] @ weight.T + bias, state, _ON_TENSORS)
+        state = cell_step(cell, drive[t], state[0] @ weight.T + bias, state, _ON_TENSORS)
         states.append(manipulation.stack(state))
     return manipulation.stack(states[::-1] if reverse else states, axis=1)
 

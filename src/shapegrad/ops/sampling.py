@@ -50,15 +50,21 @@ def _far(distance: Tensor, slope: bool) -> Tensor:
     )
 
 
+def cubic_weights(share: Tensor, slope: bool) -> tuple[Tensor, ...]:
+    """Return those of the four pixels around a point that lies `share` of the way from the second to the third."""
+    sign = -1 if slope else 1
+    return _far(1 + share, slope), _near(share, slope), sign * _near(1 - share, slope), sign * _far(2 - share, slope)
+
+
 def _taps(pixels: Tensor, size: int, slope: bool, *, taps: int, padding: str, align_corners: bool) -> list[_Tap]:
     """With `slope`, the weights are their derivatives."""
     if taps == 1:
         return [(pixels, 1)]
     first = floor(pixels.detach())
-    share, sign = pixels - first, -1 if slope else 1
+    share = pixels - first
     if taps == 2:
         return [(first, -1), (first + 1, 1)] if slope else [(first, 1 - share), (first + 1, share)]
-    weights = _far(1 + share, slope), _near(share, slope), sign * _near(1 - share, slope), sign * _far(2 - share, slope)
+    weights = cubic_weights(share, slope)
     return [(padded(first + (at - 1), size, padding, align_corners), weight) for at, weight in enumerate(weights)]
 
 

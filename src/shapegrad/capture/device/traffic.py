@@ -1,8 +1,6 @@
 """Warns when values that should stay on a device move at every step."""
 
-import warnings
-
-from shapegrad.capture.errors import CaptureWarning
+from shapegrad.capture.errors import warn_at_user
 from shapegrad.core.callers import user_line
 
 _STEPS_IN_A_ROW = 3
@@ -24,9 +22,7 @@ class Traffic:
         self._latest, self._streak = self.steps, self._streak + 1 if self._latest == self.steps - 1 else 1
         if self._streak >= _STEPS_IN_A_ROW:
             self._has_warned, place = True, user_line()
-            message = (
+            warn_at_user(
                 f"compile: values move between {self._device} and the host at every step, because {place} {verb} "
                 f"a tensor of shape {shape} that the step keeps there; do that in the compiled function, or less often"
             )
-            path, _, line = place.rpartition(":")
-            warnings.warn_explicit(message, CaptureWarning, path or place, int(line) if path else 0)

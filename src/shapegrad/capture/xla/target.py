@@ -1,0 +1,43 @@
+"""Where programs are compiled and run. JAX's settings hold for this thread alone, and only meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from shapegrad.backends.reference import Array
+
+
+class Target:
+    def __init__(self, name: str, device: Any, precision: str) -> None:
+        self.name, self._device, self._precision = name, device, precision
+        self._sharding = jax.sharding.SingleDeviceSharding(device)
+
+    def upload(self, array: Array) -> Any:
+        with jax.enable_x64(True), jax.transfer_guard("allow"):
+            if self._device.platform == "cpu":  # There JAX may take over the memory that it is given.
+                return jax.device_put(np.array(array, order="C"), self._sharding)
+            return jax.device_put(array, self._sharding).block_until_ready()
+
+    def compile(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+        """Return `function` compiled for arguments of these shapes and dtypes. The first is donated."""
+        with (
+            jax.enable_x64(True),
+            jax.default_matmul_precision(self._precision),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.transfer_guard("allow"),
+            jax.disable_jit(False),
+        ):
+            jitted = jax.jit(function, donate_argnums=0, in_shardings=self._sharding, out_shardings=self._sharding)
+            # Or else XLA drops a cast to float16 that is followed by one back.
+            compiled = jitted.lower(*arguments).compile({"xla_allow_excess_precision": False})
+
+        def run(*arrays: Any) -> Any:
+            with jax.enable_x64(True), jax.transfer_guard("allow"), jax.debug_nans(False), jax.debug_infs(False):
+                return compiled(*arrays)
+
+        return run
