@@ -104,6 +104,7 @@ class TensorMethods:
     type_as = shorthands.type_as
     to_device = shorthands.to_device
     cpu = shorthands.cpu
+    to_dense = shorthands.to_dense
     contiguous = shorthands.contiguous
     is_contiguous = shorthands.is_contiguous
     numel = shorthands.numel

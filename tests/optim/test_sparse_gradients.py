@@ -156,7 +156,7 @@ def test_whatever_reads_a_sparse_gradient_gets_its_values():
     close(sg.compile(lambda x: (x * x).sum())(gradient), (expected**2).sum())
     for twin in (gradient.clone(), 2 * gradient / 2, copy.deepcopy(gradient), pickle.loads(pickle.dumps(gradient))):
         assert twin.is_sparse
-        twin *= 3
+        twin.data *= 3
         close(twin, 3 * expected)
     close(gradient, expected)
 
@@ -166,6 +166,7 @@ def test_whatever_reads_a_sparse_gradient_gets_its_values():
     [
         lambda x: x.add_(1),
         lambda x: x.fill_(1),
+        lambda x: setattr(x, "data", sg.ones((ROWS, WIDTH))),
         lambda x: x.mul_(sg.ones(WIDTH)),
         lambda x: x.__setitem__(3, 0),
         lambda x: x[3].zero_(),
@@ -212,6 +213,14 @@ def test_bags_give_the_gradient_that_dense_ones_do(mode):
         assert weight.grad.is_sparse == sparse and not weight.grad[7].any()
         found.append(weight.grad)
     close(*found)
+
+
+def test_a_hook_sees_it_and_may_scale_it():
+    weight = table()
+    weight.register_hook(lambda gradient: gradient * 2)
+    loss_of(weight, sparse=True).backward()
+    assert weight.grad.is_sparse
+    close(weight.grad, 2 * dense_gradient())
 
 
 def test_clipping_sees_each_row_once():

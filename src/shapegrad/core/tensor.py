@@ -149,10 +149,6 @@ class Tensor(ArrayProtocols, TensorMethods):
     is_sparse = False
     """Whether it holds only some of its rows, as the gradient of `nn.Embedding(sparse=True)` does."""
 
-    def to_dense(self) -> Tensor:
-        """Return a sparse tensor's values with memory for each element. Any other tensor is returned as it is."""
-        return self
-
     _is_dialect = False
     """Whether it is of the PyTorch dialect's type. Its gradient is then too, and without axes it promotes as there."""
 

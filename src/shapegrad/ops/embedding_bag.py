@@ -45,8 +45,8 @@ def _scaled(rows: Tensor, factors: tuple[Tensor, ...]) -> Tensor:
 
 
 def _sums(rows: Tensor, places: Tensor, factors: tuple[Tensor, ...], bags: int) -> Tensor:
-    blank = creation.zeros((bags, rows.shape[1]), dtype=rows.dtype)
-    return gathering.index_add(blank, 0, places, _scaled(rows, factors))
+    rows = _scaled(rows, factors)
+    return gathering.index_add(creation.zeros((bags, rows.shape[1]), dtype=rows.dtype), 0, places, rows)
 
 
 def _gradient(ctx: GradContext) -> Tensor:
@@ -124,7 +124,8 @@ def embedding_bag(
     if padding_idx is not None:
         places = elementwise.where(input == padding_idx % weight.shape[0], bags, places)
     ids, places = input.flatten(), places.flatten()
-    if mode == "max" or max_norm is not None or scale_grad_by_freq:
+    promotes = per_sample_weights is not None and per_sample_weights.dtype != weight.dtype
+    if mode == "max" or max_norm is not None or scale_grad_by_freq or promotes:
         found = embedding(ids, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
         if mode == "max":
             return _largest(found, places, bags + 1)[:bags]

@@ -8,9 +8,10 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
+from shapegrad.core.dtypes import kind_of
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.tensor import Tensor
-from shapegrad.ops.conversion import copy
+from shapegrad.ops.conversion import astype, copy
 from shapegrad.ops.creation import arange, zeros, zeros_like
 from shapegrad.ops.elementwise import masked_fill, where
 from shapegrad.ops.indexing import place, split_key
@@ -137,7 +138,8 @@ def _scatter_extreme_gradient(ctx: GradContext) -> Tensor:
     (x, index, source), result, axis = ctx.forward_inputs, ctx.forward_output, ctx.arguments["axis"]
     used = source[_corner(index.shape)] if source.ndim else source
     kept, chosen = (x == result) | (x != x), (used == gather(result, axis, index)) | (used != used)
-    share = ctx.backward_input / scatter_add(kept.astype(_count_dtype(x)), axis, index, chosen)
+    ties = scatter_add(astype(kept, _count_dtype(x)), axis, index, chosen)
+    share = astype(ctx.backward_input / ties, x.dtype, copy=False)
     if ctx.backward_output_index == 0:
         return where(kept, share, 0)
     return _to_source(where(chosen, gather(share, axis, index), 0), source)
@@ -243,12 +245,13 @@ def scatter_reduce(
     if reduce == "sum":
         return total
     counts = scatter_add(zeros_like(x, dtype=_count_dtype(x)), axis, index, 1)
-    return total / (counts + 1 if include_self else counts.clip(1))
+    mean = total / (counts + 1 if include_self else counts.clip(1))
+    return astype(mean, x.dtype, copy=False) if kind_of(x.dtype) == "f" else mean
 
 
 def _count_dtype(x: Tensor) -> str:
-    """Return the dtype for counts that divide `x`. Its own is the fastest, if that can count far enough."""
-    return "float32" if x.dtype == "float32" else "float64" if x.dtype == "float64" else "int64"
+    """Return the dtype for counts that divide `x`. Floats are added the fastest, but the narrow ones cannot count."""
+    return "float64" if x.dtype == "float64" else "float32" if kind_of(x.dtype) == "f" else "int64"
 
 
 def _bound(x: Tensor, upper: bool) -> float:

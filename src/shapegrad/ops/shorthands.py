@@ -42,6 +42,11 @@ def cpu(x: Tensor, /) -> Tensor:
     return x
 
 
+def to_dense(x: Tensor, /) -> Tensor:
+    """Return a sparse gradient's values, with memory for each element. Any other tensor is returned as it is."""
+    return x
+
+
 def to(
     x: Tensor,
     target: Tensor | DTypeLike | None = None,

@@ -99,27 +99,36 @@ class SparseGradient(Deferred):
     def detach(self) -> Self:
         return self
 
-    def clone(self) -> Self:  # type: ignore[override]
+    @property
+    def data(self) -> Tensor:
+        return self
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if value is not self:  # As after `grad.data *= 2`.
+            _refuse_write()
+
+    def clone(self) -> Self:
         rows = self.rows
         return self._of(Rows(rows.ids, copy(rows.entries), rows.count, rows.is_coalesced))
 
-    def zero_(self) -> Self:  # type: ignore[override]
+    def zero_(self) -> Self:
         self.rows.ids, self.rows.entries = zeros((0,), dtype="int64"), zeros((0, self.shape[1]), dtype=self.dtype)
         return self
 
-    def mul_(self, other: Operand, /) -> Self:  # type: ignore[override]
+    def mul_(self, other: Operand) -> Self:
         return self._scale(multiply, other)
 
-    def div_(self, other: Operand, /) -> Self:  # type: ignore[override]
+    def div_(self, other: Operand) -> Self:
         return self._scale(divide, other)
 
-    def __mul__(self, other: Any, /) -> Tensor:  # type: ignore[override]
+    def __mul__(self, other: Any, /) -> Tensor:
         return self.clone().mul_(other) if _is_factor(other) else self.to_dense() * other
 
-    def __truediv__(self, other: Any, /) -> Tensor:  # type: ignore[override]
+    def __truediv__(self, other: Any, /) -> Tensor:
         return self.clone().div_(other) if _is_factor(other) else self.to_dense() / other
 
-    __imul__, __itruediv__, __rmul__ = mul_, div_, __mul__  # type: ignore[assignment]
+    __imul__, __itruediv__, __rmul__ = mul_, div_, __mul__
 
     def _scale(self, op: Callable[[Tensor, Operand], Tensor], factor: Operand) -> Self:
         if not _is_factor(factor):

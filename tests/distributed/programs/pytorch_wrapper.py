@@ -13,3 +13,10 @@ with model.no_sync():
 assert layer.weight.grad.tolist() == [[rank, rank]]
 model(torch.ones(2) * rank).backward()
 assert layer.weight.grad.tolist() == [[1, 1]]
+
+table = torch.nn.parallel.DistributedDataParallel(torch.nn.Embedding(3, 1, sparse=True))
+with table.no_sync():
+    table(torch.tensor([rank])).sum().backward()
+assert table.module.weight.grad.is_sparse
+table(torch.tensor([0] * (1 + rank))).sum().backward()
+assert not table.module.weight.grad.is_sparse and table.module.weight.grad.tolist() == [[2], [0.5], [0]]

@@ -9,7 +9,7 @@ from shapegrad.backends.native.layout import zeros
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.scattering import ROW_OF_TABLE, ROW_OR_NONE, Rows, link, scatter_rows
 from shapegrad.backends.native.view import View
-from shapegrad.shapes.dtypes import NARROW, widened
+from shapegrad.shapes.dtypes import widened
 
 
 @lowering("embedding")
@@ -40,10 +40,10 @@ def _bag_sums(
     padding_idx: int | None,
 ) -> View:
     lookup: View | None = ids
-    if (table.strides[1] > 1 or table.dtype in NARROW) and ids.size < table.shape[0]:
+    if table.strides[1] > 1 and ids.size < table.shape[0]:
         table, lookup = take_rows(program, table, ids, ROW_OF_TABLE), None  # Or else all of it would be copied.
-    source, *scales = (convert(program, each, widened(each.dtype)).unsqueeze(1) for each in (table, *factors))
-    sums = zeros(program, results[0].shape, source.dtype)
+    source, *scales = (each.unsqueeze(1) for each in (table, *factors))
+    sums = zeros(program, results[0].shape, widened(table.dtype))
     scatter_rows(program, sums, link(program, places, bags, ROW_OF_TABLE), Rows(source, lookup, ROW_OF_TABLE, scales))
     return convert(program, sums, table.dtype)
 

@@ -16,6 +16,7 @@ from shapegrad.backends.native.layout import stretched, with_adjacent_rows, zero
 from shapegrad.backends.native.registry import Results, all_real, lowering
 from shapegrad.backends.native.scattering import NARROWEST_ROW, ROW_OR_NONE, Rows, can_link, link, scatter_rows
 from shapegrad.backends.native.view import Sizes, Span, View, common_shape, from_front, merge_axes, span
+from shapegrad.formulas.numbers import minimum
 from shapegrad.shapes.dtypes import widened
 from shapegrad.shapes.rules.indexing import TENSOR, Slice
 
@@ -160,7 +161,7 @@ def _reduce(program: Builder, action: _Action, x: View, values: View, select: Ca
         and (index.size == 1 or index.stride == width)
         and can_link(count, index.size)
     )
-    if is_by_rows and (x.dtype in PRECISIONS or count < index.size):
+    if is_by_rows:
         table = x.restride((index.size, width), (width, 1))
         _reduce_by_rows(program, action, table, positions[0].select(1, 0), index.axis, entries)
         return x
@@ -180,12 +181,12 @@ def _reduce(program: Builder, action: _Action, x: View, values: View, select: Ca
 
 
 def _reduce_by_rows(program: Builder, action: _Action, table: View, ids: View, axis: int, entries: View) -> None:
-    rows, reduction = Rows(convert(program, entries, widened(table.dtype)).unsqueeze(1)), action - _Action.ADD
+    rows, reduction = Rows(entries.unsqueeze(1)), action - _Action.ADD
     if table.dtype in PRECISIONS:
         scatter_rows(program, table, link(program, ids, table.shape[0], axis), rows, reduction)
         return
     # Of a narrow table, only the rows that change are widened.
-    distinct = program.allocate(ids.shape, "int64")
+    distinct = program.allocate((minimum(ids.size, table.shape[0]),), "int64")
     links = link(program, ids, table.shape[0], axis, distinct)
     changed = convert(program, take_rows(program, table, distinct, ROW_OR_NONE), "float32")
     scatter_rows(program, changed, links, rows, reduction)

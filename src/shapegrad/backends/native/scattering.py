@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shapegrad.backends.native.builder import PRECISIONS, Builder, Unsupported
+from shapegrad.backends.native.chain import convert
 from shapegrad.backends.native.elementwise import compute_integers
 from shapegrad.backends.native.layout import with_adjacent_rows
 from shapegrad.backends.native.registry import Results, lowering
@@ -50,10 +51,12 @@ def link(program: Builder, index: View, rows: int, axis: int, distinct: View | N
 
 
 def scatter_rows(program: Builder, table: View, links: View, rows: Rows, reduction: int = SUM) -> None:
-    """Reduce `rows` into the dense `table`."""
+    """Reduce `rows` into the dense `table`. If that is float32, they may be narrower."""
     source, lookup, axis, factors = rows
     if table.dtype not in PRECISIONS:
         raise Unsupported(f"adding up {table.dtype}")
+    source = source if reduction == SUM else convert(program, source, table.dtype)
+    factors = [convert(program, factor, table.dtype) for factor in factors]
     operands = [program.reshape(table, (table.shape[0], *source.shape[1:])), links, with_adjacent_rows(program, source)]
     operands += [lookup and as_int64(program, lookup), *factors, None, None][:3]  # type: ignore[arg-type]
     program.emit("scatter_rows", operands, [reduction, axis])

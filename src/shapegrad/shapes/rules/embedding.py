@@ -1,7 +1,6 @@
 """Rules of looking up rows of a table, singly or in bags."""
 
 from shapegrad.shapes.errors import ShapeError
-from shapegrad.shapes.rules.gathering import stored
 from shapegrad.shapes.solver import Solver
 from shapegrad.shapes.spec import Size, Spec
 
@@ -25,8 +24,6 @@ def bag_sums(
 ) -> Spec:
     """`ids`, `places` and the factors, of which there may be one, are vectors of one length."""
     found = embedding(sizes, ids, table, padding_idx=padding_idx)
-    for factor in factors:
-        stored(sizes, factor, table)
     return Spec((bags, found.shape[-1]), table.dtype)
 
 

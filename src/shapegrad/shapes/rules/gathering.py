@@ -38,7 +38,7 @@ def scatter(sizes: Solver, x: Spec, index: Spec, source: Spec, *, axis: int) -> 
         raise ShapeError("the source must have as many axes as the index", f"{source.ndim} against {index.ndim}")
     for position, size in enumerate(source.shape):
         sizes.require_at_least(size, index.shape[position], f"the index is longer than the source on axis {position}")
-    return Spec(x.shape, stored(sizes, source, x))
+    return Spec(x.shape, _stored(sizes, source, x))
 
 
 def scatter_extreme(sizes: Solver, x: Spec, index: Spec, source: Spec, *, axis: int, largest: bool) -> Spec:
@@ -54,10 +54,10 @@ def index_add(sizes: Solver, x: Spec, index: Spec, source: Spec, *, axis: int) -
     for position, size in enumerate(replaced(x.shape, axis, index.shape[0])):
         other = "index" if position == axis else "input"
         sizes.require_equal(size, source.shape[position], f"sizes of the {other} and the source")
-    return Spec(x.shape, stored(sizes, source, x))
+    return Spec(x.shape, _stored(sizes, source, x))
 
 
-def stored(sizes: Solver, source: Spec, x: Spec) -> str:
+def _stored(sizes: Solver, source: Spec, x: Spec) -> str:
     """Have `source` cast to the dtype of `x`, unless that would drop a fraction or an imaginary part."""
     kind = dtypes.kind(x.dtype)
     if kind in dtypes.KINDS and not (source.weak and kind == "bool"):

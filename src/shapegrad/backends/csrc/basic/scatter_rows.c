@@ -4,10 +4,14 @@
 // One thread takes all entries of a row, in their order, so the bits do not depend on threads.
 #include "positions.h"
 #include "simd.h"
+#if !defined(SG_DOUBLE)
+#include "narrow.h"
+#endif
 
 enum { TABLE, LINKS, SOURCE, LOOKUP, FIRST_FACTOR, SECOND_FACTOR };
 enum { REDUCTION, LOOKUP_AXIS, INTEGERS };
-typedef enum { SUM, MAXIMUM, MINIMUM, SCALED_SUM } reduction; // The last is a sum that has factors.
+// The last two are sums that have factors, and sums of a source that is float16 or bfloat16.
+typedef enum { SUM, MAXIMUM, MINIMUM, SCALED_SUM, NARROW_SUM } reduction;
 
 enum {
     RUN = 32,     // So many terms are added in registers. A row with more adds up its runs in float64.
@@ -19,7 +23,7 @@ enum {
 
 // Where some links lead.
 typedef struct {
-    const real *sources[WINDOW + AHEAD];
+    const char *sources[WINDOW + AHEAD];
     int32_t entries[WINDOW], rows[WINDOW + AHEAD];
     int32_t repeats[WINDOW]; // How many links from each on, in the window, name its row.
 } window;
@@ -37,11 +41,21 @@ static factors factors_of(const sg_array *array) {
 
 // Entries that go to one row, and the head and the element of that row at which to work.
 typedef struct {
-    const real *const *sources;
+    const char *const *sources;
     const int32_t *entries;
     int64_t count, head, shift;
     factors first, second;
+    sg_dtype dtype;
 } run;
+
+SG_INLINE sg_vec load(reduction kind, const char *from, int64_t lanes, sg_dtype dtype) {
+#if !defined(SG_DOUBLE)
+    if (kind == NARROW_SUM)
+        return sg_load_narrow_partial((const sg_narrow *)from, lanes, dtype);
+#endif
+    (void)kind, (void)dtype;
+    return sg_load_partial((const real *)from, lanes);
+}
 
 SG_INLINE real factor_at(factors each, int64_t entry, int64_t head) {
     return each.data[entry * each.entry_stride + head * each.head_stride];
@@ -49,19 +63,20 @@ SG_INLINE real factor_at(factors each, int64_t entry, int64_t head) {
 
 // The last of the vectors has `lanes` lanes.
 SG_INLINE void reduce_vectors(reduction kind, int vectors, int64_t lanes, real *to, run terms) {
+    int size = kind == NARROW_SUM ? 2 : SG_REAL_BYTES;
     sg_vec totals[VECTORS];
     SG_UNROLL
     for (int v = 0; v < vectors; v++)
         totals[v] = sg_load_partial(to + v * SG_LANES, v + 1 < vectors ? SG_LANES : lanes);
     for (int64_t k = 0; k < terms.count; k++) {
-        const real *from = terms.sources[k] + terms.shift, *soon = terms.sources[k + AHEAD] + terms.shift;
-        real a = kind == SCALED_SUM ? factor_at(terms.first, terms.entries[k], terms.head) : 1;
-        real b = kind == SCALED_SUM ? factor_at(terms.second, terms.entries[k], terms.head) : 1;
+        const char *from = terms.sources[k] + terms.shift * size, *soon = terms.sources[k + AHEAD] + terms.shift * size;
+        real a = kind >= SCALED_SUM ? factor_at(terms.first, terms.entries[k], terms.head) : 1;
+        real b = kind >= SCALED_SUM ? factor_at(terms.second, terms.entries[k], terms.head) : 1;
         SG_UNROLL
         for (int v = 0; v < vectors; v++) {
-            if (v * SG_LANES % SG_FLOATS_PER_LINE == 0)
-                __builtin_prefetch(soon + v * SG_LANES);
-            sg_vec x = sg_load_partial(from + v * SG_LANES, v + 1 < vectors ? SG_LANES : lanes);
+            if (v * SG_LANES * size % SG_CACHE_LINE == 0)
+                __builtin_prefetch(soon + v * SG_LANES * size);
+            sg_vec x = load(kind, from + v * SG_LANES * size, v + 1 < vectors ? SG_LANES : lanes, terms.dtype);
             totals[v] = kind == MAXIMUM   ? sg_maximum(totals[v], x)
                         : kind == MINIMUM ? sg_minimum(totals[v], x)
                                           : totals[v] + (kind == SUM ? x : x * a * b);
@@ -92,10 +107,11 @@ static int64_t row_size(const sg_call *call) { return call->operands[TABLE].shap
 static bool follow(const sg_call *call, const sg_link *links, int64_t count, window *restrict found) {
     const sg_array *source = &call->operands[SOURCE], *lookup = &call->operands[LOOKUP];
     const int64_t *ids = lookup->data;
-    const real *data = source->data;
+    const char *data = source->data;
     factors first = factors_of(&call->operands[FIRST_FACTOR]), second = factors_of(&call->operands[SECOND_FACTOR]);
     int64_t last = call->operands[LINKS].size - 1, id_stride = ids ? lookup->strides[0] : 0;
-    int64_t rows = source->shape[0], stride = source->strides[0], axis = call->integers[LOOKUP_AXIS];
+    int64_t rows = source->shape[0], stride = source->strides[0] * sg_item_size(source->dtype),
+            axis = call->integers[LOOKUP_AXIS];
     int32_t repeats = 0, next_row = 0;
     for (int64_t k = count - 1; k >= 0; k--) {
         int64_t entry = sg_lesser(sg_linked_entry(links[k]), last);
@@ -126,7 +142,8 @@ static void carry(real *row, double *totals, int64_t size, bool is_first, bool i
 SG_INLINE void reduce_links(reduction kind, const sg_call *call, const sg_link *links, int64_t count, double *totals) {
     const sg_array *table = &call->operands[TABLE];
     run terms = {.first = factors_of(&call->operands[FIRST_FACTOR]),
-                 .second = factors_of(&call->operands[SECOND_FACTOR])};
+                 .second = factors_of(&call->operands[SECOND_FACTOR]),
+                 .dtype = call->operands[SOURCE].dtype};
     int64_t size = row_size(call);
     bool is_first = true;
     window found;
@@ -171,6 +188,8 @@ static void scatter_task(const void *context, int64_t task, void *scratch) {
         reduce_links(MAXIMUM, call, links + start, count, scratch);
     else if (call->integers[REDUCTION] == MINIMUM)
         reduce_links(MINIMUM, call, links + start, count, scratch);
+    else if (SG_PICK(call->operands[SOURCE].dtype != SG_REAL, false))
+        reduce_links(NARROW_SUM, call, links + start, count, scratch);
     else if (call->operands[FIRST_FACTOR].data)
         reduce_links(SCALED_SUM, call, links + start, count, scratch);
     else
@@ -188,6 +207,8 @@ static void run_scatter_rows(const sg_call *call) {
 
 static const char *check_scatter_rows(sg_call *call) {
     SG_REQUIRE(call->integers[REDUCTION] >= SUM && call->integers[REDUCTION] <= MINIMUM);
+    sg_dtype dtype = call->operands[SOURCE].dtype;
+    SG_REQUIRE(dtype == SG_REAL || (SG_PICK(sg_is_narrow(dtype), false) && call->integers[REDUCTION] == SUM));
     SG_REQUIRE(call->operands[LINKS].size <= INT32_MAX);
     SG_REQUIRE(call->operands[LOOKUP].data || call->operands[SOURCE].shape[0] == call->operands[LINKS].size);
     return NULL;
@@ -195,7 +216,7 @@ static const char *check_scatter_rows(sg_call *call) {
 
 const sg_kernel sg_scatter_rows_kernel = {
     .name = "scatter_rows",
-    .signature = "out real[_ heads width] dense, in u64[count] dense, in real[_ heads width] inner, "
+    .signature = "out real[_ heads width] dense, in u64[count] dense, in any[_ heads width] inner, "
                  "in i64[count] optional, in real[count heads] optional, in real[count heads] optional",
     .integers = INTEGERS,
     .check = check_scatter_rows,

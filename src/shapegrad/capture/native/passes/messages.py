@@ -226,4 +226,4 @@ def _scattered(call: Call) -> tuple[View | None, View, int, View] | None:
     if (index := _as_vector(index, result)) is None or not values.is_dense():
         return None
     rows = values.reshape((index.size, prod(result.shape[1:])))
-    return rows and (base, index, axis, rows)
+    return None if rows is None else (base, index, axis, rows)
