@@ -81,7 +81,7 @@ def _agree(ours: list[Any], theirs: list[Any], dtype: str) -> bool:
 
 def _seconds(run: Run, clock: Callable[[], float]) -> float:
     start, count = clock(), 0
-    while (spent := clock() - start) < TURN_SECONDS:
+    while (spent := clock() - start) < TURN_SECONDS or not count:
         run()
         count += 1
     return spent / count

@@ -26,6 +26,11 @@ def erfcx(x):
     return np.where(x < 0, 2 * np.exp(x * x) - upper, upper)
 
 
+def log_ndtr(x):
+    half = erfcx(np.abs(x) / np.sqrt(x.dtype.type(2))) / 2
+    return np.where(x < 0, np.log(half) - x * x / 2, np.log1p(-half * np.exp(-x * x / 2)))
+
+
 def lgamma(x):
     """SciPy's loses digits beside the zeros at 1 and 2."""
     t = x - np.clip(np.round(x), 1, 2)
@@ -56,6 +61,7 @@ ULPS = {
     "atanh": (np.arctanh, 3),
     "erfc": (erfc, 8),
     "erfcx": (erfcx, 8),
+    "log_ndtr": (log_ndtr, 8),
     "erfinv": (in_double(special.erfinv), 8),
     "ndtri": (in_double(special.ndtri), 8),
 }

@@ -9,7 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from shapegrad.backends.reference import Array
 from shapegrad.core.context import GradContext
 from shapegrad.core.flops import no_flops
-from shapegrad.core.mode import is_interpreted
 from shapegrad.core.primitive import Operand, Primitive, Saves
 from shapegrad.core.storage import owner
 from shapegrad.core.tensor import Tensor
@@ -17,12 +16,14 @@ from shapegrad.ops.arguments import as_tuple, unpacked
 from shapegrad.ops.conversion import copy
 from shapegrad.ops.creation import arange, ones, zeros_like
 from shapegrad.ops.elementwise import where
+from shapegrad.ops.fusing import by_definition
 from shapegrad.ops.gathering import index_add
 from shapegrad.ops.manipulation import along, broadcast_to, concat, expand_dims, flatten, moveaxis, reshape
 from shapegrad.ops.searching import argwhere
 from shapegrad.shapes.axes import Axes, normalize_axes, normalize_axis
 from shapegrad.shapes.errors import ShapeError
 from shapegrad.shapes.rules import patterns as rules
+from shapegrad.shapes.rules.creation import eye
 
 PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 Widths: TypeAlias = tuple[tuple[int, int], ...]
@@ -105,6 +106,11 @@ def _unfold_gradient(ctx: GradContext) -> Tensor:
     return index_add(zeros_like(x), axis, positions, windows)
 
 
+def _triangle(*, rows: int, columns: int, k: int, dtype: str) -> Tensor:
+    return arange(columns)[None, :] <= arange(rows)[:, None] + k
+
+
+_TRIANGLE = Primitive("triangle", eye, by_definition(_triangle), unfused=_triangle, flops=no_flops)
 _PAD = Primitive("pad", rules.pad, _pad, _pad_gradient, saves=Saves.SHAPES, flops=no_flops)
 _ROLL = Primitive("roll", rules.roll, np.roll, _roll_gradient, saves=Saves.SHAPES)
 _REPEATED_POSITIONS = Primitive("repeated_positions", rules.repeated_positions, _repeated_positions, may_raise=True)
@@ -207,22 +213,18 @@ def grid_views(vectors: Sequence[Tensor], indexing: str) -> tuple[Tensor, ...]:
 
 def tril(x: Tensor, /, k: int = 0) -> Tensor:
     """Return each matrix of `x` with zeros above its `k`-th diagonal."""
-    rows, columns = _coordinates("tril", x)
-    return where(columns <= rows + k, x, False)
+    return where(_lower_triangle("tril", x, k), x, False)
 
 
 def triu(x: Tensor, /, k: int = 0) -> Tensor:
     """Return each matrix of `x` with zeros below its `k`-th diagonal."""
-    rows, columns = _coordinates("triu", x)
-    return where(columns >= rows + k, x, False)
+    return where(_lower_triangle("triu", x, k - 1), False, x)
 
 
-def _coordinates(name: str, x: Tensor) -> tuple[Tensor, Tensor]:
+def _lower_triangle(name: str, x: Tensor, k: int) -> Tensor:
     if x.ndim < 2:
         raise ShapeError(f"{name}: the input must have at least 2 axes, not shape {x.shape}")
-    # Floats are compared several times faster. They count exactly up to 2**24, which a trace must not assume.
-    dtype = "float32" if not is_interpreted() and x.shape[-2] + x.shape[-1] < 2**24 else "int64"
-    return arange(x.shape[-2], dtype=dtype)[:, None], arange(x.shape[-1], dtype=dtype)[None, :]
+    return _TRIANGLE(rows=x.shape[-2], columns=x.shape[-1], k=k, dtype="bool")
 
 
 def tril_indices(rows: int, columns: int, k: int = 0) -> Tensor:

@@ -65,8 +65,13 @@ def round(x: Tensor, /, decimals: int = 0) -> Tensor:
         return _ROUND(x)
     if decimals > 0 and x.dtype.kind in "iu":
         return x.clone()
-    scaled = x.astype("complex128" if x.dtype.kind == "c" else "float64") * 10.0**decimals
-    return (_ROUND(scaled) / 10.0**decimals).astype(x.dtype)
+    wide = x.astype("complex128" if x.dtype.kind == "c" else "float64", copy=False)
+    return _round_at(wide, 10.0**decimals).astype(x.dtype, copy=False)
+
+
+@fused
+def _round_at(x: Tensor, scale: float) -> Tensor:
+    return _ROUND(x * scale) / scale
 
 
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:

@@ -63,6 +63,17 @@ def _searchsorted(edges: Array, values: Array, *, side: Literal["left", "right"]
     return positions
 
 
+def _argwhere(x: Array) -> Array:
+    """NumPy searches one axis of booleans several times faster than anything else."""
+    rest = np.flatnonzero(x.astype(bool, copy=False))
+    places = np.empty((len(rest), x.ndim), np.int64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = rest // max(x.shape[axis], 1)
+        places[:, axis], rest = rest - outer * x.shape[axis], outer
+    places[:, :1] = rest[:, None]
+    return places
+
+
 def _bincount(x: Array, *, minlength: int) -> Array:
     if (x < 0).any():
         raise ValueError(f"bincount: the input must not be negative, but holds {x.min()}")
@@ -78,7 +89,7 @@ ranked = Primitive("ranked", rules.ranked, by_definition(_ranked), unfused=_rank
 _ARGSORT = Primitive("argsort", rules.argsort, _argsort)
 _TOPK = Primitive("topk", rules.topk, _topk)
 _SEARCHSORTED = Primitive("searchsorted", rules.searchsorted, _searchsorted)
-_ARGWHERE = Primitive("argwhere", rules.argwhere, np.argwhere)
+_ARGWHERE = Primitive("argwhere", rules.argwhere, _argwhere)
 _UNIQUE = Primitive("unique", rules.unique, lambda x: np.unique_all(x)[1:])
 _ISIN = Primitive("isin", rules.isin, np.isin)
 _BINCOUNT = Primitive("bincount", rules.bincount, _bincount, may_raise=True)

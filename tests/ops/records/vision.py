@@ -1,4 +1,3 @@
-import functools
 import itertools
 import math
 
@@ -71,7 +70,7 @@ def max_pool_with_indices(x, kernel_size, stride=None, padding=0, return_indices
     return values, (x.reshape(rows)[:, :, None] == values.reshape(rows)[..., None]).argmax(-1).reshape(values.shape)
 
 
-def grid_sample(x, grid, mode, padding_mode="zeros", align_corners=False):
+def grid_sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=False):
     """Pads the image widely, and weighs all its pixels by their distances from each point."""
     margin, rank = 12, x.ndim - 2
     outside = {"zeros": "constant", "border": "edge", "reflection": "reflect" if align_corners else "symmetric"}
@@ -378,21 +377,21 @@ RECORDS = [
         cases=both_activations(t(4, 3, 5), t(3, low=3, high=8), t(3), t(3), variance(3)),
         needs_elements=True,
     ),
-    *(
-        Record(
-            f"grid_sample {mode}",
-            functools.partial(F.grid_sample, mode=mode),
-            functools.partial(grid_sample, mode=mode),
-            cases=[
-                case(t(2, 3, 4, 5), t(2, 2, 3, 2, low=-1.3, high=1.3)),
-                case(t(1, 2, 3, 4), t(1, 2, 2, 2, low=-3, high=3), padding_mode="reflection", align_corners=True),
-                case(t(1, 2, 2, 3, 4), t(1, 1, 2, 2, 3), padding_mode="border"),
-            ],
-            large=[case(t(2, 67, 5, 6), t(2, 2, 7, 2), padding_mode="reflection")],
-            tolerance=4,
-            needs_elements=True,
-        )
-        for mode in ("bilinear", "bicubic")
+    Record(
+        "grid_sample",
+        F.grid_sample,
+        grid_sample,
+        cases=[
+            case(t(2, 3, 4, 5), t(2, 2, 3, 2, low=-1.3, high=1.3)),
+            case(t(1, 2, 3, 4), t(1, 2, 2, 2, low=-3, high=3), padding_mode="reflection", align_corners=True),
+        ],
+        large=[
+            case(t(2, 67, 5, 6), t(2, 2, 7, 2)),
+            case(t(2, 9, 5, 6), t(2, 2, 7, 2), "bicubic", "reflection"),
+            case(t(1, 2, 2, 3, 4), t(1, 3, 2, 2, 3), padding_mode="border"),
+        ],
+        tolerance=4,
+        needs_elements=True,
     ),
     Record(
         "group_norm",

@@ -10,6 +10,7 @@ import numpy as np
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.registry import Results, lowering
 from shapegrad.backends.native.view import Sizes, View
+from shapegrad.formulas.numbers import symbolic_in
 
 
 @lowering("reshape", "flatten", "expand_dims", "squeeze", "expect_shape")
@@ -53,6 +54,15 @@ def _copy(program: Builder, results: Results, x: View) -> View:
 @lowering("full")
 def _full(program: Builder, results: Results, value: View, **arguments: Any) -> View:
     return program.duplicate(value.broadcast(results[0].shape))
+
+
+@lowering("triangle")
+def _triangle(program: Builder, results: Results, *, rows: int, columns: int, k: int, dtype: str) -> View | None:
+    """Each row is the one before, moved on by one place."""
+    if symbolic_in([rows, columns, k]) or not rows:
+        return None
+    diagonals = program.constant(np.arange(1 - rows, columns) <= k)
+    return program.duplicate(diagonals.restride((rows, columns), (-1, 1), rows - 1))
 
 
 def zeros(program: Builder, shape: Sequence[int], dtype: str, order: Sequence[int] | None = None) -> View:

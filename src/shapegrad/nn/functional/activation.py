@@ -4,7 +4,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.core.unused import warn_if_unused
 from shapegrad.ops import activation
 from shapegrad.ops.activation import gelu, sigmoid, tanh
-from shapegrad.ops.elementwise import abs, exp, log1p, where
+from shapegrad.ops.elementwise import abs, clip, exp, log1p, where
 from shapegrad.ops.fusing import fused
 from shapegrad.ops.manipulation import broadcast_to, unflatten, unstack
 from shapegrad.ops.random import rand_like
@@ -185,7 +185,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 @fused
 def _softshrink(input: Tensor, lambd: float) -> Tensor:
-    return activation.relu(input - lambd) - activation.relu(-lambd - input)
+    return input - clip(input, -lambd, lambd)
 
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:

@@ -4,7 +4,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.ops.creation import arange
 from shapegrad.ops.elementwise import clip
 from shapegrad.ops.manipulation import broadcast_arrays
-from shapegrad.ops.statistics import vector_norm
+from shapegrad.ops.statistics import cdist, vector_norm
 from shapegrad.shapes.axes import require_rank
 
 
@@ -28,4 +28,4 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """Return the `p`-norm of the difference of each pair of rows: `(n, d)` gives `(n * (n - 1) // 2,)`."""
     require_rank(input.ndim, (2,), "the input of pdist")
     rows = arange(input.shape[0])
-    return vector_norm((input[:, None] - input)[rows[:, None] < rows], p, -1)
+    return cdist(input, input, p)[rows[:, None] < rows]

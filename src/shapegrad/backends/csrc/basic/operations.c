@@ -149,6 +149,7 @@ static sg_vec power(sg_vec x, sg_vec y) {
     X(erfc, complementary_erf(x))                                                      \
     X(erfcx, scaled_complementary_erf(x))                                              \
     X(erfinv, inverse_erf(x, 1.0f - sg_abs(x)))                                        \
+    X(log_ndtr, log_normal_cdf(x))                                                     \
     X(ndtri, normal_quantile(x))                                                       \
     X(lgamma, log_gamma(x))                                                            \
     X(digamma, digamma(x))                                                             \

@@ -156,12 +156,13 @@ SG_INLINE sg_vec area_tangent(sg_vec x) {
     return sg_copy_sign(0.5f * log_one_plus(2.0f * sg_abs(x) / (1.0f - sg_abs(x))), x);
 }
 
-// e^(sign x^2). The square's rounding would be a large error in the result, so it is taken in two parts.
-SG_INLINE sg_vec exp_of_square(sg_vec x, real sign) {
-    x = sg_min(sg_splat(30), sg_abs(x));
+// e^(factor x^2), for a factor that is a power of two. The square's rounding would be a large error in the result, so
+// it is taken in two parts.
+SG_INLINE sg_vec exp_of_square(sg_vec x, real factor) {
+    x = sg_min(sg_splat(40), sg_abs(x));
     sg_vec high = (sg_vec)((sg_uvec)x & ~(sg_uint)0 << (SG_FRACTION_BITS / 2 + 1));
-    sg_vec low = sign * (x - high) * (x + high);
-    return sg_exp(sign * high * high) * (1.0f + sg_expm1_nonpositive(low));
+    sg_vec low = factor * (x - high) * (x + high);
+    return sg_exp(factor * high * high) * (1.0f + sg_expm1_nonpositive(low));
 }
 
 SG_INLINE sg_vec erfcx_of_size(sg_vec x) {
@@ -177,6 +178,11 @@ SG_INLINE sg_vec complementary_erf(sg_vec x) {
 SG_INLINE sg_vec scaled_complementary_erf(sg_vec x) {
     sg_vec result = sg_select(x == 0.0f, sg_splat(1), erfcx_of_size(x));
     return sg_any(x < 0.0f) ? sg_select(x < 0.0f, 2.0f * exp_of_square(x, 1) - result, result) : result;
+}
+
+SG_INLINE sg_vec log_normal_cdf(sg_vec x) {
+    sg_vec scaled = 0.5f * erfcx_of_size(x * (real)M_SQRT1_2), bell = exp_of_square(x, -0.5f);
+    return sg_select(x < 0.0f, sg_fma(x, -0.5f * x, sg_log(scaled)), log_one_plus(-scaled * bell));
 }
 
 // erfinv(x). `tail` is 1 - |x|, which the caller may know better.

@@ -48,7 +48,7 @@ SG_INLINE void scan_columns(scan_kind kind, window to, window from, window facto
             double x = *at(from, i, j), total = totals[j];
             if (kind >= LARGEST) {
                 x = kind == LARGEST ? x : -x;
-                if (x >= total || x != x)
+                if (__builtin_expect(!(x < total), 0) && (total == total || x != x))
                     totals[j] = x, positions[j] = i;
                 *(int64_t *)at(to, i, j) = positions[j];
             } else {

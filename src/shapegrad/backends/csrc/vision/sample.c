@@ -98,6 +98,41 @@ SG_INLINE void corners_of(corners *found, const sample_plan *plan, int64_t point
         find_corners(found, plan, point, 4, 1);
 }
 
+// Most points are read linearly, well inside an image. Their four corners can stay in registers.
+SG_INLINE bool find_inner_square(corners *found, const sample_plan *plan, int64_t point) {
+    if (plan->taps != 2 || plan->first_axis != 1)
+        return false;
+    const int64_t *shape = plan->image->shape, *strides = plan->image->strides;
+    real y = ((const real *)plan->coordinates[1].data)[point], x = ((const real *)plan->coordinates[2].data)[point];
+    if (!((y >= 0) & (y < (real)(shape[2] - 1)) & (x >= 0) & (x < (real)(shape[3] - 1))))
+        return false;
+    real down[MOST_TAPS], across[MOST_TAPS];
+    weigh(down, y - SG_PICK(floorf, floor)(y), 2, plan->slope_axis == 1);
+    weigh(across, x - SG_PICK(floorf, floor)(x), 2, plan->slope_axis == 2);
+    found->start = 0;
+    SG_UNROLL
+    for (int i = 0; i < 4; i++) {
+        found->offsets[i] = ((int64_t)y + i % 2) * strides[2] + ((int64_t)x + i / 2) * strides[3];
+        found->weights[i] = down[i % 2] * across[i / 2];
+    }
+    return true;
+}
+
+SG_INLINE void blend(real *to, const real *image, const corners *found, int count, int64_t channels, int64_t stride) {
+    for (int64_t c = 0; c < channels && stride == 1; c += SG_LANES) {
+        sg_vec sum = sg_splat(found->start);
+        _Pragma("GCC unroll 4") for (int i = 0; i < count; i++) sum +=
+            found->weights[i] * sg_load_partial(image + found->offsets[i] + c, channels - c);
+        sg_store_partial(to + c, sum, channels - c);
+    }
+    for (int64_t c = 0; c < channels && stride != 1; c++) {
+        real sum = found->start;
+        _Pragma("GCC unroll 4") for (int i = 0; i < count; i++) sum +=
+            found->weights[i] * image[found->offsets[i] + c * stride];
+        to[c] = sum;
+    }
+}
+
 static void sample_task(const void *context, int64_t index, void *scratch) {
     (void)scratch;
     const sample_plan *plan = context;
@@ -106,20 +141,13 @@ static void sample_task(const void *context, int64_t index, void *scratch) {
     const real *image = (const real *)plan->image->data + batch * plan->image->strides[0];
     for (int64_t point = batch * points + first; point < batch * points + sg_lesser(first + TASK_POINTS, points);
          point++) {
-        corners found;
-        corners_of(&found, plan, point);
         real *to = (real *)plan->values->data + point * channels;
-        for (int64_t c = 0; c < channels && stride == 1; c += SG_LANES) {
-            sg_vec sum = sg_splat(found.start);
-            for (int i = 0; i < found.count; i++)
-                sum += found.weights[i] * sg_load_partial(image + found.offsets[i] + c, channels - c);
-            sg_store_partial(to + c, sum, channels - c);
-        }
-        for (int64_t c = 0; c < channels && stride != 1; c++) {
-            real sum = found.start;
-            for (int i = 0; i < found.count; i++)
-                sum += found.weights[i] * image[found.offsets[i] + c * stride];
-            to[c] = sum;
+        corners found, square;
+        if (find_inner_square(&square, plan, point)) {
+            blend(to, image, &square, 4, channels, stride);
+        } else {
+            corners_of(&found, plan, point);
+            blend(to, image, &found, found.count, channels, stride);
         }
     }
 }
