@@ -15,7 +15,7 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.core.dtypes import DType
-from shapegrad.core.storage import Storage, fetch, span, stale, storage_of, storages, view_at
+from shapegrad.core.storage import Storage, span, stale, storage_of, storages, view_at
 
 LOCK = threading.RLock()
 """Held to change any copy, and from when a program takes its buffers until its new ones are stored."""
@@ -172,9 +172,9 @@ _inherited: list[Any] = []
 def _before_fork() -> None:
     """A device's runtime does not survive a fork, so the child needs all values on the host."""
     LOCK.acquire()
-    for memory in [storage.memory for storage in list(stale.values())]:
-        if memory is not None:
-            fetch(memory)
+    for storage in list(stale.values()):
+        if (_kept := storage.memory) is not None:
+            storage.copies.settle()
 
 
 def _in_child() -> None:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.capture.backend import REMEMBERED_SIZES, Executable, Sizes
@@ -32,10 +35,10 @@ class _Lowering:
     """The programs for one way in which the operands overlap. A position counts inputs, then state, then blocks."""
 
     def __init__(self, executable: DeviceExecutable, blocks: tuple[Block, ...]) -> None:
-        values, aliases = list(executable.values), {}
+        values, aliases = list(executable.values), dict[Value, Alias]()
         for block in blocks:
             values.append(whole := Value((block.size,), values[block.members[0][0]].dtype))
-            aliases |= {values[position]: Alias(whole, *layout) for position, *layout in block.members}  # type: ignore[arg-type]
+            aliases |= {values[position]: Alias(whole, offset, strides) for position, offset, strides in block.members}
         host = executable.on_host
         own = [at for at, value in enumerate(executable.values) if value not in aliases and at not in host]
         written = [*(at for at in own if at in executable.written), *range(len(executable.values), len(values))]
@@ -43,7 +46,8 @@ class _Lowering:
         self.blocks, self.positions, self.donated = blocks, written + read, len(written)
         self.copies: list[Copy | None] = [None] * len(self.positions)
         """Those of the state, as the last run left them."""
-        operands = Operands(*[[values[at] for at in each] for each in (written, read, host)], aliases)  # type: ignore[call-arg, arg-type]
+        donated, kept, arrays = ([values[at] for at in each] for each in (written, read, host))
+        operands = Operands(donated, kept, arrays, aliases)
         lowered = executable.device.lower(executable.graph, operands)
         self.program: Callable[[Sizes], Program] = functools.lru_cache(REMEMBERED_SIZES)(lowered)
 
@@ -60,22 +64,16 @@ class DeviceExecutable(Executable):
         self.on_host = [positions[value] for value in dict.fromkeys((*graph.numbers, *device.keeps_on_host(graph)))]
         self._state = tuple(graph.state.values())
         self._writes_inputs = min(self.written, default=len(self.inputs)) < len(self.inputs)
-        self._written_spans = _merged(
-            [span(array)[:2] for value, array in graph.state.items() if positions[value] in self.written]
-        )
+        self._written_spans = _merged([span(graph.state[value])[:2] for value in graph.written() & graph.state.keys()])
         self._lowering = functools.lru_cache(_MOST_LOWERINGS)(functools.partial(_Lowering, self))
         self._arguments: list[Copy] = []
         """The copies that the last run made of its inputs. They are kept for one call, in case those come again."""
         self._moved = 0, 0
         self._usual: _Lowering | None = None
         """For calls whose inputs overlap nothing that is written."""
-        offset = len(self.inputs)
-        try:
-            blocks = find_blocks(self._state, *[[at - offset for at in each] for each in (self.written, self.on_host)])
-        except Entangled:
-            return  # Each call finds that too.
-        moved = [tuple((position + offset, *layout) for position, *layout in block.members) for block in blocks]
-        self._usual = self._lowering(tuple(Block(block.size, each) for block, each in zip(blocks, moved, strict=True)))
+        with contextlib.suppress(Entangled):  # Each call finds that too.
+            apart = [np.empty(0)] * len(self.inputs)
+            self._usual = self._lowering(find_blocks([*apart, *self._state], self.written, self.on_host))
 
     def find(self, sizes: Sizes) -> Callable[..., Any] | Miss:
         try:
