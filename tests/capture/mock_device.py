@@ -29,6 +29,11 @@ class Mock(DeviceBackend):
         assert buffer.device == self.name
         return buffer.array
 
+    def extract(self, buffer, part):
+        flat = self.download(buffer).transpose(part.order).ravel()
+        steps = [stride * flat.itemsize for stride in part.strides]
+        return self.upload(np.lib.stride_tricks.as_strided(flat[part.offset :], part.shape, steps))
+
     def supports(self, primitive):
         return primitive.name not in self.lacks
 

@@ -263,6 +263,40 @@ def test_operands_that_overlap_see_each_others_writes():
     assert_alike(scenario)
 
 
+VIEWS = {
+    "reshaped": lambda x: (x.reshape(24) + 1).reshape(2, 3, 4),
+    "permuted": lambda x: (x.permute(2, 0, 1).contiguous() + 1).permute(1, 2, 0),
+    "a reversed part": lambda x: sg.concat([x + 1, x * 2], 1)[:, ::-2],
+    "broadcast": lambda x: (x.permute(1, 0, 2).sum(1) + 1).expand(2, 3, 4),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_a_view_of_a_result_comes_back_without_traffic(view):
+    def scenario(compile):
+        step, x = compile(view), sg.arange(24.0).reshape(2, 3, 4)
+        x = step(step(step(step(x))))
+        assert moved(lambda: step(step(x))) == (0, 0)
+        yield x
+
+    assert_alike(scenario)
+
+
+def test_a_view_of_state_follows_it_on_the_device():
+    def scenario(compile):
+        whole = sg.arange(6.0).reshape(2, 3).clone()
+        column, row = whole[:, 1], whole[0]
+        grow, read = compile(lambda: whole.__imul__(2).sum()), compile(lambda: column + row[:2])
+        clear = compile(lambda: row.__isub__(1).sum())
+        for _ in range(3):
+            yield from (grow(), read(), grow(), read())
+            assert moved(lambda: (grow(), read())) == (0, 0)
+            yield clear()
+        yield whole
+
+    assert_alike(scenario)
+
+
 def test_parts_of_one_block_stay_on_the_device():
     flat = sg.zeros(6)
     first, second = flat[:2], flat[4:]

@@ -6,6 +6,7 @@ drops all those that it outdates. One that is *newer* than the host's memory mak
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from dataclasses import dataclass
@@ -21,11 +22,21 @@ LOCK = threading.RLock()
 """Held to change any copy, and from when a program takes its buffers until its new ones are stored."""
 
 
+class Part(NamedTuple):
+    """A strided view of a buffer, in elements. They are counted with the buffer's axes in `order`, outermost first."""
+
+    order: tuple[int, ...]
+    shape: tuple[int, ...]
+    offset: int
+    strides: tuple[int, ...]
+
+
 class Device(Protocol):
     name: str
 
     def upload(self, array: Array) -> Any: ...
     def download(self, buffer: Any) -> Array: ...
+    def extract(self, buffer: Any, part: Part) -> Any: ...
 
 
 class Ledger(Protocol):
@@ -59,15 +70,30 @@ class Place(NamedTuple):
     def overlaps(self, other: Place) -> bool:
         return self.start < other.stop and other.start < self.stop
 
+    def as_part_of(self, whole: Place) -> Part | None:
+        itemsize, offset = self.dtype.itemsize, self.address - whole.start
+        is_dense = whole.address == whole.start and whole.stop - whole.start == math.prod(whole.shape) * itemsize
+        order = tuple(sorted(range(len(whole.shape)), key=lambda axis: -whole.strides[axis]))
+        is_within = whole.start <= self.start and self.stop <= whole.stop
+        if (
+            not (is_dense and is_within)
+            or self.dtype != whole.dtype
+            or any(n % itemsize for n in (offset, *self.strides))
+        ):
+            return None
+        return Part(order, self.shape, offset // itemsize, tuple(stride // itemsize for stride in self.strides))
+
 
 class Copy:
-    __slots__ = ("buffer", "device", "is_newer", "ledger", "place", "siblings")
+    __slots__ = ("buffer", "device", "is_newer", "is_only", "ledger", "place", "siblings")
 
     def __init__(self, siblings: Copies, device: Device, place: Place, buffer: Any) -> None:
         self.siblings, self.device, self.place = siblings, device, place
         self.buffer = buffer
         """None once it has been dropped."""
         self.is_newer = False
+        self.is_only = False
+        """Whether its values are nowhere else, so that another write to it outdates nothing."""
         self.ledger: Ledger | None = None
         """None for an argument or a result, whose copy is kept only while it is of use."""
         siblings.entries[device.name, place] = self
@@ -75,7 +101,8 @@ class Copy:
     def take_lead(self) -> None:
         """The device has written to it."""
         siblings = self.siblings
-        self.is_newer, stale[siblings.storage.key] = True, siblings.storage
+        self.is_newer = self.is_only = True
+        stale[siblings.storage.key] = siblings.storage
         for other in [each for each in siblings.entries.values() if each is not self]:
             if other.place.overlaps(self.place):
                 other.drop()
@@ -101,7 +128,7 @@ class Copies:
         for copy in newer:
             array = view_at(self.storage, *copy.place[2:])
             np.copyto(array, copy.device.download(copy.buffer), casting="no")
-            copy.is_newer = False
+            copy.is_newer = copy.is_only = False
             transfers.downloads += 1
             transfers.downloaded_bytes += array.nbytes
         stale.pop(self.storage.key, None)
@@ -142,16 +169,22 @@ def _locate(array: Array) -> tuple[Copies, Place]:
     return storage.copies, Place(*span(array), array.shape, array.strides, array.dtype)
 
 
-def copy_on(device: Device, array: Array) -> Copy:
+def copy_on(device: Device, array: Array, *, will_write: bool) -> Copy:
     """Return the copy of `array` on `device`, which is made if there is none. The caller holds the lock.
 
     Where the storage is volatile, the caller drops it after one use.
     """
     copies, place = _locate(array)
-    if (copy := copies.entries.get((device.name, place))) is not None:
+    copy = copies.entries.get((device.name, place))
+    if copy is not None and (copy.is_newer or not will_write):
         return copy
-    if any(each.is_newer and each.place.overlaps(place) for each in copies.entries.values()):
+    for newer in [each for each in copies.entries.values() if each.is_newer and each.place.overlaps(place)][:1]:
+        if not will_write and newer.device.name == device.name and (part := place.as_part_of(newer.place)):
+            newer.is_only = False
+            return Copy(copies, device, place, device.extract(newer.buffer, part))
         report(copies.settle(), "needs another copy of")
+    if copy is not None:
+        return copy
     copy = Copy(copies, device, place, device.upload(array))
     transfers.uploads += 1
     transfers.uploaded_bytes += array.nbytes

@@ -1,4 +1,4 @@
-"""What a kind of device must provide: a way there, a way back, and pure functions on its buffers."""
+"""What a kind of device must provide: a way there and back, and pure functions on its buffers."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from shapegrad.capture.device.executable import DeviceExecutable
 from shapegrad.capture.device.operands import Alias, Buffer, Operands, Outcome, Program
 from shapegrad.capture.device.traffic import Traffic
 from shapegrad.core.primitive import Primitive
+from shapegrad.core.residence import Part
 from shapegrad.graph.ir import Graph, Value
 
-__all__ = ["Alias", "Buffer", "DeviceBackend", "Operands", "Outcome", "Program", "Sizes"]
+__all__ = ["Alias", "Buffer", "DeviceBackend", "Operands", "Outcome", "Part", "Program", "Sizes"]
 
 
 class DeviceBackend(ABC):
@@ -30,6 +31,10 @@ class DeviceBackend(ABC):
     @abstractmethod
     def download(self, buffer: Buffer) -> Array:
         """Return the values of `buffer`. The array may share its memory."""
+
+    @abstractmethod
+    def extract(self, buffer: Buffer, part: Part) -> Buffer:
+        """Return a part of `buffer` on memory of its own, without a visit to the host."""
 
     @abstractmethod
     def lower(self, graph: Graph, operands: Operands) -> Callable[[Sizes], Program]:

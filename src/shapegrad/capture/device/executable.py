@@ -136,7 +136,7 @@ class DeviceExecutable(Executable):
         arguments = []
         for index in [index for index, copy in enumerate(copies) if copy is None or copy.buffer is None]:
             position = lowering.positions[index]
-            copy = copies[index] = copy_on(self.device, arrays[position])
+            copy = copies[index] = copy_on(self.device, arrays[position], will_write=index < lowering.donated)
             if copy.siblings.storage.is_volatile:
                 volatile.append(copy)
                 if position in state:
@@ -157,7 +157,7 @@ class DeviceExecutable(Executable):
         traffic, exposed = self.device.traffic, []
         for copy, buffer in zip(written, outcome.written, strict=True):
             copy.buffer = buffer
-            if not copy.is_newer:
+            if not copy.is_only:
                 copy.take_lead()
                 exposed += [copy] if copy.siblings.storage.is_exposed else []
             if copy.ledger is not None:
