@@ -6,7 +6,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad.capture.device.backend import DeviceBackend, Outcome
-from shapegrad.capture.native.buffers import empty
+from shapegrad.capture.native.buffers import allocator
 from shapegrad.capture.reference import evaluator
 from shapegrad.core.residence import transfers
 from shapegrad.formulas.environment import evaluate, with_terms
@@ -67,7 +67,7 @@ class Mock(DeviceBackend):
             outputs, check = evaluator(graph, numbers)(given), None
         except IndexError as error:
             outputs, new, check = None, old, raising(error)
-        outputs = outputs or [empty(value, numbers(value.shape)) for value in graph.outputs]
+        outputs = outputs or [allocator(value, numbers(value.shape))() for value in graph.outputs]
         return Outcome(*[[MockBuffer(self.name, array) for array in each] for each in (outputs, new)], check)
 
 

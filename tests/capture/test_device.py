@@ -461,6 +461,26 @@ def test_a_module_for_the_device_may_be_part_of_a_step_for_it():
     assert device.runs == 3
 
 
+def test_the_dialect_takes_a_device_too():
+    from shapegrad import torch
+
+    layer = torch.nn.Linear(2, 2)
+    compiled = torch.compile(layer, device=(device := Mock()))
+    outputs = [compiled(torch.ones(2)) for _ in range(3)]
+    assert device.runs == 2
+    assert type(outputs[2]) is torch.Tensor
+    assert torch.allclose(outputs[2], outputs[0])
+
+
+def test_compiling_again_changes_the_device():
+    step, device = sg.compile(lambda x: x * 2), Mock()
+    assert sg.compile(step) is step
+    elsewhere = sg.compile(step, device=device)
+    assert sg.compile(elsewhere) is elsewhere
+    assert [elsewhere(sg.ones(1)).item() for _ in range(3)] == [2, 2, 2]
+    assert device.runs == 2
+
+
 def test_the_cpu_is_no_device_and_has_one_precision():
     assert sg.compile(lambda x: x + 1, device="cpu")._captures.device is None
     with pytest.raises(ValueError, match="precision"):

@@ -12,7 +12,7 @@ from shapegrad.backends.eager import BACKENDS
 from shapegrad.backends.reference import Array, Kernel
 from shapegrad.capture.backend import Executable, Sizes
 from shapegrad.capture.errors import Miss
-from shapegrad.capture.native.buffers import OtherAliasing, assign_buffers, empty
+from shapegrad.capture.native.buffers import OtherAliasing, allocator, assign_buffers
 from shapegrad.core.primitive import Primitive
 from shapegrad.graph.ir import Graph, Op, Value
 from shapegrad.shapes.spec import Spec
@@ -79,5 +79,5 @@ def _laid_out(result: Array, value: Value) -> Array:
     """The views that were recorded on it expect the layout that it had then."""
     if result.transpose(value.order).flags.c_contiguous:
         return result
-    np.copyto(array := empty(value, result.shape), result)
+    np.copyto(array := allocator(value, result.shape)(), result)
     return array

@@ -103,8 +103,8 @@ class Copy:
         siblings = self.siblings
         self.is_newer = self.is_only = True
         stale[siblings.storage.key] = siblings.storage
-        for other in [each for each in siblings.entries.values() if each is not self]:
-            if other.place.overlaps(self.place):
+        for other in tuple(siblings.entries.values()):
+            if other is not self and other.place.overlaps(self.place):
                 other.drop()
 
     def drop(self) -> None:

@@ -95,15 +95,16 @@ def is_anomaly_enabled() -> bool:
 def compile(model: _F, **options: object) -> _F: ...
 @overload
 def compile(model: None = None, **options: object) -> Callable[[_F], _F]: ...
-def compile(model: Any = None, *, device: object = None, **options: object) -> Any:
-    """`sg.compile`, which runs eagerly with a warning where it cannot replay. PyTorch's options are ignored."""
+def compile(model: Any = None, **options: object) -> Any:
+    """`sg.compile`, which runs eagerly with a warning where it cannot replay. Of the options, `device` counts."""
     from shapegrad.capture.compiled import Options, compile_with
 
     if model is None:
-        return lambda model: compile(model, device=device, **options)
+        return lambda model: compile(model, **options)
     if options.get("disable"):
         return model
-    return compile_with(model, Options(None if device is None else str(device), falls_back=True))
+    where: Any = options.get("device")
+    return compile_with(model, Options(str(where) if isinstance(where, device) else where, falls_back=True))
 
 
 __all__ = [

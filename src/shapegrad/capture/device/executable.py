@@ -13,10 +13,10 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.capture.backend import REMEMBERED_SIZES, Executable, Sizes
-from shapegrad.capture.device.operands import Alias, Block, Entangled, Operands, Outcome, Program, find_blocks
+from shapegrad.capture.device.operands import Alias, Block, Buffer, Entangled, Operands, Outcome, Program, find_blocks
 from shapegrad.capture.device.signals import signals_held
 from shapegrad.capture.errors import Miss
-from shapegrad.capture.native.buffers import OtherAliasing, empty
+from shapegrad.capture.native.buffers import OtherAliasing, allocator
 from shapegrad.capture.tables import size
 from shapegrad.core.clock import mark_written, mark_written_away
 from shapegrad.core.residence import LOCK, Copy, adopt, copy_on, report, transfers
@@ -82,14 +82,14 @@ class DeviceExecutable(Executable):
         except OtherAliasing as error:
             return Miss(str(error), is_final=True)
         numbers = self.numbers_at(sizes)
-        shapes = [numbers(value.shape) for value in self.graph.outputs]
-        return self.remember(sizes, functools.partial(self._call, sizes, shapes))
+        allocators = [allocator(value, numbers(value.shape)) for value in self.graph.outputs]
+        return self.remember(sizes, functools.partial(self._call, sizes, allocators))
 
     def remark(self) -> str:
         there, back = map(size, self._moved)
         return f"They run on {self.device.name}. The latest replay moved {there} there, and {back} back"
 
-    def _call(self, sizes: Sizes, shapes: list[tuple[int, ...]], *inputs: Array) -> list[Array] | Miss:
+    def _call(self, sizes: Sizes, allocators: list[Callable[[], Array]], *inputs: Array) -> list[Array] | Miss:
         arrays, lowering = [*inputs, *self._state], self._usual
         try:
             if lowering is None or self._writes_inputs or any(map(self._overlaps_written_state, inputs)):
@@ -98,11 +98,15 @@ class DeviceExecutable(Executable):
         except (Entangled, OtherAliasing) as error:
             return Miss(str(error), is_final=True)
         arrays += [block.array(arrays) for block in lowering.blocks]
-        outputs = list(map(empty, self.graph.outputs, shapes))
         with LOCK:
             before = transfers.uploaded_bytes, transfers.downloaded_bytes
-            outcome = self._run(lowering, program, arrays, outputs)
+            outcome = self._run(lowering, program, arrays)
             self._moved = transfers.uploaded_bytes - before[0], transfers.downloaded_bytes - before[1]
+            outputs = [allocate() for allocate in allocators]  # The device is busy meanwhile.
+            for value, array, buffer in zip(self.graph.outputs, outputs, outcome.outputs, strict=True):
+                adopt(self.device, array, buffer).ledger = (
+                    self.device.traffic if value in self.graph.gradients else None
+                )
         if outcome.check is not None:
             outcome.check()
         return outputs
@@ -112,7 +116,7 @@ class DeviceExecutable(Executable):
         after = bisect.bisect_left(self._written_spans, (stop,))
         return after > 0 and self._written_spans[after - 1][1] > start
 
-    def _run(self, lowering: _Lowering, program: Program, arrays: list[Array], outputs: list[Array]) -> Outcome:
+    def _run(self, lowering: _Lowering, program: Program, arrays: list[Array]) -> Outcome:
         host = [arrays[position] for position in self.on_host]
         fetch(*host)
         mark_written(*[arrays[position] for position in self.on_host if position in self.written])
@@ -122,9 +126,10 @@ class DeviceExecutable(Executable):
             buffers, written = list(map(_buffer_of, copies)), copies[: lowering.donated]
             with signals_held():
                 outcome = program(buffers[: lowering.donated], buffers[lowering.donated :], host)
-                exposed = self._store(written, outcome, outputs)
+                exposed = self._store(written, outcome.written)
         finally:
             for copy in volatile:
+                copy.siblings.settle()  # Another thread may have ended the lease since.
                 copy.drop()
         report(exposed, _SHARED)
         return outcome
@@ -152,10 +157,10 @@ class DeviceExecutable(Executable):
         self._arguments = arguments
         return copies
 
-    def _store(self, written: Sequence[Copy], outcome: Outcome, outputs: Sequence[Array]) -> list[Copy]:
+    def _store(self, written: Sequence[Copy], buffers: Sequence[Buffer]) -> list[Copy]:
         """Return the copies that had to go back to the host at once, since arrays show their memory."""
         traffic, exposed = self.device.traffic, []
-        for copy, buffer in zip(written, outcome.written, strict=True):
+        for copy, buffer in zip(written, buffers, strict=True):
             copy.buffer = buffer
             if not copy.is_only:
                 copy.take_lead()
@@ -163,8 +168,6 @@ class DeviceExecutable(Executable):
             if copy.ledger is not None:
                 copy.ledger = traffic
         mark_written_away(*[copy.siblings.storage for copy in written])
-        for value, array, buffer in zip(self.graph.outputs, outputs, outcome.outputs, strict=True):
-            adopt(self.device, array, buffer).ledger = traffic if value in self.graph.gradients else None
         traffic.steps += 1
         for copy in exposed:
             copy.siblings.settle()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -57,12 +58,11 @@ def assign_buffers(graph: Graph, numbers: Callable[[Any], Any], *, as_recorded: 
     return schedule
 
 
-def empty(value: Value, shape: tuple[int, ...]) -> Array:
-    """Return new memory for a result, laid out as it was in the recording."""
+def allocator(value: Value, shape: tuple[int, ...]) -> Callable[[], Array]:
+    """Return what gives new memory for a result, laid out as it was in the recording."""
     dtype = as_dtype(value.dtype)
-    if 0 in shape or len(shape) < 2:
-        return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, strides=[step * dtype.itemsize for step in dense_strides(shape, value.order)])
+    strides = None if 0 in shape else tuple(step * dtype.itemsize for step in dense_strides(shape, value.order))
+    return functools.partial(np.ndarray, shape, dtype, None, 0, strides)
 
 
 def view_of(op: Op, shape: tuple[int, ...], operands: tuple[View, ...], arguments: dict[str, Any]) -> View | None:
