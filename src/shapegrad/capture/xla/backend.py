@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.capture.device.backend import Buffer, DeviceBackend, Operands, Program, Sizes
+from shapegrad.capture.device.backend import Buffer, DeviceBackend, Operands, Part, Program, Sizes
 from shapegrad.capture.xla.generators import HOST_OPS, HostPart
 from shapegrad.capture.xla.lowerings import LOWERINGS
 from shapegrad.capture.xla.programs import Programs
@@ -31,6 +31,9 @@ class XLA(DeviceBackend):
 
     def download(self, buffer: Buffer) -> Array:
         return np.asarray(buffer)
+
+    def extract(self, buffer: Buffer, part: Part) -> Buffer:
+        return self._target.extract(buffer, part)
 
     def supports(self, primitive: Primitive) -> bool:
         return primitive.name in LOWERINGS or primitive.name in HOST_OPS or primitive.unfused is not None

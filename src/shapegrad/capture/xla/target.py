@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,18 +11,30 @@ import jax
 import numpy as np
 
 from shapegrad.backends.reference import Array
+from shapegrad.capture.device.backend import Part
 
 
 class Target:
     def __init__(self, name: str, device: Any, precision: str) -> None:
         self.name, self._device, self._precision = name, device, precision
         self._sharding = jax.sharding.SingleDeviceSharding(device)
+        self._extractor = functools.lru_cache(self._compile_extractor)
 
     def upload(self, array: Array) -> Any:
         with jax.enable_x64(True), jax.transfer_guard("allow"):
             if self._device.platform == "cpu":  # There JAX may take over the memory that it is given.
                 return jax.device_put(np.array(array, order="C"), self._sharding)
             return jax.device_put(array, self._sharding).block_until_ready()
+
+    def extract(self, buffer: Any, part: Part) -> Any:
+        return self._extractor(buffer.shape, buffer.dtype, part._replace(offset=0))([], buffer, np.int64(part.offset))
+
+    def _compile_extractor(self, shape: tuple[int, ...], dtype: Any, part: Part) -> Callable[..., Any]:
+        def take(_: list[Any], buffer: Any, offset: Any) -> Any:
+            indices = jax.numpy.indices(part.shape, sparse=True)
+            return buffer.transpose(part.order).ravel()[sum(map(operator.mul, indices, part.strides), offset)]
+
+        return self.compile(take, [], jax.ShapeDtypeStruct(shape, dtype), np.int64(0))
 
     def compile(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
         """Return `function` compiled for arguments of these shapes and dtypes. The first is donated."""
