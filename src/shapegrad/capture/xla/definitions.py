@@ -9,6 +9,7 @@ import numpy as np
 
 from shapegrad.backends.dtypes import named
 from shapegrad.capture.xla.lowerings.table import Array, Unsupported
+from shapegrad.core.memory import array_of
 from shapegrad.core.mode import Interpreter, interpreting, no_grad
 from shapegrad.core.primitive import Primitive
 from shapegrad.core.tensor import Tensor, wrap
@@ -43,13 +44,13 @@ def definition(op: Op, inputs: Sequence[Array], arguments: dict[str, Any]) -> Gr
         raise Unsupported
     tracer, tensors = _Tracer(), list(map(_zeros, inputs))
     for tensor in tensors:
-        tracer.add_input(tensor._array, tensor.shape)
+        tracer.add_input(array_of(tensor), tensor.shape)
     with no_grad(), interpreting(_ShapesOnly()), interpreting(tracer):
         found = op.primitive.unfused(*tensors, **arguments)
     results = [found] if isinstance(found, Tensor) else found
     if len(results) != len(op.outputs):
         raise Unsupported
-    tracer.graph.outputs += [tracer.value_of(each._array) for each in results]
+    tracer.graph.outputs += [tracer.value_of(array_of(each)) for each in results]
     for inner in tracer.graph.ops:
         inner.line = op.line
     return tracer.graph
