@@ -238,7 +238,8 @@ def dtype_of(value: Value) -> str:
 
 def _precision(values: Sequence[Value]) -> str:
     """Return what the chain for `values` computes in. Those of its terms that need a precision must agree."""
-    pending, seen = list(values), set()
+    pending = list(values)
+    seen: set[Value] = set()
     while pending:
         value = pending.pop()
         inputs = value.inputs if isinstance(value, Term) else ()
