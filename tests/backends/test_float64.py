@@ -48,6 +48,22 @@ def test_the_error_in_units_of_the_last_place(name, instruction_set):
     assert np.max(np.abs(native(name, x) - expected) / np.spacing(np.abs(expected).astype(float))) <= bound
 
 
+@pytest.mark.parametrize(("dtype", "reach"), [(np.float32, 10), (np.float64, 22)])
+def test_whole_powers_and_their_logarithms_are_exact(instruction_set, dtype, reach):
+    whole = np.arange(np.finfo(dtype).minexp, np.finfo(dtype).maxexp)
+    np.testing.assert_array_equal(native("log2", np.ldexp(dtype(1), whole)), whole)
+    whole = np.arange(-reach, reach + 1)
+    np.testing.assert_array_equal(native("log10", np.array([f"1e{n}" for n in whole], dtype)), whole)
+    exponents = np.arange(reach + 1, dtype=dtype)
+    assert native("exp2", exponents).tolist() == [2**n for n in range(reach + 1)]
+    assert native("pow", np.array(10, dtype), exponents).tolist() == [10**n for n in range(reach + 1)]
+
+
+@pytest.mark.parametrize("name", ["sin", "expm1", "log1p", "tanh", "erf"])
+def test_a_zero_keeps_its_sign(instruction_set, name):
+    assert np.signbit(native(name, np.array([0.0, -0.0]))).tolist() == [False, True]
+
+
 def test_gelu_and_its_slope(instruction_set):
     x = np.linspace(-40, 40, 4001)
     gate = np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2

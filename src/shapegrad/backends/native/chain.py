@@ -76,8 +76,6 @@ _OPCODES = {name: code for code, name in enumerate(machine.chain_operations())}
 _REWRITES: dict[str, Callable[..., Term]] = {
     "square": lambda x: _call("multiply", x, x),
     "rsqrt": lambda x: _call("divide", 1.0, _call("sqrt", x)),
-    "log2": lambda x: _call("divide", _call("log", x), math.log(2)),
-    "log10": lambda x: _call("divide", _call("log", x), math.log(10)),
     "clip_below": lambda x, bound: _call("maximum", x, bound),
     "clip_above": lambda x, bound: _call("minimum", x, bound),
     "greater": lambda x, y: _call("less", y, x),

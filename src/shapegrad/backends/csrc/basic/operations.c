@@ -118,56 +118,58 @@ static sg_vec power(sg_vec x, sg_vec y) {
     X(relu_gradient, sg_keep(y > 0.0f, x))              \
     X(relu6_gradient, sg_keep((y > 0.0f) & (y < 6.0f), x))
 
-#define OPERATIONS(X)                                                                  \
-    X(divide, x / y)                                                                   \
-    X(sign, sg_select(x != x, x, truth(x > 0.0f) - truth(x < 0.0f)))                   \
-    X(round, nearest(x))                                                               \
-    X(floor, round_down(x))                                                            \
-    X(ceil, -round_down(-x))                                                           \
-    X(trunc, sg_copy_sign(round_down(sg_abs(x)), x))                                   \
-    X(sqrt, sg_sqrt(x))                                                                \
-    X(exp, sg_exp(x))                                                                  \
-    X(expm1, sg_select(x > SG_PICK(80.0f, 700.0), sg_exp(x), sg_expm1_nonpositive(x))) \
-    X(log, sg_log(x))                                                                  \
-    X(log1p, log_one_plus(x))                                                          \
-    X(sin, sg_sine(x, 0))                                                              \
-    X(cos, sg_sine(x, 1))                                                              \
-    X(exp2, two_to_the(x))                                                             \
-    X(fmod, truncated_remainder(x, y))                                                 \
-    X(remainder, floored_remainder(x, y))                                              \
-    X(floor_divide, floored_quotient(x, y))                                            \
-    X(hypot, hypotenuse(x, y))                                                         \
-    X(tan, sg_select(x == 0.0f, x, sg_sine(x, 0) / sg_sine(x, 1)))                     \
-    X(atan2, angle(x, y))                                                              \
-    X(asin, angle(x, other_leg(x)))                                                    \
-    X(acos, angle(other_leg(x), x))                                                    \
-    X(sinh, hyperbolic_sine(x))                                                        \
-    X(cosh, hyperbolic_cosine(x))                                                      \
-    X(asinh, area_sine(x))                                                             \
-    X(acosh, area_cosine(x))                                                           \
-    X(atanh, area_tangent(x))                                                          \
-    X(erfc, complementary_erf(x))                                                      \
-    X(erfcx, scaled_complementary_erf(x))                                              \
-    X(erfinv, inverse_erf(x, 1.0f - sg_abs(x)))                                        \
-    X(log_ndtr, log_normal_cdf(x))                                                     \
-    X(ndtri, normal_quantile(x))                                                       \
-    X(lgamma, log_gamma(x))                                                            \
-    X(digamma, digamma(x))                                                             \
-    X(trigamma, trigamma(x))                                                           \
-    X(erf, sg_erf(x))                                                                  \
-    X(tanh, sg_tanh(x))                                                                \
-    X(sigmoid, sg_sigmoid(x))                                                          \
-    X(elu, sg_select(x > 0.0f, x, y * sg_expm1_nonpositive(x)))                        \
-    X(gelu, (x * gelu_gate(x)))                                                        \
-    X(tanh_gelu, (x * tanh_gelu_gate(x)))                                              \
-    X(silu, (x * sg_sigmoid(x)))                                                       \
-    X(leaky_relu_gradient, sg_select(y > 0.0f, x, x * z))                              \
-    X(elu_gradient, sg_select(y > 0.0f, x, x * (y + z)))                               \
-    X(gelu_gradient, (x * gelu_slope(saturate(y))))                                    \
-    X(tanh_gelu_gradient, (x * tanh_gelu_slope(saturate(y))))                          \
-    X(silu_gradient, (x * silu_slope(y)))                                              \
-    X(sigmoid_gradient, (x * y * (1.0f - y)))                                          \
-    X(tanh_curvature, (x * (y * (-2.0f * z))))                                         \
+#define OPERATIONS(X)                                                                                   \
+    X(divide, x / y)                                                                                    \
+    X(sign, sg_select(x != x, x, truth(x > 0.0f) - truth(x < 0.0f)))                                    \
+    X(round, nearest(x))                                                                                \
+    X(floor, round_down(x))                                                                             \
+    X(ceil, -round_down(-x))                                                                            \
+    X(trunc, sg_copy_sign(round_down(sg_abs(x)), x))                                                    \
+    X(sqrt, sg_sqrt(x))                                                                                 \
+    X(exp, sg_exp(x))                                                                                   \
+    X(expm1, sg_copy_sign(sg_select(x > SG_PICK(80.0f, 700.0), sg_exp(x), sg_expm1_nonpositive(x)), x)) \
+    X(log, sg_log(x))                                                                                   \
+    X(log2, sg_log2(x))                                                                                 \
+    X(log10, sg_log10(x))                                                                               \
+    X(log1p, log_one_plus(x))                                                                           \
+    X(sin, sg_select(x == 0.0f, x, sg_sine(x, 0)))                                                      \
+    X(cos, sg_sine(x, 1))                                                                               \
+    X(exp2, two_to_the(x))                                                                              \
+    X(fmod, truncated_remainder(x, y))                                                                  \
+    X(remainder, floored_remainder(x, y))                                                               \
+    X(floor_divide, floored_quotient(x, y))                                                             \
+    X(hypot, hypotenuse(x, y))                                                                          \
+    X(tan, sg_select(x == 0.0f, x, sg_sine(x, 0) / sg_sine(x, 1)))                                      \
+    X(atan2, angle(x, y))                                                                               \
+    X(asin, angle(x, other_leg(x)))                                                                     \
+    X(acos, angle(other_leg(x), x))                                                                     \
+    X(sinh, hyperbolic_sine(x))                                                                         \
+    X(cosh, hyperbolic_cosine(x))                                                                       \
+    X(asinh, area_sine(x))                                                                              \
+    X(acosh, area_cosine(x))                                                                            \
+    X(atanh, area_tangent(x))                                                                           \
+    X(erfc, complementary_erf(x))                                                                       \
+    X(erfcx, scaled_complementary_erf(x))                                                               \
+    X(erfinv, inverse_erf(x, 1.0f - sg_abs(x)))                                                         \
+    X(log_ndtr, log_normal_cdf(x))                                                                      \
+    X(ndtri, normal_quantile(x))                                                                        \
+    X(lgamma, log_gamma(x))                                                                             \
+    X(digamma, digamma(x))                                                                              \
+    X(trigamma, trigamma(x))                                                                            \
+    X(erf, sg_erf(x))                                                                                   \
+    X(tanh, sg_tanh(x))                                                                                 \
+    X(sigmoid, sg_sigmoid(x))                                                                           \
+    X(elu, sg_select(x > 0.0f, x, y * sg_expm1_nonpositive(x)))                                         \
+    X(gelu, (x * gelu_gate(x)))                                                                         \
+    X(tanh_gelu, (x * tanh_gelu_gate(x)))                                                               \
+    X(silu, (x * sg_sigmoid(x)))                                                                        \
+    X(leaky_relu_gradient, sg_select(y > 0.0f, x, x * z))                                               \
+    X(elu_gradient, sg_select(y > 0.0f, x, x * (y + z)))                                                \
+    X(gelu_gradient, (x * gelu_slope(saturate(y))))                                                     \
+    X(tanh_gelu_gradient, (x * tanh_gelu_slope(saturate(y))))                                           \
+    X(silu_gradient, (x * silu_slope(y)))                                                               \
+    X(sigmoid_gradient, (x * y * (1.0f - y)))                                                           \
+    X(tanh_curvature, (x * (y * (-2.0f * z))))                                                          \
     X(tanh_gradient, (x * (1.0f - y * y)))
 
 // What a narrow float would hold of x. They come last, so that both precisions number the others alike.

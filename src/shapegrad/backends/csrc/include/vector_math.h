@@ -89,16 +89,36 @@ SG_INLINE sg_vec sg_log_parts(sg_vec x, sg_vec *f) {
 #endif
 }
 
-SG_INLINE sg_vec sg_log(sg_vec x) {
-    sg_vec f, n = sg_log_parts(x, &f);
+// ln(1 + f) - f + addend.
+SG_INLINE sg_vec sg_log_rest(sg_vec f, sg_vec addend) {
 #if defined(SG_DOUBLE) // A polynomial in f would be three times as long.
     sg_vec s = f / (2.0 + f), z = s * s, half_square = 0.5 * f * f;
-    sg_vec rest = sg_fma(s, sg_fma(SG_POLYNOMIAL(z, SG_LOG_TERMS), z, half_square), n * SG_LN2_LOW) - half_square;
+    return sg_fma(s, sg_fma(SG_POLYNOMIAL(z, SG_LOG_TERMS), z, half_square), addend) - half_square;
 #else
-    sg_vec rest = sg_fma(SG_POLYNOMIAL(f, SG_LOG_TERMS), f * f, n * SG_LN2_LOW);
+    return sg_fma(SG_POLYNOMIAL(f, SG_LOG_TERMS), f * f, addend);
 #endif
-    sg_vec result = sg_select(x < INFINITY, sg_fma(n, sg_splat(SG_LN2_HIGH), rest + f), x);
+}
+
+// `result` where x is positive and finite, and elsewhere what any logarithm gives.
+SG_INLINE sg_vec sg_log_edges(sg_vec x, sg_vec result) {
+    result = sg_select(x < INFINITY, result, x);
     return sg_select(x < 0.0f, sg_splat(NAN), sg_select(x == 0.0f, sg_splat(-INFINITY), result));
+}
+
+SG_INLINE sg_vec sg_log(sg_vec x) {
+    sg_vec f, n = sg_log_parts(x, &f);
+    return sg_log_edges(x, sg_fma(n, sg_splat(SG_LN2_HIGH), sg_log_rest(f, n * SG_LN2_LOW) + f));
+}
+
+// In the base where 2 has the logarithm high + low, and e has `of_e`. A whole power of the base gives its exponent.
+SG_INLINE sg_vec sg_log_in_base(sg_vec x, real high, real low, real of_e) {
+    sg_vec f, n = sg_log_parts(x, &f), rest = sg_fma(sg_log_rest(f, sg_zero()), sg_splat(of_e), n * low);
+    return sg_log_edges(x, sg_fma(n, sg_splat(high), sg_fma(f, sg_splat(of_e), rest)));
+}
+
+SG_INLINE sg_vec sg_log2(sg_vec x) { return sg_log_in_base(x, 1, 0, (real)M_LOG2E); }
+SG_INLINE sg_vec sg_log10(sg_vec x) {
+    return sg_log_in_base(x, 0x1.344p-2f, (real)4.605038981195214e-6, (real)M_LOG10E);
 }
 
 SG_INLINE sg_vec sg_sigmoid(sg_vec x) {
