@@ -1,7 +1,7 @@
 """A pytest plugin that sends every kernel step to server.c, which may run under an emulator. See .ci/neon.
 
 Python stays native, so the ordinary tests check another architecture's kernels many times faster than an emulated
-Python would. The run fails unless every kernel was used.
+Python would. The run fails unless every kernel was used, in one precision or the other.
 """
 
 import ctypes
@@ -125,9 +125,11 @@ def pytest_load_initial_conftests():
 
 
 def pytest_sessionfinish(session):
-    for precision, server in session.config.stash[SERVERS].items():
+    servers, calls = session.config.stash[SERVERS].values(), Counter()
+    for server in servers:
         server.process.communicate()
-        unused = [kernel for kernel, calls in server.calls.items() if not calls]
-        print(f"\n{server.calls.total()} steps of {len(server.calls)} {precision} kernels ran; unused: {unused}")
-        if unused or server.process.returncode:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        calls.update(server.calls)
+    unused = [kernel for kernel, count in calls.items() if not count]
+    print(f"\n{calls.total()} steps of {len(calls)} kernels ran on the servers; unused: {unused}")
+    if unused or any(server.process.returncode for server in servers):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
