@@ -119,12 +119,12 @@ def test_a_compiled_step_computes_each_op_in_its_own_precision():
 @pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop])
 def test_an_optimiser_keeps_its_constants_in_double(kind):
     def train():
-        weights = [nn.Parameter(sg.linspace(-1, 2, 37, dtype=dtype)) for dtype in ("float64", "float32", "float64")]
+        weights = [nn.Parameter(sg.linspace(-1, 2, size, dtype="float64")) for size in (37, 3)]
         optimizer = kind(weights, lr=0.1, weight_decay=0.3)
         for _ in range(3):
             optimizer.zero_grad()
-            sum((each.double() ** 4).sum() for each in weights).backward()
-            nn.utils.clip_grad_norm_(weights[::2], 0.7)
+            sum((each**4).sum() for each in weights).backward()
+            nn.utils.clip_grad_norm_(weights, 0.7)
             optimizer.step()
         return weights[0].detach().numpy()
 

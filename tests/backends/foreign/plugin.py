@@ -112,7 +112,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[SERVERS] = {each: Server(config.option.kernel_server.format(each)) for each in PRECISIONS}
-    builder.Program = partial(program, config.stash[SERVERS])
+
+    class Program:  # A class, since annotations name it.
+        def __new__(cls, kernels, **parts):
+            return program(config.stash[SERVERS], kernels, **parts)
+
+    builder.Program = Program
 
 
 def pytest_load_initial_conftests():
