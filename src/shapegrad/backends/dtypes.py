@@ -16,7 +16,8 @@ def named(name: Any) -> np.dtype[Any]:
     """Return `np.dtype(name)`, whether or not NumPy has met bfloat16 yet."""
     if isinstance(name, str) and name == "bfloat16" and name not in np.sctypeDict:
         importlib.import_module("ml_dtypes")
-    return np.dtype(name)
+    dtype: np.dtype[Any] = np.dtype(name)
+    return dtype
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:

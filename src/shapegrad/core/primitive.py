@@ -6,7 +6,7 @@ import enum
 import functools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -84,10 +84,10 @@ def forget_plans() -> None:
         primitive._plans.clear()
 
 
-def set_cast(cast: Callable[[Tensor, DType], Tensor]) -> None:
+def set_cast(op: Callable[[Tensor, DType], Tensor]) -> None:
     """Name the differentiable op that changes a dtype, which is itself a primitive and so lives a layer up."""
     global _cast
-    _cast = cast
+    _cast = op
 
 
 class Primitive(_dispatch.Dispatcher):
@@ -369,7 +369,7 @@ class Primitive(_dispatch.Dispatcher):
 class _Mixed(Primitive):
     def __init__(self, op: Primitive) -> None:
         gradient = op.gradient and functools.partial(_in_dtype_of_input, op.gradient)
-        rule = elementwise.mixed(op.rule)
+        rule = elementwise.mixed(cast("Callable[..., Spec]", op.rule))
         super().__init__(op.name, rule, op.forward, gradient, saves=op.saves, may_raise=op.may_raise, flops=op.flops)
         self.unfused = op.unfused
 

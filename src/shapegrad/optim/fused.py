@@ -94,7 +94,7 @@ class FusedOptimizer(Optimizer, ABC):
         """Return a group's recipe, the operands of its dense update, and those of each sparse or narrow one."""
         recipe = self._recipe(group)
         tensors: list[Tensor] = []
-        lone_runs = []
+        lone_runs: list[list[Any]] = []
         for parameter in group["params"]:
             gradient = parameter.grad if gradients is None else gradients.get(parameter)
             if gradient is None:
