@@ -130,4 +130,4 @@ def test_an_optimiser_keeps_its_constants_in_double(kind):
 
     with sg.use_backend("numpy"):
         expected = train()
-    np.testing.assert_allclose(train(), expected, 1e-13)
+    np.testing.assert_allclose(train(), expected, 0, 1e-14)
