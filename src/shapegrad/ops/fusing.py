@@ -15,7 +15,7 @@ import numpy as np
 
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Term, evaluate
-from shapegrad.backends.native.registry import Results, lowering
+from shapegrad.backends.native.registry import LOWERINGS, Results, lowering
 from shapegrad.backends.native.view import View
 from shapegrad.backends.reference import Array, Kernel
 from shapegrad.core.context import GradContext
@@ -173,6 +173,8 @@ def _as_primitive(name: str, formula: _Formula, indices: Sequence[int], **traits
 
 def _primitive(definition: Callable[..., Tensor]) -> Primitive:
     name = f"fused_{definition.__name__.lstrip('_')}"
+    while name in LOWERINGS:  # A lowering is found by its name, and two functions may have the same.
+        name += "_"
 
     @functools.cache
     def backward(index: int) -> Callable[..., Tensor]:
