@@ -265,3 +265,24 @@ def test_a_sparse_gradient_is_not_taken_for_a_quantized_weight():
     table(sg.tensor([1])).sum().backward()
     layer(x)
     assert F.linear(x, table.weight.grad).tolist() == [0, 3, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_compiled_products_of_one_input_share_a_step_until_it_changes(dtype):
+    layers = [nn.Linear(300, outputs, bias=outputs % 2 == 1) for outputs in (700, 3, 250, 5, 9, 2)]
+    *first, last = nn.quantize(nn.ModuleList(layers).to(dtype)).requires_grad_(False)
+
+    def run(x):
+        x = x * 2
+        results = [layer(x) for layer in first]
+        x[0] = 1
+        return sg.concat([*results, last(x)], axis=-1)
+
+    compiled = sg.compile(run)
+    for rows in (2, 3, 30, 1, 1):
+        x = sg.randn(rows, 300).astype(dtype)
+        assert compiled(x).tolist() == run(x).tolist()
+    assert [line.split()[0] for line in compiled.explain().splitlines() if "quantized" in line] == [
+        "quantized_linears",
+        *["quantized_linear"] * 2,
+    ]

@@ -41,8 +41,7 @@ def quantize(model: _M) -> _M:
             delattr(module, name)
             for suffix, part in parts.items():
                 module.register_parameter(name + suffix, part)
-            plain, names = getattr(type(module), "_quantized", (type(module), ()))
-            module.__class__ = _quantized_class(plain, (*names, name))
+            _make_property(module, name)
     return model
 
 
@@ -82,6 +81,11 @@ def _place(weight: Tensor) -> Hashable:
     """Parameters on the same memory are tied too."""
     array = array_of(weight)
     return array.ctypes.data, array.shape, array.strides, array.dtype
+
+
+def _make_property(module: Any, name: str) -> None:
+    plain, names = getattr(module.__class__, "_quantized", (module.__class__, ()))
+    module.__class__ = _quantized_class(plain, (*names, name))
 
 
 @functools.cache

@@ -151,8 +151,10 @@ class QuantizedWeight(Deferred):
 
 def quantized_weight(values: Tensor, scales: Tensor) -> QuantizedWeight:
     """Return the weight that `values` and `scales` stand for, with the methods of the scales' namespace."""
-    kind = _in_dialect(type(wrap_like(array_of(scales), scales))) if scales._is_dialect else QuantizedWeight
-    return kind._of(values, scales, False)
+    if not scales._is_dialect:
+        return QuantizedWeight._of(values, scales, False)
+    tensor: Any = type(wrap_like(array_of(scales), scales))
+    return _in_dialect(tensor)._of(values, scales, False)
 
 
 @functools.cache

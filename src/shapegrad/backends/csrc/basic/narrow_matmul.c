@@ -1,4 +1,5 @@
-// The kernel "narrow_matmul": c = a weights^T scales + bias, for weights of float16, bfloat16 or int8.
+// The kernel "narrow_matmul": c = a weights^T scales + bias, for weights of float16, bfloat16 or int8. It takes
+// the operands of several products in turn, and gives each thread its piece of them all at once.
 //
 // A few rows of A are bound by memory, and meet the weights where they lie. For more, a block of weights is widened
 // in cache and goes to the float32 product.
@@ -6,7 +7,8 @@
 #include "dtypes.h"
 #include "narrow.h"
 
-enum { C, A, WEIGHTS, SCALES, BIAS };
+enum { C, A, WEIGHTS, SCALES, BIAS, OPERANDS };
+enum { MOST_PRODUCTS = 4 };
 
 enum {
     BLOCK_FLOATS = 32 * 1024,
@@ -95,8 +97,7 @@ static void multiply_by_dots(const sg_product *p, sg_narrow_weights w) {
         sg_dots(p, columns, load_bfloat16);
 }
 
-static void narrow_task(const void *context, int64_t index, void *scratch) {
-    const narrow_plan *plan = context;
+static void multiply_piece(const narrow_plan *plan, int64_t index, void *scratch) {
     sg_block block = sg_piece_at(&plan->tiling, index).block;
     sg_product part = sg_part_of_product(&plan->product, block);
     sg_narrow_weights weights = from_column(plan->weights, block.column);
@@ -108,10 +109,22 @@ static void narrow_task(const void *context, int64_t index, void *scratch) {
         multiply_by_blocks(&part, weights, scratch);
 }
 
-static void run_narrow_matmul(const sg_call *call) {
-    const sg_array *operands = call->operands, *weights = &operands[WEIGHTS];
+typedef struct {
+    int count;
+    narrow_plan plans[MOST_PRODUCTS];
+} narrow_plans;
+
+static void narrow_task(const void *context, int64_t index, void *scratch) {
+    const narrow_plans *all = context;
+    const narrow_plan *plan = &all->plans[index % all->count];
+    if (index / all->count < sg_piece_count(&plan->tiling))
+        multiply_piece(plan, index / all->count, scratch);
+}
+
+static narrow_plan plan_product(const sg_array *operands) {
+    const sg_array *weights = &operands[WEIGHTS];
     int64_t m = operands[C].shape[0], n = weights->shape[0], k = weights->shape[1];
-    narrow_plan plan = {
+    return (narrow_plan){
         .product = {.m = m,
                     .n = n,
                     .k = k,
@@ -125,25 +138,52 @@ static void run_narrow_matmul(const sg_call *call) {
         .tiling = sg_tile_products(1, m, n, k),
         .by_integers = weights->dtype == SG_INT8 && m <= MOST_INTEGER_ROWS && weights->size >= LEAST_FOR_INTEGERS,
     };
-    int64_t bytes = sg_greater(BLOCK_FLOATS * sizeof(float), plan.by_integers ? sg_integer_dots_bytes(m, k) : 0);
-    sg_parallel(call, sg_piece_count(&plan.tiling), sg_product_work(1, m, n, k), (size_t)bytes, narrow_task, &plan);
 }
 
-static const char *check_narrow_matmul(sg_call *call) {
-    const sg_array *weights = &call->operands[WEIGHTS];
+static void run_narrow_matmul(const sg_call *call) {
+    narrow_plans all;
+    all.count = call->operand_count / OPERANDS;
+    int64_t pieces = 0, work = 0, bytes = BLOCK_FLOATS * sizeof(float);
+    for (int i = 0; i < all.count; i++) {
+        all.plans[i] = plan_product(call->operands + i * OPERANDS);
+        const sg_product *p = &all.plans[i].product;
+        pieces = sg_greater(pieces, sg_piece_count(&all.plans[i].tiling));
+        work += sg_product_work(1, p->m, p->n, p->k);
+        bytes = sg_greater(bytes, all.plans[i].by_integers ? sg_integer_dots_bytes(p->m, p->k) : 0);
+    }
+    sg_parallel(call, pieces * all.count, work, (size_t)bytes, narrow_task, &all);
+}
+
+static bool is_dense_float(const sg_array *array) { return array->dtype == SG_FLOAT32 && sg_is_dense(array); }
+
+static const char *check_product(const sg_array *operands) {
+    const sg_array *c = &operands[C], *a = &operands[A], *weights = &operands[WEIGHTS];
+    for (const sg_array *each = c; each <= weights; each++)
+        SG_REQUIRE(each->data && each->rank == 2 && each->size > 0 && (each == weights || is_dense_float(each)));
+    SG_REQUIRE(c->shape[0] == a->shape[0] && c->shape[1] == weights->shape[0] && a->shape[1] == weights->shape[1]);
+    for (const sg_array *each = &operands[SCALES]; each <= &operands[BIAS]; each++)
+        SG_REQUIRE(!each->data || (is_dense_float(each) && each->size == c->shape[1]));
     bool along_depth = weights->shape[1] == 1 || weights->strides[1] == 1;
-    SG_REQUIRE(call->operands[C].size > 0 && weights->size > 0);
-    if (call->operands[SCALES].data)
+    if (operands[SCALES].data)
         SG_REQUIRE(weights->dtype == SG_INT8 && along_depth);
     else
         SG_REQUIRE(sg_is_narrow(weights->dtype) && (along_depth || weights->shape[0] == 1 || weights->strides[0] == 1));
     return NULL;
 }
 
+static const char *check_narrow_matmul(sg_call *call) {
+    int count = call->operand_count;
+    SG_REQUIRE(count > 0 && count % OPERANDS == 0 && count <= MOST_PRODUCTS * OPERANDS);
+    call->written = 0;
+    for (int first = 0; first < count; first += OPERANDS) {
+        SG_REQUIRE_OK(check_product(call->operands + first));
+        call->written |= UINT64_C(1) << (first + C);
+    }
+    return NULL;
+}
+
 const sg_kernel sg_narrow_matmul_kernel = {
     .name = "narrow_matmul",
-    .signature = "out f32[m n] dense, in f32[m k] dense, in any[n k], in f32[n] dense optional,"
-                 "in f32[n] dense optional",
     .check = check_narrow_matmul,
     .run = run_narrow_matmul,
 };

@@ -13,6 +13,7 @@ from shapegrad.capture.native.passes.images import fuse_images
 from shapegrad.capture.native.passes.in_place import functionalise_writes
 from shapegrad.capture.native.passes.messages import fuse_messages
 from shapegrad.capture.native.passes.sequence import merge_into_gradients
+from shapegrad.capture.native.passes.siblings import join_siblings
 from shapegrad.capture.native.schedule import Schedule
 
 PASSES = (
@@ -23,6 +24,7 @@ PASSES = (
     fuse_attention,
     fuse_images,
     merge_into_gradients,
+    join_siblings,
     fuse_elementwise,
 )
 
