@@ -59,8 +59,8 @@ def speeds(models: dict[str, smollm2.Llama], prompt: list[int], count: int) -> d
 def logits(model: smollm2.Llama, ids: list[int], at_once: int) -> sg.Tensor:
     """The first tokens are read together, and the others one by one through the cache."""
     cache = smollm2.Cache(model.config, batch=1, capacity=len(ids))
-    pieces = [ids[:at_once], *([token] for token in ids[at_once:])]
-    return sg.concat([model.logits(model(sg.tensor([piece]), cache))[0] for piece in pieces])
+    bounds = itertools.pairwise([0, *range(at_once, len(ids)), len(ids)])
+    return sg.concat([model.logits(model(sg.tensor([ids[start:end]]), cache, start))[0] for start, end in bounds])
 
 
 def perplexity(model: smollm2.Llama, ids: list[int], at_once: int) -> float:

@@ -43,12 +43,11 @@ class Config:
 
 
 class Cache:
-    """Every layer's keys and values for the `length` tokens seen so far."""
+    """Every layer's keys and values, with room for `capacity` tokens."""
 
     def __init__(self, config: Config, batch: int, capacity: int) -> None:
         shape = (batch, config.key_heads, capacity, config.width // config.heads)
         self.layers = [(sg.zeros(shape), sg.zeros(shape)) for _ in range(config.layers)]
-        self.length = 0
 
 
 def rotate(
@@ -129,11 +128,10 @@ class Llama(nn.Module):
         self.layers = nn.ModuleList([Block(config) for _ in range(config.layers)])
         self.norm = nn.RMSNorm(config.width, config.epsilon)
 
-    def forward(self, ids: Int[Tensor, "b t"], cache: Cache) -> Float[Tensor, "b t {self.config.width}"]:
-        """Return the features of tokens that follow those in the cache, and add them to it."""
-        positions = sg.arange(ids.shape[1]) + cache.length
-        cache.length += ids.shape[1]
-        visible = sg.arange(cache.length) <= positions[:, None]
+    def forward(self, ids: Int[Tensor, "b t"], cache: Cache, start: int) -> Float[Tensor, "b t {self.config.width}"]:
+        """Return the features of tokens that follow the first `start` in the cache, and add them to it."""
+        positions = sg.arange(ids.shape[1]) + start
+        visible = sg.arange(start + ids.shape[1]) <= positions[:, None]
         half = self.config.width // self.config.heads // 2
         angles = positions[:, None] * self.config.theta ** (-sg.arange(half) / half)
         x, cos, sin = self.embed_tokens(ids).float(), angles.cos(), angles.sin()
@@ -181,19 +179,22 @@ def chat(folder: Path, question: str) -> str:
     return template.render(messages=[{"role": "user", "content": question}], add_generation_prompt=True)
 
 
-def next_logits(model: Llama, ids: Int[Tensor, "1 t"], cache: Cache) -> Float[Tensor, "{model.config.vocabulary}"]:
-    return model.logits(model(ids, cache)[0, -1])
+def next_logits(
+    model: Llama, ids: Int[Tensor, "1 t"], cache: Cache, start: int
+) -> Float[Tensor, "{model.config.vocabulary}"]:
+    return model.logits(model(ids, cache, start)[0, -1])
 
 
 def generate(model: Llama, prompt: Int[Tensor, "1 t"], count: int, temperature: float = 0.0) -> Iterator[int]:
     """Yield `count` tokens that follow `prompt`: at temperature 0, always the likeliest."""
-    cache = Cache(model.config, batch=1, capacity=prompt.shape[1] + count)
-    logits, step = next_logits(model, prompt, cache), sg.compile(next_logits)
-    for left in reversed(range(count)):
+    length = prompt.shape[1] + count
+    cache = Cache(model.config, batch=1, capacity=length)
+    logits, step = next_logits(model, prompt, cache, 0), sg.compile(next_logits)
+    for position in range(prompt.shape[1], length):
         token = int(sg.multinomial(F.softmax(logits / temperature), 1)[0] if temperature else logits.argmax())
         yield token
-        if left:
-            logits = step(model, sg.tensor([[token]]), cache)
+        if position + 1 < length:
+            logits = step(model, sg.tensor([[token]]), cache, position)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """A small random model, stored as the published one is, stands in for it."""
 
 import json
+import subprocess
 import sys
 
 import numpy as np
@@ -80,7 +81,8 @@ def test_the_logits_are_right_in_each_format(folder, weights, tolerance):
     model, ids = smollm2.load(folder, weights), sg.arange(18).reshape(2, 9) * 7 % len(WORDS)
     assert weights in {str(parameter.dtype) for parameter in model.parameters()}
     cache = smollm2.Cache(model.config, batch=2, capacity=CONTEXT)
-    logits = model.logits(sg.concat([model(piece, cache) for piece in ids.split([4, 1, 1, 3], axis=1)], axis=1))
+    pieces = [model(ids[:, start:end], cache, start) for start, end in [(0, 4), (4, 5), (5, 6), (6, 9)]]
+    logits = model.logits(sg.concat(pieces, axis=1))
     np.testing.assert_allclose(logits, [expected_logits(folder, row) for row in ids.numpy()], atol=tolerance)
 
 
@@ -94,3 +96,8 @@ def test_at_temperature_zero_it_prints_the_likeliest_words(folder, monkeypatch, 
 def test_a_text_longer_than_the_context_is_refused(folder, monkeypatch):
     with pytest.raises(SystemExit, match="exceed the model's context of 12"):
         run(monkeypatch, folder, "d b", "--tokens", "9")
+
+
+def test_the_checker_proves_every_annotated_function():
+    command = [sys.executable, "-m", "shapegrad", "check", "--require-proved", smollm2.__file__]
+    assert subprocess.run(command, capture_output=True).returncode == 0

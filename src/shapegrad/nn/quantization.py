@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shapegrad.core._dispatch import wrap_like
+from shapegrad.core import _dispatch
 from shapegrad.core.dtypes import kind_of
 from shapegrad.core.memory import array_of, host_values
 from shapegrad.core.tensor import Tensor
@@ -34,7 +34,7 @@ def quantize(model: _M) -> _M:
         raise TypeError(f"quantize takes a module, not {type(model).__name__}")
     for holders in _holders_of_weights(model):
         weight = getattr(*holders[0])
-        values, scales = (wrap_like(part, weight) for part in quantize_rows(weight._read("nn.quantize")))
+        values, scales = (_dispatch.wrap_like(part, weight) for part in quantize_rows(weight._read("nn.quantize")))
         kind = next(each for each in type(weight).__mro__ if each.__module__.startswith("shapegrad."))
         parts = {SCALES: kind(scales, weight.requires_grad), VALUES: kind(values, False)}
         for module, name in holders:

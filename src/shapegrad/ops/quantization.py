@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from shapegrad.backends.reference import Array
-from shapegrad.core._dispatch import wrap_like
+from shapegrad.core import _dispatch
 from shapegrad.core.context import GradContext
 from shapegrad.core.deferred import Deferred, computed
 from shapegrad.core.dtypes import DType, kind_of
@@ -153,7 +153,7 @@ def quantized_weight(values: Tensor, scales: Tensor) -> QuantizedWeight:
     """Return the weight that `values` and `scales` stand for, with the methods of the scales' namespace."""
     if not scales._is_dialect:
         return QuantizedWeight._of(values, scales, False)
-    tensor: Any = type(wrap_like(array_of(scales), scales))
+    tensor: Any = type(_dispatch.wrap_like(array_of(scales), scales))
     return _in_dialect(tensor)._of(values, scales, False)
 
 
