@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from shapegrad.backends.native import machine
 from shapegrad.backends.native.builder import Builder
 from shapegrad.backends.native.chain import Term, Value, dtype_of, evaluate, leaves
 from shapegrad.backends.native.epilogue import Epilogue, plan_epilogue, take_activation, take_addend
@@ -84,8 +85,9 @@ def _packed(program: Builder, right: View, rows: int) -> View | None:
     """Return weights as the kernel would pack them, if that is worth keeping. No result depends on this choice."""
     if right.buffer.kind != "constant" or right.ndim != 2 or example(right.size) < _LEAST_PACKED_SIZE:
         return None
-    # csrc/basic/swapped.c is as fast without a copy, on a linear layer's weights and a batch of whole vectors.
-    is_swapped = not is_symbolic(rows) and rows <= 256 and rows % 16 == 0 and example(right.strides[0]) == 1
+    # csrc/basic/swapped.c is as fast without a copy, on a linear layer's weights and a batch of whole tiles.
+    tile = 64 if machine.info().instruction_set == "avx512" else 16
+    is_swapped = not is_symbolic(rows) and rows <= 256 and rows % tile == 0 and example(right.strides[0]) == 1
     if is_swapped or example(rows) not in _PACKED_ROWS:
         return None
     depth, columns = right.shape

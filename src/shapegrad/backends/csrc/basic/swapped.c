@@ -1,6 +1,5 @@
 // A linear layer on a modest batch, as its transpose C' = B' A'. The weights B' are then the left side, which tiles
-// read once, where it lies, and only the batch is packed. So large weights need no packed copy, and no time to make
-// one.
+// read once, where it lies, and only the batch is packed. So large weights need no packed copy.
 #include "tile.h"
 
 enum {
