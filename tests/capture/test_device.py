@@ -14,7 +14,7 @@ import pytest
 
 import shapegrad as sg
 from shapegrad import nn, optim
-from shapegrad.core.storage import stale
+from shapegrad.core.storage import stale, storage_of
 from shapegrad.nn import functional as F
 from tests.capture.mock_device import Mock, moved, on_mock
 
@@ -380,6 +380,19 @@ def test_results_and_arguments_do_not_pile_up_on_the_device():
     del results
     assert len(stale) == before
     assert moved(lambda: step(batches[-2])) == (1, 0)
+
+
+def test_old_gradients_leave_the_device_without_the_collector():
+    training = Training()
+    gc.disable()
+    try:
+        (copy,) = storage_of(training.weight.grad._array).copies.entries.values()
+        buffer = weakref.ref(copy.buffer)
+        del copy
+        training.run()
+        assert buffer() is None
+    finally:
+        gc.enable()
 
 
 TRAFFIC = {

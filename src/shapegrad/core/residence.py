@@ -85,10 +85,11 @@ class Place(NamedTuple):
 
 
 class Copy:
-    __slots__ = ("buffer", "device", "is_newer", "is_only", "ledger", "place", "siblings")
+    __slots__ = ("buffer", "device", "is_newer", "is_only", "ledger", "place", "storage")
 
     def __init__(self, siblings: Copies, device: Device, place: Place, buffer: Any) -> None:
-        self.siblings, self.device, self.place = siblings, device, place
+        # The storage lets go of its copies when its memory is freed. A direct link would wait for the collector.
+        self.storage, self.device, self.place = siblings.storage, device, place
         self.buffer = buffer
         """None once it has been dropped."""
         self.is_newer = False
@@ -100,17 +101,16 @@ class Copy:
 
     def take_lead(self) -> None:
         """The device has written to it."""
-        siblings = self.siblings
         self.is_newer = self.is_only = True
-        stale[siblings.storage.key] = siblings.storage
-        for other in tuple(siblings.entries.values()):
+        stale[self.storage.key] = self.storage
+        for other in tuple(self.storage.copies.entries.values()):
             if other is not self and other.place.overlaps(self.place):
                 other.drop()
 
     def drop(self) -> None:
-        if self.buffer is not None:
-            self.buffer = None
-            del self.siblings.entries[self.device.name, self.place]
+        if self.buffer is not None and (siblings := self.storage.copies) is not None:
+            del siblings.entries[self.device.name, self.place]
+        self.buffer = None
 
 
 class Copies:

@@ -129,7 +129,8 @@ class DeviceExecutable(Executable):
                 exposed = self._store(written, outcome.written)
         finally:
             for copy in volatile:
-                copy.siblings.settle()  # Another thread may have ended the lease since.
+                if copy.is_newer:  # Another thread has ended the lease since.
+                    copy.storage.copies.settle()
                 copy.drop()
         report(exposed, _SHARED)
         return outcome
@@ -142,7 +143,7 @@ class DeviceExecutable(Executable):
         for index in [index for index, copy in enumerate(copies) if copy is None or copy.buffer is None]:
             position = lowering.positions[index]
             copy = copies[index] = copy_on(self.device, arrays[position], will_write=index < lowering.donated)
-            if copy.siblings.storage.is_volatile:
+            if copy.storage.is_volatile:
                 volatile.append(copy)
                 if position in state:
                     traffic.note(_SHARED, copy.place.shape)
@@ -164,13 +165,13 @@ class DeviceExecutable(Executable):
             copy.buffer = buffer
             if not copy.is_only:
                 copy.take_lead()
-                exposed += [copy] if copy.siblings.storage.is_exposed else []
+                exposed += [copy] if copy.storage.is_exposed else []
             if copy.ledger is not None:
                 copy.ledger = traffic
-        mark_written_away(*[copy.siblings.storage for copy in written])
+        mark_written_away(*[copy.storage for copy in written])
         traffic.steps += 1
         for copy in exposed:
-            copy.siblings.settle()
+            copy.storage.copies.settle()
         return exposed
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -62,7 +61,7 @@ def allocator(value: Value, shape: tuple[int, ...]) -> Callable[[], Array]:
     """Return what gives new memory for a result, laid out as it was in the recording."""
     dtype = as_dtype(value.dtype)
     strides = None if 0 in shape else tuple(step * dtype.itemsize for step in dense_strides(shape, value.order))
-    return functools.partial(np.ndarray, shape, dtype, None, 0, strides)
+    return lambda: np.ndarray(shape, dtype, strides=strides)
 
 
 def view_of(op: Op, shape: tuple[int, ...], operands: tuple[View, ...], arguments: dict[str, Any]) -> View | None:

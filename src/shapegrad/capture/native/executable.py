@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shapegrad.backends.native.builder import Program
 from shapegrad.capture.backend import Executable, Sizes
 from shapegrad.capture.cache import WORTHWHILE_USES, Cache
 from shapegrad.capture.errors import Miss
@@ -29,7 +28,7 @@ _MOST_TEMPLATES, _FREE_LOWERINGS = 64, 16
 class _Template:
     numbers: Callable[..., tuple[Any, ...] | None]
     """From sizes to the program's numbers, or to None where it does not serve them."""
-    program: Program | Miss
+    program: Callable[..., Any] | Miss
     uses: int = 0
 
 
@@ -78,7 +77,7 @@ class NativeExecutable(Executable):
 
     def _template(self, sizes: Sizes) -> _Template:
         environment = self._environment(sizes)
-        program: Program | Miss
+        program: Callable[..., Any] | Miss
         try:
             _, program, _, numbers = self._lower(sizes, environment)
         except OtherAliasing as error:
