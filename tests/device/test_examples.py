@@ -41,10 +41,10 @@ def test_vae(compare, monkeypatch):
     compare(vae, "--epochs", 3)
 
 
-@pytest.mark.filterwarnings("ignore:.*values move between")  # L-BFGS itself runs on the host.
 def test_pinn(compare):
     try:
-        compare(pinn, "--steps", 10)
+        with pytest.warns(sg.CaptureWarning, match="values move"):  # L-BFGS itself runs on the host.
+            compare(pinn, "--steps", 10)
     finally:
         sg.set_default_dtype(sg.float32)
 

@@ -38,7 +38,8 @@ def test_writes_reach_every_view(device):
         y[0].diagonal()[...] = -1
         flat.unfold(0, 2, 5)[1:3] *= 2
         y[2, index] = x[0, :3]
-        y[:, mask] = sg.arange(5)
+        y[:, mask] = x[:, :1] * 4
+        y[1, mask, 3:] = 7
         row[None, ..., -1].mul_(3)
         return y, row, flat[7:]
 

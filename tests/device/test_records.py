@@ -89,10 +89,11 @@ class Place:
 
 
 def jobs_of(record):
-    """Every case in the first dtype, and the first case in one dtype of each other kind."""
+    """Every case in the first dtype, and the first case in every second of some others, which saves compiling."""
     first, *others = record.dtypes
     others = [dtype for dtype in others if dtype in ("float64", "float16", "complex64", "int64", "uint8", "bool")]
-    pairs = [(case, first) for case in record.cases] + [(record.cases[0], dtype) for dtype in others]
+    pairs = [(case, first) for case in record.cases]
+    pairs += [(record.cases[0], dtype) for dtype in others[len(record.name) % 2 :: 2]]
     return [job for job in (Job(running.Sample(record, *pair)) for pair in pairs) if job.is_comparable()]
 
 

@@ -144,3 +144,47 @@ def test_the_benchmarks_models_train_to_the_c_cores_losses(device, name):
         return [step(*batch).item() for batch in batches[:6]]
 
     assert_alike(losses(device), losses("cpu"), 1e-3)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(20, 8, padding_idx=0, sparse=True)
+        self.lstm, self.gru, self.head = nn.LSTM(8, 6, bidirectional=True), nn.GRU(12, 6), nn.Linear(6, 20)
+
+    def forward(self, ids):
+        return self.head(self.gru(self.lstm(self.table(ids))[0])[0])
+
+
+class Checkpointed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.head = nn.Embedding(20, 8), nn.Linear(8, 20)
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.2, batch_first=True)
+
+    def forward(self, ids):
+        return self.head(sg.checkpoint(self.layer, self.table(ids)))
+
+
+def in_bfloat16():
+    return nn.Sequential(nn.Embedding(20, 8), nn.RMSNorm(8), nn.Linear(8, 20), nn.GELU()).bfloat16()
+
+
+@pytest.mark.parametrize(("make", "tolerance"), [(Recurrent, 2e-5), (Checkpointed, 2e-5), (in_bfloat16, 2e-2)])
+def test_other_kinds_of_model_follow_the_c_core(device, make, tolerance):
+    def losses(device):
+        sg.manual_seed(0)
+        model = make()
+        optimizer = optim.SGD(model.parameters(), 0.5)
+
+        @sg.compile(device=device)
+        def step(ids):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(ids).flatten(0, 1), ids.flatten())
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return [step(sg.randint(20, (5, 3))).item() for _ in range(6)]
+
+    assert_alike(losses(device), losses("cpu"), tolerance)

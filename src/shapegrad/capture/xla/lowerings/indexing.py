@@ -196,12 +196,17 @@ def _assign_where(x: Array, value: Array, tensors: Sequence[Array], key: Key) ->
     """Write to every place under the mask's axes, and keep that only where the mask holds."""
     mask, axis = tensors[0], next(_axes_of(key, tensors, x.ndim))
     after = x.ndim - axis - mask.ndim
-    rest = [item for item in key[key.index(TENSOR) + 1 :] if item is not ...]
-    kept = after if all(isinstance(item, Slice) for item in rest) else 0
-    if len(tensors) > 1 or math.prod(value.shape[: max(value.ndim - kept, 0)]) > 1:
-        raise Unsupported("with a mask, unless it writes the same value at each place")
-    if not mask.size:
+    if len(tensors) > 1:
+        raise Unsupported("with a mask beside another index tensor")
+    # Integers and new axes move the axis of the picked places, so then only one number is known to serve them all.
+    is_plain = all(item is ... or item == TENSOR or isinstance(item, Slice) for item in key)
+    shape = (1,) * (after + 1 - value.ndim) + value.shape
+    *outer, places = shape[: len(shape) - after]
+    if (places if is_plain else value.size) > 1:
+        raise Unsupported("with a value for each place of a mask")
+    if not (mask.size and value.size):
         return x
+    value = value.reshape(*outer, *[1] * mask.ndim, *shape[len(shape) - after :]) if is_plain else value.reshape(())
     opened = numpy_key(tuple(each for item in key for each in ([Slice()] * mask.ndim if item == TENSOR else [item])))
-    written = x.at[opened].set(value.reshape(value.shape[max(value.ndim - kept, 0) :]))
+    written = x.at[opened].set(value)
     return jnp.where(mask.reshape(*mask.shape, *[1] * after), written, x)
