@@ -1,8 +1,11 @@
 """What a program on the device promises besides each op's values."""
 
+import re
 import subprocess
 import sys
+import tomllib
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -204,14 +207,17 @@ def test_a_missing_device_is_an_error_at_once(device, monkeypatch):
         sg.compile(sg.exp, device=device, precision="double")
     if jax.default_backend() == "cpu":
         for name in ("cuda", "cuda:1", "tpu"):
-            with pytest.raises(RuntimeError, match=rf"pip install 'shapegrad\[{name.split(':')[0]}\]'"):
+            with pytest.raises(RuntimeError, match=rf"pip install 'jax\[{name.split(':')[0]}"):
                 sg.compile(sg.exp, device=name)
 
 
-def test_a_missing_extra_is_an_error_with_the_command(monkeypatch):
+def test_a_missing_extra_is_an_error_with_a_command_that_installs_just_that(monkeypatch):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     monkeypatch.setitem(sys.modules, "jax", None)
-    with pytest.raises(ImportError, match=r"pip install 'shapegrad\[cuda\]'"):
-        sg.compile(sg.exp, device="cuda")
+    for name in ("cuda", "tpu", "xla:cpu"):
+        (requirement,) = project["optional-dependencies"][name.split(":")[0]]
+        with pytest.raises(ImportError, match=re.escape(f"pip install '{requirement}'")):
+            sg.compile(sg.exp, device=name)
     with pytest.raises(ValueError, match="not 'gpu'"):
         sg.compile(sg.exp, device="gpu")
 

@@ -10,20 +10,21 @@ from typing import Any, NamedTuple
 class _Platform(NamedTuple):
     name: str
     """As JAX knows it."""
-    extra: str
+    requirement: str
+    """That of the device's extra. A command that named shapegrad itself might fetch a stranger's package from PyPI."""
     hardware: str
 
 
 _PLATFORMS = {
-    "cuda": _Platform("cuda", "cuda", "NVIDIA GPU"),
-    "tpu": _Platform("tpu", "tpu", "TPU"),
-    "xla:cpu": _Platform("cpu", "xla", "CPU"),
+    "cuda": _Platform("cuda", "jax[cuda12]>=0.10", "NVIDIA GPU"),
+    "tpu": _Platform("tpu", "jax[tpu]>=0.10", "TPU"),
+    "xla:cpu": _Platform("cpu", "jax>=0.10", "CPU"),
 }
 _NAME = re.compile(f"({'|'.join(_PLATFORMS)})(?::([0-9]+))?")
 
 
 def _install(platform: _Platform) -> str:
-    return f"pip install 'shapegrad[{platform.extra}]'"
+    return f"pip install '{platform.requirement}'"
 
 
 def _has_jax() -> bool:
@@ -64,7 +65,7 @@ def find_device(name: str) -> tuple[str, Any]:
 def describe_devices() -> str:
     """Return all that `sg.compile` takes for `device` here."""
     if not _has_jax():
-        return f"cpu (for others: {_install(_PLATFORMS['cuda'])}, [tpu] or [xla])"
+        return f"cpu (others need JAX; for an NVIDIA GPU: {_install(_PLATFORMS['cuda'])})"
     names = ["cpu"]
     for kind, platform in _PLATFORMS.items():
         try:
