@@ -131,3 +131,10 @@ def test_assert_close_tells_values_shapes_and_dtypes_apart():
     for other in (x + 1e-3, x[None], x.double()):
         with pytest.raises(AssertionError):
             torch.testing.assert_close(x, other)
+
+
+@pytest.mark.parametrize("reduce", [torch.max, torch.amin, torch.median])
+def test_the_gradient_of_a_float64_extreme_keeps_its_digits(reduce):
+    x = torch.tensor([1.0, 3.0, 2.0], dtype=torch.float64, requires_grad=True)
+    (reduce(x) * torch.tensor(0.1, dtype=torch.float64)).backward()
+    assert x.grad.sum().item() == 0.1

@@ -60,7 +60,8 @@ def _extreme_gradient(ctx: GradContext) -> Tensor:
     """Ties share the gradient equally. A NaN is the extreme of whatever holds it."""
     (x,) = ctx.forward_inputs
     chosen = (x == with_kept_axes(ctx.forward_output, ctx)) | (x != x)
-    ties = astype(sum(chosen, ctx.arguments["axis"], keepdims=True), "float32")  # float16 could not count them.
+    # float16 could not count them, and in the dialect a 0-d float64 gradient takes the dtype of what divides it.
+    ties = astype(sum(chosen, ctx.arguments["axis"], keepdims=True), "float64" if x.dtype == "float64" else "float32")
     return astype(with_kept_axes(ctx.backward_input, ctx) / ties, x.dtype, copy=False).where(chosen, 0)
 
 
