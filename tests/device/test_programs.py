@@ -167,6 +167,18 @@ def test_dtypes_stay_what_they_are_whatever_the_settings_of_jax(device):
     assert jax.config.values == before and jax.numpy.ones(1).dtype == np.float32
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_narrow_product_runs_in_the_layout_that_a_channels_last_op_gives_it(device, dtype):
+    model = nn.Sequential(nn.Conv1d(4, 4, 1), nn.Linear(8, 24)).to(dtype)
+
+    def gradients(x):
+        return list(sg.gradients(model(x).sin().sum()).values())
+
+    x = sg.randn(6, 4, 8).to(dtype)
+    for found, wanted in zip(replayed(gradients, device, x), gradients(x), strict=True):
+        assert abs(found - wanted).max() <= 0.02 * abs(wanted).max()
+
+
 @pytest.mark.parametrize(("options", "asked"), [({}, "HIGHEST"), ({"precision": "tensorfloat32"}, "HIGH")])
 def test_products_ask_for_float32_unless_told_otherwise(device, options, asked, monkeypatch):
     import jax

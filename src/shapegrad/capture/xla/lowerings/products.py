@@ -1,6 +1,7 @@
 """Matrix products. Half-precision operands stay narrow, and add up in float32."""
 
 import jax.numpy as jnp
+from jax import lax
 
 from shapegrad.backends.contraction import Algebra
 from shapegrad.capture.xla.lowerings.activations import activated
@@ -10,6 +11,13 @@ from shapegrad.capture.xla.lowerings.table import Array, Call, lowering, widened
 def product(a: Array, b: Array) -> Array:
     if a.dtype == bool:
         return jnp.matmul(a.astype("int32"), b.astype("int32")) > 0
+    if a.dtype == "bfloat16":
+        # XLA's CPU runtime lacks this product for some layouts, and says so only once the weights are donated.
+        return lax.platform_dependent(a, b, cpu=lambda a, b: widened(a) @ widened(b), default=_widening_product)
+    return _widening_product(a, b)
+
+
+def _widening_product(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, preferred_element_type=widened(a).dtype)
 
 
