@@ -124,6 +124,23 @@ def test_every_optimiser_follows_the_c_core(device, dtype, tolerance):
     assert_alike(trained(device), trained("cpu"), tolerance)
 
 
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.T], ids=["the same array", "transposed"])
+def test_parameters_on_one_memory_both_get_their_updates(device, view):
+    first = nn.Parameter(sg.zeros(2, 3))
+    second = nn.Parameter(view(first.detach()))
+    optimizer = optim.SGD([first, second], 1.0)
+
+    @sg.compile(device=device)
+    def step():
+        optimizer.zero_grad()
+        (first.sum() + 10 * second.sum()).backward()
+        optimizer.step()
+
+    for _ in range(4):
+        step()
+    assert first.tolist() == [[-44] * 3] * 2
+
+
 @pytest.mark.parametrize("sides", ["device to host", "host to device", "device to device"])
 def test_a_checkpoint_resumes_on_either_side(device, sides, tmp_path):
     first, second = ({"device": device, "host": "cpu"}[side] for side in sides.split(" to "))

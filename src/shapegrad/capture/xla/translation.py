@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -41,7 +42,7 @@ class Translation(Functional[Array]):
         """How many checks came before the first write to each donated value."""
 
     def run(self, ops: Sequence[Op]) -> None:
-        for op in ops:
+        for op in (turn for whole in ops for turn in _turns(whole)):
             if not op.is_view:
                 results = self._apply(op, [self.read(each) for each in op.inputs])
                 for position, new in zip(op.writes, results[len(op.outputs) :], strict=True):
@@ -125,6 +126,16 @@ class Translation(Functional[Array]):
         inner = Translation(self._device, roots, Operands([], [], [], {}), self._number, self._checks)
         inner.run(graph.ops)
         return tuple(map(inner.read, graph.outputs))
+
+
+def _turns(op: Op) -> Iterator[Op]:
+    if op.name not in LOWERINGS or not LOWERINGS[op.name].in_turn:
+        yield op
+        return
+    width, written = op.arguments.get("width", 1), set(op.writes)
+    for start in range(1, len(op.inputs), width):
+        writes = tuple(1 + at for at in range(width) if start + at in written)
+        yield dataclasses.replace(op, inputs=(op.inputs[0], *op.inputs[start : start + width]), writes=writes)
 
 
 def _cast(x: Array, dtype: str) -> Array:

@@ -46,20 +46,17 @@ def _as_real(x: Array) -> Array:
 def _update(rule: Callable[..., tuple[Array, ...]]) -> None:
     """Register `rule(run, *averages, **options)`, which returns the parameter and the averages."""
 
-    @lowering(f"{rule.__name__.removeprefix('_')}_update")
+    @lowering(f"{rule.__name__.removeprefix('_')}_update", in_turn=True)
     def update(call: Call, settings: Array, *arrays: Array, width: int, maximize: bool, **options: bool) -> Any:
-        numbers, written = list(settings), []
-        for start in range(0, len(arrays), width):
-            parameter, gradient, count, *averages = arrays[start : start + width]
-            gradient = _as_real(-gradient if maximize else gradient)
-            run = _Run(numbers, (count + 1).astype("float64"), _as_real(parameter), gradient, call.checks.unless_failed)
-            results = rule(run, *map(_as_real, averages), **options)
-            parameter, *averages = (
-                lax.complex(new[..., 0], new[..., 1]) if jnp.iscomplexobj(old) else new
-                for old, new in zip((parameter, *averages), results, strict=True)
-            )
-            written += [parameter, count + 1, *averages]
-        return tuple(written)
+        parameter, gradient, count, *averages = arrays
+        gradient, steps = _as_real(-gradient if maximize else gradient), (count + 1).astype("float64")
+        run = _Run(list(settings), steps, _as_real(parameter), gradient, call.checks.unless_failed)
+        results = rule(run, *map(_as_real, averages), **options)
+        parameter, *averages = (
+            lax.complex(new[..., 0], new[..., 1]) if jnp.iscomplexobj(old) else new
+            for old, new in zip((parameter, *averages), results, strict=True)
+        )
+        return parameter, count + 1, *averages
 
 
 @_update
@@ -176,6 +173,6 @@ def _total_norm(call: Call, *arrays: Array, order: float) -> Array:
     return sum([(each**power).sum() for each in magnitudes], jnp.zeros(())) ** (1 / order)
 
 
-@lowering("scale_down")
-def _scale_down(call: Call, scale: Array, *arrays: Array) -> tuple[Array, ...]:
-    return tuple(each * like(each, jnp.minimum(scale.real, 1)) for each in arrays)
+@lowering("scale_down", in_turn=True)
+def _scale_down(call: Call, scale: Array, x: Array) -> Array:
+    return x * like(x, jnp.minimum(scale.real, 1))

@@ -52,14 +52,21 @@ class Lowering(NamedTuple):
     """The arguments whose numbers may be inputs of the program. For each value of any other, XLA compiles anew."""
     takes_narrow: bool = False
     """Whether it gets float16 and bfloat16 as they are, although its op computes. Others get them in float32."""
+    in_turn: bool = False
+    """Whether the inputs after the first are runs of `width`, or of 1, which the op serves one after another.
+
+    `function` gets one run at a time, so where two share memory, the later sees what the earlier wrote.
+    """
 
 
 LOWERINGS: dict[str, Lowering] = {}
 
 
-def lowering(*names: str, varying: tuple[str, ...] = (), takes_narrow: bool = False) -> Callable[[_F], _F]:
+def lowering(
+    *names: str, varying: tuple[str, ...] = (), takes_narrow: bool = False, in_turn: bool = False
+) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
-        LOWERINGS.update(dict.fromkeys(names, Lowering(function, varying, takes_narrow)))
+        LOWERINGS.update(dict.fromkeys(names, Lowering(function, varying, takes_narrow, in_turn)))
         return function
 
     return register
