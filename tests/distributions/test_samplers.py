@@ -149,3 +149,15 @@ def test_vmap_gives_each_sample_its_own_draw_and_density(source):
     samples, densities = sg.vmap(draw, randomness="different")(sg.stack([names["x"]] * 2))
     assert samples[0].tolist() != samples[1].tolist()
     np.testing.assert_allclose(densities.detach(), eval(source, names).log_prob(samples).detach(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["Exponential", "Laplace", "Gumbel", "Cauchy", "Geometric", "RelaxedBernoulli"])
+def test_bfloat16_samples_are_float32_ones_rounded(name):
+    def samples(dtype):
+        sg.manual_seed(0)
+        half = sg.tensor(0.5, dtype=dtype)
+        return getattr(D, name)(*[half] * (1 if name in ("Exponential", "Geometric") else 2)).sample((COUNT,))
+
+    narrow = samples("bfloat16")
+    assert narrow.dtype == sg.bfloat16
+    np.testing.assert_allclose(narrow.float().numpy(), samples("float32").numpy(), rtol=0.1, atol=1e-2)

@@ -1,7 +1,7 @@
 """Distributions on the line, most with a location and a scale."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from shapegrad import ops
 from shapegrad.core.mode import no_grad
@@ -17,9 +17,11 @@ LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 EULER = 0.5772156649015329
 
 
-def open_uniform(shape: Shape, like: Tensor) -> Tensor:
-    """Return uniform samples that are neither 0 nor 1, so that every quantile of them is finite."""
-    return ops.clip(ops.rand(shape, dtype=like.dtype), ops.finfo(like.dtype).eps / 4)
+def from_uniform(transform: Callable[[Tensor], Tensor], shape: Shape, like: Tensor) -> Tensor:
+    """Return `transform` of uniform samples that are neither 0 nor 1, so that every quantile of them is finite."""
+    if like.dtype == "bfloat16":  # Its own draws have 256 values, which would cut off the tails.
+        return from_uniform(transform, shape, like.float()).bfloat16()
+    return transform(ops.clip(ops.rand(shape, dtype=like.dtype), ops.finfo(like.dtype).eps / 4))
 
 
 class _LocationScale(Distribution):
@@ -41,7 +43,7 @@ class _LocationScale(Distribution):
         return self.loc
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.icdf(open_uniform(self._extended_shape(sample_shape), self.loc))
+        return from_uniform(self.icdf, self._extended_shape(sample_shape), self.loc)
 
     def _standardised(self, value: Tensor) -> Tensor:
         return (self._checked(value) - self.loc) / self.scale

@@ -7,7 +7,7 @@ from shapegrad import ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
 from shapegrad.distributions.constraints import Constraint
-from shapegrad.distributions.continuous import open_uniform
+from shapegrad.distributions.continuous import from_uniform
 from shapegrad.distributions.distribution import Distribution
 from shapegrad.distributions.parameters import (
     Value,
@@ -174,8 +174,8 @@ class Geometric(Coin):
         return self.mean / self.probs
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        probs = self.probs.detach()
-        return ops.floor(ops.log(open_uniform(self._extended_shape(sample_shape), probs)) / ops.log1p(-probs))
+        probs, shape = self.probs.detach(), self._extended_shape(sample_shape)
+        return from_uniform(lambda u: ops.floor(ops.log(u) / ops.log1p(-probs.astype(u.dtype))), shape, probs)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return special.xlog1py(self._checked(value), -self.probs) + ops.log(self.probs)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from shapegrad import ops
 from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
-from shapegrad.distributions.continuous import open_uniform
+from shapegrad.distributions.continuous import from_uniform
 from shapegrad.distributions.distribution import Distribution
 from shapegrad.distributions.parameters import Value, filled, floating
 from shapegrad.nn.functional.loss import one_hot
@@ -48,7 +48,7 @@ class Exponential(Distribution):
         return 1 / ops.square(self.rate)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return -ops.log(open_uniform(self._extended_shape(sample_shape), self.rate)) / self.rate
+        return -from_uniform(ops.log, self._extended_shape(sample_shape), self.rate) / self.rate
 
     def log_prob(self, value: Tensor) -> Tensor:
         return ops.log(self.rate) - self.rate * self._checked(value)

@@ -8,7 +8,7 @@ from shapegrad.core.tensor import Tensor
 from shapegrad.distributions import constraints
 from shapegrad.distributions.categorical import Die
 from shapegrad.distributions.composite import TransformedDistribution
-from shapegrad.distributions.continuous import open_uniform
+from shapegrad.distributions.continuous import from_uniform
 from shapegrad.distributions.counts import Coin
 from shapegrad.distributions.parameters import Value, given_form
 from shapegrad.distributions.transforms import ExpTransform, SigmoidTransform
@@ -36,7 +36,7 @@ class LogitRelaxedBernoulli(Coin):
         super().__init__(probs, logits, validate_args)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = ops.logit(open_uniform(self._extended_shape(sample_shape), self.logits))
+        noise = from_uniform(ops.logit, self._extended_shape(sample_shape), self.logits)
         return (self.logits + noise) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ class ExpRelaxedCategorical(Die):
         super().__init__(probs, logits, validate_args)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = -ops.log(-ops.log(open_uniform(self._extended_shape(sample_shape), self.logits)))
+        noise = -ops.log(-from_uniform(ops.log, self._extended_shape(sample_shape), self.logits))
         return ops.log_softmax((self.logits + noise) / self.temperature, -1)
 
     def log_prob(self, value: Tensor) -> Tensor:

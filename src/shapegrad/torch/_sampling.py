@@ -154,7 +154,9 @@ def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: ra
 
 
 def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: random.Generator | None = None) -> Tensor:
-    return assign_(input, ops.tan((ops.rand_like(input, generator=generator) - 0.5) * math.pi) * sigma + median)
+    dtype = "float32" if input.dtype == "bfloat16" else input.dtype  # Its own draws have 256 values.
+    uniform = ops.rand_like(input, generator=generator, dtype=dtype)
+    return assign_(input, ops.tan((uniform - 0.5) * math.pi) * sigma + median)
 
 
 def random_(
