@@ -8,7 +8,7 @@ import pytest
 import shapegrad as sg
 from shapegrad.nn import functional as F
 
-TARGETS, SOURCES, SIZE = 131, 140, 12
+TARGETS, SOURCES, SIZE = 131, 141, 12
 EARLIER = np.tri(TARGETS, SOURCES, dtype=bool)
 HOLES = np.random.default_rng(0).random((2, 1, TARGETS, SOURCES)) < 0.7
 WITH_BLIND_ROWS = EARLIER & (np.arange(TARGETS) % 50 != 3)[:, None]

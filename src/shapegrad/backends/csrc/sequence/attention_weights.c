@@ -92,7 +92,10 @@ static void apply_masks(const problem *p, const strip *s, real *scores, int64_t 
 }
 
 void sg_clear_hidden(const problem *p, const strip *s, real *scores, int64_t lane) {
-    for (int64_t source = s->clear; source < sg_lesser(reach(s, lane + SG_LANES), p->sizes.sources); source++) {
+    int64_t stop = reach(s, lane + SG_LANES), present = sg_lesser(stop, p->sizes.sources);
+    for (int64_t source = present; source < stop; source++) // In a row that sees nothing, even padding is NaN.
+        sg_store(scores + source * STRIP, sg_zero());
+    for (int64_t source = s->clear; source < present; source++) {
         sg_ivec shown = bias_at(matrix_of(&p->call->operands[BIAS], s->head), s, source, lane) != -INFINITY;
         sg_store(scores + source * STRIP, sg_keep(shown, sg_load(scores + source * STRIP)));
     }
