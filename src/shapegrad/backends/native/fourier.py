@@ -29,9 +29,10 @@ def _transform(
     inverse: bool, program: Builder, results: Results, x: View, *, n: int, axis: int, norm: str
 ) -> View | None:
     precision = _PRECISIONS.get(results[0].dtype)
-    if precision is None or _PRECISIONS.get(x.dtype) != precision or is_symbolic(n):
+    if precision is None or _PRECISIONS.get(x.dtype) != precision:
         return None
-    if n > _LONGEST or pow(_RADICES, _LONGEST.bit_length(), int(n)) or x.size < max(_FEWEST_LINES * x.shape[axis], 1):
+    n = int(n)
+    if n > _LONGEST or pow(_RADICES, _LONGEST.bit_length(), n) or x.size < max(_FEWEST_LINES * x.shape[axis], 1):
         return None
     result = program.allocate(*results[0])
     order = [*(other for other in range(x.ndim) if other != axis % x.ndim), axis]
@@ -41,5 +42,9 @@ def _transform(
     return result
 
 
-lowering("fft", "rfft")(partial(_transform, False))
-lowering("ifft", "irfft")(partial(_transform, True))
+def _has_new_roots(*, n: int, **_: object) -> bool:
+    return is_symbolic(n)
+
+
+lowering("fft", "rfft", by_size=_has_new_roots)(partial(_transform, False))
+lowering("ifft", "irfft", by_size=_has_new_roots)(partial(_transform, True))

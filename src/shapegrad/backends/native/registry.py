@@ -32,7 +32,7 @@ _BY_SIZE: dict[str, Callable[..., bool]] = {}
 def lowering(*names: str, by_size: Callable[..., bool] = lambda **_: False) -> Callable[[_L], _L]:
     """Register `(program, results, *inputs, **arguments)`, which returns its results, or None to leave it to NumPy.
 
-    `by_size(**arguments)` tells whether its steps differ with each spatial size, as those with tables do.
+    `by_size(**arguments)` tells whether its steps differ with each spatial size or argument, as those with tables do.
     """
 
     def register(function: _L) -> _L:
@@ -44,7 +44,9 @@ def lowering(*names: str, by_size: Callable[..., bool] = lambda **_: False) -> C
 
 
 def needs_plain_sizes(name: str, views: Sequence[View], arguments: Mapping[str, Any]) -> bool:
-    return name in _BY_SIZE and _BY_SIZE[name](**arguments) and bool(symbolic_in([view.shape[2:] for view in views]))
+    if name not in _BY_SIZE or not _BY_SIZE[name](**arguments):
+        return False
+    return bool(symbolic_in([*(view.shape[2:] for view in views), *arguments.values()]))
 
 
 def concrete(specs: Sequence[Spec]) -> Results:
