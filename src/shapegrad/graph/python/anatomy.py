@@ -60,7 +60,7 @@ def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
     def remembered(kind: type) -> _T:
         key = id(kind)
         if key not in results:
-            results[key] = weakref.ref(kind, lambda _: results.pop(key, None)), function(kind)
+            results[key] = weakref.ref(kind, functools.partial(results.pop, key)), function(kind)
         return results[key][1]
 
     return remembered

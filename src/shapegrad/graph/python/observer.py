@@ -7,6 +7,7 @@ import gc
 import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -224,6 +225,6 @@ class Observer:
 
 def _table(code: CodeType, is_library: bool) -> tuple[Any, ...]:
     key = id(code), is_library
-    if key not in _tables:
-        _tables[key] = weakref.ref(code, lambda _: _tables.pop(key, None)), table_for(code, is_library=is_library)
+    if key not in _tables:  # A callback in Python could swallow Ctrl-C.
+        _tables[key] = weakref.ref(code, partial(_tables.pop, key)), table_for(code, is_library=is_library)
     return _tables[key][1]
