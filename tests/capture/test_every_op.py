@@ -13,6 +13,8 @@ pytestmark = pytest.mark.filterwarnings("error::shapegrad.CaptureWarning", "igno
 # These make an optimiser on every call, which cannot be replayed. The tests of whole steps cover their ops.
 OPTIMIZERS = {name.lower() for name in sg.optim.__all__}
 RECORDS = [record for record in all_records() if record.name not in OPTIMIZERS]
+# Eager code's gradient is one kernel, which scales the terms before they are summed over a broadcast axis.
+SUMMED_LATER = {"addcmul", "addcdiv"}
 
 
 def run(function, arrays):
@@ -31,7 +33,8 @@ def test_a_replay_equals_an_eager_call(record):
             if not any(result.requires_grad for result in results):
                 return results
             total = sum(sg.sin(result).real.sum() for result in results if result.requires_grad)
-            return results + list(sg.gradients(total).values())
+            gradients = sg.gradients(total)
+            return results + [gradients[variable] for variable in variables if variable in gradients]
 
         is_dynamic = case is record.cases[0]
         compiled = sg.compile(annotated(with_gradients, sample, dynamic=is_dynamic))
@@ -39,4 +42,8 @@ def test_a_replay_equals_an_eager_call(record):
         scale = np.dtype(sample.dtype).type(0.9375 if tracked else 1)
         others = resized(sample, case, [lambda size: size + 8, lambda size: size + 16]) if is_dynamic else ()
         for arrays in ([array * scale for array in sample.variables], *others):
-            np.testing.assert_equal(run(compiled, arrays), run(with_gradients, arrays), sample.label)
+            for found, expected in zip(run(compiled, arrays), run(with_gradients, arrays), strict=True):
+                if record.name in SUMMED_LATER:
+                    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-5, err_msg=sample.label)
+                else:
+                    np.testing.assert_equal(found, expected, sample.label)

@@ -17,6 +17,7 @@ _TEXT = """
     x.flip((0, 1)); x.roll(1, 1); x.tril(); x.triu(1); s.diagonal(); x[0].diag(); x.diag_embed(); s.trace()
     x.long(); x.int(); x.double(); x.bool(); i.float(); x.to("cpu"); i.to(x.dtype); i.type_as(x); x.cpu().clone()
     x.new_zeros(2, 3); x.new_ones((2,)); x.new_full((2,), 3); i.half(); x.new_tensor([1, 2])
+    i.bfloat16().float(); x.to_dense()
     x.clamp(-0.5, 0.5); x.clamp(min=0); x.clamp_min(0); x.clamp_max(0); x.masked_fill(y > 0, -1e9); x.where(y > 0, y)
     x.lerp(y, 0.3); x.maximum(y); x.pow(3); p.rsqrt(); x.sigmoid(); x.erf(); p.lgamma(); x.fmod(p); x.atan2(y)
     x.sum(1); x.mean((0, 1), True); x.amax(1); x.max(); x.argmin(0); (x > 0).any(1); x.prod(1); x.logsumexp(1)

@@ -124,7 +124,7 @@ def test_every_record_that_pytorch_takes_gives_its_values_and_gradients():
 
 def test_our_own_ops_give_the_same_on_the_dialects_tensors():
     for record in all_records():
-        if "float32" in record.dtypes:
+        if "float32" in record.dtypes and record.name != "quantized_linear":  # Its scales cannot be trained.
             call, arrays = call_of(lambda _, op=record.op: op, record.cases[0])
             results = []
             for library in (sg, dialect):

@@ -126,7 +126,8 @@ def test_read_only_memory_is_not_written(compiled):
 def test_reinterpreting_a_shared_array_leaves_the_tensor_as_it_was(name, value):
     array = np.arange(40, dtype=np.float32)
     x = sg.from_numpy(array)
-    for shared in array, x.numpy(), np.asarray(x):
+    # NumPy itself refuses new strides for the arrays that a tensor lends.
+    for shared in [array] if name == "strides" else [array, x.numpy(), np.asarray(x)]:
         setattr(shared, name, value)
         assert (x + x).tolist() == list(range(0, 80, 2))
 

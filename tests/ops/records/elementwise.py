@@ -9,6 +9,7 @@ import numpy as np
 
 import shapegrad as sg
 from shapegrad.nn import functional as F
+from shapegrad.ops.activation import _TANH_CURVATURE
 from tests.ops.records import ALL, FLOAT, INEXACT, INTEGER, NUMERIC, ORDERED, REAL, Record, case, error, mask, t
 
 BITS = (*INTEGER, "bool")
@@ -190,6 +191,13 @@ RECORDS = [
     activation("silu"),
     activation("sigmoid"),
     activation("tanh", dtypes=NUMERIC),
+    Record(
+        "tanh twice differentiated",
+        _TANH_CURVATURE,
+        lambda a, b, y: -2 * a * b * y,
+        [case(t(2, 3), t(2, 3), t(2, 3))],
+        large=[case(t(3, 67), t(3, 67), t(3, 67))],
+    ),
     Record(
         "where",
         sg.where,

@@ -82,7 +82,7 @@ def test_a_compiled_activation_writes_to_its_argument():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("count", range(4))
-def test_a_compiled_activation_writes_to_views_and_copies_only_for_them(count):
+def test_a_compiled_activation_writes_to_views_without_a_pass_of_its_own(count):
     @sg.compile
     def activate(x):
         hidden = x * 2
@@ -91,7 +91,7 @@ def test_a_compiled_activation_writes_to_views_and_copies_only_for_them(count):
 
     for _ in range(3):
         assert activate(torch.tensor([-1.0, 2.0])).flatten().tolist() == [0, 4 * (count + 1)]
-    assert ("assign" in activate.explain()) == (count > 0)
+    assert "assign" not in activate.explain()
 
 
 def test_an_in_place_activation_copies_nothing_where_its_input_is_alone():
