@@ -6,6 +6,7 @@ import sys
 import tomllib
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -63,6 +64,11 @@ def test_state_that_overlaps_sees_each_write(device):
         return [step(sg.ones(3)).tolist() for _ in range(3)], whole.tolist()
 
     assert trace(device) == trace("cpu")
+
+
+def test_an_empty_tensor_may_be_written_by_two_names(device):
+    x = sg.zeros(0, 3)
+    assert replayed(lambda a, b: a.add_(1) + b.add_(1), device, x, x[:]).shape == (0, 3)
 
 
 def test_positions_and_rates_that_vary_need_no_new_program(device, compilations):
@@ -221,6 +227,18 @@ def test_a_missing_device_is_an_error_at_once(device, monkeypatch):
         for name in ("cuda", "cuda:1", "tpu"):
             with pytest.raises(RuntimeError, match=rf"pip install 'jax\[{name.split(':')[0]}"):
                 sg.compile(sg.exp, device=name)
+
+
+def test_a_jax_without_any_platform_is_a_missing_device(device, monkeypatch):
+    import jax
+
+    from shapegrad.capture.xla.devices import describe_devices
+
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    monkeypatch.setattr(jax, "local_devices", Mock(side_effect=AssertionError))
+    assert describe_devices() == "cpu"
+    with pytest.raises(RuntimeError, match="unset JAX_PLATFORMS, which is 'cuda'"):
+        sg.compile(sg.exp, device="xla:cpu")
 
 
 def test_a_missing_extra_is_an_error_with_a_command_that_installs_just_that(monkeypatch):

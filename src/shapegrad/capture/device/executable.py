@@ -60,7 +60,8 @@ class DeviceExecutable(Executable):
         self.device = device
         self.values = [*self.inputs, *graph.state]
         positions = {value: position for position, value in enumerate(self.values)}
-        self.written = {positions[value] for value in graph.written() if value in positions}
+        # Empty arrays overlap nothing, so two names for one would have its buffer donated twice.
+        self.written = {positions[value] for value in graph.written() if value in positions and 0 not in value.shape}
         self.on_host = [positions[value] for value in dict.fromkeys((*graph.numbers, *device.keeps_on_host(graph)))]
         self._state = tuple(graph.state.values())
         self._writes_inputs = min(self.written, default=len(self.inputs)) < len(self.inputs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 from typing import Any, NamedTuple
 
@@ -34,7 +35,10 @@ def _has_jax() -> bool:
 def _devices(platform: _Platform) -> list[Any]:
     import jax
 
-    return list(jax.local_devices(backend=platform.name))
+    try:
+        return list(jax.local_devices(backend=platform.name))
+    except AssertionError as error:  # As where JAX_PLATFORMS names only hardware that is absent.
+        raise RuntimeError("JAX has no platform that it may use") from error
 
 
 def _canonical(kind: str, index: int) -> str:
@@ -55,6 +59,8 @@ def find_device(name: str) -> tuple[str, Any]:
         devices = _devices(platform)
     except RuntimeError as error:
         advice = f"If this machine has one, run: {_install(platform)}"
+        if (allowed := os.environ.get("JAX_PLATFORMS")) and platform.name not in allowed.split(","):
+            advice += f", and unset JAX_PLATFORMS, which is {allowed!r}"
         raise RuntimeError(f"compile: JAX finds no {platform.hardware} for the device {name!r}. {advice}") from error
     if index >= len(devices):
         names = ", ".join(_canonical(kind, each) for each in range(len(devices)))
