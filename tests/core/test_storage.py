@@ -125,10 +125,22 @@ def test_memory_that_no_array_owns_stays_volatile():
 
 
 def test_loaded_and_copied_weights_are_not_volatile(tmp_path):
-    state = nn.Linear(3, 2).state_dict()
+    state = nn.Linear(30, 20).state_dict()  # NumPy leaves all but a small array in the pickle's bytes.
     sg.save(state, tmp_path / "weights.safetensors")
-    for each in (sg.load(tmp_path / "weights.safetensors"), copy.deepcopy(state), pickle.loads(pickle.dumps(state, 4))):
+    unpickled = [pickle.loads(pickle.dumps(state, protocol)) for protocol in (4, 5)]
+    for each in (sg.load(tmp_path / "weights.safetensors"), copy.deepcopy(state), *unpickled):
         assert not storage_of(each["weight"]._array).is_volatile
+
+
+@pytest.mark.parametrize("hold", [lambda buffer: buffer, memoryview], ids=["itself", "by a memoryview"])
+def test_a_buffer_is_volatile_until_its_holder_lets_go(hold):
+    held = hold(bytearray(4))
+    derived = Derived(x := sg.from_numpy(np.frombuffer(held, np.uint8)))
+    assert storage_of(x._array).is_volatile
+    held[0] = 1
+    del held
+    assert derived.refreshed() == [0]
+    assert not storage_of(x._array).is_volatile
 
 
 def test_a_refresh_that_fails_is_tried_again():

@@ -105,13 +105,25 @@ static int mark_written(PyObject *array) {
     return outcome;
 }
 
+/* Whether an array's base is bytes that nothing else refers to, as pickle leaves them. */
+static int is_private_buffer(PyObject *base) {
+    if (PyMemoryView_Check(base) && Py_REFCNT(base) == 1 && Py_REFCNT(((PyMemoryViewObject *)base)->mbuf) == 1)
+        base = PyMemoryView_GET_BASE(base);
+    return base && (PyBytes_CheckExact(base) || PyByteArray_CheckExact(base)) && Py_REFCNT(base) == 1;
+}
+
 /* Foreign memory becomes ours when nothing refers to it but our own leases. Nobody can get at it after that. */
 static int has_foreign_owner(Storage *storage) {
     PyArrayObject *memory = (PyArrayObject *)storage->memory;
     if (!memory)
         return 0;
-    if (!PyArray_CHKFLAGS(memory, NPY_ARRAY_OWNDATA))
-        return !PyArray_BASE(memory) || !PyBytes_CheckExact(PyArray_BASE(memory)) || PyArray_ISWRITEABLE(memory);
+    if (!PyArray_CHKFLAGS(memory, NPY_ARRAY_OWNDATA)) {
+        PyObject *base = PyArray_BASE(memory);
+        if (base && PyBytes_CheckExact(base) && !PyArray_ISWRITEABLE(memory))
+            return 0;
+        if (!base || !is_private_buffer(base))
+            return storage->is_foreign = 1;
+    }
     if (storage->is_foreign && Py_REFCNT(memory) == storage->leases + storage->borrowings) {
         storage->is_foreign = 0;
         storage->version++;
