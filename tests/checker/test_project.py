@@ -139,6 +139,17 @@ def test_a_spent_budget_is_always_shown(check, bomb):
     assert report.errors == []
 
 
+def test_a_rule_may_hand_back_an_unknown_argument_as_a_size(check):
+    source = """
+from shapegrad.ops.embedding_bag import _BAG_SUMS
+
+def f(table: Float[Tensor, "n d"], ids, bags, *factors: Tensor):
+    ids = sg.zeros(3, dtype=sg.int64)
+    return _BAG_SUMS(table, ids, ids, *factors, bags=bags, padding_idx=None)
+"""
+    assert not check(HEADER + source).errors
+
+
 def test_a_fault_becomes_one_note(check, monkeypatch):
     def broken(*arguments):
         raise KeyError("oops")

@@ -39,7 +39,8 @@ class _Call:
         self.group = batch[-1] // self.key.shape[-3] if grouped else 1
         self.mask = extras[0] if masked else None
         self.seed = program.dense(extras[-1]) if dropout else None
-        self.numbers = [causal], [1 / apply(sqrt, self.query.shape[-1]) if scale is None else scale, dropout]
+        scale = 1 / apply(sqrt, self.query.shape[-1]) if scale is None else scale
+        self.numbers: tuple[list[int], list[float]] = [causal], [scale, dropout]
         self.masking = [literal + (fill is not None)], [-inf if fill is None else fill]
 
     def allocate_like(self, example: View, shape: Sizes) -> View:

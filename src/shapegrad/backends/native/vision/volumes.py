@@ -20,10 +20,10 @@ _Geometry = dict[str, Any]
 
 
 def _require_volumes(results: Results, *inputs: View) -> None:
-    shapes = [each.shape for each in (results[0], *inputs)]
+    shapes = [results[0].shape, *(each.shape for each in inputs)]
     if symbolic_in([shape[2:] for shape in shapes]) or not all_real(results[0], *inputs):
         raise Unsupported("volumes must be of fixed sizes, and float32 or float64")
-    if not all(prod(shape) and prod(shape[2:]) < 2**31 for shape in shapes):
+    if not all(prod(shape) > 0 and prod(shape[2:]) < 2**31 for shape in shapes):
         raise Unsupported("an empty or huge volume")
 
 

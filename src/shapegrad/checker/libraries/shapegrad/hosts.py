@@ -38,8 +38,11 @@ class Host(Stub):
         self.target = target
 
     def attribute(self, frame: Frame, name: str) -> Value:
-        if hasattr(self.target, name):
-            return from_host(getattr(self.target, name))
+        try:
+            if hasattr(self.target, name):
+                return from_host(getattr(self.target, name))
+        except UndecidedError:  # A property has read an argument that is not known.
+            return UNKNOWN
         return _module(f"{self.target.__name__}.{name}") if hasattr(self.target, "__path__") else MISSING
 
     def call(self, frame: Frame, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
@@ -94,6 +97,10 @@ class _Undecided:
 
     def __repr__(self) -> str:
         return "?"
+
+
+def is_undecided(value: object) -> bool:
+    return type(value) is _Undecided
 
 
 class _SomeFloat(float):

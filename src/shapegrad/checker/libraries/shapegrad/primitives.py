@@ -112,14 +112,14 @@ def _on_specs(
     found = arrays.solve(frame, primitive.name, operands, run)
     results = []
     for spec in (found,) if isinstance(found, Spec) else found:
-        shape = tuple([path.facts.readable(size) if type(size) is Poly else size for size in spec.shape])
+        shape = tuple([path.facts.readable(size) if type(size) is Poly else size for size in _shape_of(spec)])
         if spec.shape is not stretched:
             shape = _without_inherited_ones(shape, specs[1:]) if 1 in shape else shape
             is_uniform = not shape or (bool(specs) and spec.shape is specs[0].shape and "axis" not in arguments)
             path.axis_ops += not is_uniform
-        results.append(Tensor(shape, _dtype_of(spec)))  # type: ignore[arg-type]
+        results.append(Tensor(shape, _dtype_of(spec)))
         if specs and specs[0].shape and (getattr(operands[0], "origin", None) is None):
-            path.seen[shape] = None  # type: ignore[index]
+            path.seen[shape] = None
     if path.watched is not None and primitive.rule in hooks.WATCHED:
         shapes: Any = tuple([spec.shape for spec in specs])
         path.watched.append(hooks.Application(primitive.rule, shapes, arguments, (results and results[0].shape) or ()))
@@ -130,6 +130,11 @@ def _without_inherited_ones(shape: Sequence[Any], later: Sequence[Spec]) -> tupl
     """A 1 that was inserted into a weight or an index does not say that the result is meant to broadcast."""
     inherited = [size for spec in later for size in spec.shape if isinstance(size, InsertedOne)]
     return tuple([1 if any(size is each for each in inherited) else size for size in shape])
+
+
+def _shape_of(result: Spec) -> tuple[Any, ...]:
+    """A rule may hand back, as a size, an argument that is not known."""
+    return tuple([opaque() if hosts.is_undecided(size) else size for size in result.shape])
 
 
 def _dtype_of(result: Spec) -> str:
@@ -235,7 +240,7 @@ def _at_any_rank(
         found: Any = primitive.rule(sizes, *filled, **arguments)
         results: Any = (found,) if isinstance(found, Spec) else found
         broadcasts = bool(results) and results[0].shape is sizes.stretched
-        return tuple([Tensor(each.shape, _dtype_of(each)) for each in results]), broadcasts
+        return tuple([Tensor(_shape_of(each), _dtype_of(each)) for each in results]), broadcasts
 
     outcomes: list[Results] = []
     known = max((spec.ndim for spec in specs if spec is not None), default=0)
