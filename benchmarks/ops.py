@@ -5,7 +5,9 @@ A figure is our time over PyTorch's, each the least of several turns. Results an
 """
 
 import argparse
+import ctypes
 import importlib
+import platform
 import re
 import statistics
 import sys
@@ -68,13 +70,18 @@ def _runs(lib: Any, expression: str, dtype: str) -> Iterator[Run]:
     yield both
 
 
+def _norm(values: np.ndarray) -> float:
+    """Not by BLAS, whose threads would go on spinning while ops are timed."""
+    return float(np.sqrt(np.square(values).sum()))
+
+
 def _agree(ours: list[Any], theirs: list[Any], dtype: str) -> bool:
     for pair in zip(ours, theirs, strict=True):
         found, expected = ((each.abs() if each.is_complex() else each).double().numpy() for each in pair)
         if found.shape != expected.shape or str(pair[0].dtype).split(".")[-1] != str(pair[1].dtype).split(".")[-1]:
             return False
         finite = np.isfinite(expected)  # 16 bits overflow.
-        if not np.linalg.norm(found[finite] - expected[finite]) <= TOLERANCES[dtype] * np.linalg.norm(expected[finite]):
+        if not _norm(found[finite] - expected[finite]) <= TOLERANCES[dtype] * _norm(expected[finite]):
             return False
     return True
 
@@ -89,7 +96,7 @@ def _seconds(run: Run, clock: Callable[[], float]) -> float:
 
 def _measure(libraries: list[Any], expression: str, dtype: str, threads: int, rounds: int) -> Iterator[Figure | str]:
     """Yield a figure for each pass, and a complaint for each that gives other values than PyTorch's."""
-    clock = time.process_time if threads == 1 else time.perf_counter
+    clock = time.thread_time if threads == 1 else time.perf_counter
     our_runs = _runs(libraries[0], expression, dtype)
     for column, theirs in zip((dtype, f"{dtype} +grad"), _runs(libraries[1], expression, dtype), strict=False):
         try:
@@ -143,6 +150,13 @@ def _summarize(figures: list[Figure], columns: list[str]) -> None:
         print(f"{figure.ratio:7.2f}  {figure.expression}, {figure.column}")
 
 
+def _keep_heap() -> None:
+    """glibc otherwise hands PyTorch's large results back to the system, and each op faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(-1, 1 << 30)  # M_TRIM_THRESHOLD
+        ctypes.CDLL(None).mallopt(-3, 1 << 25)  # M_MMAP_THRESHOLD, at its largest
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ops", description=__doc__)
     parser.add_argument("-k", "--ops", default="", metavar="REGEX", help="only the expressions that match")
@@ -151,6 +165,7 @@ def main() -> None:
     parser.add_argument("-e", "--expressions", nargs="+", default=EXPRESSIONS, help="others than those of op_cases.py")
     parser.add_argument("--rounds", type=int, default=3, help="how often the two take turns")
     options = parser.parse_args()
+    _keep_heap()
     warnings.simplefilter("ignore")
     libraries = [importlib.import_module(name) for name in ("shapegrad.torch", "torch")]
     expressions = [each for each in options.expressions if re.search(options.ops, each)]
