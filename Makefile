@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(PIP) --no-build-isolation --config-settings=build-dir=$(abspath $(VENV))/build
 export PATH := $(BIN):$(PATH)
 
 SOURCES := meson.build $(shell find src -not -path '*/__pycache__*')
@@ -20,7 +21,7 @@ test: setup
 # `make test-device DEVICE=cuda` installs that device's extra, and runs the same tests on it. Workers share its memory.
 DEVICE ?= xla:cpu
 test-device: setup
-	$(PIP) 'shapegrad[$(firstword $(subst :, ,$(DEVICE)))]'
+	$(INSTALL) '.[$(firstword $(subst :, ,$(DEVICE)))]'
 	SHAPEGRAD_TEST_DEVICE=$(DEVICE) XLA_PYTHON_CLIENT_PREALLOCATE=false \
 		$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/device $(ARGS)
 
@@ -57,7 +58,7 @@ $(VENV)/.%: requirements/%.txt | $(BIN)/python
 
 # A real install, not an editable one, so that the tests see what users get. The kept build folder makes it quick.
 $(VENV)/.shapegrad: $(VENV)/.build pyproject.toml $(SOURCES)
-	$(PIP) --no-build-isolation --config-settings=build-dir=$(abspath $(VENV))/build '.[examples]'
+	$(INSTALL) '.[examples]'
 	@touch $@
 
 .PRECIOUS: $(VENV)/.%
