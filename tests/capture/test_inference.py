@@ -1,6 +1,7 @@
 """A convolution takes over the work that follows it, and packed weights are kept for as long as they hold."""
 
 import gc
+import warnings
 
 import numpy as np
 import pytest
@@ -245,3 +246,10 @@ def test_packs_stay_within_the_budget(monkeypatch):
     with sg.no_grad():
         np.testing.assert_equal(predict(x).numpy(), predict(x).numpy())
     assert 0 < lowered(predict).program.packed_bytes <= 2000
+
+
+def test_a_mask_filled_with_the_least_bfloat16_is_replayed():
+    compiled = sg.compile(lambda x: x.masked_fill(x < 0, sg.finfo(x.dtype).min))
+    with warnings.catch_warnings(action="error"):
+        results = [compiled(sg.tensor([-1.0, n], dtype=sg.bfloat16)).tolist() for n in (1, 2, 3)]
+    assert results[-1] == [sg.finfo(sg.bfloat16).min, 3]

@@ -1,10 +1,11 @@
 """The array API standard's constants, its questions about dtypes, and `asarray`."""
 
+import functools
 import importlib
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -57,6 +58,11 @@ def finfo(type: Tensor | DTypeLike, /) -> FloatInfo:
     dtype = _dtype_of(type)
     if kind_of(dtype) not in "fc":
         raise DTypeError(f"finfo: the dtype must be float or complex, not {dtype}", hint="iinfo describes integers")
+    return _float_info(dtype)
+
+
+@functools.cache  # which also keeps `sg.compile` from following the import
+def _float_info(dtype: np.dtype[Any]) -> FloatInfo:
     info = importlib.import_module("ml_dtypes" if NAMES[dtype] == "bfloat16" else "numpy").finfo(dtype)
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype)
 
