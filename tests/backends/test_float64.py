@@ -59,6 +59,16 @@ def test_whole_powers_and_their_logarithms_are_exact(instruction_set, dtype, rea
     assert native("pow", np.array(10, dtype), exponents).tolist() == [10**n for n in range(reach + 1)]
 
 
+def test_powers_are_within_one_unit_of_the_c_librarys(instruction_set):
+    random = np.random.default_rng(0)
+    x = np.concatenate([random.uniform(0.5, 2, 20_000), np.exp(random.uniform(-745, 709, 20_000))])
+    y = random.uniform(-760, 709, x.size) * random.choice([1, 0.01], x.size) / np.log(x)
+    expected = np.array(list(map(math.pow, x, y)))
+    assert (abs(native("pow", x, y) - expected) <= np.spacing(expected)).all()
+    bases, exponents = np.mgrid[1:40, 0:11].astype(float)
+    np.testing.assert_array_equal(native("pow", bases, exponents), bases.astype(int) ** exponents.astype(int))
+
+
 @pytest.mark.parametrize("name", ["sin", "expm1", "log1p", "tanh", "erf"])
 def test_a_zero_keeps_its_sign(instruction_set, name):
     assert np.signbit(native(name, np.array([0.0, -0.0]))).tolist() == [False, True]

@@ -24,7 +24,9 @@ def _checked_all(valid: Array, x: Array, *, message: str) -> Array:
 
 
 _EXPECT_ALL = Primitive("expect_all", rules.expect_all, _checked_all, may_raise=True, flops=no_flops)
-_EXPECT_EVENT = Primitive("value", rules.expect_event, lambda x, batch_shape, event_shape: (), flops=no_flops)
+_EXPECT_EVENT = Primitive(
+    "value", rules.expect_event, lambda x, batch_shape, event_shape: (), exact=True, flops=no_flops
+)
 _EXPECT_SAME_EVENT = Primitive(
     "kl_divergence", rules.expect_same_event, lambda first, second, what: True, flops=no_flops
 )

@@ -76,7 +76,7 @@ likelihood = Primitive(
     may_raise=True,
 )
 """The mean or the sum of minus each label's score, for (rows, classes) and (rows,)."""
-_PAIRED = Primitive("loss", rules.paired, lambda prediction, target: (), flops=no_flops)
+_PAIRED = Primitive("loss", rules.paired, lambda prediction, target: (), exact=True, flops=no_flops)
 _BINARY_CROSS_ENTROPY = Primitive(
     "binary_cross_entropy",
     rules.binary_cross_entropy,

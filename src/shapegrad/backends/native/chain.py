@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -50,8 +50,22 @@ def _logaddexp(x: Value, y: Value) -> Term:
     return _call("add", larger, _call("log1p", _call("exp", gap)))
 
 
+def _is(value: Value, name: str, first: Value) -> bool:
+    return isinstance(value, Term) and value.name == name and value.inputs[0] is first
+
+
+def _clip_above(x: Value, bound: Value) -> Term:
+    if isinstance(x, Term) and x.name == "clip_below" and x.dtype not in NARROW:
+        return _call("clip", *x.inputs, bound)
+    return _call("minimum", x, bound)
+
+
 def _where(condition: Value, chosen: Value, other: Value) -> Term:
-    """Replacing one value of `other`, or its NaNs, takes one operation."""
+    """Replacing one value of `other`, or its NaNs, takes one operation, and so does a leaky ReLU."""
+    if _is(condition, "greater", chosen) and _is(other, "multiply", chosen):
+        bound, slope = cast(Term, condition).inputs[1], cast(Term, other).inputs[1]
+        if not isinstance(bound, Term | View) and bound == 0 and dtype_of(other) not in NARROW:
+            return _call("leaky_relu", chosen, slope)
     if isinstance(condition, Term) and condition.inputs[0] is other:
         if condition.name == "equal":
             return _call("replace", other, condition.inputs[1], chosen)
@@ -77,7 +91,7 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "square": lambda x: _call("multiply", x, x),
     "rsqrt": lambda x: _call("divide", 1.0, _call("sqrt", x)),
     "clip_below": lambda x, bound: _call("maximum", x, bound),
-    "clip_above": lambda x, bound: _call("minimum", x, bound),
+    "clip_above": _clip_above,
     "greater": lambda x, y: _call("less", y, x),
     "greater_equal": lambda x, y: _call("less_equal", y, x),
     "isnan": lambda x: _call("not_equal", x, x),
@@ -99,7 +113,8 @@ _REWRITES: dict[str, Callable[..., Term]] = {
 }
 """Primitives that the kernel has no operation for, in terms of those that it has."""
 
-_INTERNAL = {*NARROW, "copy", "digamma", "trigamma", "replace", "replace_nan", "tanh_gelu", "tanh_gelu_gradient"}
+_INTERNAL = {*NARROW, "clip", "copy", "digamma", "trigamma", "replace", "replace_nan"}
+_INTERNAL |= {"tanh_gelu", "tanh_gelu_gradient"}
 PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - _INTERNAL)
 
 

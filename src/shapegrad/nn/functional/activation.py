@@ -162,7 +162,7 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 @fused
 def _hardsigmoid(input: Tensor) -> Tensor:
-    return activation.relu6(input + 3) / 6
+    return activation.relu6(input + 3) * (1 / 6)  # A division would take as long as all the rest.
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:

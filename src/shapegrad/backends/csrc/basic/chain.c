@@ -148,8 +148,8 @@ static void run_block(const sg_chain *chain, const matrix_window *windows, sg_sl
         sg_instruction next = chain->instructions[i];
         if (next.result >= chain->output_count)
             slots[next.result] = (sg_slot){memory + next.result * BLOCK, row_stride, 1};
-        sg_operations[next.operation].apply(&(sg_operation_call){slots[next.result], slots[next.x], slots[next.y],
-                                                                 slots[next.z], block.rows, block.columns});
+        sg_operations[next.operation].apply(&(sg_operation_call){&slots[next.result], &slots[next.x], &slots[next.y],
+                                                                 &slots[next.z], block.rows, block.columns});
     }
     for (int i = 0; i < chain->output_count; i++)
         if (!is_direct(&windows[i]))

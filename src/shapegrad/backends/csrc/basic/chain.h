@@ -10,8 +10,9 @@ typedef struct {
     int64_t row_stride, step;
 } sg_slot;
 
+// Copying a slot that was just written would wait for all the stores before it.
 typedef struct {
-    sg_slot result, x, y, z;
+    const sg_slot *result, *x, *y, *z;
     int64_t rows, columns;
 } sg_operation_call;
 

@@ -33,6 +33,25 @@ typedef struct {
     int64_t offsets_row, offsets_column, rows, columns;
 } patch;
 
+// The usual case needs no branch for each index. Returns whether all were from 0 up to `size`.
+static bool scale_if_inside(int64_t *restrict offsets, const int64_t *restrict indices, int64_t count, int64_t size,
+                            int64_t stride) {
+    uint64_t signs[CHUNK] = {0}, all = 0, last = (uint64_t)size - 1;
+    int64_t i = 0;
+    for (; i + CHUNK <= count; i += CHUNK)
+        for (int k = 0; k < CHUNK; k++) {
+            uint64_t index = (uint64_t)indices[i + k];
+            signs[k] |= index | (last - index), offsets[i + k] = (int64_t)(index * (uint64_t)stride);
+        }
+    for (; i < count; i++) {
+        uint64_t index = (uint64_t)indices[i];
+        all |= index | (last - index), offsets[i] = (int64_t)(index * (uint64_t)stride);
+    }
+    for (int k = 0; k < CHUNK; k++)
+        all |= signs[k];
+    return !(all >> 63);
+}
+
 // Adds what index `which` gives to `count` offsets.
 static void add_offsets(const sg_call *call, int which, const char *from, int64_t step, int64_t count,
                         int64_t *restrict offsets) {
@@ -44,6 +63,8 @@ static void add_offsets(const sg_call *call, int which, const char *from, int64_
         sg_read_integers(widened, from, step, index->dtype, count);
         indices = widened, step = 1;
     }
+    if (which == 0 && step == 1 && scale_if_inside(offsets, indices, count, size, stride))
+        return;
     for (int64_t i = 0; which == 0 && i < count; i++) {
         int64_t position = sg_position(call, indices[i * step], size, axis);
         offsets[i] = position < 0 ? NO_ROW : position * stride;
@@ -102,6 +123,7 @@ SG_INLINE void act_on(char *value, char *entry, bool takes, combiner combine, in
 SG_INLINE void visit(const patch *given, bool takes, combiner combine, int value_size, int entry_size) {
     const patch p = *given; // A copy, which the stores cannot change, stays in registers.
     bool is_adjacent = p.offsets_column == 0 && p.values.column == 1 && p.table.column == 1 && p.columns >= CHUNK;
+    bool is_gathered = p.offsets_column == 1 && p.values.column == 1 && p.table.column == 0;
     for (int64_t i = 0; i < p.rows; i++) {
         char *values = p.values.data + i * p.values.row * value_size;
         char *entries = p.table.data + i * p.table.row * entry_size;
@@ -118,6 +140,8 @@ SG_INLINE void visit(const patch *given, bool takes, combiner combine, int value
             for (; j + CHUNK <= p.columns; j += CHUNK)
                 combine(row + j * entry_size, values + j * value_size, CHUNK);
         }
+        for (; is_gathered && j < p.columns && offsets[j] != NO_ROW; j++)
+            act_on(values + j * value_size, entries + offsets[j] * entry_size, takes, combine, 1, entry_size);
         for (; j < p.columns; j++) {
             char *value = values + j * p.values.column * value_size;
             int64_t offset = offsets[j * p.offsets_column];

@@ -7,7 +7,7 @@ enum { UNROLLED = 4 };
 // `function` is a constant, so it is inlined, and the loads of operands that it ignores are dropped.
 // Counting the turns would take as long as a function that `is_short`, so its loop is unrolled.
 SG_INLINE void map(const sg_operation_call *call, sg_vec (*function)(sg_vec x, sg_vec y, sg_vec z), bool is_short) {
-    sg_slot result = call->result, x = call->x, y = call->y, z = call->z;
+    sg_slot result = *call->result, x = *call->x, y = *call->y, z = *call->z;
     int64_t whole = call->columns & -SG_LANES, rest = call->columns - whole;
     for (int64_t row = 0, rows = call->rows; row < rows; row++) {
         real *to = result.data + row * result.row_stride, *end = to + whole;
@@ -78,12 +78,14 @@ SG_INLINE sg_ivec simple_power(sg_vec x, real exponent, sg_vec *result) {
 static sg_vec power(sg_vec x, sg_vec y) {
     sg_vec result = x, other = x;
     sg_ivec missing = ~(simple_power(x, y[0], &result) & (y == y[0]));
-#if !defined(SG_DOUBLE)
+#if defined(SG_HAS_POWER)
     if (sg_any(missing)) {
         sg_ivec is_simple = (y == 1.0f) | (y == 2.0f) | (y == 3.0f) | (y == 4.0f) | (y == -1.0f) | (y == -2.0f) |
                             (sg_abs(y) == 0.5f) | (sg_abs(y) == 1.5f);
         sg_ivec plain = missing & ~is_simple & (x > 0.0f) & (x < INFINITY) & (sg_abs(y) < INFINITY);
-        result = sg_select(plain, power_of_positive(x, y), result), missing &= ~plain;
+        sg_vec powers = power_of_positive(x, y);
+        plain &= powers == powers;
+        result = sg_select(plain, powers, result), missing &= ~plain;
     }
 #endif
     if (sg_any(missing))
@@ -105,6 +107,7 @@ static sg_vec power(sg_vec x, sg_vec y) {
     X(copysign, sg_copy_sign(x, y))                     \
     X(maximum, sg_maximum(x, y))                        \
     X(minimum, sg_minimum(x, y))                        \
+    X(clip, sg_minimum(sg_maximum(x, y), z))            \
     X(equal, truth(x == y))                             \
     X(not_equal, truth(x != y))                         \
     X(less, truth(x < y))                               \
@@ -200,7 +203,7 @@ DEFINE_LONG(root, power(x, sg_splat(0.5f)))
 
 // The commonest exponents are found once for a block, not for each vector.
 static void apply_pow(const sg_operation_call *call) {
-    real exponent = call->y.step == 0 && (call->y.row_stride == 0 || call->rows == 1) ? call->y.data[0] : 0;
+    real exponent = call->y->step == 0 && (call->y->row_stride == 0 || call->rows == 1) ? call->y->data[0] : 0;
     (exponent == 2 ? apply_square : exponent == 3 ? apply_cube : exponent == 0.5f ? apply_root : apply_any_power)(call);
 }
 

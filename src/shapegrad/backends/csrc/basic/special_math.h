@@ -65,6 +65,7 @@ SG_INLINE sg_vec two_to_the(sg_vec x) {
 }
 
 #if !defined(SG_DOUBLE)
+#define SG_HAS_POWER
 // For finite numbers, with x > 0. It works in doubles and rounds once, so a power that a float can hold is exact.
 SG_INLINE sg_vec power_of_positive(sg_vec x, sg_vec y) {
     typedef double half_wide __attribute__((vector_size(SG_VECTOR_BYTES)));
@@ -97,6 +98,52 @@ SG_INLINE sg_vec power_of_positive(sg_vec x, sg_vec y) {
         result.halves[i] = __builtin_convertvector((1 + r) + z * ((0.5 + r * (1.0 / 6)) + z * high), half_vec);
     }
     return sg_select(in_range, sg_scale_widely(result.whole - 1.0f, (sg_uvec)shifted), beyond);
+}
+#elif defined(SG_AVX512) || defined(SG_AVX2) || defined(SG_NEON) // It needs a true FMA.
+#define SG_HAS_POWER
+// A number as the sum of two doubles.
+typedef struct {
+    sg_vec high, low;
+} doubled;
+
+SG_INLINE doubled exact_sum(sg_vec larger, sg_vec smaller) {
+    sg_vec sum = larger + smaller;
+    return (doubled){sum, (larger - sum) + smaller};
+}
+
+SG_INLINE doubled doubled_product(doubled a, doubled b) {
+    sg_vec product = a.high * b.high;
+    return (doubled){product, sg_fma(a.high, b.low, sg_fma(a.low, b.high, sg_fma(a.high, b.high, -product)))};
+}
+
+// ln(1 + f) is 2 s + 2 s^3 / 3 + 2 s^5 / 5 + ..., with s = f / (2 + f). The first two terms need both halves.
+SG_INLINE doubled doubled_log(sg_vec x) {
+    sg_vec f, n = sg_log_parts(x, &f);
+    doubled divisor = exact_sum(sg_splat(2), f);
+    sg_vec inverse = 1.0 / divisor.high, first = f * inverse;
+    doubled s = {first, sg_fma(-first, divisor.low, sg_fma(-first, divisor.high, f)) * inverse};
+    doubled square = doubled_product(s, s), cube = doubled_product(square, s);
+    doubled second = doubled_product(cube, (doubled){sg_splat(2.0 / 3), sg_splat(0x1p-53 / 3)});
+    sg_vec z = square.high + square.low;
+    sg_vec rest = (cube.high + cube.low) * z *
+                  SG_POLYNOMIAL(z, 2.0 / 25, 2.0 / 23, 2.0 / 21, 2.0 / 19, 2.0 / 17, 2.0 / 15, 2.0 / 13, 2.0 / 11,
+                                2.0 / 9, 2.0 / 7, 2.0 / 5);
+    doubled start = exact_sum(n * SG_LN2_HIGH, 2 * s.high), sum = exact_sum(start.high, second.high);
+    return exact_sum(sum.high,
+                     sg_fma(n, sg_splat(SG_LN2_LOW), (start.low + sum.low) + (2 * s.low + second.low)) + rest);
+}
+
+// The same in doubles. It gives NaN for a result near either end of their range.
+SG_INLINE sg_vec power_of_positive(sg_vec x, sg_vec y) {
+    doubled exponent = doubled_product(doubled_log(x), (doubled){y, sg_zero()});
+    const double rounder = SG_ROUNDER + SG_EXPONENT_BIAS;
+    sg_vec shifted = sg_fma(exponent.high, sg_splat(M_LOG2E), sg_splat(rounder)), n = shifted - rounder;
+    doubled r =
+        exact_sum(sg_fma(n, sg_splat(-SG_LN2_HIGH), exponent.high), sg_fma(n, sg_splat(-SG_LN2_LOW), exponent.low));
+    doubled linear = exact_sum(sg_splat(1), r.high);
+    sg_vec small = sg_fma(SG_POLYNOMIAL(r.high, SG_EXP_TERMS), r.high * r.high, sg_fma(r.low, linear.high, linear.low));
+    return sg_select(sg_abs(exponent.high) < 700.0, (linear.high + small) * sg_power_of_two((sg_uvec)shifted),
+                     sg_splat(NAN));
 }
 #endif
 
