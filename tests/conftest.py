@@ -31,6 +31,11 @@ def backend(request):
         yield request.param
 
 
+def pytest_collection_modifyitems(items):
+    # Once XLA has started its threads, a process can no longer fork safely, as the tests of loaders do.
+    items.sort(key=lambda item: item.path.parent.name == "device")
+
+
 def pytest_collection_finish():
     # Every full collection walks thousands of collected tests, so have fewer of them.
     gc.set_threshold(10_000)

@@ -1,11 +1,9 @@
 """The array API standard's constants, its questions about dtypes, and `asarray`."""
 
-import functools
-import importlib
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -58,12 +56,10 @@ def finfo(type: Tensor | DTypeLike, /) -> FloatInfo:
     dtype = _dtype_of(type)
     if kind_of(dtype) not in "fc":
         raise DTypeError(f"finfo: the dtype must be float or complex, not {dtype}", hint="iinfo describes integers")
-    return _float_info(dtype)
-
-
-@functools.cache  # which also keeps `sg.compile` from following the import
-def _float_info(dtype: np.dtype[Any]) -> FloatInfo:
-    info = importlib.import_module("ml_dtypes" if NAMES[dtype] == "bfloat16" else "numpy").finfo(dtype)
+    if NAMES[dtype] == "bfloat16":  # NumPy does not know it, and `sg.compile` cannot follow ml_dtypes.
+        largest = (2 - 2.0**-7) * 2.0**127
+        return FloatInfo(16, 2.0**-7, largest, -largest, 2.0**-126, dtype)
+    info = np.finfo(dtype)
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype)
 
 
