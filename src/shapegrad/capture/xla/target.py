@@ -12,6 +12,17 @@ import numpy as np
 
 from shapegrad.backends.reference import Array
 from shapegrad.capture.device.backend import Part
+from shapegrad.core.storage import span
+
+_ALIGNMENT = 64
+"""XLA copies host memory that is not aligned to so many bytes."""
+
+
+def _aligned_copy(array: Array) -> Array:
+    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy: Array = np.ndarray(array.shape, array.dtype, memory, -span(memory)[0] % _ALIGNMENT)
+    copy[...] = array
+    return copy
 
 
 class Target:
@@ -23,7 +34,7 @@ class Target:
     def upload(self, array: Array) -> Any:
         with jax.enable_x64(True), jax.transfer_guard("allow"):
             if self._device.platform == "cpu":  # There JAX may take over the memory that it is given.
-                return jax.device_put(np.array(array, order="C"), self._sharding)
+                return jax.device_put(_aligned_copy(array), self._device)
             return jax.device_put(array, self._sharding).block_until_ready()
 
     def extract(self, buffer: Any, part: Part) -> Any:

@@ -33,7 +33,8 @@ class _Run(NamedTuple):
         lr, weight_decay = self.settings[:2]
         if decoupled:
             return self.times(1 - lr * weight_decay, self.parameter), self.gradient
-        return self.parameter, self.gradient + self.times(weight_decay, self.parameter)
+        decayed = self.gradient + self.times(weight_decay, self.parameter)
+        return self.parameter, jnp.where(weight_decay == 0, self.gradient, decayed)
 
     def averaged(self, average: Array, value: Array, kept: Array) -> Array:
         return self.stored(self.times(kept, average) + self.times(1 - kept, value), average)
