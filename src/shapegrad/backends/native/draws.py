@@ -1,4 +1,4 @@
-"""Lowerings of uniform and normal samples. The kernels draw the same numbers as NumPy."""
+"""Lowerings of samples and permutations. The kernels draw the same numbers as NumPy."""
 
 from __future__ import annotations
 
@@ -41,6 +41,15 @@ def _uniform(program: Builder, results: Results, key: View, **_: object) -> View
         return None
     result = program.allocate(*results[0])
     program.emit("uniform", [program.reshape(result, (result.size,)), program.dense(key)])
+    return result
+
+
+@lowering("randperm")
+def _randperm(program: Builder, results: Results, key: View, *, n: int) -> View | None:
+    if n >= 2**32:  # NumPy then draws two words at a time.
+        return None
+    result = program.allocate(*results[0])
+    program.emit("permutation", [result, program.dense(key)])
     return result
 
 

@@ -57,11 +57,14 @@ static void copy_reversed(real *to, const real *last, int64_t count) {
     copy_items((char *)to, 1, (const char *)last, -1, count, sizeof(real));
 }
 
-static void fill_short(uint16_t *to, uint16_t bits, int64_t count) {
-    for (; count >= SG_SHORTS; count -= SG_SHORTS, to += SG_SHORTS)
-        *(sg_short_vec *)to = (sg_short_vec){0} + bits;
-    for (int64_t i = 0; i < count; i++)
-        to[i] = bits;
+SG_INLINE void fill(char *to, const char *item, int64_t count, int size) {
+    typedef uint64_t words __attribute__((vector_size(SG_VECTOR_BYTES)));
+    uint64_t bits = 0;
+    memcpy(&bits, item, (size_t)size);
+    words repeated = (words){0} + bits * (UINT64_MAX / (UINT64_MAX >> (64 - 8 * size)));
+    for (; count >= SG_VECTOR_BYTES / size; count -= SG_VECTOR_BYTES / size, to += SG_VECTOR_BYTES)
+        memcpy(to, &repeated, sizeof repeated);
+    copy_items(to, 1, (const char *)&bits, 0, count, size);
 }
 
 static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t count) {
@@ -73,8 +76,11 @@ static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t 
         memcpy(&bits, from, sizeof bits);
         for (int64_t i = 0; i < count; i += SG_LANES)
             sg_store_partial((real *)to + i, (sg_vec)((sg_uvec){0} + bits), count - i);
-    } else if (to_stride == 1 && from_stride == 0 && plan->item_size == 2) {
-        fill_short((uint16_t *)to, *(const uint16_t *)from, count);
+    } else if (to_stride == 1 && from_stride == 0 && plan->item_size <= 8) {
+        SG_UNROLL
+        for (int size = 1; size <= 8; size *= 2)
+            if (size == plan->item_size)
+                fill(to, from, count, size);
     } else if (to_stride == 1 && from_stride == -1 && plan->item_size == sizeof(real)) {
         copy_reversed((real *)to, (const real *)from, count);
     } else if (plan->item_size == 1) {

@@ -1,4 +1,4 @@
-// Uniform and normal samples. They are, bit for bit, those that NumPy's generator draws from Philox with the same key.
+// Samples and permutations. They are, bit for bit, those that NumPy's generator draws from Philox with the same key.
 #include <math.h>
 #include <string.h>
 
@@ -67,6 +67,34 @@ const sg_kernel sg_uniform_kernel = {
     .signature = "out any[count] dense, in u64[2] dense",
     .check = check_uniform,
     .run = run_uniform,
+};
+
+// Fisher and Yates's shuffle, from the end. A word that names no place is rejected. A branch on that would often be
+// mispredicted, so the element swaps with itself instead.
+static void run_permutation(const sg_call *call) {
+    int64_t *to = call->operands[0].data, count = call->operands[0].size;
+    stream bits = stream_of(&call->operands[1]);
+    int used = WORDS;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = i;
+    for (int64_t last = count - 1; last > 0;)
+        for (int64_t mask = UINT32_MAX >> __builtin_clz((uint32_t)last); last > mask / 2;) {
+            int64_t drawn = next_word(&bits, &used) & mask, other = sg_lesser(drawn, last), moved = to[other];
+            to[other] = to[last], to[last] = moved;
+            last -= drawn <= last;
+        }
+}
+
+static const char *check_permutation(sg_call *call) {
+    SG_REQUIRE(call->operands[0].size <= UINT32_MAX);
+    return NULL;
+}
+
+const sg_kernel sg_permutation_kernel = {
+    .name = "permutation",
+    .signature = "out i64[count] dense, in u64[2] dense",
+    .check = check_permutation,
+    .run = run_permutation,
 };
 
 // Marsaglia and Tsang's ziggurat, with the tables of draws.py. Layer 0 is the base, which includes the tail.
