@@ -67,10 +67,14 @@ SG_INLINE void fill(char *to, const char *item, int64_t count, int size) {
     copy_items(to, 1, (const char *)&bits, 0, count, size);
 }
 
+static bool is_zero(const char *item, int size) { return !memcmp(item, (const char[16]){0}, (size_t)size); }
+
 static void copy_row(const copy_plan *plan, char *to, const char *from, int64_t count) {
     int64_t to_stride = plan->to_column, from_stride = plan->from_column;
     if (to_stride == 1 && from_stride == 1) {
         memmove(to, from, (size_t)(count * plan->item_size));
+    } else if (to_stride == 1 && from_stride == 0 && count >= TASK_ELEMENTS / 2 && is_zero(from, plan->item_size)) {
+        memset(to, 0, (size_t)(count * plan->item_size)); // It can write whole lines without reading them first.
     } else if (to_stride == 1 && from_stride == 0 && plan->item_size == sizeof(real)) {
         sg_uint bits;
         memcpy(&bits, from, sizeof bits);
