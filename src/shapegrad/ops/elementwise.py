@@ -38,7 +38,8 @@ def over(ctx: GradContext, divisor: Tensor) -> Tensor:
 
 def zero_gradient(ctx: GradContext) -> Tensor:
     """Return the gradient of a piecewise constant function."""
-    return unbroadcast(ctx, where(False, ctx.backward_input, 0))
+    incoming = ctx.backward_input  # If it is differentiated in turn, the zeros must be in its graph.
+    return unbroadcast(ctx, where(False, incoming, 0) if incoming.requires_grad else incoming.new_zeros(incoming.shape))
 
 
 def without_zeros(x: Tensor) -> Tensor:
