@@ -59,7 +59,7 @@ def finfo(type: Tensor | DTypeLike, /) -> FloatInfo:
     if NAMES[dtype] == "bfloat16":  # NumPy does not know it, and `sg.compile` cannot follow ml_dtypes.
         largest = (2 - 2.0**-7) * 2.0**127
         return FloatInfo(16, 2.0**-7, largest, -largest, 2.0**-126, dtype)
-    info = np.finfo(dtype)
+    info = np.finfo(NAMES[dtype])
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype)
 
 
