@@ -1,6 +1,7 @@
 import gc
 import multiprocessing
 import os
+import signal
 
 # Guards stay on, and a fault of the checker's own raises instead of becoming a note.
 os.environ["SHAPEGRAD_CHECKS"] = "1"
@@ -13,6 +14,9 @@ import shapegrad as sg
 
 # The tests' own data sets cannot be imported by a worker that starts afresh, as it would from Python 3.14 on.
 multiprocessing.set_start_method("fork", force=True)
+
+# A shell has its background jobs ignore Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
