@@ -115,10 +115,11 @@ def test_colour_is_for_terminals_and_the_users_text_cannot_drive_one(run, monkey
     assert "\x1b[36m(b, o)\x1b[0m" in text and "\x1b[2J" not in text
 
 
-def test_info_names_the_back_end_the_instruction_set_and_the_threads(run):
-    code, lines = run("info")
-    facts = dict(line.split(": ", 1) for line in lines)
-    assert code == 0 and facts["backend"] == "native"
+def test_info_names_the_back_end_the_instruction_set_and_the_threads():
+    # Listing the devices starts XLA, after which this process could not fork safely.
+    done = subprocess.run([sys.executable, "-m", "shapegrad", "info"], capture_output=True, text=True)
+    facts = dict(line.split(": ", 1) for line in done.stdout.splitlines())
+    assert done.returncode == 0 and facts["backend"] == "native"
     assert facts["instruction set"] and int(facts["threads"]) >= 1
 
 
