@@ -180,3 +180,11 @@ def test_values_that_need_no_peer():
     assert F.one_hot(sg.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
     assert F.kl_div(sg.tensor([-np.inf, 0.0]), sg.tensor([0.0, 1.0]), reduction="sum").item() == 0
     assert F.huber_loss(sg.tensor([0.5, 3.0]), sg.zeros(2), "none").tolist() == [0.125, 2.5]
+
+
+def test_a_target_may_be_overwritten_between_the_squared_error_and_backward():
+    x, target = sg.ones(2).requires_grad_(), sg.zeros(2)
+    loss = F.mse_loss(x, target)
+    target += 5
+    loss.backward()
+    assert x.grad.tolist() == [1, 1]

@@ -37,12 +37,7 @@ __all__ = [
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the mean squared difference."""
     require_paired(input, target)
-    return reduced(_squared_error(input, target), reduction)
-
-
-@fused
-def _squared_error(input: Tensor, target: Tensor) -> Tensor:
-    return square(input - target)
+    return reduced(square(input - target), reduction)
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
