@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -50,10 +50,6 @@ def _logaddexp(x: Value, y: Value) -> Term:
     return _call("add", larger, _call("log1p", _call("exp", gap)))
 
 
-def _is(value: Value, name: str, first: Value) -> bool:
-    return isinstance(value, Term) and value.name == name and value.inputs[0] is first
-
-
 def _clip_above(x: Value, bound: Value) -> Term:
     if isinstance(x, Term) and x.name == "clip_below" and x.dtype not in NARROW:
         return _call("clip", *x.inputs, bound)
@@ -62,9 +58,8 @@ def _clip_above(x: Value, bound: Value) -> Term:
 
 def _where(condition: Value, chosen: Value, other: Value) -> Term:
     """Replacing one value of `other`, or its NaNs, takes one operation, and so does a leaky ReLU."""
-    if _is(condition, "greater", chosen) and _is(other, "multiply", chosen):
-        bound, slope = cast(Term, condition).inputs[1], cast(Term, other).inputs[1]
-        if not isinstance(bound, Term | View) and bound == 0 and dtype_of(other) not in NARROW:
+    match condition, other:
+        case Term("greater", (x, 0)), Term("multiply", (y, slope), dtype) if x is chosen is y and dtype not in NARROW:
             return _call("leaky_relu", chosen, slope)
     if isinstance(condition, Term) and condition.inputs[0] is other:
         if condition.name == "equal":
@@ -113,9 +108,8 @@ _REWRITES: dict[str, Callable[..., Term]] = {
 }
 """Primitives that the kernel has no operation for, in terms of those that it has."""
 
-_INTERNAL = {*NARROW, "clip", "copy", "digamma", "trigamma", "replace", "replace_nan"}
-_INTERNAL |= {"tanh_gelu", "tanh_gelu_gradient"}
-PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - _INTERNAL)
+_INTERNAL = {"clip", "copy", "digamma", "trigamma", "replace", "replace_nan", "tanh_gelu", "tanh_gelu_gradient"}
+PRIMITIVES = frozenset({*_OPCODES, *_REWRITES} - {*_INTERNAL, *NARROW})
 
 
 def precision_of(input_dtypes: Sequence[str], dtype: str) -> str | None:
